@@ -1,1 +1,32 @@
-//! metadata
+//! Reads .NET assemblies (ECMA-335) lazily and in place.
+//!
+//! Start with [`Image::parse`], which looks only at headers. Rows, signatures and method bodies are decoded when they
+//! are asked for, and borrow their names and bytes from the image. Rows are numbered from 1, as in a [`Token`].
+//!
+//! No input causes a panic: damage comes back as a [`BadImage`], from the call that meets it. What the metadata
+//! *means*, including whether a token in a row names a row that exists, is left to the caller.
+#![forbid(unsafe_code)]
+
+mod blob;
+mod body;
+mod error;
+pub mod flags;
+mod image;
+mod instruction;
+mod layout;
+mod opcode;
+mod pe;
+mod relations;
+mod signature;
+mod tables;
+mod token;
+
+pub use blob::Blob;
+pub use body::{Clause, ClauseKind, MethodBody};
+pub use error::{BadImage, Result};
+pub use image::Image;
+pub use instruction::{Instruction, decode, encode, encode_switch};
+pub use opcode::{Opcode, Operand};
+pub use signature::{Element, MAX_SIGNATURE_DEPTH, MethodHeader, Modifier};
+pub use tables::*;
+pub use token::Token;

@@ -1,0 +1,191 @@
+//! An opened assembly: its CLI header, its metadata streams and the heaps in them (II.24.2, II.25.3.3).
+
+use std::fmt;
+
+use crate::blob::{region, until_nul, utf8};
+use crate::error::bad;
+use crate::layout::Tables;
+use crate::pe::{Directory, Pe};
+use crate::{Blob, Result, Table, Token, flags};
+
+/// A view of an assembly's file. Its sections, streams and tables are known to lie within the file.
+#[derive(Clone)]
+pub struct Image<'a> {
+    pe: Pe<'a>,
+    cli_flags: u32,
+    entry_point: Token,
+    resources: Directory,
+    metadata: &'a [u8],
+    streams: Streams<'a>,
+    pub(crate) tables: Tables<'a>,
+}
+
+impl<'a> Image<'a> {
+    /// Reads the headers of a PE32 or PE32+ file, for any machine.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let pe = Pe::parse(bytes)?;
+        let mut cli = Blob::new(pe.cli_header()?);
+        cli.take(8)?; // size and version
+        let metadata = pe.contents(Directory::read(&mut cli)?, "the metadata")?;
+        let (cli_flags, entry_point, resources) = (cli.u32()?, Token(cli.u32()?), Directory::read(&mut cli)?);
+        let streams = Streams::parse(metadata)?;
+        let tables = Tables::parse(streams.tables)?;
+        Ok(Self { pe, cli_flags, entry_point, resources, metadata, streams, tables })
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.pe.bytes
+    }
+
+    /// The metadata root and its streams.
+    pub fn metadata_bytes(&self) -> &'a [u8] {
+        self.metadata
+    }
+
+    /// The COFF machine. ReadyToRun images mix their operating system into it.
+    pub fn machine(&self) -> u16 {
+        self.pe.machine
+    }
+
+    pub fn is_pe32_plus(&self) -> bool {
+        self.pe.is_pe32_plus
+    }
+
+    /// See [`flags::cli`].
+    pub fn cli_flags(&self) -> u32 {
+        self.cli_flags
+    }
+
+    /// The managed entry point, which a library lacks.
+    pub fn entry_point(&self) -> Option<Token> {
+        let is_managed = self.cli_flags & flags::cli::NATIVE_ENTRY_POINT == 0;
+        Some(self.entry_point).filter(|token| is_managed && !token.is_nil())
+    }
+
+    /// The version in the metadata root, such as `v4.0.30319`.
+    pub fn runtime_version(&self) -> &'a str {
+        self.streams.version
+    }
+
+    /// The major and minor version of the table stream's format.
+    pub fn tables_version(&self) -> (u8, u8) {
+        self.tables.version
+    }
+
+    /// The bytes from an address to the end of its section.
+    pub fn data_at(&self, rva: u32) -> Result<&'a [u8]> {
+        self.pe.data_at(rva)
+    }
+
+    /// The contents of the embedded resource at the offset that its manifest row gives.
+    pub fn resource(&self, offset: u32) -> Result<&'a [u8]> {
+        let resources = self.pe.contents(self.resources, "the resource directory")?;
+        let length = Blob::new(region(resources, offset as usize, 4, "a resource")?).u32()?;
+        region(resources, offset as usize + 4, length as usize, "a resource")
+    }
+
+    /// A string literal, as UTF-16LE bytes that may be unaligned.
+    pub fn user_string(&self, offset: u32) -> Result<&'a [u8]> {
+        let entry = heap_entry(self.streams.user_strings, offset, "#US")?;
+        Ok(&entry[..entry.len() & !1])
+    }
+
+    #[inline]
+    pub fn row_count(&self, table: Table) -> u32 {
+        self.tables.row_count(table)
+    }
+
+    /// Whether the token names a row that exists.
+    #[inline]
+    pub fn contains(&self, token: Token) -> bool {
+        token.table().is_some_and(|table| (1..=self.row_count(table)).contains(&token.row()))
+    }
+
+    #[inline]
+    pub(crate) fn string(&self, offset: u32) -> Result<&'a str> {
+        match self.string_bytes(offset) {
+            Some(bytes) => utf8(bytes),
+            None if offset == 0 => Ok(""),
+            None => Err(bad!("offset {offset:#x} is no entry of the #Strings heap")),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn string_bytes(&self, offset: u32) -> Option<&'a [u8]> {
+        until_nul(self.streams.strings.get(offset as usize..)?)
+    }
+
+    /// Compares without measuring the heap's string. Testing for the NUL first rejects most names in one load.
+    #[inline]
+    pub(crate) fn string_is(&self, offset: u32, expected: &str) -> bool {
+        let rest = self.streams.strings.get(offset as usize..).unwrap_or_default();
+        rest.get(expected.len()) == Some(&0) && rest.starts_with(expected.as_bytes()) && !expected.contains('\0')
+    }
+
+    #[inline]
+    pub(crate) fn blob(&self, offset: u32) -> Result<&'a [u8]> {
+        if offset == 0 { Ok(&[]) } else { heap_entry(self.streams.blobs, offset, "#Blob") }
+    }
+
+    /// GUIDs are numbered from 1, and 0 stands for the empty one.
+    pub(crate) fn guid(&self, index: u32) -> Result<[u8; 16]> {
+        let Some(position) = index.checked_sub(1) else { return Ok([0; 16]) };
+        let guid = self.streams.guids.as_chunks().0.get(position as usize);
+        guid.copied().ok_or_else(|| bad!("index {index} is no entry of the #GUID heap"))
+    }
+}
+
+impl fmt::Debug for Image<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Image").field("module", &self.module(1).map(|module| module.name)).finish_non_exhaustive()
+    }
+}
+
+#[inline]
+fn heap_entry<'a>(heap: &'a [u8], offset: u32, name: &str) -> Result<&'a [u8]> {
+    let mut entry = Blob::new(heap.get(offset as usize..).unwrap_or_default());
+    entry.counted().map_err(|_| bad!("offset {offset:#x} is no entry of the {name} heap"))
+}
+
+/// What the metadata root lists. A stream that is absent is empty.
+#[derive(Clone, Default)]
+struct Streams<'a> {
+    version: &'a str,
+    tables: &'a [u8],
+    strings: &'a [u8],
+    user_strings: &'a [u8],
+    blobs: &'a [u8],
+    guids: &'a [u8],
+}
+
+impl<'a> Streams<'a> {
+    fn parse(metadata: &'a [u8]) -> Result<Self> {
+        let mut root = Blob::new(metadata);
+        if root.take(4)? != b"BSJB" {
+            return Err(bad!("the metadata has no valid signature"));
+        }
+        root.take(8)?; // format version and a reserved word
+        let version_length = root.u32()?;
+        let version = root.take(version_length as usize)?;
+        let mut streams = Self { version: utf8(until_nul(version).unwrap_or(version))?, ..Self::default() };
+        root.take(2)?; // flags
+        for _ in 0..root.u16()? {
+            let contents = region(metadata, root.u32()? as usize, root.u32()? as usize, "a metadata stream")?;
+            let name = until_nul(root.rest()).ok_or_else(|| bad!("truncated: a stream's name is cut short"))?;
+            root.take((name.len() + 1).next_multiple_of(4))?;
+            match name {
+                b"#~" | b"#-" => streams.tables = contents,
+                b"#Strings" => streams.strings = contents,
+                b"#US" => streams.user_strings = contents,
+                b"#Blob" => streams.blobs = contents,
+                b"#GUID" => streams.guids = contents,
+                _ => {}
+            }
+        }
+        if streams.tables.is_empty() {
+            return Err(bad!("the metadata has no tables"));
+        }
+        Ok(streams)
+    }
+}

@@ -1,0 +1,207 @@
+//! Finds each table in the table stream (II.24.2.6), and reads and searches its cells as plain integers.
+//!
+//! Column widths depend on the sizes of the heaps and of other tables, so they are worked out once per image.
+
+use std::ops::Range;
+
+use crate::error::bad;
+use crate::token::Coded;
+use crate::{Blob, Result, Table, Token};
+
+const TABLE_COUNT: usize = Table::ALL.len();
+const MAX_COLUMNS: usize = 9;
+
+const WIDE_STRINGS: u8 = 0x01;
+const WIDE_GUIDS: u8 = 0x02;
+const WIDE_BLOBS: u8 = 0x04;
+const EXTRA_WORD: u8 = 0x40;
+
+/// What a column holds, as far as its width is concerned.
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Fixed(u8),
+    String,
+    Guid,
+    Blob,
+    Index(Table),
+    Coded(Coded),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Column {
+    pub table: Table,
+    pub index: usize,
+}
+
+/// Names a column, as in `column!(TypeDef.name)`. A misspelling fails to compile.
+macro_rules! column_of {
+    ($table:ident . $field:ident) => {
+        const { $crate::layout::Column::named($crate::Table::$table, stringify!($field)) }
+    };
+}
+pub(crate) use column_of as column;
+
+impl Column {
+    pub const fn named(table: Table, name: &str) -> Self {
+        let mut index = 0;
+        while !table.column_names()[index].eq_ignore_ascii_case(name) {
+            index += 1;
+        }
+        Self { table, index }
+    }
+
+    /// The cell that stands for `token`, if this column can refer to it.
+    #[inline]
+    pub fn key(self, token: Token) -> Option<u32> {
+        match self.table.column_kinds()[self.index] {
+            Kind::Coded(coded) => coded.encode(token),
+            _ => None,
+        }
+    }
+}
+
+/// The columns that II.22 requires tables to be sorted by.
+const SORT_KEYS: [Column; 14] = [
+    column!(InterfaceImpl.class),
+    column!(Constant.parent),
+    column!(CustomAttribute.parent),
+    column!(FieldMarshal.parent),
+    column!(DeclSecurity.parent),
+    column!(ClassLayout.parent),
+    column!(FieldLayout.field),
+    column!(MethodSemantics.association),
+    column!(MethodImpl.class),
+    column!(ImplMap.member),
+    column!(FieldRva.field),
+    column!(NestedClass.nested),
+    column!(GenericParam.owner),
+    column!(GenericParamConstraint.owner),
+];
+
+/// Only edit-and-continue writes these. They reorder members, so that a type's are no longer a range of rows.
+const POINTER_TABLES: [Table; 5] =
+    [Table::FieldPtr, Table::MethodPtr, Table::ParamPtr, Table::EventPtr, Table::PropertyPtr];
+
+#[derive(Clone, Copy, Default)]
+struct Layout<'a> {
+    data: &'a [u8],
+    rows: u32,
+    row_size: u8,
+    /// Where each column starts in a row, followed by where the last one ends.
+    offsets: [u8; MAX_COLUMNS + 1],
+}
+
+#[derive(Clone)]
+pub(crate) struct Tables<'a> {
+    pub version: (u8, u8),
+    layouts: [Layout<'a>; TABLE_COUNT],
+}
+
+impl<'a> Tables<'a> {
+    pub fn parse(stream: &'a [u8]) -> Result<Self> {
+        let mut stream = Blob::new(stream);
+        let [_, _, _, _, major, minor, heap_flags, _] = stream.array()?;
+        let (present, sorted) = (stream.u64()?, stream.u64()?);
+        if present >> TABLE_COUNT != 0 {
+            return Err(bad!("unknown metadata table {:#x}", present.ilog2()));
+        }
+        let mut tables = Self { version: (major, minor), layouts: [Layout::default(); TABLE_COUNT] };
+        let present = Table::ALL.into_iter().filter(|&table| present & table.bit() != 0);
+        for table in present.clone() {
+            let rows = stream.u32()?;
+            if rows > Token::MAX_ROW {
+                return Err(bad!("the {table:?} table has too many rows"));
+            }
+            tables.layouts[table as usize].rows = rows;
+        }
+        if heap_flags & EXTRA_WORD != 0 {
+            stream.u32()?;
+        }
+
+        let wide_coded = Coded::ALL.map(|coded| {
+            coded.tables().iter().flatten().any(|&table| tables.row_count(table) >= 1 << (16 - coded.tag_bits()))
+        });
+        let index_width = |is_wide| if is_wide { 4 } else { 2 };
+        for table in present {
+            let mut layout = tables.layouts[table as usize];
+            for (end, kind) in layout.offsets[1..].iter_mut().zip(table.column_kinds()) {
+                layout.row_size += match *kind {
+                    Kind::Fixed(width) => width,
+                    Kind::String => index_width(heap_flags & WIDE_STRINGS != 0),
+                    Kind::Guid => index_width(heap_flags & WIDE_GUIDS != 0),
+                    Kind::Blob => index_width(heap_flags & WIDE_BLOBS != 0),
+                    Kind::Index(target) => index_width(tables.row_count(target) >= 1 << 16),
+                    Kind::Coded(coded) => index_width(wide_coded[coded as usize]),
+                };
+                *end = layout.row_size;
+            }
+            let size = layout.rows as usize * usize::from(layout.row_size);
+            layout.data = stream.take(size).map_err(|_| bad!("truncated: the {table:?} table is cut short"))?;
+            tables.layouts[table as usize] = layout;
+        }
+        tables.check_searchable(sorted)?;
+        Ok(tables)
+    }
+
+    /// Refuses tables on which searches would miss rows. The header's claim that a table is sorted is believed.
+    fn check_searchable(&self, sorted: u64) -> Result<()> {
+        if let Some(table) = POINTER_TABLES.into_iter().find(|&table| self.row_count(table) != 0) {
+            return Err(bad!("edit-and-continue metadata (a {table:?} table) is not supported"));
+        }
+        let mut doubtful = SORT_KEYS.into_iter().filter(|key| sorted & key.table.bit() == 0);
+        match doubtful.find(|&key| !self.cells(key).map(|(_, cell)| cell).is_sorted()) {
+            Some(key) => Err(bad!("the {:?} table is not sorted", key.table)),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub fn row_count(&self, table: Table) -> u32 {
+        self.layouts[table as usize].rows
+    }
+
+    /// The cell, or `None` if there is no such row.
+    #[inline]
+    pub fn cell(&self, column: Column, row: u32) -> Option<u32> {
+        let layout = &self.layouts[column.table as usize];
+        let start = (row.checked_sub(1)? as usize).checked_mul(layout.row_size.into())?;
+        let (from, to) = (layout.offsets[column.index], layout.offsets[column.index + 1]);
+        let bytes = layout.data.get(start..)?.get(from.into()..)?;
+        if to - from == 2 {
+            bytes.first_chunk().map(|&cell| u16::from_le_bytes(cell).into())
+        } else {
+            bytes.first_chunk().map(|&cell| u32::from_le_bytes(cell))
+        }
+    }
+
+    /// Every row, with its cell.
+    pub fn cells(&self, column: Column) -> impl Iterator<Item = (u32, u32)> {
+        (1..).map_while(move |row| Some((row, self.cell(column, row)?)))
+    }
+
+    /// In a sorted column, the first row whose cell is at least `key`, or else the row after the last.
+    pub fn lower_bound(&self, column: Column, key: u32) -> u32 {
+        let (mut low, mut high) = (1, self.row_count(column.table) + 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.cell(column, middle) < Some(key) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
+
+    /// In a sorted column, the first row whose cell is `key`.
+    pub fn find(&self, column: Column, key: u32) -> Option<u32> {
+        Some(self.lower_bound(column, key)).filter(|&row| self.cell(column, row) == Some(key))
+    }
+
+    /// In a sorted column, all the rows whose cell is `key`.
+    pub fn find_all(&self, column: Column, key: u32) -> Range<u32> {
+        let start = self.lower_bound(column, key);
+        let count = (start..).take_while(|&row| self.cell(column, row) == Some(key)).count();
+        start..start + count as u32
+    }
+}
