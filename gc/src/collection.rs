@@ -1,0 +1,109 @@
+//! One collection from start to finish, in the order that the crate's documentation gives.
+
+use std::time::Instant;
+
+use crate::arena::Arena;
+use crate::heap::{Generation, Heap, State};
+use crate::marker::Marker;
+use crate::object::Object;
+use crate::roots::Tracer;
+use crate::space::Space;
+use crate::statistics::{Collection, Statistics, Work};
+
+impl Heap {
+    /// Collects `generation`. `roots` is called first, while the heap holds no lock.
+    ///
+    /// # Safety
+    /// - Every other thread that uses mortal objects is stopped, and not inside a call to this heap.
+    /// - Every object has its length, and a descriptor that is still valid and gives the size it was allocated with.
+    /// - Every reference in an object, a handle or a finalizer registration is the start of an object that has not
+    ///   been freed, or lies outside the heap. Each store of one into an old object went through the barrier.
+    /// - No object is used afterwards that was unreachable from the roots.
+    ///
+    /// # Panics
+    /// If an allocator has not been retired.
+    pub unsafe fn collect(&self, generation: Generation, roots: impl FnOnce(&mut Tracer)) -> Collection {
+        let started = Instant::now();
+        let mut tracer = Tracer::new(&self.arena);
+        roots(&mut tracer);
+        // SAFETY: as the caller promises.
+        unsafe { self.collect_from(generation, tracer, started) }
+    }
+
+    unsafe fn collect_from(&self, generation: Generation, tracer: Tracer, started: Instant) -> Collection {
+        let arena = &self.arena;
+        let mut state = self.state.lock();
+        let State { space, pacer, work_lists, statistics, old_object_bytes, last_full } = &mut *state;
+        assert_eq!(space.loans(), 0, "every allocator must be retired before a collection");
+        let (mut handles, mut finalizers) = (self.handles.lock(), self.finalizers.lock());
+        let mut work = Work { root_words: tracer.words(), ..Work::default() };
+        let mut marker = Marker::new(arena, work_lists);
+
+        // SAFETY: the world is stopped, no block is on loan, and no mark has changed yet.
+        let roots = unsafe { tracer.resolve(arena, space, generation) };
+        match generation {
+            Generation::Young => mark_from_cards(arena, space, &mut marker, &mut work),
+            Generation::Full => {
+                restart_from_immortals(arena, space, &mut marker);
+                finalizers.mark_queued(&mut marker);
+            }
+        }
+        // SAFETY: these are objects.
+        roots.iter().for_each(|root| unsafe { marker.mark(root.address()) });
+        let mut weak = handles.mark_strong(generation, &mut marker);
+        marker.drain();
+
+        weak.mark_dependents(&mut marker);
+        weak.clear_short(&marker);
+        work.finalizable_objects = finalizers.resurrect(generation, arena.finalizer_flags(), &mut marker) as u64;
+        weak.drain(&mut marker);
+        weak.clear_long(&marker);
+        (work.handles, work.marked_objects) = (weak.visited, marker.marked_objects);
+
+        work.swept_blocks = space.sweep(arena, generation, self.stress) as u64;
+        if generation == Generation::Full {
+            space.release_idle(arena, pacer.nursery());
+            *last_full = statistics.collections + 1;
+        }
+
+        let marked_bytes = marker.marked_bytes;
+        *old_object_bytes = marked_bytes + if generation == Generation::Young { *old_object_bytes } else { 0 };
+        let live_bytes = *old_object_bytes + statistics.immortal_bytes;
+        let collection = Collection {
+            generation,
+            marked_bytes,
+            freed_bytes: statistics.used_bytes.saturating_sub(live_bytes),
+            live_bytes,
+            finalizers_pending: finalizers.pending(),
+            pause: started.elapsed(),
+            work,
+        };
+        pacer.finish(&collection, space.old_bytes());
+        count(statistics, &collection);
+        collection
+    }
+}
+
+fn mark_from_cards(arena: &Arena, space: &Space, marker: &mut Marker, work: &mut Work) {
+    work.chunks = arena.cards().clean(arena.block_address(space.blocks().len()), |cards| {
+        work.card_bytes += cards.len() as u64;
+        marker.scan_cards(arena, space.blocks()[arena.block_of(cards.start)].role, cards);
+        marker.drain_if_long();
+    });
+}
+
+/// Forgets which mortal objects are old, and marks what the immortal ones refer to.
+fn restart_from_immortals(arena: &Arena, space: &Space, marker: &mut Marker) {
+    space.clear_marks(arena);
+    arena.cards().clean(arena.block_address(space.blocks().len()), |_| ());
+    // SAFETY: an immortal object is complete before the heap's lock is released, and is never freed.
+    space.immortals().iter().for_each(|&object| marker.rescan(unsafe { Object::at(object) }));
+}
+
+fn count(statistics: &mut Statistics, collection: &Collection) {
+    statistics.collections += 1;
+    statistics.young_collections += u64::from(collection.generation == Generation::Young);
+    (statistics.live_bytes, statistics.used_bytes) = (collection.live_bytes, collection.live_bytes);
+    statistics.total_pause += collection.pause;
+    statistics.longest_pause = statistics.longest_pause.max(collection.pause);
+}

@@ -1,0 +1,153 @@
+//! Marks everything reachable from what it is given, and arms the lines of what it marks.
+//!
+//! It never recurses, and takes big objects a slice at a time, so the work list does not grow with their length.
+
+use std::ops::Range;
+
+use crate::arena::{Arena, Bitmap, Cards};
+use crate::layout::Shape;
+use crate::lines::{BLOCK, WORD};
+use crate::object::Object;
+use crate::os::prefetch;
+use crate::space::Role;
+
+/// How many bytes of an object are scanned before the objects found in them.
+const SLICE: usize = 2048;
+
+/// The work lists, kept between collections for their capacity.
+#[derive(Default)]
+pub(crate) struct WorkLists {
+    /// Marked, but not yet scanned.
+    objects: Vec<Object>,
+    /// Big objects, with the addresses still to be scanned.
+    remainders: Vec<(Object, Range<usize>)>,
+}
+
+pub(crate) struct Marker<'a> {
+    marks: Bitmap<'a>,
+    cards: Cards<'a>,
+    lists: &'a mut WorkLists,
+    pub marked_objects: u64,
+    pub marked_bytes: u64,
+}
+
+impl<'a> Marker<'a> {
+    pub fn new(arena: &'a Arena, lists: &'a mut WorkLists) -> Self {
+        Self { marks: arena.marks(), cards: arena.cards(), lists, marked_objects: 0, marked_bytes: 0 }
+    }
+
+    /// Whether `reference` is to an object of the heap that marking has not reached.
+    pub fn is_unmarked(&self, reference: usize) -> bool {
+        self.marks.lacks(reference)
+    }
+
+    /// # Safety
+    /// `reference` is the start of an object that has not been freed, or lies outside the heap, as null does.
+    pub unsafe fn mark(&mut self, reference: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { shade(self.marks, &mut self.lists.objects, reference) }
+    }
+
+    /// Marks what the part of `object` within `window` refers to.
+    #[inline]
+    fn scan(&mut self, object: Object, window: Range<usize>) {
+        scan(self.marks, &mut self.lists.objects, object, window);
+    }
+
+    /// Has an object that is already marked scanned again.
+    pub fn rescan(&mut self, object: Object) {
+        if object.layout().has_references() {
+            self.lists.remainders.push((object, object.extent()));
+        }
+    }
+
+    /// Marks what the old objects in `cards`, a range within one block of the given role, refer to from there.
+    pub fn scan_cards(&mut self, arena: &Arena, role: Role, cards: Range<usize>) {
+        let marks = self.marks;
+        // SAFETY: every address below is that of a marked object; a large object has cards only once it is marked.
+        let mut scan = |address| self.scan(unsafe { Object::at(address) }, cards.clone());
+        if let Role::Large { first, .. } = role {
+            return scan(arena.block_address(first as usize));
+        }
+        if let Some(straddling) = marks.last_in_block(cards.start).filter(|&address| address < cards.start) {
+            scan(straddling);
+        }
+        marks.for_each_in(cards.clone(), scan);
+    }
+
+    /// Marks all that is reachable from the objects marked so far.
+    pub fn drain(&mut self) {
+        self.drain_with(|_| None::<[usize; 0]>);
+    }
+
+    /// Keeps the work list short while many roots are fed in.
+    pub fn drain_if_long(&mut self) {
+        if self.lists.objects.len() >= SLICE / WORD {
+            self.drain();
+        }
+    }
+
+    /// Like [`Marker::drain`], but each object also keeps alive the objects that `implied` gives for it.
+    #[inline(never)]
+    pub fn drain_with<I: IntoIterator<Item = usize>>(&mut self, mut implied: impl FnMut(usize) -> Option<I>) {
+        // Locals stay in registers, where fields would be reloaded after every store to a table.
+        let (marks, cards) = (self.marks, self.cards);
+        let mut stack = std::mem::take(&mut self.lists.objects);
+        let (mut objects, mut bytes) = (0, 0);
+        loop {
+            while let Some(object) = stack.pop() {
+                let (start, size) = (object.address(), object.size());
+                objects += 1;
+                bytes += size;
+                if object.layout().shape == Shape::Compact && size <= BLOCK {
+                    // SAFETY: a reference field holds null or an object.
+                    object.compact_references(|reference| unsafe { shade(marks, &mut stack, reference) });
+                    cards.arm(start..start + size);
+                } else if object.layout().has_references() {
+                    self.scan_slice(&mut stack, object, start..start + size);
+                    cards.arm(start..start + size);
+                } else if size <= BLOCK {
+                    // A large object is swept by its mark alone, so without references it needs no cards.
+                    cards.arm(start..start + size);
+                }
+                for reference in implied(start).into_iter().flatten() {
+                    // SAFETY: what is implied comes from handles, which hold null or an object.
+                    unsafe { shade(marks, &mut stack, reference) };
+                }
+            }
+            let Some((object, remainder)) = self.lists.remainders.pop() else { break };
+            self.scan_slice(&mut stack, object, remainder);
+        }
+        self.lists.objects = stack;
+        self.marked_objects += objects;
+        self.marked_bytes += bytes as u64;
+    }
+
+    #[inline(never)]
+    fn scan_slice(&mut self, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
+        let end = window.end.min(window.start + SLICE);
+        if end < window.end {
+            self.lists.remainders.push((object, end..window.end));
+        }
+        scan(self.marks, stack, object, window.start..end);
+    }
+}
+
+#[inline(always)]
+fn scan(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
+    // SAFETY: a reference field holds null or an object.
+    object.references_in(window, |reference| unsafe { shade(marks, stack, reference) });
+}
+
+/// Marks an object and queues it for scanning, without waiting for its memory.
+///
+/// # Safety
+/// As for [`Marker::mark`].
+#[inline(always)]
+unsafe fn shade(marks: Bitmap, stack: &mut Vec<Object>, reference: usize) {
+    if marks.insert(reference) {
+        prefetch(reference);
+        // SAFETY: the reference is in the heap, so it is an object.
+        stack.push(unsafe { Object::at(reference) });
+    }
+}

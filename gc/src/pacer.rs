@@ -1,0 +1,112 @@
+//! Decides when a collection is due, and of which generation. It counts bytes and never time, so runs repeat.
+
+use crate::heap::Generation;
+use crate::lines::{BLOCK, WORD};
+use crate::statistics::Collection;
+
+const MIB: usize = 1 << 20;
+const MIN_NURSERY: usize = 4 * MIB;
+const MAX_NURSERY: usize = 16 * MIB;
+/// The nursery doubles when a collection traces more than this fraction of it, and halves below a quarter of that.
+const COSTLY_FRACTION: usize = 16;
+/// The least that the old generation may grow between full collections.
+const MIN_HEADROOM: usize = 16 * MIB;
+/// An old generation that does not grow is still collected once this many times its limit has been allocated, so
+/// that what died in it is finalized and given back in the end.
+const TURNOVER: usize = 64;
+const STRESS_NURSERY: usize = 64 << 10;
+const STRESS_FULL_EVERY: u64 = 32;
+
+pub(crate) struct Pacer {
+    stress: bool,
+    nursery: usize,
+    /// The space handed out since the last collection.
+    young_bytes: usize,
+    /// The same, but with huge objects discounted.
+    charged_bytes: usize,
+    /// The size of the old generation at which a full collection is due.
+    old_limit: usize,
+    bytes_since_full: usize,
+    collections_since_full: u64,
+}
+
+impl Pacer {
+    pub fn new(stress: bool) -> Self {
+        Self {
+            stress,
+            nursery: if stress { STRESS_NURSERY } else { MIN_NURSERY },
+            young_bytes: 0,
+            charged_bytes: 0,
+            old_limit: MIN_HEADROOM,
+            bytes_since_full: 0,
+            collections_since_full: 0,
+        }
+    }
+
+    pub fn nursery(&self) -> usize {
+        self.nursery
+    }
+
+    pub fn young_bytes(&self) -> usize {
+        self.young_bytes
+    }
+
+    /// If a huge object filled the nursery by itself, the next allocation would promote it, however brief its life.
+    fn cost(&self, bytes: usize) -> usize {
+        if self.stress { bytes } else { bytes.min(self.nursery / 4) }
+    }
+
+    pub fn charge(&mut self, bytes: usize) {
+        self.young_bytes += bytes;
+        self.charged_bytes += self.cost(bytes);
+    }
+
+    /// Takes back the charge for part of a block.
+    pub fn refund(&mut self, bytes: usize) {
+        self.young_bytes -= bytes;
+        self.charged_bytes -= bytes;
+    }
+
+    /// The collection to run before `bytes` more are handed out.
+    pub fn due(&self, bytes: usize, old_bytes: usize) -> Option<Generation> {
+        let is_full = self.charged_bytes.saturating_add(self.cost(bytes)) > self.nursery;
+        let is_bloated = bytes > BLOCK && self.young_bytes.saturating_add(bytes) > MAX_NURSERY;
+        (is_full || is_bloated).then(|| self.next_generation(old_bytes))
+    }
+
+    pub fn next_generation(&self, old_bytes: usize) -> Generation {
+        let needs_full = old_bytes > self.old_limit
+            || self.bytes_since_full / TURNOVER > self.old_limit
+            || self.stress && self.collections_since_full + 1 >= STRESS_FULL_EVERY;
+        if needs_full { Generation::Full } else { Generation::Young }
+    }
+
+    pub fn finish(&mut self, collection: &Collection, old_bytes: usize) {
+        match collection.generation {
+            Generation::Young => {
+                self.bytes_since_full += self.young_bytes;
+                self.collections_since_full += 1;
+                // A collection that was asked for early says little about the nursery's size.
+                if !self.stress && self.charged_bytes > self.nursery / 2 {
+                    self.resize_nursery(collection);
+                }
+            }
+            Generation::Full => {
+                (self.bytes_since_full, self.collections_since_full) = (0, 0);
+                // A small heap may double. For a big one, memory matters more, and it grows by about half.
+                self.old_limit = old_bytes + old_bytes.min(32 * MIB + old_bytes / 2).max(MIN_HEADROOM);
+            }
+        }
+        (self.young_bytes, self.charged_bytes) = (0, 0);
+    }
+
+    fn resize_nursery(&mut self, collection: &Collection) {
+        let traced = (collection.marked_bytes + collection.work.card_bytes) as usize
+            + collection.work.root_words as usize * WORD;
+        if traced > self.nursery / COSTLY_FRACTION {
+            self.nursery = MAX_NURSERY.min(self.nursery * 2);
+        } else if traced < self.nursery / COSTLY_FRACTION / 4 {
+            self.nursery = MIN_NURSERY.max(self.nursery / 2);
+        }
+    }
+}

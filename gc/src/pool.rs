@@ -1,0 +1,138 @@
+//! Which blocks are free, and which of those the system still backs with memory.
+
+use std::ops::Range;
+
+/// Runs up to this long each remember where their last search ended.
+const HINTS: usize = 16;
+/// Memory goes back to the system in aligned groups of this many blocks, a multiple of any page size.
+const RELEASE_GROUP: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Backing {
+    /// Never touched, or given back: it reads as zero.
+    None,
+    Recent,
+    /// Free, and not used since the last [`Pool::release_idle`].
+    Idle,
+}
+
+/// Blocks taken from the pool.
+pub(crate) struct Run {
+    pub blocks: Range<usize>,
+    /// The blocks outside this range are known to be zero.
+    pub stale: Range<usize>,
+}
+
+/// Hands out runs of blocks, first fit by address.
+pub(crate) struct Pool {
+    capacity: usize,
+    /// A bit for each block; those past the end are free.
+    taken: Vec<u64>,
+    backing: Vec<Backing>,
+    /// No run of `n + 1` free blocks starts below `hints[n]`.
+    hints: [usize; HINTS],
+    taken_count: usize,
+    backed_count: usize,
+}
+
+impl Pool {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, taken: Vec::new(), backing: Vec::new(), hints: [0; HINTS], taken_count: 0, backed_count: 0 }
+    }
+
+    pub fn taken_count(&self) -> usize {
+        self.taken_count
+    }
+
+    pub fn backed_count(&self) -> usize {
+        self.backed_count
+    }
+
+    pub fn take(&mut self, count: usize) -> Option<Run> {
+        let blocks = self.find(count)?;
+        if blocks.end > self.backing.len() {
+            self.backing.resize(blocks.end, Backing::None);
+            self.taken.resize(blocks.end.div_ceil(64), 0);
+        }
+        let mut stale = blocks.start..blocks.start;
+        for block in blocks.clone() {
+            self.taken[block / 64] |= 1 << (block % 64);
+            match std::mem::replace(&mut self.backing[block], Backing::Recent) {
+                Backing::None => self.backed_count += 1,
+                _ if stale.is_empty() => stale = block..block + 1,
+                _ => stale.end = block + 1,
+            }
+        }
+        self.taken_count += count;
+        Some(Run { blocks, stale })
+    }
+
+    fn find(&mut self, count: usize) -> Option<Range<usize>> {
+        let mut start = self.hints[count.min(HINTS) - 1].max(self.hints[0]);
+        loop {
+            start = self.next_free(start);
+            if count > self.capacity - start {
+                return None;
+            }
+            match (start + 1..self.backing.len().min(start + count)).rfind(|&block| self.is_taken(block)) {
+                Some(obstacle) => start = obstacle + 1,
+                None => break,
+            }
+        }
+        if let Some(hint) = self.hints.get_mut(count - 1) {
+            *hint = start + count;
+        }
+        Some(start..start + count)
+    }
+
+    fn is_taken(&self, block: usize) -> bool {
+        self.taken[block / 64] >> (block % 64) & 1 != 0
+    }
+
+    fn next_free(&self, mut block: usize) -> usize {
+        while let Some(word) = self.taken.get(block / 64) {
+            match !word >> (block % 64) {
+                0 => block = (block + 1).next_multiple_of(64),
+                free => return block + free.trailing_zeros() as usize,
+            }
+        }
+        block
+    }
+
+    pub fn free(&mut self, blocks: Range<usize>) {
+        self.taken_count -= blocks.len();
+        // The blocks may complete a run that starts just before them.
+        for (before, hint) in self.hints.iter_mut().enumerate() {
+            *hint = blocks.start.saturating_sub(before).min(*hint);
+        }
+        blocks.for_each(|block| self.taken[block / 64] &= !(1 << (block % 64)));
+    }
+
+    /// Offers `discard` the blocks that have been free since the last call, except for the lowest `keep`, which are
+    /// about to be used. It answers whether they are now zero.
+    pub fn release_idle(&mut self, mut keep: usize, mut discard: impl FnMut(Range<usize>) -> bool) {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for start in (0..self.backing.len()).step_by(RELEASE_GROUP) {
+            let group = start..self.backing.len().min(start + RELEASE_GROUP);
+            let backing = &self.backing[group.clone()];
+            if backing.contains(&Backing::Idle) && !backing.contains(&Backing::Recent) {
+                match runs.last_mut() {
+                    Some(run) if run.end == start => run.end += RELEASE_GROUP,
+                    _ => runs.push(start..start + RELEASE_GROUP),
+                }
+            }
+            for block in group {
+                if self.is_taken(block) || self.backing[block] == Backing::None {
+                    continue;
+                }
+                self.backing[block] = if keep > 0 { Backing::Recent } else { Backing::Idle };
+                keep = keep.saturating_sub(1);
+            }
+        }
+        for run in runs.into_iter().filter(|run| discard(run.clone())) {
+            for backing in self.backing.iter_mut().take(run.end).skip(run.start) {
+                self.backed_count -= usize::from(std::mem::replace(backing, Backing::None) != Backing::None);
+            }
+        }
+    }
+}

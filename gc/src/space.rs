@@ -1,0 +1,303 @@
+//! What each block is used for: lends blocks to allocators, places large and immortal objects, and sweeps.
+
+use std::ops::Range;
+
+use crate::arena::{Arena, fill};
+use crate::heap::Generation;
+use crate::lines::{BLOCK, LINE, LINES_PER_BLOCK, Lines};
+use crate::object::Object;
+use crate::pool::{Pool, Run};
+
+/// A block with fewer free lines than this is not worth an allocator's visit.
+const MIN_RECYCLED_LINES: usize = 8;
+const HOLE_CLASSES: usize = LINES_PER_BLOCK.ilog2() as usize + 1;
+/// What dead objects are filled with under stress. No word made of it is a valid address.
+const POISON: u8 = 0xDB;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    #[default]
+    Free,
+    /// Holds objects no larger than a block.
+    Small,
+    /// Part of the one object that takes the blocks `first..first + count`.
+    Large { first: u32, count: u32 },
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Block {
+    pub role: Role,
+    is_immortal: bool,
+    /// Whether the block is on the young list.
+    is_young: bool,
+    /// How many lines were occupied after its last sweep.
+    old_lines: u8,
+    /// The free lines that no allocator holds.
+    holes: Lines,
+    /// The lines used since the last collection. Each run of them is a sequence of objects and zero words.
+    pub young_lines: Lines,
+}
+
+/// The holes of a block, while an allocator has them.
+#[derive(Debug)]
+pub(crate) struct Loan {
+    /// The block's address.
+    pub block: usize,
+    pub holes: Lines,
+    pub is_zero: bool,
+}
+
+/// Memory for one object.
+pub(crate) struct Placement {
+    object: usize,
+    stale: Range<usize>,
+}
+
+impl Placement {
+    /// Zeroes the object, which can take long and needs no lock, and returns its address.
+    pub fn zeroed(self) -> usize {
+        // SAFETY: the memory was free, and was given to this placement alone.
+        unsafe { fill(self.stale, 0) };
+        self.object
+    }
+}
+
+pub(crate) struct Space {
+    pool: Pool,
+    max_blocks: usize,
+    /// An entry for each block up to the highest ever used.
+    blocks: Vec<Block>,
+    /// The small blocks lent since the last collection, and the first blocks of new large objects.
+    young: Vec<u32>,
+    /// Stacks of blocks with holes, by the logarithm of the longest hole. Young blocks lie above the others.
+    recyclable: [Vec<u32>; HOLE_CLASSES],
+    loans: usize,
+    /// The size of the lines and large objects that survived the last collection.
+    old_bytes: usize,
+    immortals: Vec<usize>,
+    immortal_buffer: Range<usize>,
+    immortal_blocks: usize,
+}
+
+impl Space {
+    pub fn new(arena: &Arena, max_bytes: usize) -> Self {
+        Self {
+            pool: Pool::new(arena.block_count()),
+            max_blocks: max_bytes.div_ceil(BLOCK).min(arena.block_count()),
+            blocks: Vec::new(),
+            young: Vec::new(),
+            recyclable: Default::default(),
+            loans: 0,
+            old_bytes: 0,
+            immortals: Vec::new(),
+            immortal_buffer: 0..0,
+            immortal_blocks: 0,
+        }
+    }
+
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    pub fn immortals(&self) -> &[usize] {
+        &self.immortals
+    }
+
+    pub fn loans(&self) -> usize {
+        self.loans
+    }
+
+    pub fn old_bytes(&self) -> usize {
+        self.old_bytes
+    }
+
+    pub fn committed_bytes(&self) -> usize {
+        self.pool.backed_count() * BLOCK
+    }
+
+    pub fn could_ever_hold(&self, size: usize) -> bool {
+        size <= self.max_blocks * BLOCK
+    }
+
+    /// Takes the blocks for an object of `size` bytes, or for smaller ones to share.
+    fn take_blocks(&mut self, size: usize, is_immortal: bool) -> Option<Run> {
+        let count = size.div_ceil(BLOCK);
+        // An immortal object cannot wait for a collection, so what may be garbage does not count against it.
+        let in_use = if is_immortal { self.immortal_blocks } else { self.pool.taken_count() };
+        if in_use + count > self.max_blocks {
+            return None;
+        }
+        let run = self.pool.take(count)?;
+        if run.blocks.end > self.blocks.len() {
+            self.blocks.resize(run.blocks.end, Block::default());
+        }
+        let role =
+            if count == 1 { Role::Small } else { Role::Large { first: run.blocks.start as u32, count: count as u32 } };
+        self.blocks[run.blocks.clone()].fill(Block { role, is_immortal, ..Block::default() });
+        Some(run)
+    }
+
+    fn note_young(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.blocks[index].is_young, true) {
+            self.young.push(index as u32);
+        }
+    }
+
+    /// Lends a block that has a hole of at least `size` bytes, the more fragmented the better.
+    pub fn lend(&mut self, arena: &Arena, size: usize) -> Option<Loan> {
+        let (index, holes, is_zero) = match self.take_recyclable(size.div_ceil(LINE)) {
+            Some(index) => (index, std::mem::take(&mut self.blocks[index].holes), false),
+            None => self.take_blocks(BLOCK, false).map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
+        };
+        self.note_young(index);
+        self.blocks[index].young_lines = self.blocks[index].young_lines.with(holes);
+        self.loans += 1;
+        Some(Loan { block: arena.block_address(index), holes, is_zero })
+    }
+
+    fn take_recyclable(&mut self, lines: usize) -> Option<usize> {
+        // In the lowest class that could serve, only some blocks do; the top one gets its chance.
+        let fits = |index: &mut u32| self.blocks[*index as usize].holes.first_run(lines).is_some();
+        let index = self.recyclable[lines.ilog2() as usize..].iter_mut().find_map(|stack| stack.pop_if(fits))?;
+        Some(index as usize)
+    }
+
+    /// Ends a loan, and offers its remaining holes to others.
+    pub fn take_back(&mut self, arena: &Arena, loan: Loan) {
+        let index = arena.block_of(loan.block);
+        self.blocks[index].young_lines = self.blocks[index].young_lines.without(loan.holes);
+        self.loans -= 1;
+        self.recycle(index, loan.holes);
+    }
+
+    fn recycle(&mut self, index: usize, holes: Lines) {
+        self.blocks[index].holes = holes;
+        if holes.count() >= MIN_RECYCLED_LINES {
+            self.recyclable[holes.longest_run_log2()].push(index as u32);
+        }
+    }
+
+    /// Places a young object that is larger than a block.
+    pub fn place_large(&mut self, arena: &Arena, size: usize) -> Option<Placement> {
+        let run = self.take_blocks(size, false)?;
+        self.note_young(run.blocks.start);
+        let (object, stale) = (arena.block_address(run.blocks.start), arena.extent_of(run.stale));
+        Some(Placement { object, stale: stale.start..stale.end.min(object + size) })
+    }
+
+    /// Places an object that is old from the start, in blocks that are never swept.
+    pub fn place_immortal(&mut self, arena: &Arena, size: usize) -> Option<usize> {
+        let object = if size <= self.immortal_buffer.len() {
+            self.immortal_buffer.start += size;
+            self.immortal_buffer.start - size
+        } else {
+            let run = self.take_blocks(size, true)?;
+            self.immortal_blocks += run.blocks.len();
+            let memory = arena.extent_of(run.blocks);
+            // Armed in advance: later, a card shared with an earlier object might be dirty.
+            arena.cards().arm(memory.clone());
+            if size < BLOCK && BLOCK - size > self.immortal_buffer.len() {
+                self.immortal_buffer = memory.start + size..memory.end;
+            }
+            Placement { object: memory.start, stale: arena.extent_of(run.stale) }.zeroed()
+        };
+        arena.marks().insert(object);
+        self.immortals.push(object);
+        Some(object)
+    }
+
+    /// Makes every mortal object young again, for a full collection.
+    pub fn clear_marks(&self, arena: &Arena) {
+        for (index, block) in self.blocks.iter().enumerate().filter(|(_, block)| !block.is_immortal) {
+            let address = arena.block_address(index);
+            match block.role {
+                Role::Free => continue,
+                Role::Large { first, .. } if first as usize != index => {}
+                Role::Small | Role::Large { .. } => arena.marks().clear_block(address),
+            }
+            arena.cards().clear_block(address);
+        }
+    }
+
+    /// Frees what marking did not reach, and returns the number of blocks examined.
+    pub fn sweep(&mut self, arena: &Arena, generation: Generation, poison: bool) -> usize {
+        let mut swept = std::mem::take(&mut self.young);
+        match generation {
+            Generation::Young => {
+                for stack in &mut self.recyclable {
+                    while stack.pop_if(|index| self.blocks[*index as usize].is_young).is_some() {}
+                }
+            }
+            Generation::Full => {
+                self.recyclable.iter_mut().for_each(Vec::clear);
+                self.old_bytes = 0;
+                self.blocks.iter_mut().for_each(|block| block.old_lines = 0);
+                swept.clear();
+                swept.extend((0..).zip(&self.blocks).filter(|(_, block)| !block.is_immortal).map(|(index, _)| index));
+            }
+        }
+        // Backwards, so that the stacks yield low addresses first.
+        for index in swept.iter().rev().map(|&index| index as usize) {
+            match self.blocks[index].role {
+                Role::Small => self.sweep_small(arena, index, poison),
+                Role::Large { first, count } if first as usize == index => {
+                    self.sweep_large(arena, index..index + count as usize, poison);
+                }
+                Role::Large { .. } | Role::Free => {}
+            }
+        }
+        let count = swept.len();
+        swept.clear();
+        self.young = swept;
+        count
+    }
+
+    fn sweep_small(&mut self, arena: &Arena, index: usize, poison: bool) {
+        if poison {
+            poison_unmarked(arena, index..index + 1);
+        }
+        let occupied = arena.cards().occupied_lines(arena.block_address(index));
+        if occupied == Lines::NONE {
+            return self.free(index..index + 1);
+        }
+        self.old_bytes += occupied.bytes() - usize::from(self.blocks[index].old_lines) * LINE;
+        self.blocks[index] = Block { role: Role::Small, old_lines: occupied.count() as u8, ..Block::default() };
+        self.recycle(index, Lines::ALL.without(occupied));
+    }
+
+    fn sweep_large(&mut self, arena: &Arena, blocks: Range<usize>, poison: bool) {
+        if arena.marks().lacks(arena.block_address(blocks.start)) {
+            if poison {
+                poison_unmarked(arena, blocks.clone());
+            }
+            self.free(blocks);
+        } else {
+            self.blocks[blocks.start].is_young = false;
+            self.old_bytes += blocks.len() * BLOCK;
+        }
+    }
+
+    fn free(&mut self, blocks: Range<usize>) {
+        self.blocks[blocks.clone()].fill(Block::default());
+        self.pool.free(blocks);
+    }
+
+    /// Gives back the memory that has been free since the last call, except for `keep_bytes`.
+    pub fn release_idle(&mut self, arena: &Arena, keep_bytes: usize) {
+        // SAFETY: the pool offers only free blocks.
+        self.pool.release_idle(keep_bytes / BLOCK, |blocks| unsafe { arena.discard(blocks) });
+    }
+}
+
+fn poison_unmarked(arena: &Arena, blocks: Range<usize>) {
+    let memory = arena.extent_of(blocks);
+    let mut dead_from = memory.start;
+    // SAFETY: marking is over, so each mark is a live object, and nothing between them is live.
+    unsafe {
+        arena.marks().for_each_in(memory.clone(), |live| {
+            fill(dead_from..live, POISON);
+            dead_from = Object::at(live).extent().end;
+        });
+        fill(dead_from..memory.end, POISON);
+    }
+}
