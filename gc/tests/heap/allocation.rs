@@ -1,0 +1,211 @@
+//! Sizes, pacing, limits, threads, and the heap's dealings with the system.
+
+use std::sync::RwLock;
+use std::thread;
+
+use ilrun_gc::Generation::{Full, Young};
+use ilrun_gc::{Allocator, Barrier, Config, Exhausted, Heap, Layout};
+
+use crate::mock::*;
+
+fn limited(max_bytes: usize) -> Runtime {
+    Runtime::with(Config { max_bytes: Some(max_bytes), stress: false })
+}
+
+#[test]
+fn sizes_are_rounded_and_arrays_get_a_spare_byte() {
+    assert_eq!([8, 16, 17].map(|size| Layout::fixed(size, &[]).size(99)), [16, 16, 24]);
+    assert_eq!([0, 7, 8].map(|length| Layout::array(16, 1, &[]).size(length)), [24, 24, 32]);
+    assert_eq!([0, 1, 2].map(|length| Layout::array(12, 2, &[]).size(length)), [16, 16, 24]);
+    assert_eq!(Layout::default().size(0), 16);
+}
+
+#[test]
+#[should_panic(expected = "a reference at offset 12")]
+fn a_misaligned_reference_is_refused() {
+    Layout::fixed(32, &[12]);
+}
+
+#[test]
+fn what_threads_share_can_be_shared() {
+    fn shareable<T: Send + Sync>(_: &T) {}
+    let heap = Heap::new(Config::default()).unwrap();
+    shareable::<Barrier>(&heap.barrier());
+    shareable(&(heap, Layout::default()));
+    assert_eq!((std::mem::offset_of!(Allocator, cursor), std::mem::offset_of!(Allocator, limit)), (0, 8));
+}
+
+#[test]
+fn reused_memory_is_zero_and_every_byte_is_counted() {
+    let mut runtime = Runtime::new();
+    let mut expected = 0;
+    for round in 0..3000_usize {
+        let length = round * round % (1 << (round % 18));
+        let (array, size) = (runtime.array(Type::Bytes, length), runtime.types.size(Type::Bytes, length));
+        for word in (array + DATA..array + size).step_by(8) {
+            assert_eq!(read(word), 0);
+            write(word, usize::MAX);
+        }
+        if round % 7 == 0 {
+            runtime.stack.push(array);
+        }
+        expected += size as u64;
+        assert_eq!(runtime.allocator.allocated_bytes(), expected);
+    }
+    runtime.heap.retire(&mut runtime.allocator);
+    let statistics = runtime.heap.statistics();
+    assert!(statistics.collections > 0);
+    assert_eq!(statistics.allocated_bytes, expected);
+    assert_eq!(runtime.collect(Full).live_bytes, runtime.heap.statistics().used_bytes);
+}
+
+#[test]
+fn garbage_does_not_grow_the_heap() {
+    for (length, count) in [(8, 2_000_000), (9 * KIB, 20_000), (MIB, 300), (20 * MIB, 12)] {
+        let mut runtime = Runtime::new();
+        runtime.stack.push(0);
+        for _ in 0..count {
+            runtime.stack[0] = runtime.array(Type::Bytes, length);
+        }
+        let committed = runtime.heap.statistics().committed_bytes as usize;
+        assert!(committed <= 40 * MIB + 3 * length, "{committed} bytes for arrays of {length}");
+    }
+}
+
+#[test]
+fn holes_between_survivors_are_reused() {
+    let mut runtime = limited(4 * MIB);
+    // One node in every block would exhaust the heap many times over if its neighbours were lost.
+    for index in 0..4_000_000 {
+        let node = runtime.node();
+        if index % 500 == 0 {
+            runtime.stack.push(node);
+        }
+    }
+    assert_eq!(runtime.collect(Full).live_bytes, 8000 * 32);
+}
+
+#[test]
+fn a_full_heap_says_so_and_recovers() {
+    for length in [100, 100 * KIB] {
+        let mut runtime = limited(2 * MIB);
+        while let Some(array) = runtime.try_allocate(Type::Bytes, length) {
+            runtime.stack.push(array);
+        }
+        assert!((3 * MIB / 2..=2 * MIB).contains(&(runtime.stack.len() * length)));
+        assert_eq!(runtime.types.descriptor(Type::Node), read(runtime.immortal(Type::Node, 0)));
+        runtime.stack.clear();
+        assert!(runtime.try_allocate(Type::Bytes, MIB).is_some());
+    }
+}
+
+#[test]
+fn an_impossible_size_is_refused_at_once() {
+    assert_eq!(Runtime::new().attempt(Type::Entries, usize::MAX), Err(Exhausted::OutOfMemory));
+    let mut runtime = limited(MIB);
+    assert_eq!(runtime.attempt(Type::Bytes, MIB), Err(Exhausted::OutOfMemory));
+    assert_eq!(runtime.heap.allocate_immortal(runtime.types.descriptor(Type::Bytes), 2 * MIB, Some(0)), None);
+}
+
+#[test]
+fn stress_collects_often_and_poisons_the_dead() {
+    let mut runtime = Runtime::with(Config { max_bytes: None, stress: true });
+    let (live, dead) = (runtime.rooted(Type::Node, 0), runtime.node());
+    runtime.collect(Young);
+    assert_eq!(read(live + VALUE), 0);
+    assert_eq!(read(dead + VALUE), 0xDBDB_DBDB_DBDB_DBDB);
+    for _ in 0..63 * 64 * KIB / 32 + 1 {
+        runtime.node();
+    }
+    let statistics = runtime.heap.statistics();
+    assert!(statistics.collections >= 64);
+    assert_eq!(statistics.collections - statistics.young_collections, statistics.collections / 32);
+}
+
+#[test]
+#[should_panic(expected = "must be retired")]
+fn collecting_under_a_live_buffer_is_refused() {
+    let mut runtime = Runtime::new();
+    runtime.node();
+    // SAFETY: nothing is used afterwards.
+    unsafe { runtime.heap.collect(Young, |_| ()) };
+}
+
+/// How many of the `size` bytes at `start` are in memory.
+fn resident_bytes(start: usize, size: usize) -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let mut pages = vec![0_u8; size / page];
+    // SAFETY: the vector has a byte for each page.
+    assert_eq!(unsafe { libc::mincore(start as *mut _, size, pages.as_mut_ptr()) }, 0);
+    pages.iter().filter(|&&flags| flags & 1 != 0).count() * page
+}
+
+#[test]
+fn memory_is_touched_late_and_given_back() {
+    let mut runtime = Runtime::new();
+    let start = runtime.heap.barrier().heap_start;
+    assert_eq!(resident_bytes(start, 128 * MIB), 0);
+    runtime.list(2 * MIB);
+    assert!(resident_bytes(start, 128 * MIB) >= 64 * MIB);
+    runtime.stack.clear();
+    runtime.collect(Full);
+    runtime.collect(Full);
+    assert!(resident_bytes(start, 128 * MIB) <= 20 * MIB);
+    assert!(runtime.heap.statistics().committed_bytes <= 20 * MIB as u64);
+    runtime.list(2 * MIB);
+    assert_eq!(runtime.collect(Full).live_bytes, 64 * MIB as u64);
+}
+
+#[test]
+fn dropped_heaps_give_their_address_space_back() {
+    // Together these are several times what a process can map.
+    let sizes = (0..2000).map(|_| Heap::new(Config::default()).unwrap().barrier().heap_size).collect::<Vec<_>>();
+    assert!(sizes[1999] >= sizes[0] / 16);
+}
+
+#[test]
+fn threads_allocate_side_by_side_while_immortals_appear() {
+    let (heap, types) = (Heap::new(Config { max_bytes: None, stress: true }).unwrap(), Types::new());
+    let node = types.descriptor(Type::Node);
+    // A thread runs while it holds this for reading, and retires its allocator before it lets go.
+    let world = RwLock::new(());
+    let mutator = |tag: usize| {
+        let (statics, mut allocator) = (heap.allocate_immortal(node, 32, None).unwrap(), Allocator::default());
+        let mut count = 0;
+        while count < 50_000 {
+            let running = world.read().unwrap();
+            let generation = loop {
+                match heap.allocate(&mut allocator, 32) {
+                    Ok(object) => {
+                        [node, read(statics + LEFT), 0, tag + count].iter().zip(0..).for_each(|(&word, index)| {
+                            write(object + index * 8, word);
+                        });
+                        write(statics + LEFT, object);
+                        heap.barrier().record(statics + LEFT);
+                        count += 1;
+                    }
+                    Err(Exhausted::Collect(generation)) => break generation,
+                    Err(Exhausted::OutOfMemory) => panic!("out of memory"),
+                }
+            };
+            heap.retire(&mut allocator);
+            drop(running);
+            let _stopped = world.write().unwrap();
+            // SAFETY: the other mutators are stopped, and all they use hangs from immortal objects.
+            unsafe { heap.collect(generation, |_| ()) };
+        }
+        let mut object = read(statics + LEFT);
+        for expected in (tag..tag + count).rev() {
+            assert_eq!(read(object + VALUE), expected);
+            object = read(object + LEFT);
+        }
+    };
+    thread::scope(|scope| {
+        for tag in 1..=3 {
+            scope.spawn(move || mutator(tag << 32));
+        }
+        let immortals = (0..20_000).map(|_| heap.allocate_immortal(node, 32, None).unwrap()).collect::<Vec<_>>();
+        assert!(immortals.iter().all(|&object| heap.is_old(object) && read(object) == node));
+    });
+}

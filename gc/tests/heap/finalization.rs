@@ -1,0 +1,64 @@
+//! Finalization, and its order relative to weak handles.
+
+use ilrun_gc::Generation::{Full, Young};
+use ilrun_gc::HandleKind;
+
+use crate::mock::*;
+
+fn finalizable(runtime: &mut Runtime, critical: bool) -> usize {
+    let node = runtime.node();
+    runtime.heap.register_finalizer(node, critical);
+    node
+}
+
+#[test]
+fn the_queue_keeps_objects_and_all_they_hold() {
+    for generation in [Young, Full] {
+        let mut runtime = Runtime::new();
+        let (owner, child, dependent) = (finalizable(&mut runtime, false), runtime.node(), runtime.node());
+        runtime.store(owner + LEFT, child);
+        let (short, ephemeron) = (runtime.weak(child), runtime.ephemeron(child, dependent));
+        let long = runtime.heap.new_handle(HandleKind::WeakTrackResurrection, child);
+        assert_eq!(runtime.collect(generation).finalizers_pending, 1);
+        assert_eq!(runtime.collect(Full).live_bytes, 96);
+        assert_eq!((read(short), read(long), runtime.dependent(ephemeron)), (0, child, dependent));
+        assert_eq!(runtime.finalize_all(), [owner]);
+        assert_eq!(runtime.collect(Full).live_bytes, 0);
+        assert_eq!((read(long), runtime.heap.finalizers_pending()), (0, 0));
+    }
+}
+
+#[test]
+fn critical_objects_come_last_and_suppressed_ones_never() {
+    let mut runtime = Runtime::new();
+    let [critical, early, late, plain] = [true, false, false, false].map(|flag| finalizable(&mut runtime, flag));
+    runtime.heap.suppress_finalizer(early);
+    assert_eq!(runtime.collect(Young).live_bytes, 96);
+    runtime.heap.suppress_finalizer(late);
+    assert_eq!(runtime.finalize_all(), [plain, critical]);
+}
+
+#[test]
+fn registering_again_undoes_a_suppression_or_adds_a_run() {
+    let mut runtime = Runtime::new();
+    let [once, twice] = [(); 2].map(|()| finalizable(&mut runtime, false));
+    runtime.heap.suppress_finalizer(once);
+    runtime.heap.register_finalizer(once, false);
+    runtime.heap.register_finalizer(twice, false);
+    runtime.collect(Young);
+    assert_eq!(runtime.finalize_all(), [once, twice, twice]);
+    runtime.heap.register_finalizer(once, false);
+    runtime.collect(Full);
+    assert_eq!(runtime.finalize_all(), [once]);
+}
+
+#[test]
+fn a_suppression_does_not_outlive_its_object() {
+    let mut runtime = Runtime::new();
+    let first = finalizable(&mut runtime, false);
+    runtime.heap.suppress_finalizer(first);
+    runtime.collect(Young);
+    assert_eq!(finalizable(&mut runtime, false), first, "the address is reused");
+    runtime.collect(Young);
+    assert_eq!(runtime.finalize_all(), [first]);
+}

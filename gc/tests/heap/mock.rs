@@ -1,0 +1,205 @@
+//! A tiny runtime: type descriptors, one thread, and a vector that stands for its stack.
+//!
+//! Its accessors take plain addresses, and the tests pass only those of objects they know to be alive.
+
+use ilrun_gc::{Allocator, Collection, Config, Exhausted, Generation, HandleKind, Heap, LAYOUT_OFFSET, Layout};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+/// The fields of a node: two references and a number.
+pub const LEFT: usize = 8;
+pub const RIGHT: usize = 16;
+pub const VALUE: usize = 24;
+/// Where an array's elements start.
+pub const DATA: usize = 16;
+
+#[repr(C)]
+struct Descriptor {
+    prefix: [u8; LAYOUT_OFFSET],
+    layout: Layout,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Type {
+    Leaf,
+    Node,
+    /// The largest object whose references fit a bitmap.
+    Record,
+    Wide,
+    /// A fixed object larger than a block.
+    Vast,
+    Bytes,
+    References,
+    /// An array of 24-byte structs with references at both ends.
+    Entries,
+}
+
+impl Type {
+    pub const ALL: [Self; 8] =
+        [Self::Leaf, Self::Node, Self::Record, Self::Wide, Self::Vast, Self::Bytes, Self::References, Self::Entries];
+
+    /// The size of the object or its element, and the references in that.
+    fn shape(self) -> (usize, &'static [u32]) {
+        match self {
+            Self::Leaf => (16, &[]),
+            Self::Node => (32, &[8, 16]),
+            Self::Record => (512, &[8, 200, 504]),
+            Self::Wide => (3000, &[2992, 16, 512, 2048]),
+            Self::Vast => (40_000, &[8, 504]),
+            Self::Bytes => (1, &[]),
+            Self::References => (8, &[0]),
+            Self::Entries => (24, &[0, 16]),
+        }
+    }
+
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::Bytes | Self::References | Self::Entries)
+    }
+
+    pub fn layout(self) -> Layout {
+        let (size, references) = self.shape();
+        if self.is_array() { Layout::array(DATA, size, references) } else { Layout::fixed(size, references) }
+    }
+
+    /// The offset of one of an instance's references, chosen by `choice`.
+    pub fn slot(self, length: usize, choice: usize) -> Option<usize> {
+        let (size, references) = self.shape();
+        let offset = references[choice.checked_rem(references.len())?] as usize;
+        if self.is_array() { Some(DATA + (choice / 2).checked_rem(length)? * size + offset) } else { Some(offset) }
+    }
+}
+
+pub struct Types(Vec<Descriptor>);
+
+impl Types {
+    pub fn new() -> Self {
+        Self(Type::ALL.map(|kind| Descriptor { prefix: [0; LAYOUT_OFFSET], layout: kind.layout() }).into())
+    }
+
+    pub fn descriptor(&self, kind: Type) -> usize {
+        std::ptr::from_ref(&self.0[kind as usize]) as usize
+    }
+
+    pub fn size(&self, kind: Type, length: usize) -> usize {
+        self.0[kind as usize].layout.size(length)
+    }
+}
+
+pub fn read(address: usize) -> usize {
+    // SAFETY: see the module's header.
+    unsafe { *(address as *const usize) }
+}
+
+pub fn write(address: usize, word: usize) {
+    // SAFETY: see the module's header.
+    unsafe { *(address as *mut usize) = word }
+}
+
+pub struct Runtime {
+    pub heap: Heap,
+    pub allocator: Allocator,
+    pub types: Types,
+    pub stack: Vec<usize>,
+}
+
+impl Runtime {
+    pub fn new() -> Self {
+        Self::with(Config::default())
+    }
+
+    pub fn with(config: Config) -> Self {
+        Self { heap: Heap::new(config).unwrap(), allocator: Allocator::default(), types: Types::new(), stack: vec![] }
+    }
+
+    /// One attempt, which leaves collecting to the caller.
+    pub fn attempt(&mut self, kind: Type, length: usize) -> Result<usize, Exhausted> {
+        let size = self.types.size(kind, length);
+        let object = self.allocator.bump(size).map_or_else(|| self.heap.allocate(&mut self.allocator, size), Ok)?;
+        write(object, self.types.descriptor(kind));
+        if kind.is_array() {
+            write(object + 8, length);
+        }
+        Ok(object)
+    }
+
+    pub fn try_allocate(&mut self, kind: Type, length: usize) -> Option<usize> {
+        for _ in 0..3 {
+            match self.attempt(kind, length) {
+                Ok(object) => return Some(object),
+                Err(Exhausted::Collect(generation)) => self.collect(generation),
+                Err(Exhausted::OutOfMemory) => return None,
+            };
+        }
+        panic!("a lone thread was asked for more than two collections");
+    }
+
+    pub fn array(&mut self, kind: Type, length: usize) -> usize {
+        self.try_allocate(kind, length).expect("out of memory")
+    }
+
+    pub fn node(&mut self) -> usize {
+        self.array(Type::Node, 0)
+    }
+
+    pub fn rooted(&mut self, kind: Type, length: usize) -> usize {
+        let object = self.array(kind, length);
+        self.stack.push(object);
+        object
+    }
+
+    pub fn immortal(&self, kind: Type, length: usize) -> usize {
+        let (descriptor, size) = (self.types.descriptor(kind), self.types.size(kind, length));
+        self.heap.allocate_immortal(descriptor, size, kind.is_array().then_some(length as u32)).unwrap()
+    }
+
+    /// Roots a new list of `length` nodes.
+    pub fn list(&mut self, length: usize) {
+        self.stack.push(0);
+        for _ in 0..length {
+            let node = self.node();
+            write(node + LEFT, std::mem::replace(self.stack.last_mut().unwrap(), node));
+        }
+    }
+
+    pub fn store(&self, slot: usize, reference: usize) {
+        write(slot, reference);
+        self.heap.barrier().record(slot);
+    }
+
+    pub fn collect(&mut self, generation: Generation) -> Collection {
+        self.heap.retire(&mut self.allocator);
+        let stack = self.stack.as_ptr_range();
+        // SAFETY: this is the only thread, and the vector is readable.
+        unsafe { self.heap.collect(generation, |tracer| tracer.scan(stack.start as usize..stack.end as usize)) }
+    }
+
+    pub fn weak(&self, target: usize) -> usize {
+        self.heap.new_handle(HandleKind::Weak, target)
+    }
+
+    pub fn ephemeron(&self, target: usize, dependent: usize) -> usize {
+        let handle = self.heap.new_handle(HandleKind::Dependent, target);
+        // SAFETY: the handle is new.
+        unsafe { self.heap.set_dependent(handle, dependent) };
+        handle
+    }
+
+    pub fn dependent(&self, handle: usize) -> usize {
+        // SAFETY: the tests pass only handles that they have not freed.
+        unsafe { self.heap.dependent(handle) }
+    }
+
+    pub fn set_handle(&self, handle: usize, target: usize) {
+        // SAFETY: as above.
+        unsafe { self.heap.set_handle(handle, target) }
+    }
+
+    pub fn free_handle(&self, handle: usize) {
+        // SAFETY: as above.
+        unsafe { self.heap.free_handle(handle) }
+    }
+
+    pub fn finalize_all(&self) -> Vec<usize> {
+        std::iter::from_fn(|| self.heap.next_finalizable()).collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Roots, cards, and how much work a collection does.
+
+use ilrun_gc::Generation::{Full, Young};
+use ilrun_gc::{CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT, HandleKind, Work};
+
+use crate::mock::*;
+
+#[test]
+fn a_pointer_to_any_byte_of_an_object_and_no_other_keeps_it() {
+    for length in [0, 100, 5000, 100_000] {
+        for (is_old, generation) in [(false, Young), (false, Full), (true, Full)] {
+            let size = Type::Bytes.layout().size(length) as isize;
+            for offset in [-1, 0, 1, size / 2, (DATA + length) as isize, size - 1, size] {
+                let mut runtime = Runtime::new();
+                let [_, array, _] = [(); 3].map(|()| runtime.rooted(Type::Bytes, length));
+                let weak = runtime.weak(array);
+                if is_old {
+                    runtime.collect(Young);
+                }
+                runtime.stack = vec![array.wrapping_add_signed(offset)];
+                runtime.collect(generation);
+                assert_eq!(read(weak) != 0, (0..size).contains(&offset), "{offset} in {size}, {generation:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn stale_pointers_revive_nothing() {
+    for generation in [Young, Full] {
+        let mut runtime = Runtime::new();
+        let (live, same_line, large) = (runtime.rooted(Type::Node, 0), runtime.node(), runtime.array(Type::Vast, 0));
+        runtime.store(same_line + LEFT, large);
+        runtime.collect(Young);
+        let barrier = runtime.heap.barrier();
+        runtime.stack.extend((live..large + 64 * KIB).step_by(4));
+        runtime.stack.extend([1, usize::MAX, barrier.heap_start + barrier.heap_size - 1]);
+        assert_eq!(runtime.collect(generation).live_bytes, 32);
+    }
+}
+
+#[test]
+fn memory_that_never_became_an_object_is_passed_over() {
+    let mut runtime = Runtime::new();
+    for size in [48, MIB] {
+        let abandoned = runtime.heap.allocate(&mut runtime.allocator, size).unwrap();
+        runtime.stack.push(abandoned);
+    }
+    runtime.rooted(Type::Node, 0);
+    assert_eq!(runtime.collect(Young).live_bytes, 32);
+}
+
+#[test]
+fn the_barrier_is_what_compiled_code_expects() {
+    let mut runtime = Runtime::new();
+    let old = runtime.rooted(Type::Node, 0);
+    runtime.collect(Young);
+    let (young, barrier) = (runtime.node(), runtime.heap.barrier());
+    // SAFETY: the tables cover the heap.
+    let byte = |table: usize, index: usize| unsafe { *(table.wrapping_add(index) as *const u8) };
+    let state = |slot| (byte(barrier.cards, slot >> CARD_SHIFT), byte(barrier.chunks, slot >> CHUNK_SHIFT));
+    runtime.store(young + LEFT, old);
+    assert_eq!((state(old), state(young)), ((CARD_ARMED, 0), (0, 0)));
+    runtime.store(old + LEFT, young);
+    assert_eq!(state(old), (CARD_DIRTY, 1));
+    barrier.record(0);
+    barrier.record_range(std::ptr::from_ref(&old) as usize, 8);
+    assert!(!runtime.heap.is_old(young));
+    runtime.collect(Young);
+    assert!(runtime.heap.is_old(young));
+    assert_eq!(state(old), (CARD_ARMED, 0));
+}
+
+#[test]
+fn a_recorded_range_keeps_all_that_was_copied_into_it() {
+    let mut runtime = Runtime::new();
+    let array = runtime.rooted(Type::References, 50_000);
+    runtime.collect(Young);
+    let slots = array + DATA + 8 * 13..array + DATA + 8 * 40_013;
+    slots.clone().step_by(8).for_each(|slot| write(slot, runtime.node()));
+    runtime.heap.barrier().record_range(slots.start, slots.len());
+    assert_eq!(runtime.collect(Young).work.marked_objects, 40_000);
+}
+
+#[test]
+fn immortal_objects_are_roots_of_both_generations() {
+    for length in [3, 10_000] {
+        let mut runtime = Runtime::new();
+        let slot = runtime.immortal(Type::References, length) + DATA + 8 * (length - 1);
+        let node = runtime.node();
+        let weak = runtime.weak(node);
+        runtime.store(slot, node);
+        // A neighbour must not hide the dirty card.
+        runtime.immortal(Type::Leaf, 0);
+        for generation in [Young, Full, Full] {
+            runtime.collect(generation);
+            assert_eq!(read(weak), node);
+        }
+        runtime.store(slot, 0);
+        runtime.collect(Full);
+        assert_eq!(read(weak), 0);
+    }
+}
+
+#[test]
+fn long_lists_and_huge_arrays_are_marked() {
+    let mut runtime = Runtime::new();
+    runtime.list(1_000_000);
+    let array = runtime.rooted(Type::References, 1_000_000);
+    for index in 0..1_000_000 {
+        let leaf = runtime.array(Type::Leaf, 0);
+        runtime.store(array + DATA + 8 * index, leaf);
+    }
+    assert_eq!(runtime.collect(Full).work.marked_objects, 2_000_001);
+}
+
+/// The work of the same young collection beside an old generation of `scale` times the size.
+fn young_work(scale: usize) -> Work {
+    let mut runtime = Runtime::new();
+    let array = runtime.rooted(Type::Entries, 1000 * scale);
+    runtime.list(1024 * scale);
+    let mut old = runtime.stack[1];
+    while old != 0 {
+        runtime.heap.new_handle(HandleKind::Strong, old);
+        runtime.ephemeron(old, array);
+        runtime.heap.register_finalizer(old, false);
+        old = read(old + LEFT);
+    }
+    (0..512 * scale).for_each(|_| _ = runtime.immortal(Type::Node, 0));
+    runtime.collect(Full);
+
+    runtime.list(100);
+    let young = runtime.node();
+    runtime.store(array + DATA + 24 * 900, young);
+    runtime.weak(young);
+    runtime.heap.register_finalizer(young, false);
+    runtime.collect(Young).work
+}
+
+#[test]
+fn a_young_collection_does_no_more_beside_a_big_old_generation() {
+    let expected = Work {
+        root_words: 3,
+        marked_objects: 101,
+        chunks: 1,
+        card_bytes: 1 << CARD_SHIFT,
+        handles: 1,
+        finalizable_objects: 1,
+        swept_blocks: 1,
+    };
+    assert_eq!(young_work(1), expected);
+    assert_eq!(young_work(300), expected);
+}
