@@ -1,0 +1,156 @@
+//! Reads `app.runtimeconfig.json`: the framework that a program was built for, and its `AppContext` properties.
+//!
+//! A program for an older .NET always rolls forward, whatever its `rollForward` says: there is nothing else to run it
+//! on. Like dotnet's host, the reader accepts a byte order mark and comments.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use json_comments::StripComments;
+use serde_json::Value;
+
+use crate::error::IoContext;
+use crate::{DOTNET, Error, Result};
+
+const BASE_FRAMEWORK: &str = "Microsoft.NETCore.App";
+
+/// The settings of a program that ilrun's framework can run.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuntimeConfig {
+    /// `configProperties`, with booleans and numbers as text, which is how `AppContext` holds them.
+    pub properties: Vec<(String, String)>,
+}
+
+impl RuntimeConfig {
+    /// Reads the file beside `assembly`. A program without one has no settings.
+    pub fn of(assembly: &Path) -> Result<Self> {
+        let path = assembly.with_extension("runtimeconfig.json");
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
+            bytes => Self::parse(&bytes.trying_to("read", &path)?, &path),
+        }
+    }
+
+    fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let json: Value = serde_json::from_reader(StripComments::new(bytes)).map_err(|error| invalid(path, error))?;
+        let options = &json["runtimeOptions"];
+        if !json.is_object() || !(options.is_object() || options.is_null()) {
+            return Err(invalid(path, "expected an object, with an object as its runtimeOptions"));
+        }
+        check_target(options, path)?;
+
+        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let properties = match &options["configProperties"] {
+            Value::Null => Vec::new(),
+            Value::Object(map) => map.iter().map(|(name, value)| (name.clone(), as_text(value))).collect(),
+            _ => return Err(invalid(path, "configProperties is not an object")),
+        };
+        Ok(Self { properties })
+    }
+}
+
+fn check_target(options: &Value, path: &Path) -> Result<()> {
+    let newer = |version: &str| Error::NewerTarget { path: path.to_owned(), version: version.to_owned() };
+    let list = |key| options[key].as_array().into_iter().flatten();
+    let shared = options.get("framework").into_iter().chain(list("frameworks"));
+    // A self-contained program brings its other frameworks along, in its own folder.
+    let included = list("includedFrameworks").filter(|framework| framework["name"] == BASE_FRAMEWORK);
+
+    for framework in shared.chain(included) {
+        let (Some(name), Some(version)) = (framework["name"].as_str(), framework["version"].as_str()) else {
+            return Err(invalid(path, "a framework lacks its name or version"));
+        };
+        if name != BASE_FRAMEWORK {
+            return Err(Error::OtherFramework { path: path.to_owned(), name: name.to_owned() });
+        }
+        if major_minor(version).ok_or_else(|| invalid(path, format!("{version:?} is not a version")))? > DOTNET {
+            return Err(newer(version));
+        }
+    }
+    match options["tfm"].as_str().and_then(|moniker| moniker.strip_prefix("net")) {
+        Some(version) if major_minor(version).is_some_and(|target| target > DOTNET) => Err(newer(version)),
+        _ => Ok(()),
+    }
+}
+
+fn major_minor(version: &str) -> Option<(u64, u64)> {
+    let mut parts = version.split(['.', '-']);
+    Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+}
+
+fn invalid(path: &Path, reason: impl ToString) -> Error {
+    Error::BadConfig { path: path.to_owned(), reason: reason.to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<RuntimeConfig> {
+        RuntimeConfig::parse(text.as_bytes(), Path::new("app.runtimeconfig.json"))
+    }
+
+    fn targeting(key: &str, name: &str, version: &str) -> Result<RuntimeConfig> {
+        let framework = format!(r#"{{"name": "{name}", "version": "{version}"}}"#);
+        let value = if key == "framework" { framework } else { format!("[{framework}]") };
+        parse(&format!(r#"{{"runtimeOptions": {{"rollForward": "Disable", "{key}": {value}}}}}"#))
+    }
+
+    #[test]
+    fn properties_are_text_despite_bom_crlf_and_comments() {
+        let text = "\u{feff}{ // a line\r\n\"runtimeOptions\": /* a block */ {\"configProperties\": {\r\n\
+                    \"a\": true, \"b\": -12, \"c\": \"x://y/*#*/\\\"é\"}}}\r\n// the end";
+        let expected = [("a", "true"), ("b", "-12"), ("c", "x://y/*#*/\"é")].map(|(k, v)| (k.into(), v.into()));
+        assert_eq!(parse(text).unwrap().properties, expected);
+    }
+
+    #[test]
+    fn a_missing_or_bare_file_has_no_settings() {
+        let dir = tempfile::tempdir().unwrap();
+        assert_eq!(RuntimeConfig::of(&dir.path().join("app.dll")).unwrap(), RuntimeConfig::default());
+        assert_eq!(parse("{}").unwrap(), RuntimeConfig::default());
+    }
+
+    #[test]
+    fn older_targets_roll_forward_and_newer_ones_are_refused() {
+        for key in ["framework", "frameworks", "includedFrameworks"] {
+            for version in ["2.1.0", "9.0.0", "10.0.0-rc.2.1", "10.0.99"] {
+                assert!(targeting(key, BASE_FRAMEWORK, version).is_ok(), "{key} {version}");
+            }
+            for version in ["10.1.0", "11.0.0-preview.1", "100.0.0"] {
+                let message = targeting(key, BASE_FRAMEWORK, version).unwrap_err().to_string();
+                assert!(message.contains(&format!("built for .NET {version}")), "{message}");
+            }
+        }
+        assert!(matches!(parse(r#"{"runtimeOptions": {"tfm": "net11.0"}}"#), Err(Error::NewerTarget { .. })));
+        assert!(parse(r#"{"runtimeOptions": {"tfm": "net48"}}"#).is_ok());
+    }
+
+    #[test]
+    fn another_shared_framework_is_named() {
+        let message = targeting("frameworks", "Microsoft.AspNetCore.App", "10.0.0").unwrap_err().to_string();
+        assert!(message.contains("needs the framework Microsoft.AspNetCore.App"), "{message}");
+        assert!(targeting("includedFrameworks", "Microsoft.AspNetCore.App", "10.0.0").is_ok());
+    }
+
+    #[test]
+    fn malformed_files_are_named() {
+        let texts = [
+            "",
+            "{",
+            "[]",
+            "{} /* open",
+            r#"{"runtimeOptions": 1}"#,
+            r#"{"runtimeOptions": {"framework": {}}}"#,
+            r#"{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "ten"}}}"#,
+            r#"{"runtimeOptions": {"configProperties": []}}"#,
+        ];
+        for text in texts {
+            let message = parse(text).expect_err(text).to_string();
+            assert!(message.starts_with("app.runtimeconfig.json: not a valid"), "{message}");
+        }
+    }
+}
