@@ -1,0 +1,73 @@
+//! The command line: a client of the embedding API, with no other way into the runtime.
+//!
+//! Standard input and output belong to the program. Whatever ilrun has to say goes to standard error, and whenever
+//! ilrun itself fails, the exit status is [`CANNOT_RUN`].
+#![forbid(unsafe_code)]
+
+mod run;
+mod stats;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process;
+
+use clap::Parser;
+
+/// The status for ilrun's own failures, misuse included. As with `env` and `timeout`, few programs use it.
+const CANNOT_RUN: i32 = 125;
+/// What a shell reports after `abort`, which is how dotnet ends on an unhandled exception.
+const ABORTED: i32 = 134;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const AFTER_HELP: &str = "\
+Examples:
+  ilrun bin/Release/net10.0/app.dll input.txt
+  ilrun --setup hello.cs
+  ilrun --tier interp --stats app.dll
+
+The exit status is the program's, 134 if it aborts (an unhandled exception,
+a stack overflow, FailFast), or 125 if ilrun cannot run it.";
+
+/// Runs a .NET program: interpreted at once, and compiled where it gets hot.
+#[derive(Debug, Parser)]
+#[command(
+    name = "ilrun",
+    version = concat!(env!("CARGO_PKG_VERSION"), " (for .NET 10)"),
+    override_usage = "ilrun [OPTIONS] <app.dll|app.exe|app.cs> [ARGS]...\n       ilrun --setup",
+    after_help = AFTER_HELP,
+    arg_required_else_help = true,
+    args_override_self = true
+)]
+struct Cli {
+    #[command(flatten)]
+    run: run::Args,
+}
+
+pub fn main() -> ! {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let _ = error.print();
+        process::exit(if error.use_stderr() { CANNOT_RUN } else { 0 })
+    });
+    let Err(error) = run::execute(cli.run);
+    if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
+        say(diagnostics);
+    }
+    say(format_args!("ilrun: {error}\n"));
+    process::exit(CANNOT_RUN)
+}
+
+/// Writes to standard error. Unlike `eprint!`, it does not panic when that is closed.
+fn say(text: impl Display) {
+    let _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_options_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,135 @@
+//! Running a program, which is what `ilrun` does when given no other command.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::{fs, process};
+
+use clap::ValueEnum;
+use ilrun::{Options, Outcome, Program, Tier};
+use ilrun_sdk::{Dialect, Framework, Locator, RuntimeConfig};
+
+use super::{ABORTED, Result, say, stats};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// How methods run: `tiered` interprets and then compiles what is hot, `interp` never compiles, and `jit` compiles
+    /// every method before its first call
+    #[arg(long, value_enum, default_value_t, value_name = "tiered|interp|jit", hide_possible_values = true)]
+    tier: TierName,
+
+    /// Calls of a method before it is compiled
+    #[arg(long, value_name = "N")]
+    tier_threshold: Option<u32>,
+
+    /// Iterations of a loop before it is compiled and entered
+    #[arg(long, value_name = "N")]
+    osr_threshold: Option<u32>,
+
+    #[command(flatten)]
+    stats: stats::Args,
+
+    /// The folder that holds System.Private.CoreLib.dll [default: found through DOTNET_ROOT, dotnet on PATH, the usual
+    /// install places, then ilrun's cache]
+    #[arg(long, value_name = "DIR")]
+    framework: Option<PathBuf>,
+
+    /// Collect garbage at least every 64 KiB allocated, to find faults in the runtime
+    #[arg(long)]
+    gc_stress: bool,
+
+    /// Install the .NET 10 SDK into ilrun's cache, if what the program needs is not found
+    #[arg(long)]
+    setup: bool,
+
+    /// An assembly or a C# file, then its arguments. Everything after the program belongs to it
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "setup")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum TierName {
+    #[default]
+    Tiered,
+    Interp,
+    Jit,
+}
+
+/// Ends the process, unless ilrun itself fails.
+pub fn execute(args: Args) -> Result<Infallible> {
+    let locator = Locator::from_env();
+    let Some((path, program_args)) = args.command.split_first() else {
+        let sdk = locator.set_up()?;
+        say(format_args!("ilrun: the .NET SDK {} is in {}\n", sdk.version(), sdk.root().display()));
+        process::exit(0)
+    };
+
+    let program = args.load(Path::new(path), &locator)?;
+    let report = args.stats.open()?;
+    // Managed strings are Unicode. Like dotnet, replace what is not.
+    let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let status = match program.run(&program_args) {
+        Outcome::Exited(status) => status,
+        _ => ABORTED,
+    };
+    report.write(|| program.stats())?;
+    // The program is not dropped: the system takes its heap and threads back faster.
+    process::exit(status)
+}
+
+impl Args {
+    fn load(&self, path: &Path, locator: &Locator) -> Result<Program> {
+        // What the user typed is checked first, so that a slip does not cost a download.
+        check_is_file(path)?;
+        let is_source = ilrun_sdk::is_source(path);
+        let named = self.framework.as_deref().map(Framework::at).transpose()?;
+        if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
+            locator.set_up()?;
+        }
+        let framework = named.map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
+
+        let assembly = if is_source { compile(path, locator)? } else { path.to_owned() };
+        let options = self.options(&framework, &RuntimeConfig::of(&assembly)?);
+        Ok(Program::load(&assembly, options)?)
+    }
+
+    fn options(&self, framework: &Framework, config: &RuntimeConfig) -> Options {
+        let tier = match self.tier {
+            TierName::Tiered => Tier::Tiered,
+            TierName::Interp => Tier::Interp,
+            TierName::Jit => Tier::Jit,
+        };
+        let mut options = Options::new(framework.dir()).tier(tier).gc_stress(self.gc_stress);
+        if let Some(calls) = self.tier_threshold {
+            options = options.tier_threshold(calls);
+        }
+        if let Some(iterations) = self.osr_threshold {
+            options = options.osr_threshold(iterations);
+        }
+        config.properties.iter().fold(options, |options, (name, value)| options.property(name, value))
+    }
+}
+
+fn check_is_file(path: &Path) -> Result<()> {
+    let cause = match fs::metadata(path) {
+        Ok(file) if file.is_file() => return Ok(()),
+        Ok(file) if file.is_dir() => "this is a folder".to_owned(),
+        Ok(_) => "not a regular file".to_owned(),
+        Err(error) if error.kind() == ErrorKind::NotFound => "no such file".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(format!("{}: {cause}\nGive the path of a program: a .dll, an .exe or a .cs file.", path.display()).into())
+}
+
+fn compile(source: &Path, locator: &Locator) -> Result<PathBuf> {
+    let sdk = locator.sdk().map_err(|error| cannot_run(source, error))?;
+    let compiled = sdk.compile(source, Dialect::Script, locator.cache().map_err(|error| cannot_run(source, error))?)?;
+    say(compiled.warnings);
+    Ok(compiled.assembly)
+}
+
+/// Names the program in an error that is about the machine.
+fn cannot_run(path: &Path, error: ilrun_sdk::Error) -> String {
+    format!("{}: {error}", path.display())
+}

@@ -1,0 +1,7 @@
+//! The `ilrun` command.
+
+mod cli;
+
+fn main() -> ! {
+    cli::main()
+}
