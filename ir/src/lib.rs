@@ -1,0 +1,1 @@
+//! The front end of ilrun: from IL to a typed register IR.

@@ -1,0 +1,197 @@
+//! The stubs for x86-64. Compiled code follows Cranelift's `tail` convention, keeps frame pointers, and
+//! has the thread in `r15`. It takes arguments where System V does, and returns in `rax rcx rdx rsi` and
+//! `xmm0`-`xmm3`.
+
+use crate::Thread;
+use crate::exec::exceptions::find_landing;
+use crate::exec::invoke::enter_runtime;
+use std::arch::{asm, naked_asm};
+use std::mem::offset_of;
+
+pub const INTEGER_ARGUMENTS: usize = 6;
+pub const FLOAT_ARGUMENTS: usize = 8;
+
+/// A call's argument registers, and afterwards its result registers.
+#[repr(C)]
+#[derive(Default)]
+pub struct Registers {
+    pub integers: [u64; INTEGER_ARGUMENTS],
+    pub floats: [u64; FLOAT_ARGUMENTS],
+}
+
+/// What the collector must see of a parked thread's registers: those that calls preserve.
+#[derive(Clone, Copy, Default)]
+pub struct SavedRegisters {
+    pub words: [usize; 6],
+    pub stack_pointer: usize,
+}
+
+impl SavedRegisters {
+    #[inline(always)]
+    pub fn capture() -> SavedRegisters {
+        let mut saved = SavedRegisters::default();
+        // SAFETY: this only copies registers into `saved`.
+        unsafe {
+            asm!(
+                "mov [rdi], rbx; mov [rdi + 8], rbp; mov [rdi + 16], r12",
+                "mov [rdi + 24], r13; mov [rdi + 32], r14; mov [rdi + 40], r15",
+                "mov rax, rsp",
+                in("rdi") saved.words.as_mut_ptr(),
+                out("rax") saved.stack_pointer,
+                options(nostack, preserves_flags),
+            );
+        }
+        saved
+    }
+}
+
+/// A function that is waiting for a call to return.
+#[derive(Clone, Copy)]
+pub struct NativeFrame {
+    pub frame_pointer: usize,
+    pub resumes_at: usize,
+}
+
+impl NativeFrame {
+    /// # Safety
+    /// `frame_pointer` is that of a live frame.
+    pub unsafe fn caller_of(frame_pointer: usize) -> NativeFrame {
+        // SAFETY: a frame pointer points at the caller's, and the return address follows.
+        let [frame_pointer, resumes_at] = unsafe { *(frame_pointer as *const [usize; 2]) };
+        NativeFrame { frame_pointer, resumes_at }
+    }
+}
+
+/// Where unwinding jumps to.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Landing {
+    pub address: usize,
+    pub stack_pointer: usize,
+    pub frame_pointer: usize,
+}
+
+impl Landing {
+    /// Makes [`enter`] return false.
+    pub fn at_entry_stub(stub: NativeFrame) -> Landing {
+        let address = leave_unwinding as *const () as usize;
+        Landing { address, stack_pointer: stub.frame_pointer - 48, frame_pointer: stub.frame_pointer }
+    }
+}
+
+/// Calls compiled code. The result is false if it did not return but was unwound.
+///
+/// # Safety
+/// The registers hold what the code at `entry` expects.
+#[unsafe(naked)]
+pub unsafe extern "C" fn enter(thread: &Thread, entry: usize, registers: &mut Registers) -> bool {
+    naked_asm!(
+        "push rbp; mov rbp, rsp",
+        "push rbx; push r12; push r13; push r14; push r15; push rdx",
+        "mov r15, rdi; mov r11, rsi; mov rax, rdx",
+        "mov rdi, [rax]; mov rsi, [rax + 8]; mov rdx, [rax + 16]",
+        "mov rcx, [rax + 24]; mov r8, [rax + 32]; mov r9, [rax + 40]",
+        ".irp n, 0,1,2,3,4,5,6,7; movsd xmm\\n, [rax + 48 + 8*\\n]; .endr",
+        "call r11",
+        "pop rdi",
+        "mov [rdi], rax; mov [rdi + 8], rcx; mov [rdi + 16], rdx; mov [rdi + 24], rsi",
+        ".irp n, 0,1,2,3; movsd [rdi + 48 + 8*\\n], xmm\\n; .endr",
+        "mov eax, 1",
+        "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
+        "ret",
+    )
+}
+
+/// The other end of [`enter`].
+#[unsafe(naked)]
+unsafe extern "C" fn leave_unwinding() {
+    naked_asm!("pop rdi", "xor eax, eax", "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp", "ret")
+}
+
+/// Leaves an exit stub for the next handler. Only compiled frames are jumped over.
+#[unsafe(naked)]
+unsafe extern "C" fn unwind() {
+    naked_asm!(
+        "mov rdi, r15",
+        "call {find_landing}",
+        "mov rsp, [r15 + {landing} + 8]; mov rbp, [r15 + {landing} + 16]",
+        "jmp [r15 + {landing}]",
+        find_landing = sym find_landing,
+        landing = const offset_of!(Thread, landing),
+    )
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn call_runtime() {
+    naked_asm!(
+        "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
+        "sub rsp, 112",
+        "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
+        ".irp n, 0,1,2,3,4,5,6,7; movsd [rsp + 48 + 8*\\n], xmm\\n; .endr",
+        "mov rdi, r15; mov rsi, rsp",
+        "call {enter_runtime}",
+        "test rdx, rdx; jnz {unwind}",
+        "mov rax, [rsp]; mov rcx, [rsp + 8]; mov rdx, [rsp + 16]; mov rsi, [rsp + 24]",
+        ".irp n, 0,1,2,3; movsd xmm\\n, [rsp + 48 + 8*\\n]; .endr",
+        "leave; ret",
+        exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        enter_runtime = sym enter_runtime,
+        unwind = sym unwind,
+    )
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn call_helper() {
+    naked_asm!(
+        "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
+        "mov rax, rdi; mov rdi, r15",
+        "call rax",
+        "test rdx, rdx; jnz {unwind}",
+        "pop rbp; ret",
+        exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        unwind = sym unwind,
+    )
+}
+
+extern "C" fn poll(thread: &Thread) -> crate::Exit {
+    // SAFETY: this helper takes no words.
+    unsafe { crate::Helper::Poll.function()(thread, 0, 0, 0) }
+}
+
+/// Saves every register where the collector sees it.
+#[unsafe(naked)]
+unsafe extern "C" fn call_poll() {
+    naked_asm!(
+        "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
+        ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr",
+        "sub rsp, 264",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups [rsp + 16*\\n], xmm\\n; .endr",
+        "mov rdi, r15",
+        "call {poll}",
+        "test rdx, rdx; jnz {unwind}",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups xmm\\n, [rsp + 16*\\n]; .endr",
+        "add rsp, 264",
+        ".irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax; pop \\r; .endr",
+        "pop rbp; ret",
+        exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        poll = sym poll,
+        unwind = sym unwind,
+    )
+}
+
+/// What stands in the entry cell of a method that has no machine code.
+#[inline]
+pub fn runtime_entry() -> usize {
+    call_runtime as *const () as usize
+}
+
+/// What compiled code calls with a [`crate::HelperFunction`] and that helper's words.
+pub fn exit_stub() -> usize {
+    call_helper as *const () as usize
+}
+
+/// What compiled code calls at a safepoint. It preserves all registers.
+pub fn poll_stub() -> usize {
+    call_poll as *const () as usize
+}

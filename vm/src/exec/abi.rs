@@ -1,0 +1,125 @@
+//! How compiled code passes arguments and results.
+//!
+//! A small struct travels as its fields. What misses the registers goes through a buffer in the thread
+//! and never on the stack, so one stub can serve every signature, and a caller's frame may be gone.
+
+use crate::arch::{FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
+use crate::{Repr, Scalar, Signature, Ty};
+use smallvec::SmallVec;
+
+/// The most registers that one struct may take.
+const MAX_PIECES: usize = 4;
+/// Words in a thread's buffer, which bounds a method's arguments.
+pub(crate) const SPILL_WORDS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Integer(u8),
+    Float(u8),
+    /// A word of the thread's buffer, which the callee empties before anything else.
+    Spill(u16),
+}
+
+/// One scalar within a value. In a register, a small integer is widened to 32 bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub offset: u32,
+    pub scalar: Scalar,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub enum Passing {
+    Pieces(SmallVec<[Piece; 2]>),
+    /// The address of memory that the caller sets aside for this call alone.
+    Indirect(Location),
+}
+
+pub struct Abi {
+    pub arguments: Box<[Passing]>,
+    /// For `void`, no pieces. An indirect result's address is passed after the arguments.
+    pub result: Passing,
+}
+
+#[derive(Default)]
+struct Assigner {
+    integers: u8,
+    floats: u8,
+    spills: u16,
+}
+
+impl Assigner {
+    fn next(&mut self, scalar: Scalar) -> Location {
+        if scalar.is_float() && usize::from(self.floats) < FLOAT_ARGUMENTS {
+            self.floats += 1;
+            Location::Float(self.floats - 1)
+        } else if !scalar.is_float() && usize::from(self.integers) < INTEGER_ARGUMENTS {
+            self.integers += 1;
+            Location::Integer(self.integers - 1)
+        } else {
+            self.spills += 1;
+            Location::Spill(self.spills - 1)
+        }
+    }
+
+    fn pieces(&mut self, repr: Repr) -> Option<Passing> {
+        let scalars = match repr {
+            Repr::Scalar(scalar) => vec![(0, scalar.widened())],
+            Repr::Struct(ty) => ty.scalars(MAX_PIECES)?,
+        };
+        let place = |(offset, scalar)| Piece { offset, scalar, location: self.next(scalar) };
+        Some(Passing::Pieces(scalars.into_iter().map(place).collect()))
+    }
+}
+
+impl Abi {
+    /// The most arguments that a method may have.
+    pub const MAX_ARGUMENTS: usize = SPILL_WORDS / MAX_PIECES;
+
+    pub(crate) fn new(signature: &Signature) -> Abi {
+        let mut assigner = Assigner::default();
+        let mut pass = |repr| assigner.pieces(repr).unwrap_or_else(|| Passing::Indirect(assigner.next(Scalar::ByRef)));
+        let arguments = signature.slots.iter().map(|slot| pass(slot.repr)).collect();
+        let result = match signature.result {
+            None => Passing::Pieces(SmallVec::new()),
+            Some(repr) => {
+                Assigner::default().pieces(repr).unwrap_or_else(|| Passing::Indirect(assigner.next(Scalar::ByRef)))
+            }
+        };
+        Abi { arguments, result }
+    }
+}
+
+impl Ty {
+    /// Scalars, with their offsets, that together carry all of this struct's value, unless it takes more
+    /// than `most`. They are its fields where those say everything.
+    pub fn scalars(self, most: usize) -> Option<Vec<(u32, Scalar)>> {
+        let mut found = Vec::new();
+        self.collect_scalars(0, most, &mut found).map(|()| found)
+    }
+
+    fn collect_scalars(self, base: u32, most: usize, found: &mut Vec<(u32, Scalar)>) -> Option<()> {
+        match self.repr() {
+            Repr::Scalar(scalar) => found.push((base, scalar)),
+            Repr::Struct(_) if self.is_opaque() => {
+                let mut offset = 0;
+                for scalar in [Scalar::I64, Scalar::I32, Scalar::U16, Scalar::U8] {
+                    while offset + scalar.size() <= self.size() && found.len() <= most {
+                        let is_reference = self.reference_offsets().contains(&offset);
+                        found.push((base + offset, if is_reference { Scalar::Ref } else { scalar }));
+                        offset += scalar.size();
+                    }
+                }
+            }
+            Repr::Struct(_) => {
+                for field in self.fields().filter(|field| !field.is_static()) {
+                    match field.held_as {
+                        Repr::Scalar(scalar) => found.push((base + field.offset, scalar)),
+                        Repr::Struct(inner) => inner.collect_scalars(base + field.offset, most, found)?,
+                    }
+                }
+            }
+        }
+        (found.len() <= most).then_some(())
+    }
+}

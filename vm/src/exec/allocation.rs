@@ -1,0 +1,184 @@
+//! Makes objects, strings, arrays and boxes. Any of these may collect.
+
+use crate::{Error, Fault, Object, Result, Thread, Ty, offsets};
+use ilrun_gc::Exhausted;
+
+const MAX_ARRAY_LENGTH: usize = 0x7FFF_FFC7;
+const MAX_STRING_LENGTH: usize = 0x3FFF_FFDF;
+
+impl Thread {
+    #[inline]
+    fn allocate(&self, ty: Ty, length: usize) -> Result<Object> {
+        ty.prepare_for_instances();
+        let size = ty.allocation_size(length);
+        let address = match self.with_allocator(|allocator| allocator.bump(size)) {
+            Some(address) => address,
+            None => self.allocate_slowly(size)?,
+        };
+        // SAFETY: the memory is new, and is an object once it starts with its type.
+        unsafe {
+            (address as *mut Ty).write(ty);
+            Ok(Object::from_address(address).unwrap_unchecked())
+        }
+    }
+
+    #[inline(never)]
+    fn allocate_slowly(&self, size: usize) -> Result<usize> {
+        loop {
+            match self.with_allocator(|allocator| self.runtime().heap.allocate(allocator, size)) {
+                Ok(address) => return Ok(address),
+                Err(Exhausted::Collect(generation)) => self.collect(generation),
+                Err(Exhausted::OutOfMemory) => return Err(Fault::OutOfMemory.into()),
+            }
+        }
+    }
+
+    #[inline]
+    fn allocate_sequence(&self, ty: Ty, length: usize) -> Result<Object> {
+        let object = self.allocate(ty, length)?;
+        // SAFETY: arrays and strings have their length here.
+        unsafe { object.write(offsets::LENGTH, length as u32) };
+        Ok(object)
+    }
+
+    /// A zeroed instance of a class, or box of a struct. No constructor runs.
+    #[inline]
+    pub fn new_object(&self, ty: Ty) -> Result<Object> {
+        let object = self.allocate(ty, 0)?;
+        if ty.has_finalizer() {
+            self.register_finalizer(object);
+        }
+        Ok(object)
+    }
+
+    pub fn register_finalizer(&self, object: Object) {
+        let is_critical = |ty: Ty| ty.is_core("System.Runtime.ConstrainedExecution", "CriticalFinalizerObject");
+        self.runtime().heap.register_finalizer(object.address(), object.ty().ancestry().any(is_critical));
+    }
+
+    /// A zeroed array, given the type `T[]`.
+    #[inline]
+    pub fn new_vector(&self, ty: Ty, length: isize) -> Result<Object> {
+        match usize::try_from(length) {
+            Ok(length) if length <= MAX_ARRAY_LENGTH => self.allocate_sequence(ty, length),
+            Ok(length) if length <= i32::MAX as usize => Err(too_large()),
+            _ => Err(Fault::Overflow.into()),
+        }
+    }
+
+    /// A zeroed array of any rank, given the lower bound and length of each dimension.
+    pub fn new_array(&self, ty: Ty, dimensions: &[(i32, i32)]) -> Result<Object> {
+        if let ([(0, length)], Some(element)) = (dimensions, ty.element_type()) {
+            return self.new_vector(element.vector()?, *length as isize);
+        }
+        let mut total = 1_usize;
+        for &(lower, length) in dimensions {
+            total = total.saturating_mul(usize::try_from(length).map_err(|_| Fault::Overflow)?);
+            if length > 0 && lower.checked_add(length - 1).is_none() {
+                let message = "Higher indices will exceed Int32.MaxValue because of large lower bound and/or length.";
+                return Err(Error::raise("System.ArgumentOutOfRangeException", message));
+            }
+        }
+        if total > MAX_ARRAY_LENGTH || dimensions.iter().any(|&(_, length)| length as usize > MAX_ARRAY_LENGTH) {
+            return Err(too_large());
+        }
+        assert_eq!(dimensions.len(), ty.rank() as usize);
+        let array = self.allocate_sequence(ty, total)?;
+        for (index, &(lower, length)) in (0..).zip(dimensions) {
+            // SAFETY: an array of this rank has a length and a lower bound for each dimension.
+            unsafe {
+                array.write(offsets::ELEMENTS + 4 * index, length);
+                array.write(offsets::ELEMENTS + 4 * (ty.rank() + index), lower);
+            }
+        }
+        Ok(array)
+    }
+
+    /// An array of plain data, given its element type.
+    pub fn new_vector_of<T: Copy>(&self, element: Ty, values: &[T]) -> Result<Object> {
+        assert!(element.size() as usize == size_of::<T>() && element.reference_offsets().is_empty());
+        let array = self.new_vector(element.vector()?, values.len() as isize)?;
+        // SAFETY: the array is new, and its elements are plain data of the size of `T`.
+        unsafe { array.elements() }.copy_from_slice(values);
+        Ok(array)
+    }
+
+    /// A string of NULs, to be filled in.
+    #[inline]
+    pub fn new_blank_string(&self, length: usize) -> Result<Object> {
+        if length > MAX_STRING_LENGTH {
+            return Err(Fault::OutOfMemory.into());
+        }
+        self.allocate_sequence(self.runtime().core().string, length)
+    }
+
+    pub fn new_string(&self, text: &str) -> Result<Object> {
+        self.new_string_utf16(&text.encode_utf16().collect::<Vec<u16>>())
+    }
+
+    pub fn new_string_utf16(&self, text: &[u16]) -> Result<Object> {
+        let string = self.new_blank_string(text.len())?;
+        // SAFETY: the string is new, and has room for the text.
+        unsafe { string.at(offsets::CHARS).cast::<u16>().copy_from_nonoverlapping(text.as_ptr(), text.len()) };
+        Ok(string)
+    }
+
+    /// What `box` does, for any type: a reference stays as it is, and a `Nullable<T>` becomes a `T` or null.
+    ///
+    /// # Safety
+    /// `value` points at a value of the type, whose references are kept alive.
+    pub unsafe fn box_value(&self, ty: Ty, value: *const u8) -> Result<Option<Object>> {
+        // SAFETY: the caller's promise. A nullable starts with its flag, and a new box needs no barrier.
+        unsafe {
+            if ty.is_reference() {
+                return Ok(value.cast::<Option<Object>>().read());
+            }
+            let (ty, value) = match ty.nullable_of() {
+                Some(_) if value.read() == 0 => return Ok(None),
+                Some(inner) => (inner, value.add(ty.nullable_value_offset() as usize)),
+                None => (ty, value),
+            };
+            let boxed = self.new_object(ty)?;
+            boxed.at(offsets::DATA).copy_from_nonoverlapping(value, ty.size() as usize);
+            Ok(Some(boxed))
+        }
+    }
+
+    /// What `unbox.any` does, for any type.
+    ///
+    /// # Safety
+    /// `to` has room for a value of the type.
+    pub unsafe fn unbox_value(&self, ty: Ty, boxed: Option<Object>, to: *mut u8) -> Result<()> {
+        let runtime = self.runtime();
+        // SAFETY: the caller's promise, and each box is checked to hold what is copied from it.
+        unsafe {
+            match (boxed, ty.nullable_of()) {
+                (Some(object), _) if ty.is_reference() && !object.ty().casts_to(ty)? => {
+                    return Err(Error::invalid_cast(object.ty(), ty));
+                }
+                _ if ty.is_reference() => runtime.copy_value(ty, to, (&raw const boxed).cast()),
+                (None, Some(_)) => to.write_bytes(0, ty.size() as usize),
+                (None, None) => return Err(Fault::NullReference.into()),
+                (Some(object), Some(inner)) if object.ty() == inner => {
+                    to.write_bytes(0, ty.nullable_value_offset() as usize);
+                    to.write(1);
+                    runtime.copy_value(inner, to.add(ty.nullable_value_offset() as usize), object.at(offsets::DATA));
+                }
+                (Some(object), _) if object.ty().unboxes_to(ty) => runtime.copy_value(ty, to, object.at(offsets::DATA)),
+                (Some(object), _) => return Err(Error::invalid_cast(object.ty(), ty)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn too_large() -> Error {
+    Error::raise("System.OutOfMemoryException", "Array dimensions exceeded supported range.")
+}
+
+impl Error {
+    #[cold]
+    pub fn invalid_cast(from: Ty, to: Ty) -> Error {
+        Error::raise("System.InvalidCastException", format!("Unable to cast object of type '{from}' to type '{to}'."))
+    }
+}

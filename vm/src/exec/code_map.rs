@@ -1,0 +1,74 @@
+//! What stack walks need to know about compiled code.
+
+use crate::arena::Ptr;
+use crate::{Method, Runtime};
+use parking_lot::RwLock;
+use std::ops::Range;
+
+/// One compiled function.
+pub struct CompiledCode {
+    pub addresses: Range<usize>,
+    /// In order of address.
+    pub call_sites: Vec<CallSite>,
+    pub positions: Vec<Position>,
+    /// Where, relative to the frame pointer, it keeps the address of locals that are laid out as an
+    /// interpreter frame. A function has those if it has filters or was entered by on-stack replacement.
+    pub locals_slot: Option<i32>,
+    /// Whether it stands in for an interpreter frame, and so shares that frame's identity.
+    pub is_osr: bool,
+}
+
+pub struct CallSite {
+    pub return_offset: u32,
+    /// An index into [`CompiledCode::positions`].
+    pub position: u32,
+    pub landing_pad: Option<LandingPad>,
+}
+
+#[derive(Clone, Copy)]
+pub struct LandingPad {
+    pub offset: u32,
+    /// How far the stack pointer is below the frame pointer.
+    pub frame_size: u32,
+}
+
+/// A place in a method that may have been inlined.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Position {
+    pub method: Method,
+    pub il_offset: u32,
+    /// The number, within the compiled function, of this method's first handler.
+    pub first_handler: u32,
+    /// Where it was inlined.
+    pub caller: Option<u32>,
+}
+
+impl CompiledCode {
+    pub(super) fn call_site(&self, return_address: usize) -> &CallSite {
+        let offset = (return_address - self.addresses.start) as u32;
+        let index = self.call_sites.binary_search_by_key(&offset, |site| site.return_offset);
+        &self.call_sites[index.expect("every call in compiled code is recorded")]
+    }
+}
+
+/// In order of address.
+#[derive(Default)]
+pub(crate) struct CodeMap(RwLock<Vec<Ptr<CompiledCode>>>);
+
+impl CodeMap {
+    pub fn find(&self, return_address: usize) -> Option<Ptr<CompiledCode>> {
+        let all = self.0.read();
+        let candidate = all[..all.partition_point(|code| code.addresses.start < return_address)].last();
+        candidate.filter(|code| return_address <= code.addresses.end).copied()
+    }
+}
+
+impl Runtime {
+    /// Makes code known to stack walks. This comes before it first runs.
+    pub fn register_code(&self, code: CompiledCode) {
+        let code = self.keep(code);
+        let mut all = self.code.0.write();
+        let index = all.partition_point(|other| other.addresses.start < code.addresses.start);
+        all.insert(index, code);
+    }
+}

@@ -1,0 +1,276 @@
+//! Two-pass exceptions.
+//!
+//! The first pass walks the stack without changing it, tests catch types, runs filters, and picks a
+//! *target*: one handler of one frame. The second pass asks each frame for its [next handler] until it
+//! meets the target. Rust and the interpreter take part by returning [`Error::Unwinding`]; compiled frames
+//! are jumped over, up to a landing pad or the stub that Rust entered them by.
+//!
+//! A `finally` keeps the exception and the target in its own frame while it runs, so exceptions nest with
+//! no stack of their own. Termination is a target that no frame has and that runs no handler.
+//!
+//! [next handler]: Thread::next_handler
+
+use super::stack_walk::{Activation, ActivationKind, Step};
+use crate::arch::Landing;
+use crate::{Error, Fault, Frame, Handler, HandlerKind, Method, Object, Raise, Result, Stop, Thread};
+use std::ops::ControlFlow::{Break, Continue};
+
+const UNHANDLED: u64 = 1;
+const TERMINATE: u64 = 2;
+/// How often making an exception may itself fail before the runtime gives up.
+const MAX_RAISE_DEPTH: u32 = 8;
+
+/// One line of an exception's stack trace. `Exception._stackTrace` is a `long[]` of these.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct TraceEntry {
+    pub method: Method,
+    pub il_offset: u32,
+    /// Not zero on the last frame before the exception was thrown again from somewhere else.
+    pub ends_earlier_trace: u32,
+}
+
+impl TraceEntry {
+    /// The entries in the value of `Exception._stackTrace`.
+    pub fn all_in(trace: Object) -> Vec<TraceEntry> {
+        assert!(trace.ty().element_type() == Some(trace.ty().runtime().core().i64), "not a stack trace");
+        // SAFETY: only `Thread::set_trace` makes these arrays, with two words for each entry.
+        unsafe { std::slice::from_raw_parts(trace.elements::<u64>().as_ptr().cast(), trace.length() / 2) }.to_vec()
+    }
+}
+
+fn target_of(id: usize, handler: u32) -> u64 {
+    (id as u64) << 16 | u64::from(handler)
+}
+
+/// The handlers that protect a frame's current instruction, inner ones first, with their indexes.
+fn handlers_of<'a>(frame: &Frame) -> impl Iterator<Item = (usize, &'a Handler)> {
+    let body = frame.method.known_il().filter(|_| !frame.is_filter);
+    let offset = frame.il_offset;
+    body.into_iter()
+        .flat_map(|body| body.handlers.iter().enumerate())
+        .filter(move |(_, h)| h.protected.contains(&offset))
+}
+
+impl Thread {
+    /// Throws an exception object: finds its handler now. Pass the result on.
+    pub fn throw(&self, exception: Object) -> Error {
+        let mut trace = Vec::new();
+        if self.continues_trace.take() {
+            trace = self.trace_of(exception);
+            if let Some(last) = trace.last_mut() {
+                last.ends_earlier_trace = 1;
+            }
+        } else if self.is_exception(exception) {
+            // SAFETY: an exception has this field.
+            unsafe { exception.write_reference(self.runtime().core().fields().stack_trace_text, None) };
+        }
+        self.search(exception, trace, false)
+    }
+
+    /// Throws again from a handler, whose frame is in the trace already.
+    pub(super) fn rethrow(&self, exception: Object) -> Error {
+        self.search(exception, self.trace_of(exception), true)
+    }
+
+    /// Goes on unwinding after a `finally`.
+    pub(super) fn resume(&self, exception: Option<Object>, target: u64) -> Error {
+        self.exception.set(exception);
+        self.target.set(target);
+        Error::Unwinding
+    }
+
+    pub(super) fn terminate(&self) -> Error {
+        self.resume(None, TERMINATE)
+    }
+
+    /// The exception that a handler was just entered for, and its target.
+    #[inline]
+    pub fn take_exception(&self) -> (Option<Object>, u64) {
+        (self.exception.take(), self.target.get())
+    }
+
+    /// Makes sure that an error has become an exception that is under way, as managed frames need.
+    #[cold]
+    pub fn start_unwinding(&self, error: Error) {
+        if let Ok(exception) = self.exception_for(error) {
+            self.throw(exception);
+        }
+    }
+
+    /// Makes the object that a [`Error::Raise`] describes. If this fails, the thread is unwinding.
+    pub fn exception_for(&self, error: Error) -> Result<Object> {
+        let Error::Raise(raise) = error else { return Err(error) };
+        let depth = self.raise_depth.replace(self.raise_depth.get() + 1);
+        let result = if depth < MAX_RAISE_DEPTH {
+            self.construct(&raise).or_else(|error| self.exception_for(error))
+        } else {
+            let message = raise.message.as_deref().unwrap_or_default();
+            eprint!("ilrun: cannot create an exception: {}: {message}\n{}", raise.class, self.describe_stack());
+            Err(self.stop(Stop::Abort))
+        };
+        self.raise_depth.set(depth);
+        result
+    }
+
+    fn construct(&self, raise: &Raise) -> Result<Object> {
+        let (namespace, name) = raise.class.rsplit_once('.').unwrap_or_default();
+        let class = self.runtime().corelib_type(namespace, name)?;
+        let exception = self.new_object(class)?;
+        self.call(class.find_method(".ctor", 0)?, &[exception.address()])?;
+        let message = raise.message.iter().map(|message| ("_message", message));
+        for (field, text) in message.chain(raise.fields.iter().map(|(field, text)| (*field, text))) {
+            exception.set(field, Some(self.new_string(text)?))?;
+        }
+        Ok(exception)
+    }
+
+    /// Runs `action` under a handler for every exception. The outer error is termination.
+    pub fn catching<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<Result<T, Object>> {
+        let scratch_top = self.scratch_top.get();
+        let result = self.activate(&Activation::new(ActivationKind::Catching), || {
+            action().map_err(|error| self.start_unwinding(error))
+        });
+        self.scratch_top.set(scratch_top);
+        match result {
+            Ok(value) => Ok(Ok(value)),
+            Err(()) if matches!(self.target.get(), TERMINATE | UNHANDLED) => Err(Error::Unwinding),
+            Err(()) => Ok(Err(self.exception.take().expect("an exception is under way"))),
+        }
+    }
+
+    /// Runs `action` as the outermost managed code of a thread or a callback. An exception that gets this
+    /// far is reported as unhandled, and stops the runtime.
+    pub fn outermost<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T, Stop> {
+        let result = self.activate(&Activation::new(ActivationKind::Barrier), || {
+            action().map_err(|error| self.start_unwinding(error))
+        });
+        result.map_err(|()| {
+            self.stop(Stop::Abort);
+            self.runtime().stopped().unwrap_or(Stop::Abort)
+        })
+    }
+
+    /// The first pass.
+    fn search(&self, exception: Object, mut trace: Vec<TraceEntry>, mut skip_frame: bool) -> Error {
+        let found = self.walk(|step| match step {
+            Step::Boundary(activation) if activation.kind == ActivationKind::Catching => {
+                Break(Ok(target_of(std::ptr::from_ref(activation) as usize, 0)))
+            }
+            Step::Boundary(_) => Break(Ok(UNHANDLED)),
+            Step::Frame(frame) => {
+                if !std::mem::take(&mut skip_frame) && !frame.is_stub() {
+                    trace.push(TraceEntry {
+                        method: frame.method.unwrapped(),
+                        il_offset: frame.il_offset,
+                        ends_earlier_trace: 0,
+                    });
+                }
+                self.search_frame(&frame, exception, &trace).transpose().map_or(Continue(()), Break)
+            }
+        });
+        let target = found.break_value().unwrap_or(Ok(UNHANDLED)).and_then(|target| {
+            self.set_trace(exception, &trace)?;
+            if target == UNHANDLED {
+                // An exception from the report itself has nowhere to go.
+                let _ = self.catching(|| self.runtime().library.report_unhandled(self, exception))?;
+            }
+            Ok(target)
+        });
+        match target {
+            Ok(target) => self.resume(Some(exception), target),
+            Err(error) => {
+                self.start_unwinding(error);
+                Error::Unwinding
+            }
+        }
+    }
+
+    fn search_frame(&self, frame: &Frame, exception: Object, trace: &[TraceEntry]) -> Result<Option<u64>> {
+        for (index, handler) in handlers_of(frame) {
+            let catches = match handler.kind {
+                HandlerKind::Catch(class) => exception.ty().casts_to(class)?,
+                HandlerKind::Filter(_) => {
+                    self.set_trace(exception, trace)?;
+                    self.exception.set(Some(exception));
+                    // A filter that throws has declined.
+                    self.catching(|| self.runtime().executor.run_filter(self, frame, index))?.unwrap_or(false)
+                }
+                HandlerKind::Finally | HandlerKind::Fault => false,
+            };
+            if catches {
+                return Ok(Some(target_of(frame.id, frame.first_handler + index as u32)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_exception(&self, object: Object) -> bool {
+        object.ty().casts_to(self.runtime().core().exception).unwrap_or(false)
+    }
+
+    fn trace_of(&self, exception: Object) -> Vec<TraceEntry> {
+        let offset = self.runtime().core().fields().stack_trace;
+        // SAFETY: an exception has this field.
+        let trace = self.is_exception(exception).then(|| unsafe { exception.read::<Option<Object>>(offset) });
+        trace.flatten().map(TraceEntry::all_in).unwrap_or_default()
+    }
+
+    fn set_trace(&self, exception: Object, trace: &[TraceEntry]) -> Result<()> {
+        let core = self.runtime().core();
+        if !self.is_exception(exception) {
+            return Ok(());
+        }
+        // With no memory for a trace, the exception goes on without one.
+        let Ok(array) = self.new_vector(core.i64.vector()?, 2 * trace.len() as isize) else { return Ok(()) };
+        // SAFETY: the new array has two words for each entry, and an exception has this field.
+        unsafe {
+            array
+                .elements::<u64>()
+                .as_mut_ptr()
+                .cast::<TraceEntry>()
+                .copy_from_nonoverlapping(trace.as_ptr(), trace.len());
+            exception.write_reference(core.fields().stack_trace, Some(array));
+        }
+        Ok(())
+    }
+
+    /// The second pass: the index of the handler that this frame must enter next, if any.
+    pub fn next_handler(&self, frame: &Frame) -> Option<usize> {
+        let target = self.target.get();
+        let runs = |(index, handler): &(usize, &Handler)| match handler.kind {
+            HandlerKind::Finally | HandlerKind::Fault => true,
+            _ => target == target_of(frame.id, frame.first_handler + *index as u32),
+        };
+        handlers_of(frame).find(runs).map(|(index, _)| index).filter(|_| target != TERMINATE)
+    }
+}
+
+/// The second pass through compiled frames: tells the exit stub where to jump.
+pub(crate) extern "C" fn find_landing(thread: &Thread) {
+    for frame in thread.native_frames(thread.exit_frame.get()) {
+        let compiled = match frame {
+            Ok(compiled) => compiled,
+            Err(entry_stub) => return thread.landing.set(Landing::at_entry_stub(entry_stub)),
+        };
+        // A call has no pad if it cannot throw, or if no handler around it has anything to do.
+        let Some(pad) = compiled.site().landing_pad else { continue };
+        let handler =
+            compiled.frames().find_map(|frame| Some(frame.first_handler + thread.next_handler(&frame)? as u32));
+        if let Some(handler) = handler {
+            thread.handler.set(handler);
+            let frame_pointer = compiled.native.frame_pointer;
+            return thread.landing.set(Landing {
+                address: compiled.code.addresses.start + pad.offset as usize,
+                stack_pointer: frame_pointer - pad.frame_size as usize,
+                frame_pointer,
+            });
+        }
+    }
+}
+
+/// The error for a reference that must not be null.
+#[inline]
+pub(super) fn non_null(object: Option<Object>) -> Result<Object> {
+    object.ok_or_else(|| Fault::NullReference.into())
+}

@@ -1,0 +1,201 @@
+//! The operations that both tiers leave to the runtime, each declared once.
+//!
+//! A helper takes up to three words and gives one. The IR vouches for what the words are.
+
+use super::exceptions::non_null;
+use crate::{Arguments, Error, Fault, Field, Implementation, Method, Object, Result, Thread, Ty, offsets, stubs};
+
+/// What the runtime hands back to compiled code, in two registers.
+#[repr(C)]
+pub struct Exit {
+    pub value: usize,
+    /// Not zero if the thread is now unwinding.
+    pub failed: usize,
+}
+
+impl Exit {
+    #[inline]
+    pub(crate) fn from_result(thread: &Thread, result: Result<usize>) -> Exit {
+        match result {
+            Ok(value) => Exit { value, failed: 0 },
+            Err(error) => {
+                thread.start_unwinding(error);
+                Exit { value: 0, failed: 1 }
+            }
+        }
+    }
+}
+
+pub type HelperFunction = unsafe extern "C" fn(&Thread, usize, usize, usize) -> Exit;
+
+macro_rules! helpers {
+    ($($(#[$doc:meta])* $name:ident($thread:pat $(, $argument:ident: $ty:ty)*) $body:block)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Helper { $($(#[$doc])* $name,)* }
+
+        impl Helper {
+            /// To call it, pass the words that it is declared with.
+            #[inline]
+            pub fn function(self) -> HelperFunction {
+                match self {
+                    $(Helper::$name => {
+                        #[allow(unused_mut, unused_variables, unused_unsafe, reason = "helpers differ in what they need")]
+                        unsafe extern "C" fn helper(thread: &Thread, a: usize, b: usize, c: usize) -> Exit {
+                            fn body($thread: &Thread $(, $argument: $ty)*) -> Result<usize> $body
+                            let mut words = [a, b, c].into_iter();
+                            // SAFETY: the caller passes each argument as a word of its declared type.
+                            let result = unsafe { body(thread $(, from_word::<$ty>(words.next().unwrap_unchecked()))*) };
+                            Exit::from_result(thread, result)
+                        }
+                        helper
+                    })*
+                }
+            }
+        }
+    };
+}
+
+helpers! {
+    New(thread, ty: Ty) { thread.new_object(ty).map(Object::address) }
+    NewVector(thread, ty: Ty, length: isize) { thread.new_vector(ty, length).map(Object::address) }
+    NewString(thread, length: usize) { thread.new_blank_string(length).map(Object::address) }
+
+    /// Boxes the `Nullable<T>` at an address.
+    BoxNullable(thread, ty: Ty, value: *const u8) {
+        // SAFETY: the address is that of a local of this type.
+        unsafe { thread.box_value(ty, value) }.map(Object::address_of)
+    }
+
+    /// Unboxes into the `Nullable<T>` at an address.
+    UnboxNullable(thread, ty: Ty, boxed: Option<Object>, to: *mut u8) {
+        // SAFETY: the address is that of a local of this type.
+        unsafe { thread.unbox_value(ty, boxed, to) }.map(|()| 0)
+    }
+
+    /// The address of a box's value.
+    Unbox(_, ty: Ty, boxed: Option<Object>) {
+        let boxed = non_null(boxed)?;
+        if boxed.ty().unboxes_to(ty) { Ok(boxed.at(offsets::DATA) as usize) } else { Err(Error::invalid_cast(boxed.ty(), ty)) }
+    }
+
+    IsInstance(_, ty: Ty, object: Option<Object>) {
+        Ok(match object {
+            Some(object) if object.ty().casts_to(ty)? => object.address(),
+            _ => 0,
+        })
+    }
+
+    Cast(_, ty: Ty, object: Option<Object>) {
+        match object {
+            Some(object) if !object.ty().casts_to(ty)? => Err(Error::invalid_cast(object.ty(), ty)),
+            _ => Ok(Object::address_of(object)),
+        }
+    }
+
+    /// Checks that an array of references may hold a value.
+    CheckElement(_, array: Object, value: Option<Object>) {
+        match (value, array.ty().element_type()) {
+            (Some(value), Some(element)) if !value.ty().casts_to(element)? => Err(Fault::ArrayTypeMismatch.into()),
+            _ => Ok(0),
+        }
+    }
+
+    Initialize(thread, ty: Ty) { thread.initialize(ty).map(|()| 0) }
+    ThreadStatics(thread, ty: Ty) { thread.statics_of(ty).map(Object::address) }
+    /// The `RuntimeType` of an object.
+    TypeOf(_, object: Option<Object>) { non_null(object)?.ty().object().map(Object::address) }
+    /// What a virtual call enters.
+    CallTarget(_, method: Method, receiver: Option<Object>) { non_null(receiver)?.ty().call_target(method).map(Method::address) }
+    /// The C entry point of an `[UnmanagedCallersOnly]` method.
+    NativeEntry(thread, method: Method) { thread.runtime().library.native_entry(thread, method) }
+    /// What a delegate's constructor does.
+    BindDelegate(_, delegate: Object, target: Option<Object>, method: Option<Method>) {
+        stubs::construct_delegate(delegate, target, method).map(|()| 0)
+    }
+
+    /// The object in a `RuntimeMethodHandle`.
+    MethodHandle(thread, method: Method) { thread.method_handle(method).map(Object::address) }
+    /// The object in a `RuntimeFieldHandle`.
+    FieldHandle(thread, field: Field) { thread.field_handle(field).map(Object::address) }
+
+    /// Calls a native method with the arguments at an address, and leaves its result there.
+    CallNative(thread, method: Method, arguments: Arguments) {
+        match method.implementation()? {
+            Implementation::Native(native) => (native.function)(thread, arguments).map(|()| 0),
+            Implementation::Il(_) => unreachable!("{method} is not native"),
+        }
+    }
+
+    Throw(thread, exception: Option<Object>) { Err(thread.throw(non_null(exception)?)) }
+    Rethrow(thread, exception: Object) { Err(thread.rethrow(exception)) }
+    /// Goes on unwinding after a `finally`.
+    Resume(thread, exception: Option<Object>, target: u64) { Err(thread.resume(exception, target)) }
+    /// Throws the exception of a [`Fault`].
+    Raise(_, fault: usize) { Err(Fault::ALL[fault].into()) }
+    Poll(thread) { thread.answer_poll().map(|()| 0) }
+    AllocateScratch(thread, size: usize) { if size == 0 { Ok(0) } else { thread.allocate_scratch(size) } }
+
+    /// Copies bytes that may overlap. No barrier runs.
+    CopyBytes(_, to: *mut u8, from: *const u8, size: usize) {
+        if accessible(to, size)? && accessible(from, size)? {
+            // SAFETY: as valid as the IL that asks for it.
+            unsafe { to.copy_from(from, size) };
+        }
+        Ok(0)
+    }
+
+    /// Copies memory that holds references.
+    CopyReferences(thread, to: *mut u8, from: *const u8, size: usize) {
+        if accessible(to, size)? && accessible(from, size)? {
+            // SAFETY: as valid as the IL that asks for it.
+            unsafe { thread.runtime().copy_references(to, from, size) };
+        }
+        Ok(0)
+    }
+
+    FillBytes(_, to: *mut u8, value: usize, size: usize) {
+        if accessible(to, size)? {
+            // SAFETY: as valid as the IL that asks for it.
+            unsafe { to.write_bytes(value as u8, size) };
+        }
+        Ok(0)
+    }
+}
+
+/// An access through an address below this is a `NullReferenceException`.
+pub const NULL_PAGE_SIZE: usize = 64 << 10;
+
+/// Whether there is anything to access.
+#[inline]
+fn accessible(address: *const u8, size: usize) -> Result<bool> {
+    if size != 0 && (address as usize) < NULL_PAGE_SIZE { Err(Fault::NullReference.into()) } else { Ok(size != 0) }
+}
+
+impl Thread {
+    /// A new `IRuntimeMethodInfo` for a method.
+    pub fn method_handle(&self, method: Method) -> Result<Object> {
+        self.handle_stub("RuntimeMethodInfoStub", "m_value", method.address())
+    }
+
+    /// A new `IRuntimeFieldInfo` for a field.
+    pub fn field_handle(&self, field: Field) -> Result<Object> {
+        self.handle_stub("RuntimeFieldInfoStub", "m_fieldHandle", field.address())
+    }
+
+    fn handle_stub(&self, class: &str, field: &str, handle: usize) -> Result<Object> {
+        let class = self.runtime().corelib_type("System", class)?;
+        let (offset, stub) = (class.find_field(field)?.offset, self.new_object(class)?);
+        // SAFETY: the field is a struct around one native integer.
+        unsafe { stub.write(offset, handle) };
+        Ok(stub)
+    }
+}
+
+/// # Safety
+/// The word is a `T`.
+#[inline]
+unsafe fn from_word<T>(word: usize) -> T {
+    const { assert!(size_of::<T>() == size_of::<usize>()) };
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute_copy(&word) }
+}

@@ -1,0 +1,232 @@
+//! Calls a method from Rust, whichever tier it is in, and carries calls between the tiers.
+//!
+//! Outside compiled code, arguments lie on the interpreter's stack as [`Signature::slots`] says, so that an
+//! interpreted callee builds its frame around them.
+
+use super::stack_walk::Activation;
+use crate::arch::{self, Registers};
+use crate::{Exit, Implementation, Location, Method, Object, Passing, Piece, Result, Scalar, Signature, Thread};
+
+/// Room that the interpreter needs below a method's arguments.
+pub const FRAME_HEADER_SIZE: usize = 48;
+
+/// The arguments of a call, whose place the result then takes.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Arguments(pub *mut u8);
+
+impl Arguments {
+    /// # Safety
+    /// An argument or the result is a `T` at this offset.
+    #[inline]
+    pub unsafe fn read<T>(self, offset: u32) -> T {
+        // SAFETY: the caller's promise.
+        unsafe { self.at(offset).cast::<T>().read_unaligned() }
+    }
+
+    /// # Safety
+    /// An argument or the result is a `T` at this offset. Integers are at least 32 bits wide.
+    #[inline]
+    pub unsafe fn write<T>(self, offset: u32, value: T) {
+        // SAFETY: the caller's promise.
+        unsafe { self.at(offset).cast::<T>().write_unaligned(value) }
+    }
+
+    #[inline]
+    pub fn at(self, offset: u32) -> *mut u8 {
+        self.0.wrapping_add(offset as usize)
+    }
+}
+
+type NativeFunction = dyn Fn(&Thread, Arguments) -> Result<()> + Send + Sync;
+
+/// A method that is written in Rust.
+pub struct Native {
+    pub function: Box<NativeFunction>,
+    /// The same as a C function of scalars, if it needs no thread and cannot fail. Compiled code calls this.
+    pub leaf: Option<usize>,
+}
+
+impl Native {
+    pub fn new(function: impl Fn(&Thread, Arguments) -> Result<()> + Send + Sync + 'static) -> Native {
+        Native { function: Box::new(function), leaf: None }
+    }
+}
+
+impl Thread {
+    /// Lends zeroed room, which the collector scans, for a call's arguments and result.
+    #[inline]
+    pub fn with_arguments<T>(&self, signature: &Signature, action: impl FnOnce(Arguments) -> Result<T>) -> Result<T> {
+        let outer = self.frames_top.get();
+        let (start, size) = (outer + FRAME_HEADER_SIZE, signature.buffer_size() as usize);
+        if start + size > self.frames_limit() {
+            return Err(self.overflow_stack());
+        }
+        self.frames_top.set(start + size);
+        // SAFETY: the range lies in the interpreter's stack, above all that is in use.
+        unsafe { (start as *mut u8).write_bytes(0, size) };
+        let result = action(Arguments(start as *mut u8));
+        self.frames_top.set(outer);
+        result
+    }
+
+    /// Calls a method, not virtually, with the arguments that [`Thread::with_arguments`] lent last.
+    #[inline]
+    pub fn execute(&self, method: Method, arguments: Arguments) -> Result<()> {
+        if let Some(entry) = method.compiled_entry() {
+            return self.call_compiled(entry, method.signature()?, arguments);
+        }
+        match method.implementation()? {
+            Implementation::Native(native) => (native.function)(self, arguments),
+            Implementation::Il(_) => {
+                self.poll()?;
+                self.runtime().executor.execute(self, method, arguments)
+            }
+        }
+    }
+
+    /// Calls a method, not virtually, whose arguments and result fit a word each. `this` comes first.
+    /// The upper half of a narrower result is undefined.
+    pub fn call(&self, method: Method, words: &[usize]) -> Result<usize> {
+        let signature = method.signature()?;
+        assert!(
+            signature.slots.len() == words.len() && signature.arguments_size as usize == 8 * words.len(),
+            "{method} does not take {} words",
+            words.len()
+        );
+        self.with_arguments(signature, |arguments| {
+            // SAFETY: there is one word for each argument, and the result is read only if there is one.
+            unsafe {
+                arguments.0.cast::<usize>().copy_from_nonoverlapping(words.as_ptr(), words.len());
+                self.execute(method, arguments)?;
+                Ok(if signature.result.is_some() { arguments.read(0) } else { 0 })
+            }
+        })
+    }
+
+    /// As [`Thread::call`], for a method that returns a reference.
+    pub fn call_for_object(&self, method: Method, words: &[usize]) -> Result<Option<Object>> {
+        assert_eq!(method.signature()?.result, Some(crate::Repr::Scalar(Scalar::Ref)), "{method} returns no object");
+        let result = self.call(method, words)?;
+        // SAFETY: the method returns a reference.
+        Ok(unsafe { Object::from_address(result) })
+    }
+
+    /// Runs compiled code with the given argument registers, and leaves its results in them.
+    ///
+    /// # Safety
+    /// `entry` is registered code of this runtime, and the registers hold what it expects.
+    #[inline]
+    pub unsafe fn enter_compiled(&self, entry: usize, registers: &mut Registers) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let returned = self.activate(&Activation::compiled(), || unsafe { arch::enter(self, entry, registers) });
+        if returned { Ok(()) } else { Err(crate::Error::Unwinding) }
+    }
+
+    fn call_compiled(&self, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
+        let abi = signature.abi();
+        let mut registers = Registers::default();
+        // SAFETY: the buffer holds the signature's arguments, and the code was compiled for its ABI.
+        // A callee writes an indirect result only when it has done with its arguments.
+        unsafe {
+            for (slot, passing) in signature.slots.iter().zip(&abi.arguments) {
+                let value = arguments.at(slot.offset);
+                match passing {
+                    Passing::Pieces(pieces) => {
+                        pieces.iter().for_each(|p| *self.place(&mut registers, p.location) = load(value, p))
+                    }
+                    Passing::Indirect(location) => *self.place(&mut registers, *location) = value as u64,
+                }
+            }
+            if let Passing::Indirect(location) = abi.result {
+                *self.place(&mut registers, location) = arguments.0 as u64;
+            }
+            self.enter_compiled(entry, &mut registers)?;
+            if let Passing::Pieces(pieces) = &abi.result {
+                pieces.iter().for_each(|piece| store(arguments.0, piece, *self.place(&mut registers, piece.location)));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn place(&self, registers: &mut Registers, location: Location) -> *mut u64 {
+        match location {
+            Location::Integer(index) => &raw mut registers.integers[usize::from(index)],
+            Location::Float(index) => &raw mut registers.floats[usize::from(index)],
+            Location::Spill(index) => self.spill.get().cast::<u64>().wrapping_add(index.into()),
+        }
+    }
+
+    /// Serves a call from compiled code to a method that has no machine code.
+    fn call_from_compiled(&self, method: Method, registers: &mut Registers) -> Result<()> {
+        let signature = method.signature()?;
+        let abi = signature.abi();
+        // SAFETY: compiled code put the arguments where the ABI says, and the buffer has room for them.
+        self.with_arguments(signature, |arguments| unsafe {
+            for (slot, passing) in signature.slots.iter().zip(&abi.arguments) {
+                let value = arguments.at(slot.offset);
+                match passing {
+                    Passing::Pieces(pieces) => {
+                        pieces.iter().for_each(|p| store(value, p, *self.place(registers, p.location)))
+                    }
+                    Passing::Indirect(at) => {
+                        value.copy_from(*self.place(registers, *at) as *const u8, slot.repr.size() as usize)
+                    }
+                }
+            }
+            let result_address = if let Passing::Indirect(at) = abi.result { *self.place(registers, at) } else { 0 };
+            self.execute(method, arguments)?;
+            match &abi.result {
+                Passing::Pieces(pieces) => {
+                    pieces.iter().for_each(|p| *self.place(registers, p.location) = load(arguments.0, p))
+                }
+                Passing::Indirect(_) => {
+                    (result_address as *mut u8).copy_from(arguments.0, signature.returns.size() as usize)
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Where the entry cell of a method without machine code leads.
+pub(crate) extern "C" fn enter_runtime(thread: &Thread, registers: &mut Registers) -> Exit {
+    // SAFETY: compiled code names the callee before every call through an entry cell.
+    let method = unsafe { Method::from_address(thread.callee.get()).unwrap_unchecked() };
+    Exit::from_result(thread, thread.call_from_compiled(method, registers).map(|()| 0))
+}
+
+/// # Safety
+/// `value` points at a value that has this piece.
+#[inline]
+unsafe fn load(value: *const u8, piece: &Piece) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let at = value.add(piece.offset as usize);
+        match piece.scalar {
+            Scalar::I8 => at.cast::<i8>().read() as u64,
+            Scalar::U8 => at.read().into(),
+            Scalar::I16 => at.cast::<i16>().read_unaligned() as u64,
+            Scalar::U16 => at.cast::<u16>().read_unaligned().into(),
+            Scalar::I32 | Scalar::F32 => at.cast::<u32>().read_unaligned().into(),
+            _ => at.cast::<u64>().read_unaligned(),
+        }
+    }
+}
+
+/// # Safety
+/// `value` points at a value that has this piece.
+#[inline]
+unsafe fn store(value: *mut u8, piece: &Piece, bits: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let at = value.add(piece.offset as usize);
+        match piece.scalar.size() {
+            1 => at.write(bits as u8),
+            2 => at.cast::<u16>().write_unaligned(bits as u16),
+            4 => at.cast::<u32>().write_unaligned(bits as u32),
+            _ => at.cast::<u64>().write_unaligned(bits),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Running managed code: threads, calls between the tiers, allocation, and exceptions.
+
+pub(crate) mod abi;
+mod allocation;
+pub(crate) mod code_map;
+pub(crate) mod exceptions;
+pub(crate) mod helpers;
+pub(crate) mod invoke;
+pub(crate) mod safepoint;
+pub(crate) mod stack_walk;
+pub(crate) mod thread;
+pub(crate) mod type_init;

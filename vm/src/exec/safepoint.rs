@@ -1,0 +1,137 @@
+//! Stops all threads for a collection.
+//!
+//! A thread is either *running*, and then polls often, or *parked*, and then touches no managed memory.
+//! The collector asks every thread to poll and waits until all are parked. It holds the list of threads
+//! throughout, so taking that lock is how a thread waits for it.
+
+use crate::arch::SavedRegisters;
+use crate::{Error, Object, Stop, Thread};
+use ilrun_gc::{Generation, Tracer};
+use parking_lot::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+#[derive(Default)]
+pub(crate) struct World {
+    threads: Mutex<Vec<Member>>,
+    is_stopping: AtomicBool,
+}
+
+struct Member(*const Thread);
+
+// SAFETY: other threads use only its atomics, or the rest while it is parked.
+unsafe impl Send for Member {}
+
+impl Member {
+    fn thread(&self) -> &Thread {
+        // SAFETY: a thread removes itself from the list before it is freed.
+        unsafe { &*self.0 }
+    }
+}
+
+impl World {
+    pub fn add(&self, thread: &Thread) {
+        self.threads.lock().push(Member(thread));
+    }
+
+    pub fn remove(&self, thread: &Thread) {
+        thread.park();
+        self.threads.lock().retain(|member| !std::ptr::eq(member.0, thread));
+    }
+}
+
+impl Thread {
+    /// Inlined, so that the registers of all callers are either saved here or in frames that get scanned.
+    #[inline(always)]
+    fn park(&self) {
+        self.parked_registers.set(SavedRegisters::capture());
+        self.is_parked.store(true, std::sync::atomic::Ordering::Release);
+    }
+
+    #[inline]
+    fn unpark(&self) {
+        let world = &self.runtime().world;
+        self.is_parked.store(false, SeqCst);
+        while world.is_stopping.load(SeqCst) {
+            self.is_parked.store(true, SeqCst);
+            drop(world.threads.lock());
+            self.is_parked.store(false, SeqCst);
+        }
+    }
+
+    /// Runs something that may take long, and that collections need not wait for.
+    /// It may touch no managed memory except data that the caller keeps alive and that holds no references.
+    #[inline(never)]
+    pub fn blocking<T>(&self, action: impl FnOnce() -> T) -> T {
+        self.park();
+        let result = out_of_line(action);
+        self.unpark();
+        result
+    }
+
+    /// Runs managed code from within [`Thread::blocking`], as a callback from native code does.
+    pub fn unblocked<T>(&self, action: impl FnOnce() -> T) -> T {
+        if !self.is_parked.load(SeqCst) {
+            return action();
+        }
+        self.unpark();
+        let outer = self.parked_registers.get();
+        let result = action();
+        self.parked_registers.set(outer);
+        self.is_parked.store(true, SeqCst);
+        result
+    }
+
+    /// Collects garbage, with all other threads stopped.
+    #[inline(never)]
+    pub fn collect(&self, generation: Generation) {
+        let runtime = self.runtime();
+        self.blocking(|| {
+            let threads = runtime.world.threads.lock();
+            runtime.world.is_stopping.store(true, SeqCst);
+            for other in threads.iter().map(Member::thread).filter(|other| other.id() != self.id()) {
+                other.stack_limit.store(usize::MAX, SeqCst);
+            }
+            for thread in threads.iter().map(Member::thread) {
+                while !thread.is_parked.load(SeqCst) {
+                    std::thread::yield_now();
+                }
+                thread.with_allocator(|allocator| runtime.heap.retire(allocator));
+            }
+            // SAFETY: every thread is parked with its allocator retired, and all their roots are reported.
+            unsafe { runtime.heap.collect(generation, |tracer| threads.iter().for_each(|m| m.thread().trace(tracer))) };
+            runtime.world.is_stopping.store(false, SeqCst);
+        });
+        runtime.library.after_collection(self);
+    }
+
+    fn trace(&self, tracer: &mut Tracer) {
+        let registers = self.parked_registers.get();
+        registers.words.into_iter().for_each(|word| tracer.ambiguous(word));
+        tracer.ambiguous(Object::address_of(self.exception.get()));
+        self.statics.borrow().iter().flatten().for_each(|block| tracer.ambiguous(block.address()));
+        // SAFETY: these are the parts in use of the stacks of a parked thread.
+        unsafe {
+            tracer.scan(registers.stack_pointer..self.native_stack.end);
+            tracer.scan(self.frames.start..self.frames_top.get());
+            tracer.scan(self.scratch.start..self.scratch_top.get());
+        }
+    }
+
+    /// Stops the runtime: every thread unwinds at its next poll, running no handler. The first reason stands.
+    #[cold]
+    pub fn stop(&self, reason: Stop) -> Error {
+        let runtime = self.runtime();
+        runtime.stop.get_or_init(|| reason);
+        self.blocking(|| {
+            runtime.world.threads.lock().iter().for_each(|m| m.thread().stack_limit.store(usize::MAX, SeqCst))
+        });
+        self.terminate()
+    }
+}
+
+/// Keeps the action's own variables out of the frame that is scanned while it runs.
+#[inline(never)]
+fn out_of_line<T>(action: impl FnOnce() -> T) -> T {
+    action()
+}

@@ -1,0 +1,199 @@
+//! Lists a thread's managed frames, the same way whichever tier they run in.
+//!
+//! The native stack alternates between Rust and stretches of interpreted or compiled frames. Each stretch
+//! is announced by an [`Activation`]. Compiled frames are followed by their frame pointers.
+
+use crate::arch::NativeFrame;
+use crate::arena::Ptr;
+use crate::{CallSite, CompiledCode, Method, Thread};
+use std::cell::Cell;
+use std::fmt::Write;
+use std::ops::ControlFlow::{self, Continue};
+
+/// One running method.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub method: Method,
+    pub il_offset: u32,
+    /// Tells this frame from all others on the thread, except those inlined into the same function.
+    pub id: usize,
+    /// Added to the index of one of the method's handlers, tells it from all others under this `id`.
+    pub first_handler: u32,
+    /// Its locals, as the interpreter lays them out. Compiled code has these only if it has filters.
+    pub locals: usize,
+    /// Whether it is running one of its method's filters, to which the method's handlers do not apply.
+    pub is_filter: bool,
+}
+
+impl Frame {
+    /// Whether the runtime made this method for its own ends.
+    pub fn is_stub(&self) -> bool {
+        self.method.known_il().is_some_and(|body| body.is_stub)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ActivationKind {
+    Interpreted,
+    Compiled,
+    /// Rust code that catches every exception.
+    Catching,
+    /// Code that no exception may cross, so that one which reaches it is unhandled.
+    Barrier,
+}
+
+/// A stretch of the stack.
+pub struct Activation {
+    pub(super) kind: ActivationKind,
+    /// The interpreter's innermost frame, which it keeps up to date whenever it calls out.
+    pub top_frame: Cell<usize>,
+    outer: Cell<*const Activation>,
+    outer_exit_frame: Cell<usize>,
+}
+
+impl Activation {
+    #[inline]
+    pub(super) fn new(kind: ActivationKind) -> Activation {
+        Activation { kind, top_frame: Cell::new(0), outer: Cell::new(std::ptr::null()), outer_exit_frame: Cell::new(0) }
+    }
+
+    #[inline]
+    pub fn interpreted() -> Activation {
+        Activation::new(ActivationKind::Interpreted)
+    }
+
+    #[inline]
+    pub(super) fn compiled() -> Activation {
+        Activation::new(ActivationKind::Compiled)
+    }
+}
+
+pub(super) enum Step<'a> {
+    Frame(Frame),
+    Boundary(&'a Activation),
+}
+
+/// A compiled function that is waiting for a call to return.
+pub(super) struct CompiledFrame {
+    pub code: Ptr<CompiledCode>,
+    pub native: NativeFrame,
+}
+
+impl CompiledFrame {
+    pub fn site<'a>(&self) -> &'a CallSite {
+        self.code.get().call_site(self.native.resumes_at)
+    }
+
+    /// The methods that it is running, the innermost inlined one first.
+    pub fn frames(&self) -> impl Iterator<Item = Frame> {
+        let (code, frame_pointer) = (self.code.get(), self.native.frame_pointer);
+        // SAFETY: the function stored the address in this slot of its frame before any call.
+        let locals = code
+            .locals_slot
+            .map_or(0, |at| unsafe { *(frame_pointer.wrapping_add_signed(at as isize) as *const usize) });
+        let id = if code.is_osr { locals } else { frame_pointer };
+        let position = |index: u32| code.positions[index as usize];
+        std::iter::successors(Some(position(self.site().position)), move |inner| inner.caller.map(position)).map(
+            move |at| Frame {
+                method: at.method,
+                il_offset: at.il_offset,
+                id,
+                first_handler: at.first_handler,
+                locals,
+                is_filter: false,
+            },
+        )
+    }
+}
+
+impl Thread {
+    /// Runs `action` as a new stretch of the stack.
+    #[inline]
+    pub fn activate<T>(&self, activation: &Activation, action: impl FnOnce() -> T) -> T {
+        activation.outer.set(self.activation.replace(activation));
+        activation.outer_exit_frame.set(self.exit_frame.get());
+        let result = action();
+        self.activation.set(activation.outer.get());
+        self.exit_frame.set(activation.outer_exit_frame.get());
+        result
+    }
+
+    /// The native frames from an exit stub outwards, with their code as long as they are compiled.
+    pub(super) fn native_frames(&self, exit_frame: usize) -> impl Iterator<Item = Result<CompiledFrame, NativeFrame>> {
+        let mut callee = Some(exit_frame);
+        std::iter::from_fn(move || {
+            // SAFETY: exit stubs and compiled functions keep frame pointers, and the walk ends at the entry stub.
+            let native = unsafe { NativeFrame::caller_of(callee?) };
+            let code = self.runtime().code.find(native.resumes_at);
+            callee = code.map(|_| native.frame_pointer);
+            Some(code.map(|code| CompiledFrame { code, native }).ok_or(native))
+        })
+    }
+
+    /// Visits frames and boundaries, innermost first. The visitor may run managed code.
+    pub(super) fn walk<T>(&self, mut visit: impl FnMut(Step) -> ControlFlow<T>) -> ControlFlow<T> {
+        let (mut next, mut exit_frame) = (self.activation.get(), self.exit_frame.get());
+        // SAFETY: an activation is linked only while it is on the stack.
+        while let Some(activation) = unsafe { next.as_ref() } {
+            match activation.kind {
+                ActivationKind::Interpreted => {
+                    let mut address = activation.top_frame.get();
+                    while address != 0 {
+                        // SAFETY: this is the activation's top frame, or a caller of it.
+                        let (frame, caller) = unsafe { self.runtime().executor.interpreted_frame(address) };
+                        frame.map_or(Continue(()), |frame| visit(Step::Frame(frame)))?;
+                        address = caller;
+                    }
+                }
+                ActivationKind::Compiled => {
+                    for compiled in self.native_frames(exit_frame).flatten() {
+                        compiled.frames().try_for_each(|frame| visit(Step::Frame(frame)))?;
+                    }
+                }
+                ActivationKind::Catching | ActivationKind::Barrier => visit(Step::Boundary(activation))?,
+            }
+            (next, exit_frame) = (activation.outer.get(), activation.outer_exit_frame.get());
+        }
+        Continue(())
+    }
+
+    /// The frames of the program's own methods, innermost first.
+    pub fn frames(&self) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        let _: ControlFlow<()> = self.walk(|step| {
+            if let Step::Frame(frame) = step {
+                frames.extend((!frame.is_stub()).then_some(frame));
+            }
+            Continue(())
+        });
+        frames
+    }
+
+    /// The stack as text, made without managed code. A cycle of frames is written once, with its count.
+    pub fn describe_stack(&self) -> String {
+        const LONGEST_CYCLE: usize = 64;
+        const MOST_LINES: usize = 200;
+        const RULE: &str = "--------------------------------\n";
+        let methods: Vec<Method> = self.frames().iter().map(|frame| frame.method).collect();
+        let (mut text, mut rest, mut lines) = (String::new(), &methods[..], 0);
+        while !rest.is_empty() && lines < MOST_LINES {
+            let repeats =
+                |period: usize| rest.chunks_exact(period).take_while(|cycle| *cycle == &rest[..period]).count();
+            let cycles = (1..=LONGEST_CYCLE).map(|period| (period, repeats(period))).filter(|&(_, count)| count > 3);
+            let longest =
+                cycles.min_by_key(|&(period, count)| (std::cmp::Reverse(period * count / LONGEST_CYCLE), period));
+            let (period, count) = longest.unwrap_or((1, 1));
+            let listed = rest[..period].iter().fold(String::new(), |list, method| list + &format!("   at {method}\n"));
+            if count > 1 {
+                let _ = write!(text, "Repeated {count} times:\n{RULE}{listed}{RULE}");
+            } else {
+                text += &listed;
+            }
+            (rest, lines) = (&rest[period * count..], lines + period);
+        }
+        if !rest.is_empty() {
+            let _ = writeln!(text, "   and {} more frames", rest.len());
+        }
+        text
+    }
+}

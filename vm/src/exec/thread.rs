@@ -1,0 +1,230 @@
+//! The state of one thread that runs managed code. Compiled code keeps its address in a register.
+
+use super::abi::SPILL_WORDS;
+use super::stack_walk::Activation;
+use crate::arch::{Landing, SavedRegisters};
+use crate::arena::Ptr;
+use crate::{Error, Fault, Object, Result, Runtime, Stop, Ty, os};
+use ilrun_gc::Allocator;
+use memmap2::MmapMut;
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
+use std::io;
+use std::mem::{MaybeUninit, offset_of};
+use std::ops::{Deref, Range};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+const FRAME_STACK_SIZE: usize = 64 << 20;
+const SCRATCH_STACK_SIZE: usize = 16 << 20;
+/// Native stack that is kept for the runtime and for native code, which do not check.
+const NATIVE_RESERVE: usize = 512 << 10;
+/// What `TryEnsureSufficientExecutionStack` wants to be left of each stack.
+const SUFFICIENT_STACK: usize = 128 << 10;
+
+#[repr(C)]
+pub struct Thread {
+    /// The lowest stack pointer allowed. Another thread raises it to the maximum to ask for a poll.
+    pub(super) stack_limit: AtomicUsize,
+    pub(super) allocator: UnsafeCell<Allocator>,
+    /// The method that an indirect call is entering.
+    pub(super) callee: Cell<usize>,
+    /// The frame of the stub through which compiled code last entered the runtime.
+    pub(super) exit_frame: Cell<usize>,
+    /// The exception on its way to a handler, and where it will be caught.
+    pub(super) exception: Cell<Option<Object>>,
+    pub(super) target: Cell<u64>,
+    /// Which of a compiled function's handlers a landing pad should enter.
+    pub(super) handler: Cell<u32>,
+    pub(crate) landing: Cell<Landing>,
+    /// The end of what is in use of the interpreter's stack, and of the stack for `localloc`.
+    pub frames_top: Cell<usize>,
+    pub scratch_top: Cell<usize>,
+    pub(super) activation: Cell<*const Activation>,
+    runtime: Ptr<Runtime>,
+    pub(super) frames: Range<usize>,
+    pub(super) scratch: Range<usize>,
+    pub(super) native_stack: Range<usize>,
+    /// Whether the collector need not wait for it, and what its registers then held.
+    pub(super) is_parked: AtomicBool,
+    pub(super) parked_registers: Cell<SavedRegisters>,
+    pub(super) statics: RefCell<Vec<Option<Object>>>,
+    /// Whether the next throw adds to its exception's stack trace, as after an `await`.
+    pub continues_trace: Cell<bool>,
+    pub(super) raise_depth: Cell<u32>,
+    /// What the class library's native half keeps for each thread.
+    pub library_state: OnceCell<Box<dyn Any>>,
+    _stacks: MmapMut,
+    pub(super) spill: UnsafeCell<MaybeUninit<[u64; SPILL_WORDS]>>,
+}
+
+/// Where compiled code finds the fields.
+impl Thread {
+    pub const STACK_LIMIT_OFFSET: u32 = offset_of!(Thread, stack_limit) as u32;
+    pub const CURSOR_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, cursor)) as u32;
+    pub const LIMIT_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, limit)) as u32;
+    pub const CALLEE_OFFSET: u32 = offset_of!(Thread, callee) as u32;
+    pub const EXCEPTION_OFFSET: u32 = offset_of!(Thread, exception) as u32;
+    pub const TARGET_OFFSET: u32 = offset_of!(Thread, target) as u32;
+    pub const HANDLER_OFFSET: u32 = offset_of!(Thread, handler) as u32;
+    pub const SCRATCH_TOP_OFFSET: u32 = offset_of!(Thread, scratch_top) as u32;
+    pub const SPILL_OFFSET: u32 = offset_of!(Thread, spill) as u32;
+    pub(crate) const EXIT_FRAME_OFFSET: usize = offset_of!(Thread, exit_frame);
+}
+
+/// The calling thread's membership of a runtime. Dropping it leaves the runtime.
+pub struct Attached<'runtime> {
+    thread: Box<Thread>,
+    runtime: &'runtime Runtime,
+}
+
+impl Deref for Attached<'_> {
+    type Target = Thread;
+    fn deref(&self) -> &Thread {
+        &self.thread
+    }
+}
+
+impl Drop for Attached<'_> {
+    fn drop(&mut self) {
+        self.thread.with_allocator(|allocator| self.runtime.heap.retire(allocator));
+        self.runtime.world.remove(&self.thread);
+    }
+}
+
+impl Runtime {
+    /// Lets the calling thread run managed code. From now on collections wait for it, so it must do
+    /// whatever may take long inside [`Thread::blocking`].
+    pub fn attach(&self) -> io::Result<Attached<'_>> {
+        let mut stacks = os::reserve(FRAME_STACK_SIZE + SCRATCH_STACK_SIZE)?;
+        let frames = stacks.as_mut_ptr() as usize;
+        let scratch = frames + FRAME_STACK_SIZE;
+        let thread = Box::new(Thread {
+            // The first check polls, which sets the true limit.
+            stack_limit: usize::MAX.into(),
+            allocator: UnsafeCell::default(),
+            callee: Cell::new(0),
+            exit_frame: Cell::new(0),
+            exception: Cell::new(None),
+            target: Cell::new(0),
+            handler: Cell::new(0),
+            landing: Cell::default(),
+            frames_top: Cell::new(frames),
+            scratch_top: Cell::new(scratch),
+            activation: Cell::new(std::ptr::null()),
+            runtime: self.pointer(),
+            frames: frames..scratch,
+            scratch: scratch..scratch + SCRATCH_STACK_SIZE,
+            native_stack: os::native_stack()?,
+            is_parked: false.into(),
+            parked_registers: Cell::default(),
+            statics: RefCell::default(),
+            continues_trace: Cell::new(false),
+            raise_depth: Cell::new(0),
+            library_state: OnceCell::new(),
+            _stacks: stacks,
+            spill: UnsafeCell::new(MaybeUninit::uninit()),
+        });
+        self.world.add(&thread);
+        Ok(Attached { thread, runtime: self })
+    }
+}
+
+/// Near enough to the stack pointer.
+#[inline(always)]
+fn stack_position() -> usize {
+    let marker = MaybeUninit::<u8>::uninit();
+    marker.as_ptr() as usize
+}
+
+impl Thread {
+    #[inline]
+    pub fn runtime<'a>(&self) -> &'a Runtime {
+        self.runtime.get()
+    }
+
+    /// Tells this thread from all others that are alive.
+    #[inline]
+    pub fn id(&self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    #[inline]
+    pub fn with_allocator<T>(&self, action: impl FnOnce(&mut Allocator) -> T) -> T {
+        // SAFETY: only this thread uses its allocator, or the collector while this thread is stopped,
+        // and no caller re-enters.
+        action(unsafe { &mut *self.allocator.get() })
+    }
+
+    pub(super) fn true_stack_limit(&self) -> usize {
+        self.native_stack.start + NATIVE_RESERVE.min(self.native_stack.len() / 2)
+    }
+
+    /// The end of the interpreter's stack.
+    #[inline]
+    pub fn frames_limit(&self) -> usize {
+        self.frames.end
+    }
+
+    /// Whether [`Thread::poll`] has something to do.
+    #[inline(always)]
+    pub fn should_poll(&self) -> bool {
+        stack_position() < self.stack_limit.load(Relaxed)
+    }
+
+    /// A safepoint: waits for a collection, and unwinds if the stack is full or the runtime is stopping.
+    #[inline]
+    pub fn poll(&self) -> Result<()> {
+        if self.should_poll() { self.answer_poll() } else { Ok(()) }
+    }
+
+    #[cold]
+    pub(super) fn answer_poll(&self) -> Result<()> {
+        self.stack_limit.store(self.true_stack_limit(), std::sync::atomic::Ordering::SeqCst);
+        self.blocking(|| ());
+        if let Some(reason) = self.runtime().stopped() {
+            return Err(self.stop(reason));
+        }
+        if stack_position() < self.true_stack_limit() { Err(self.overflow_stack()) } else { Ok(()) }
+    }
+
+    /// Whether there is room on both stacks for a typical chain of calls.
+    pub fn has_sufficient_stack(&self) -> bool {
+        stack_position() > self.true_stack_limit() + SUFFICIENT_STACK.min(self.native_stack.len() / 4)
+            && self.frames_top.get() + SUFFICIENT_STACK < self.frames.end
+    }
+
+    /// Reports a full stack, and stops the runtime.
+    #[cold]
+    pub fn overflow_stack(&self) -> Error {
+        use std::io::Write;
+        // With nowhere to report to, the exit status still tells.
+        let _ = write!(io::stderr(), "Stack overflow.\n{}", self.describe_stack());
+        self.stop(Stop::Abort)
+    }
+
+    /// Zeroed memory for `localloc`. It is freed by putting `scratch_top` back.
+    pub(super) fn allocate_scratch(&self, size: usize) -> Result<usize> {
+        let start = self.scratch_top.get();
+        if size > self.scratch.end - start {
+            return Err(self.overflow_stack());
+        }
+        self.scratch_top.set(start + size.next_multiple_of(16));
+        // SAFETY: the range lies in the scratch stack, above all that is in use.
+        unsafe { (start as *mut u8).write_bytes(0, size) };
+        Ok(start)
+    }
+
+    /// The object that holds this thread's copy of a type's `[ThreadStatic]` fields.
+    pub fn statics_of(&self, owner: Ty) -> Result<Object> {
+        let (ty, index) = owner.statics()?.per_thread.ok_or(Fault::NullReference)?;
+        if let Some(&Some(block)) = self.statics.borrow().get(index) {
+            return Ok(block);
+        }
+        let block = self.new_object(ty)?;
+        let mut blocks = self.statics.borrow_mut();
+        let length = blocks.len().max(index + 1);
+        blocks.resize(length, None);
+        Ok(*blocks[index].insert(block))
+    }
+}

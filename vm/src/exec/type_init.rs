@@ -1,0 +1,98 @@
+//! Runs static constructors, once each, safely across threads (ECMA-335 II.10.5.3).
+
+use crate::{Object, Result, Thread, Ty};
+use ilrun_gc::HandleKind;
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering::Release;
+
+#[derive(Default)]
+pub(crate) struct Initializers {
+    state: Mutex<State>,
+    finished: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The thread that is running each type's constructor.
+    running: FxHashMap<Ty, usize>,
+    /// The type that each thread is waiting for.
+    waiting: FxHashMap<usize, Ty>,
+    /// Each failure's `TypeInitializationException`, which a handle keeps alive.
+    failed: FxHashMap<Ty, Object>,
+}
+
+enum Turn {
+    /// The constructor has run, or waiting for it would never end.
+    Proceed,
+    Run,
+    Fail(Object),
+}
+
+impl Initializers {
+    fn wait_for_turn(&self, ty: Ty, thread: usize) -> Turn {
+        let mut state = self.state.lock();
+        while state.running.contains_key(&ty) {
+            let blocker =
+                |owner: &usize| state.waiting.get(owner).and_then(|awaited| state.running.get(awaited)).copied();
+            if std::iter::successors(Some(state.running[&ty]), blocker).any(|owner| owner == thread) {
+                return Turn::Proceed;
+            }
+            state.waiting.insert(thread, ty);
+            self.finished.wait(&mut state);
+            state.waiting.remove(&thread);
+        }
+        if let Some(&failure) = state.failed.get(&ty) {
+            return Turn::Fail(failure);
+        }
+        if !ty.needs_initialization() {
+            return Turn::Proceed;
+        }
+        state.running.insert(ty, thread);
+        Turn::Run
+    }
+}
+
+impl Thread {
+    /// Runs a type's static constructor, unless that has been done or this thread is doing it.
+    #[inline]
+    pub fn initialize(&self, ty: Ty) -> Result<()> {
+        if ty.needs_initialization() { self.run_initializer(ty) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn run_initializer(&self, ty: Ty) -> Result<()> {
+        let initializers = &self.runtime().initializers;
+        match self.blocking(|| initializers.wait_for_turn(ty, self.id())) {
+            Turn::Proceed => return Ok(()),
+            Turn::Fail(failure) => return Err(self.throw(failure)),
+            Turn::Run => {}
+        }
+        let run = || ty.static_constructor()?.map_or(Ok(0), |constructor| self.call(constructor, &[]));
+        let outcome =
+            self.catching(run).and_then(|result| result.err().map(|cause| self.wrap_failure(ty, cause)).transpose());
+
+        let mut state = initializers.state.lock();
+        state.running.remove(&ty);
+        match outcome {
+            Ok(None) => ty.initialized.store(1, Release),
+            Ok(Some(failure)) => drop(state.failed.insert(ty, failure)),
+            Err(_) => {}
+        }
+        drop(state);
+        initializers.finished.notify_all();
+        outcome?.map_or(Ok(()), |failure| Err(self.throw(failure)))
+    }
+
+    fn wrap_failure(&self, ty: Ty, cause: Object) -> Result<Object> {
+        let (runtime, core) = (self.runtime(), self.runtime().core());
+        let class = runtime.corelib_type("System", "TypeInitializationException")?;
+        let dot = if ty.namespace().is_empty() { "" } else { "." };
+        let name = self.new_string(&format!("{}{dot}{}", ty.namespace(), ty.name()))?;
+        let failure = self.new_object(class)?;
+        let constructor = class.find_overload(".ctor", &[core.string, core.exception])?;
+        self.call(constructor, &[failure.address(), name.address(), cause.address()])?;
+        runtime.heap.new_handle(HandleKind::Strong, failure.address());
+        Ok(failure)
+    }
+}

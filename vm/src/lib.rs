@@ -1,0 +1,47 @@
+//! The virtual machine that both tiers run on: what a type is, where its objects and statics live,
+//! which method a call reaches, and where an exception goes.
+//!
+//! Start at [`Runtime`], one instance with its own heap and types, and [`Thread`], through which all
+//! managed code runs. This crate executes no IL and implements no native: it reaches the tiers through
+//! [`Executor`] and the class library's native half through [`CoreLibrary`].
+//!
+//! Loading needs no [`Thread`], runs no managed code and holds no lock across a step, so a background
+//! thread may load anything without the program noticing.
+
+mod arch;
+mod arena;
+mod error;
+mod exec;
+mod field;
+mod loader;
+mod method;
+mod object;
+mod os;
+mod runtime;
+mod signature;
+pub mod stubs;
+mod types;
+
+pub use arch::{Registers, exit_stub, poll_stub};
+pub use arena::Ptr;
+pub use error::{Error, Fault, Raise, Result};
+pub use exec::abi::{Abi, Location, Passing, Piece};
+pub use exec::code_map::{CallSite, CompiledCode, LandingPad, Position};
+pub use exec::exceptions::TraceEntry;
+pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
+pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
+pub use exec::stack_walk::{Activation, Frame};
+pub use exec::thread::{Attached, Thread};
+pub use field::{Field, FieldData};
+pub use loader::assembly::{Assembly, AssemblyData};
+pub use loader::core_types::CoreTypes;
+pub use loader::image::MappedImage;
+pub use loader::tokens::{Member, Scope, Tokens};
+pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, MethodData, Origin};
+pub use object::{Object, offsets};
+pub use runtime::{Config, CoreLibrary, Executor, Runtime, Stop};
+pub use signature::{Repr, Scalar, Signature, Slot};
+pub use types::cast::QuickCast;
+pub use types::dispatch::{Dispatch, InterfaceEntry};
+pub use types::statics::StaticPlace;
+pub use types::{FunctionPointer, Ty, TypeData, TypeKind};

@@ -1,0 +1,193 @@
+//! An assembly as one runtime sees it: its image, and the types that have been made from it so far.
+
+use crate::arena::{Ptr, lazily};
+use crate::{Error, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
+use ilrun_metadata::{Image, Table, Token};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+/// Forwarders and nested references may chain this far. A cycle runs into it too.
+const MAX_HOPS: u32 = 64;
+
+pub type Assembly = Ptr<AssemblyData>;
+
+pub struct AssemblyData {
+    runtime: Ptr<Runtime>,
+    pub file: Arc<MappedImage>,
+    is_corelib: bool,
+    name: &'static str,
+    type_defs: Box<[OnceLock<Ty>]>,
+    type_refs: Box<[OnceLock<Ty>]>,
+    references: Box<[OnceLock<Assembly>]>,
+    parameters: Mutex<FxHashMap<u32, Ty>>,
+    /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
+    pub objects: OnceLock<(Object, Object)>,
+}
+
+impl AssemblyData {
+    pub(crate) fn new(runtime: &Runtime, file: Arc<MappedImage>, is_corelib: bool) -> Result<AssemblyData> {
+        fn cells<T>(image: &Image, table: Table) -> Box<[OnceLock<T>]> {
+            (0..image.row_count(table)).map(|_| OnceLock::new()).collect()
+        }
+        let image = file.image();
+        let manifest = image.assembly(1).map_err(|_| {
+            Error::bad_image(format!(
+                "Could not load '{}': it is a module with no assembly manifest.",
+                file.path.display()
+            ))
+        })?;
+        Ok(AssemblyData {
+            runtime: runtime.pointer(),
+            is_corelib,
+            name: manifest.name,
+            type_defs: cells(image, Table::TypeDef),
+            type_refs: cells(image, Table::TypeRef),
+            references: cells(image, Table::AssemblyRef),
+            parameters: Mutex::default(),
+            objects: OnceLock::new(),
+            file,
+        })
+    }
+}
+
+impl Assembly {
+    #[inline]
+    pub fn runtime<'a>(self) -> &'a Runtime {
+        self.runtime.get()
+    }
+
+    /// The metadata. What it lends lasts as long as the runtime, whatever the lifetime says.
+    #[inline]
+    pub fn image<'a>(self) -> &'a Image<'static> {
+        self.get().file.image()
+    }
+
+    #[inline]
+    pub fn is_corelib(self) -> bool {
+        self.is_corelib
+    }
+
+    /// The simple name, such as `System.Linq`.
+    pub fn name<'a>(self) -> &'a str {
+        self.name
+    }
+
+    /// Resolves tokens that mention no generic parameter.
+    pub fn scope<'a>(self) -> Scope<'a> {
+        Scope { assembly: self, type_arguments: &[], method_arguments: &[] }
+    }
+
+    fn cell<T>(self, cells: &[OnceLock<T>], row: u32) -> Result<&OnceLock<T>> {
+        let cell = cells.get(row.wrapping_sub(1) as usize);
+        cell.ok_or_else(|| Error::bad_image(format!("'{}' refers to a metadata row that it lacks.", self.name)))
+    }
+
+    pub(crate) fn declare_type_def(self, row: u32) -> Result<Ty> {
+        lazily(self.cell(&self.type_defs, row)?, || self.new_definition(row)).copied()
+    }
+
+    pub fn type_def(self, row: u32) -> Result<Ty> {
+        self.declare_type_def(row)?.load()
+    }
+
+    /// The method of a MethodDef row, in its owner's generic definition.
+    pub fn method_def(self, row: u32) -> Result<Method> {
+        self.scope().method(Token::new(Table::MethodDef, row))
+    }
+
+    /// `<Module>`, whose static constructor is the module initialiser.
+    pub fn module_type(self) -> Result<Ty> {
+        self.type_def(1)
+    }
+
+    pub(crate) fn declare_parameters(self, owner: Token) -> Result<Box<[Ty]>> {
+        let declare = |row| {
+            let known = self.parameters.lock().get(&row).copied();
+            known.map_or_else(
+                || self.new_parameter(row).map(|new| *self.parameters.lock().entry(row).or_insert(new)),
+                Ok,
+            )
+        };
+        self.image().generic_params_of(owner).map(declare).collect()
+    }
+
+    /// The assembly that an AssemblyRef row names.
+    pub fn reference(self, row: u32) -> Result<Assembly> {
+        lazily(self.cell(&self.references, row)?, || self.runtime().bind_reference(self, row)).copied()
+    }
+
+    pub(crate) fn declare_type_ref(self, row: u32, hops: u32) -> Result<Ty> {
+        let resolve = || {
+            let reference = self.image().type_ref(row)?;
+            let (namespace, name, scope) = (reference.namespace, reference.name, reference.scope);
+            let (home, found) = match scope.table() {
+                Some(Table::TypeRef) if !scope.is_nil() && hops < MAX_HOPS => {
+                    let outer = self.declare_type_ref(scope.row(), hops + 1)?;
+                    (outer.assembly, outer.declare_nested(name)?)
+                }
+                Some(Table::AssemblyRef) => {
+                    let home = self.reference(scope.row())?;
+                    (home, home.declare_named(namespace, name, 0)?)
+                }
+                _ => (self, self.declare_named(namespace, name, 0)?),
+            };
+            found.ok_or_else(|| home.missing_type(namespace, name))
+        };
+        lazily(self.cell(&self.type_refs, row)?, resolve).copied()
+    }
+
+    pub fn missing_type(self, namespace: &str, name: &str) -> Error {
+        let name = if namespace.is_empty() { name.to_owned() } else { format!("{namespace}.{name}") };
+        Error::type_load(format!("Could not load type '{name}' from assembly '{self}'.")).with_field("_className", name)
+    }
+
+    pub(crate) fn declare_named(self, namespace: &str, name: &str, hops: u32) -> Result<Option<Ty>> {
+        let Some(token) = self.file.find(namespace, name) else { return Ok(None) };
+        if token.table() == Some(Table::TypeDef) {
+            return self.declare_type_def(token.row()).map(Some);
+        }
+        let target = self.image().exported_type(token.row())?.implementation;
+        if target.table() != Some(Table::AssemblyRef) || hops > MAX_HOPS {
+            return Ok(None);
+        }
+        self.reference(target.row())?.declare_named(namespace, name, hops + 1)
+    }
+
+    /// The top-level type of this name that it defines or forwards.
+    pub fn find_type(self, namespace: &str, name: &str) -> Result<Option<Ty>> {
+        self.declare_named(namespace, name, 0)?.map(Ty::load).transpose()
+    }
+}
+
+impl Ty {
+    fn declare_nested(self, name: &str) -> Result<Option<Ty>> {
+        let image = self.assembly.image();
+        let row = image.nested_types_of(self.row).find(|&row| image.type_def_name(row).1 == name.as_bytes());
+        row.map(|row| self.assembly.declare_type_def(row)).transpose()
+    }
+
+    pub fn find_nested(self, name: &str) -> Result<Option<Ty>> {
+        self.declare_nested(name)?.map(Ty::load).transpose()
+    }
+}
+
+/// The display name of an assembly, given its public key token.
+pub(crate) fn display_name(name: &str, version: [u16; 4], culture: &str, key_token: &[u8]) -> String {
+    let [major, minor, build, revision] = version;
+    let culture = if culture.is_empty() { "neutral" } else { culture };
+    let token: String =
+        if key_token.is_empty() { "null".into() } else { key_token.iter().map(|b| format!("{b:02x}")).collect() };
+    format!("{name}, Version={major}.{minor}.{build}.{revision}, Culture={culture}, PublicKeyToken={token}")
+}
+
+/// As `Assembly.FullName` writes it.
+impl fmt::Display for Assembly {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let row = self.image().assembly(1).map_err(|_| fmt::Error)?;
+        let hash = sha1_smol::Sha1::from(row.public_key).digest().bytes();
+        let token: Vec<u8> = hash.into_iter().rev().take(if row.public_key.is_empty() { 0 } else { 8 }).collect();
+        f.write_str(&display_name(row.name, [row.major, row.minor, row.build, row.revision], row.culture, &token))
+    }
+}

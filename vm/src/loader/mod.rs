@@ -1,0 +1,8 @@
+//! From files to types: maps assemblies, and resolves their names, tokens and signatures.
+
+pub(crate) mod assembly;
+pub(crate) mod binder;
+pub(crate) mod core_types;
+pub(crate) mod image;
+mod signatures;
+pub(crate) mod tokens;

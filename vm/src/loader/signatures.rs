@@ -1,0 +1,167 @@
+//! Turns signature blobs into types (ECMA-335 II.23.2).
+
+use crate::types::{FunctionPointer, TypeKind};
+use crate::{Abi, Error, Local, Result, Scalar, Scope, Signature, Ty};
+use ilrun_metadata::{Blob, Element, MAX_SIGNATURE_DEPTH, Table, Token};
+
+/// Reads types in a scope. They come out declared, not loaded.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    scope: Scope<'a>,
+    /// Whether parameters that the scope has no argument for stand for themselves, as comparison needs.
+    placeholders: bool,
+    depth: u32,
+}
+
+impl Reader<'_> {
+    fn deeper(self) -> Result<Self> {
+        if self.depth as usize >= MAX_SIGNATURE_DEPTH as usize {
+            return Err(self.malformed("is nested too deeply"));
+        }
+        Ok(Reader { depth: self.depth + 1, ..self })
+    }
+
+    fn malformed(self, cause: &str) -> Error {
+        Error::bad_image(format!("A signature in '{}' {cause}.", self.scope.assembly.name()))
+    }
+
+    fn token(self, token: Token) -> Result<Ty> {
+        let assembly = self.scope.assembly;
+        match token.table() {
+            Some(Table::TypeDef) => assembly.declare_type_def(token.row()),
+            Some(Table::TypeRef) => assembly.declare_type_ref(token.row(), 0),
+            Some(Table::TypeSpec) => {
+                self.deeper()?.ty(&mut Blob::new(assembly.image().type_spec(token.row())?.signature))
+            }
+            _ => Err(self.malformed("has a token that is not a type")),
+        }
+    }
+
+    fn ty(self, blob: &mut Blob) -> Result<Ty> {
+        let core = self.scope.assembly.runtime().core();
+        let element = blob.element()?;
+        if let Some(ty) = core.of_element(element) {
+            return Ok(ty);
+        }
+        let inner = self.deeper()?;
+        let mut wrap = |kind: fn(Ty) -> TypeKind| inner.ty(blob).map(|ty| ty.assembly.declare(kind(ty)));
+        match element {
+            Element::SzArray => wrap(TypeKind::Vector),
+            Element::Ptr => wrap(TypeKind::Pointer),
+            Element::ByRef => wrap(TypeKind::ByRef),
+            Element::Class | Element::ValueType => inner.token(blob.type_token()?),
+            Element::Var => self.parameter(self.scope.type_arguments, false, blob.compressed()?),
+            Element::MVar => self.parameter(self.scope.method_arguments, true, blob.compressed()?),
+            Element::Array => inner.ty(blob)?.declare_array(blob.array_shape()?),
+            Element::GenericInst => {
+                let definition = inner.ty(blob)?;
+                let count = blob.compressed()?;
+                definition.declare_instance(inner.list(blob, count)?)
+            }
+            Element::FnPtr => {
+                let header = blob.method_header()?;
+                let types = inner.list(blob, header.param_count + 1)?;
+                let unmanaged = !matches!(header.convention, 0 | 5);
+                Ok(core.corelib.declare(TypeKind::FunctionPointer(FunctionPointer { unmanaged, types })))
+            }
+            Element::Sentinel => inner.ty(blob),
+            _ => Err(self.malformed("has an unknown element type")),
+        }
+    }
+
+    fn list(self, blob: &mut Blob, count: u32) -> Result<Box<[Ty]>> {
+        let mut types = Vec::with_capacity((count as usize).min(blob.rest().len()));
+        for _ in 0..count {
+            types.push(self.ty(blob)?);
+        }
+        Ok(types.into())
+    }
+
+    fn parameter(self, arguments: &[Ty], of_method: bool, index: u32) -> Result<Ty> {
+        match arguments.get(index as usize) {
+            Some(&argument) => Ok(argument),
+            None if self.placeholders => {
+                Ok(self.scope.assembly.runtime().core().corelib.declare(TypeKind::Placeholder { of_method, index }))
+            }
+            None => Err(self.malformed("uses a generic parameter that is not in scope")),
+        }
+    }
+}
+
+impl<'a> Scope<'a> {
+    fn reader(self) -> Reader<'a> {
+        Reader { scope: self, placeholders: false, depth: 0 }
+    }
+
+    pub(crate) fn declare_token(self, token: Token) -> Result<Ty> {
+        self.reader().token(token)
+    }
+
+    pub(crate) fn declare_field_type(self, signature: &[u8]) -> Result<Ty> {
+        let mut blob = Blob::new(signature);
+        blob.byte()?;
+        self.reader().ty(&mut blob)
+    }
+
+    /// Reads and loads the next type of a signature.
+    pub fn read_type(self, blob: &mut Blob) -> Result<Ty> {
+        self.reader().ty(blob)?.load()
+    }
+
+    pub(crate) fn read_types(self, blob: &mut Blob, count: u32) -> Result<Box<[Ty]>> {
+        let types = self.reader().list(blob, count)?;
+        types.iter().try_for_each(|ty| ty.load().map(drop))?;
+        Ok(types)
+    }
+
+    /// Reads a method's signature. `this` is what its receiver is, if it has one.
+    pub fn method_signature(self, signature: &[u8], this: Scalar) -> Result<Signature> {
+        let mut blob = Blob::new(signature);
+        let header = blob.method_header()?;
+        if header.param_count as usize >= Abi::MAX_ARGUMENTS {
+            return Err(self.reader().malformed("has too many parameters"));
+        }
+        let returns = self.read_type(&mut blob)?;
+        let parameters = self.read_types(&mut blob, header.param_count)?;
+        let mut signature =
+            Signature::new((header.has_this && !header.explicit_this).then_some(this), parameters, returns);
+        signature.convention = header.convention;
+        Ok(signature)
+    }
+
+    pub fn locals(self, signature: &[u8]) -> Result<Vec<Local>> {
+        let mut blob = Blob::new(signature);
+        blob.byte()?;
+        let read = |blob: &mut Blob| {
+            let pinned = blob.peek_element()? == Element::Pinned;
+            if pinned {
+                blob.element()?;
+            }
+            Ok(Local { ty: self.read_type(blob)?, pinned })
+        };
+        (0..blob.compressed()?).map(|_| read(&mut blob)).collect()
+    }
+
+    /// Whether two method signatures, each in its own scope, name the same types. Nothing is loaded.
+    pub fn same_signature(self, mine: &[u8], other: Scope, theirs: &[u8]) -> Result<bool> {
+        let (mut mine, mut theirs) = (Blob::new(mine), Blob::new(theirs));
+        let (a, b) = (mine.method_header()?, theirs.method_header()?);
+        if (a.has_this, a.generic_count, a.param_count) != (b.has_this, b.generic_count, b.param_count) {
+            return Ok(false);
+        }
+        let left = Reader { placeholders: true, ..self.reader() };
+        let right = Reader { placeholders: true, ..other.reader() };
+        for _ in 0..=a.param_count {
+            if mine.peek_element()? != theirs.peek_element()?
+                && self.type_arguments.is_empty()
+                && other.type_arguments.is_empty()
+            {
+                return Ok(false);
+            }
+            if left.ty(&mut mine)? != right.ty(&mut theirs)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,336 @@
+//! A method with all its generic arguments known, and what implements it.
+//!
+//! A method's address is its function pointer. Its first word is where compiled code enters it: a stub
+//! into the runtime at first, and its own machine code after tier-up.
+
+use crate::arena::{Ptr, lazily};
+use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
+use ilrun_metadata::flags::{method_impls, methods};
+use ilrun_metadata::{ClauseKind, Table, Token};
+use std::any::Any;
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+pub type Method = Ptr<MethodData>;
+
+#[repr(C)]
+pub struct MethodData {
+    entry: AtomicUsize,
+    /// The interpreter's code, as long as calls should be interpreted. Otherwise zero.
+    pub interpreted: AtomicUsize,
+    pub owner: Ty,
+    /// In the MethodDef table; zero for a method that the runtime made.
+    pub row: u32,
+    pub flags: u16,
+    pub impl_flags: u16,
+    pub origin: Origin,
+    name: Cow<'static, str>,
+    signature_blob: &'static [u8],
+    arguments: Box<[Ty]>,
+    signature: OnceLock<Signature>,
+    implementation: OnceLock<Implementation>,
+    pub(crate) dispatch: OnceLock<Dispatch>,
+    pub(crate) unboxing_stub: OnceLock<Method>,
+    /// What the front end made of the method.
+    pub ir: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// What the interpreter made of that.
+    pub bytecode: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A row of metadata. If it is generic, its arguments are its own parameters.
+    Definition,
+    /// An instantiation of this generic method.
+    Instance(Method),
+    /// The IL of this synchronized method, which itself only takes the lock.
+    Unsynchronized(Method),
+    /// Calls this method of a struct on a box.
+    Unboxing(Method),
+    /// `Get`, `Set` or `Address` of an array type, which the front end expands.
+    ArrayAccessor,
+    Generated,
+}
+
+pub enum Implementation {
+    Il(IlBody),
+    Native(Native),
+}
+
+/// IL with the types of its locals and handlers loaded.
+pub struct IlBody {
+    pub code: Cow<'static, [u8]>,
+    pub locals: Vec<Local>,
+    pub init_locals: bool,
+    /// Inner ones first.
+    pub handlers: Vec<Handler>,
+    /// Resolves its tokens, if they are not those of the method's own metadata.
+    pub tokens: Option<Box<dyn Tokens + Send + Sync>>,
+    /// Whether stack traces leave it out.
+    pub is_stub: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Local {
+    pub ty: Ty,
+    pub pinned: bool,
+}
+
+#[derive(Clone)]
+pub struct Handler {
+    pub kind: HandlerKind,
+    pub protected: Range<u32>,
+    pub body: Range<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HandlerKind {
+    Catch(Ty),
+    /// With the IL offset of the filter.
+    Filter(u32),
+    Finally,
+    Fault,
+}
+
+impl MethodData {
+    fn new(owner: Ty, origin: Origin, name: Cow<'static, str>, flags: u16) -> MethodData {
+        MethodData {
+            entry: arch::runtime_entry().into(),
+            interpreted: 0.into(),
+            owner,
+            row: 0,
+            flags,
+            impl_flags: 0,
+            origin,
+            name,
+            signature_blob: &[],
+            arguments: Box::default(),
+            signature: OnceLock::new(),
+            implementation: OnceLock::new(),
+            dispatch: OnceLock::new(),
+            unboxing_stub: OnceLock::new(),
+            ir: OnceLock::new(),
+            bytecode: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
+        const GENERIC: u8 = 0x10;
+        let method = owner.assembly.image().method_def(row)?;
+        let mut data = MethodData::new(owner, Origin::Definition, method.name.into(), method.flags);
+        (data.row, data.impl_flags, data.signature_blob) = (row, method.impl_flags, method.signature);
+        if method.signature.first().is_some_and(|convention| convention & GENERIC != 0) {
+            data.arguments = owner.assembly.declare_parameters(Token::new(Table::MethodDef, row))?;
+            data.arguments.iter().try_for_each(|parameter| parameter.load().map(drop))?;
+        }
+        Ok(data)
+    }
+}
+
+impl Method {
+    /// Makes a method that no metadata describes. Only an array accessor may lack an implementation.
+    pub fn generate(
+        owner: Ty,
+        name: impl Into<Cow<'static, str>>,
+        origin: Origin,
+        signature: Signature,
+        implementation: Option<Implementation>,
+    ) -> Method {
+        let flags = methods::PUBLIC | if signature.has_this { 0 } else { methods::STATIC };
+        let data = MethodData::new(owner, origin, name.into(), flags);
+        let implementation = implementation.map(OnceLock::from).unwrap_or_default();
+        owner.runtime().keep(MethodData { signature: signature.into(), implementation, ..data })
+    }
+
+    /// Another method for the same row of metadata.
+    fn variant(self, origin: Origin, arguments: Box<[Ty]>) -> Method {
+        let data = MethodData::new(self.owner, origin, self.name.clone(), self.flags);
+        let (row, impl_flags, signature_blob) = (self.row, self.impl_flags, self.signature_blob);
+        self.runtime().keep(MethodData { row, impl_flags, signature_blob, arguments, ..data })
+    }
+
+    /// This generic method with the given arguments. Constraints are not checked.
+    pub fn instantiate(self, arguments: &[Ty]) -> Result<Method> {
+        let definition = self.generic_definition();
+        if arguments.len() != definition.arguments.len() {
+            return Err(Error::bad_image(format!(
+                "'{definition}' was used with the wrong number of generic arguments."
+            )));
+        }
+        if arguments == definition.arguments() {
+            return Ok(definition);
+        }
+        let mut instances = self.runtime().generic_methods.lock();
+        let instance = instances.entry((definition, arguments.into()));
+        Ok(*instance.or_insert_with(|| definition.variant(Origin::Instance(definition), arguments.into())))
+    }
+
+    /// The method without its own generic arguments. Its owner keeps its.
+    pub fn generic_definition(self) -> Method {
+        if let Origin::Instance(definition) = self.origin { definition } else { self }
+    }
+
+    /// The method that the program knows: the one behind a stub that stands for it.
+    pub fn unwrapped(self) -> Method {
+        if let Origin::Unsynchronized(method) | Origin::Unboxing(method) = self.origin { method } else { self }
+    }
+
+    #[inline]
+    pub fn runtime<'a>(self) -> &'a Runtime {
+        self.owner.runtime()
+    }
+
+    pub fn name<'a>(self) -> &'a str {
+        &self.get().name
+    }
+
+    pub fn token(self) -> Token {
+        Token::new(Table::MethodDef, self.row)
+    }
+
+    pub fn arguments<'a>(self) -> &'a [Ty] {
+        &self.get().arguments
+    }
+
+    /// Empty for a method that the runtime made.
+    pub fn signature_blob<'a>(self) -> &'a [u8] {
+        self.signature_blob
+    }
+
+    /// Gives meaning to the tokens and signatures in this method.
+    pub fn scope<'a>(self) -> Scope<'a> {
+        Scope { method_arguments: self.arguments(), ..self.owner.scope() }
+    }
+
+    #[inline]
+    pub fn is_static(self) -> bool {
+        self.flags & methods::STATIC != 0
+    }
+
+    pub fn is_virtual(self) -> bool {
+        self.flags & methods::VIRTUAL != 0
+    }
+
+    pub fn is_final(self) -> bool {
+        self.flags & methods::FINAL != 0
+    }
+
+    pub fn is_abstract(self) -> bool {
+        self.flags & methods::ABSTRACT != 0
+    }
+
+    pub fn is_constructor(self) -> bool {
+        self.name == ".ctor"
+    }
+
+    pub fn has_attribute(self, namespace: &str, name: &str) -> bool {
+        self.row != 0 && self.owner.assembly.image().find_attribute(self.token(), namespace, name).is_some()
+    }
+
+    #[inline]
+    pub fn signature<'a>(self) -> Result<&'a Signature> {
+        lazily(&self.get().signature, || {
+            let this = if self.owner.is_value_type() { Scalar::ByRef } else { Scalar::Ref };
+            self.scope().method_signature(self.signature_blob, this)
+        })
+    }
+
+    /// The address of its machine code, once it is compiled.
+    #[inline]
+    pub fn compiled_entry(self) -> Option<usize> {
+        Some(self.entry.load(Acquire)).filter(|&entry| entry != arch::runtime_entry())
+    }
+
+    /// Sends all later calls to machine code.
+    ///
+    /// # Safety
+    /// The code implements this method by its [`crate::Abi`], is registered, and lives as long as the runtime.
+    pub unsafe fn redirect(self, entry: usize) {
+        self.entry.store(entry, Release);
+        self.interpreted.store(0, Release);
+    }
+
+    #[inline]
+    pub fn implementation<'a>(self) -> Result<&'a Implementation> {
+        lazily(&self.get().implementation, || self.find_implementation())
+    }
+
+    /// Its IL, if it has been found already. That is so for any method with a frame.
+    #[inline]
+    pub fn known_il<'a>(self) -> Option<&'a IlBody> {
+        if let Some(Implementation::Il(body)) = self.get().implementation.get() { Some(body) } else { None }
+    }
+
+    fn find_implementation(self) -> Result<Implementation> {
+        if self.origin == Origin::ArrayAccessor {
+            return stubs::forwarder(self).map(Implementation::Il);
+        }
+        let image = self.owner.assembly.image();
+        let rva = image.method_def(self.row)?.rva;
+        if self.owner.is_open() || self.arguments.iter().any(|argument| argument.is_open()) {
+            return Err(Error::raise(
+                "System.InvalidOperationException",
+                "Could not execute the method because either the method itself or the containing type is not fully instantiated.",
+            ));
+        }
+        if self.impl_flags & method_impls::SYNCHRONIZED != 0 && !matches!(self.origin, Origin::Unsynchronized(_)) {
+            let inner = self.variant(Origin::Unsynchronized(self), self.arguments.clone());
+            return stubs::synchronized(inner).map(Implementation::Il);
+        }
+        if rva == 0 && self.owner.is_delegate() {
+            return stubs::delegate_member(self);
+        }
+        if (rva == 0 || self.owner.assembly.is_corelib())
+            && let Some(implementation) = self.runtime().library.bind(self)?
+        {
+            return Ok(implementation);
+        }
+        if rva == 0 {
+            return Err(Error::bad_image(format!("Method '{self}' has no body.")));
+        }
+        let (body, scope) = (image.method_body(rva)?, self.scope());
+        let mut handlers = Vec::with_capacity(body.clauses.len());
+        for clause in body.clauses {
+            let kind = match clause.kind {
+                ClauseKind::Catch(token) => HandlerKind::Catch(scope.ty(token)?),
+                ClauseKind::Filter(offset) => HandlerKind::Filter(offset),
+                ClauseKind::Finally => HandlerKind::Finally,
+                ClauseKind::Fault => HandlerKind::Fault,
+            };
+            handlers.push(Handler { kind, protected: clause.try_range, body: clause.handler_range });
+        }
+        let locals = if body.locals.is_nil() {
+            Vec::new()
+        } else {
+            scope.locals(image.stand_alone_sig(body.locals.row())?.signature)?
+        };
+        let (code, init_locals) = (body.code.into(), body.init_locals);
+        Ok(Implementation::Il(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false }))
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}", self.owner, self.name)?;
+        if !self.arguments.is_empty() {
+            f.write_str("[")?;
+            crate::types::write_list(f, &self.arguments, ",")?;
+            f.write_str("]")?;
+        }
+        f.write_str("(")?;
+        if let Ok(signature) = self.signature() {
+            crate::types::write_list(f, &signature.parameters, ", ")?;
+        }
+        f.write_str(")")
+    }
+}
+
+impl fmt::Debug for Method {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

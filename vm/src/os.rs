@@ -1,0 +1,30 @@
+//! What the virtual machine asks of Linux.
+
+use memmap2::{MmapMut, MmapOptions};
+use std::io;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("ilrun runs on x86-64 Linux only");
+
+/// The addresses of the calling thread's stack.
+pub fn native_stack() -> io::Result<Range<usize>> {
+    let mut attributes = MaybeUninit::uninit();
+    let (mut start, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only after the first call has initialised them.
+    unsafe {
+        match libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) {
+            0 => {}
+            code => return Err(io::Error::from_raw_os_error(code)),
+        }
+        libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    Ok(start as usize..start as usize + size)
+}
+
+/// Zeroed memory that costs nothing until it is touched.
+pub fn reserve(size: usize) -> io::Result<MmapMut> {
+    MmapOptions::new().len(size).no_reserve_swap().map_anon()
+}

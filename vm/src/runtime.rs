@@ -1,0 +1,140 @@
+//! One instance of the runtime, and the two traits through which it reaches the crates above it.
+
+use crate::arena::{Arena, Ptr};
+use crate::exec::code_map::CodeMap;
+use crate::exec::safepoint::World;
+use crate::exec::type_init::Initializers;
+use crate::loader::binder::Binder;
+use crate::types::intern::TypeTable;
+use crate::{Arguments, CoreTypes, Error, Frame, Implementation, Method, Object, Result, Signature, Thread, Ty};
+use ilrun_gc::{Barrier, Heap};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+pub struct Config {
+    /// The folder that holds `System.Private.CoreLib.dll`.
+    pub framework: PathBuf,
+    /// Where assemblies that the framework lacks are looked for.
+    pub app_folder: PathBuf,
+    pub heap: ilrun_gc::Config,
+}
+
+/// The tiers, as the virtual machine sees them.
+pub trait Executor: Any + Send + Sync {
+    /// Runs a method that has IL and no compiled code yet.
+    fn execute(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()>;
+
+    /// Runs the filter of one of a suspended frame's handlers, on that frame's locals.
+    fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool>;
+
+    /// Describes an interpreter frame, unless compiled code has replaced it, and gives its caller or zero.
+    ///
+    /// # Safety
+    /// `frame` is the top frame of a live interpreter activation, or a caller that this returned.
+    unsafe fn interpreted_frame(&self, frame: usize) -> (Option<Frame>, usize);
+}
+
+/// The native half of the class library, as the virtual machine sees it.
+pub trait CoreLibrary: Any + Send + Sync {
+    /// Supplies the body of a method that has none in metadata, or replaces that of a CoreLib method.
+    /// It may be called on a background thread, so it must do nothing that the program could notice.
+    fn bind(&self, method: Method) -> Result<Option<Implementation>>;
+
+    /// The C entry point of an `[UnmanagedCallersOnly]` method.
+    fn native_entry(&self, thread: &Thread, method: Method) -> Result<usize>;
+
+    /// A static method that takes the signature's arguments, then a C function pointer, and calls it.
+    fn unmanaged_call(&self, caller: Method, signature: &Signature) -> Result<Method>;
+
+    /// Reports an exception that no frame will catch. The stack that threw it is still in place.
+    fn report_unhandled(&self, thread: &Thread, exception: Object) -> Result<()>;
+
+    /// Tells that a collection has just ended, and the world is running again.
+    fn after_collection(&self, thread: &Thread);
+}
+
+/// Why a runtime stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Exit(i32),
+    /// An unhandled exception, a stack overflow or `FailFast`, already reported.
+    Abort,
+}
+
+/// A set of loaded types with their statics, heap and threads.
+pub struct Runtime {
+    pub config: Config,
+    pub heap: Heap,
+    pub barrier: Barrier,
+    pub executor: Box<dyn Executor>,
+    pub library: Box<dyn CoreLibrary>,
+    pub(crate) core: OnceLock<CoreTypes>,
+    pub(crate) binder: Binder,
+    pub(crate) types: TypeTable,
+    pub(crate) generic_methods: Mutex<FxHashMap<MethodKey, Method>>,
+    pub(crate) stubs: Mutex<FxHashMap<(usize, &'static str), Method>>,
+    pub(crate) interned_strings: Mutex<FxHashMap<Box<[u16]>, Object>>,
+    pub(crate) initializers: Initializers,
+    pub(crate) world: World,
+    pub(crate) code: CodeMap,
+    pub(crate) stop: OnceLock<Stop>,
+    pub(crate) next_selector: AtomicU32,
+    pub(crate) next_thread_statics: AtomicUsize,
+    pub(crate) arena: Arena,
+}
+
+type MethodKey = (Method, Box<[Ty]>);
+
+impl Runtime {
+    /// Maps CoreLib and loads its core types. No managed code runs.
+    pub fn new(config: Config, executor: Box<dyn Executor>, library: Box<dyn CoreLibrary>) -> Result<Arc<Runtime>> {
+        let heap = Heap::new(config.heap.clone())
+            .map_err(|cause| Error::raise("System.OutOfMemoryException", format!("cannot reserve a heap: {cause}")))?;
+        let runtime = Arc::new(Runtime {
+            config,
+            barrier: heap.barrier(),
+            heap,
+            executor,
+            library,
+            core: OnceLock::new(),
+            binder: Binder::default(),
+            types: TypeTable::default(),
+            generic_methods: Mutex::default(),
+            stubs: Mutex::default(),
+            interned_strings: Mutex::default(),
+            initializers: Initializers::default(),
+            world: World::default(),
+            code: CodeMap::default(),
+            stop: OnceLock::new(),
+            next_selector: AtomicU32::new(0),
+            next_thread_statics: AtomicUsize::new(0),
+            arena: Arena::default(),
+        });
+        CoreTypes::bootstrap(&runtime)?;
+        Ok(runtime)
+    }
+
+    #[inline]
+    pub fn core(&self) -> &CoreTypes {
+        self.core.get().expect("core types are declared before any is loaded")
+    }
+
+    /// A handle that is valid as long as the runtime is.
+    pub fn pointer(&self) -> Ptr<Runtime> {
+        Ptr::to(self)
+    }
+
+    /// Keeps a value, at a fixed address, until the runtime is dropped.
+    pub fn keep<T: Any + Send + Sync>(&self, value: T) -> Ptr<T> {
+        self.arena.keep(value)
+    }
+
+    /// Why the runtime stopped, if it has.
+    pub fn stopped(&self) -> Option<Stop> {
+        self.stop.get().copied()
+    }
+}

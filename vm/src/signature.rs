@@ -1,0 +1,138 @@
+//! How values are held, and where a method finds its arguments.
+
+use crate::{Abi, Ty};
+use std::sync::OnceLock;
+
+/// A value that fits a machine register. Signedness matters only where a load must widen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    /// Also native integers and unmanaged pointers.
+    I64,
+    F32,
+    F64,
+    Ref,
+    ByRef,
+}
+
+impl Scalar {
+    #[inline]
+    pub fn size(self) -> u32 {
+        match self {
+            Scalar::I8 | Scalar::U8 => 1,
+            Scalar::I16 | Scalar::U16 => 2,
+            Scalar::I32 | Scalar::F32 => 4,
+            Scalar::I64 | Scalar::F64 | Scalar::Ref | Scalar::ByRef => 8,
+        }
+    }
+
+    #[inline]
+    pub fn is_float(self) -> bool {
+        matches!(self, Scalar::F32 | Scalar::F64)
+    }
+
+    /// What the value becomes on the evaluation stack.
+    #[inline]
+    pub fn widened(self) -> Scalar {
+        if self.size() < 4 { Scalar::I32 } else { self }
+    }
+}
+
+/// All that execution needs to know about a value's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Repr {
+    Scalar(Scalar),
+    Struct(Ty),
+}
+
+impl Repr {
+    #[inline]
+    pub fn size(self) -> u32 {
+        match self {
+            Repr::Scalar(scalar) => scalar.size(),
+            Repr::Struct(ty) => ty.size(),
+        }
+    }
+
+    /// The room that the value takes in a frame: a whole number of words.
+    #[inline]
+    pub fn frame_size(self) -> u32 {
+        self.size().next_multiple_of(8)
+    }
+
+    #[inline]
+    pub fn widened(self) -> Repr {
+        match self {
+            Repr::Scalar(scalar) => Repr::Scalar(scalar.widened()),
+            Repr::Struct(_) => self,
+        }
+    }
+}
+
+/// One argument's place in a frame. Small integers are stored widened to 32 bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub repr: Repr,
+    pub offset: u32,
+}
+
+/// A method's parameter and return types, all loaded.
+pub struct Signature {
+    /// The low four bits of the ECMA-335 calling convention.
+    pub convention: u8,
+    pub has_this: bool,
+    /// Without `this`.
+    pub parameters: Box<[Ty]>,
+    pub returns: Ty,
+    /// With `this`, at the start of the callee's frame. The result later takes their place.
+    pub slots: Box<[Slot]>,
+    pub result: Option<Repr>,
+    pub arguments_size: u32,
+    abi: OnceLock<Abi>,
+}
+
+impl Signature {
+    /// `this` is [`Scalar::Ref`] for a class's method, and [`Scalar::ByRef`] for a struct's.
+    pub fn new(this: Option<Scalar>, parameters: Box<[Ty]>, returns: Ty) -> Signature {
+        let mut end = 0;
+        let reprs = this.map(Repr::Scalar).into_iter().chain(parameters.iter().map(|ty| ty.repr()));
+        let slots = reprs
+            .map(|repr| {
+                let offset = end;
+                end += repr.frame_size();
+                Slot { repr, offset }
+            })
+            .collect();
+        Signature {
+            convention: 0,
+            has_this: this.is_some(),
+            parameters,
+            returns,
+            slots,
+            result: (!returns.is_void()).then(|| returns.repr()),
+            arguments_size: end,
+            abi: OnceLock::new(),
+        }
+    }
+
+    /// Room for the arguments, and for the result that replaces them.
+    #[inline]
+    pub fn buffer_size(&self) -> u32 {
+        self.arguments_size.max(self.result.map_or(0, Repr::frame_size))
+    }
+
+    /// Whether calling through this signature enters native code.
+    pub fn is_unmanaged(&self) -> bool {
+        matches!(self.convention, 1..=4 | 9)
+    }
+
+    /// How compiled code passes these arguments.
+    #[inline]
+    pub fn abi(&self) -> &Abi {
+        self.abi.get_or_init(|| Abi::new(self))
+    }
+}

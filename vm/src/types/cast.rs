@@ -1,0 +1,186 @@
+//! Whether an object of one type may stand where another is expected (ECMA-335 I.8.7).
+
+use super::method_table::{ANCESTORS, CAST_CACHE_SIZE};
+use super::{Ty, TypeData, TypeKind};
+use crate::Result;
+use ilrun_metadata::Element;
+use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Variance can make a cast depend on itself. One that nests deeper than this fails.
+const MAX_DEPTH: u32 = 64;
+const REFERENCE_TYPE_CONSTRAINT: u16 = 4;
+
+/// How compiled code can test for a type without a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QuickCast {
+    /// Every object passes.
+    Always,
+    /// An object passes if it has exactly this type.
+    Exact,
+    /// An object passes if its type holds the target at this offset.
+    Ancestor(u32),
+    /// An object passes if its type holds the target at this offset, and fails if it holds the target
+    /// plus one. Otherwise the runtime must be asked.
+    Cached(u32),
+}
+
+impl Ty {
+    fn cast_cache_index(self) -> usize {
+        (self.address().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) % CAST_CACHE_SIZE
+    }
+
+    /// How to test objects against this type, which is not a `Nullable<T>`.
+    pub fn quick_cast(self) -> QuickCast {
+        let depth = self.shape().depth as usize;
+        let is_plain_class =
+            self.is_named() && !self.is_interface() && (!self.is_delegate() || self.arguments().is_empty());
+        match () {
+            () if self.element == Some(Element::Object) => QuickCast::Always,
+            () if is_plain_class && self.is_sealed() => QuickCast::Exact,
+            () if is_plain_class && (1..=ANCESTORS).contains(&depth) => {
+                QuickCast::Ancestor(TypeData::ANCESTORS_OFFSET + 8 * (depth as u32 - 1))
+            }
+            () => QuickCast::Cached(TypeData::CAST_CACHE_OFFSET + 8 * self.cast_cache_index() as u32),
+        }
+    }
+
+    /// Whether an object of this type is an instance of `target`. A boxed `T` is no `Nullable<T>` here.
+    #[inline]
+    pub fn casts_to(self, target: Ty) -> Result<bool> {
+        if self == target {
+            return Ok(true);
+        }
+        let cached = self.header.cast_cache[target.cast_cache_index()].load(Relaxed);
+        if cached & !1 == target.address() {
+            return Ok(cached & 1 == 0);
+        }
+        self.decide_and_cache(target)
+    }
+
+    fn decide_and_cache(self, target: Ty) -> Result<bool> {
+        let passes = self.decide(target, 0)?;
+        self.header.cast_cache[target.cast_cache_index()].store(target.address() + usize::from(!passes), Relaxed);
+        Ok(passes)
+    }
+
+    fn decide(self, target: Ty, depth: u32) -> Result<bool> {
+        if self == target {
+            return Ok(true);
+        }
+        if depth > MAX_DEPTH {
+            return Ok(false);
+        }
+        match (&self.kind, &target.kind) {
+            (TypeKind::Parameter { .. }, _) => self.parameter_casts_to(target, depth + 1),
+            (TypeKind::Pointer(from), TypeKind::Pointer(to))
+            | (TypeKind::ByRef(from), TypeKind::ByRef(to))
+            | (TypeKind::Vector(from), TypeKind::Vector(to) | TypeKind::Array(to, 1)) => {
+                from.element_casts_to(*to, depth)
+            }
+            (TypeKind::Array(from, rank), TypeKind::Array(to, same)) if rank == same => {
+                from.element_casts_to(*to, depth)
+            }
+            _ if self.is_type_desc() || !target.is_named() => Ok(false),
+            (TypeKind::Vector(element), _) if target.is_vector_interface() => {
+                element.element_casts_to(target.arguments()[0], depth)
+            }
+            _ if target.is_interface() => {
+                let interfaces = self.declared_interfaces()?;
+                if interfaces.contains(&target) {
+                    return Ok(true);
+                }
+                for interface in interfaces.iter().chain([&self]) {
+                    if interface.varies_to(target, depth)? {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            }
+            _ => Ok(self.ancestry().any(|ancestor| ancestor == target) || self.varies_to(target, depth)?),
+        }
+    }
+
+    /// The generic interfaces that `T[]` implements with no metadata to say so.
+    pub(super) fn is_vector_interface(self) -> bool {
+        matches!(self.name, "IList`1" | "ICollection`1" | "IEnumerable`1" | "IReadOnlyList`1" | "IReadOnlyCollection`1")
+            && self.is_core("System.Collections.Generic", self.name)
+    }
+
+    /// Whether both are the same interface or delegate, with arguments that differ only as variance allows.
+    pub(super) fn varies_to(self, target: Ty, depth: u32) -> Result<bool> {
+        let definition = self.definition();
+        if definition != target.definition() {
+            return Ok(false);
+        }
+        for ((parameter, &from), &to) in definition.arguments().iter().zip(self.arguments()).zip(target.arguments()) {
+            let flags = parameter.assembly.image().generic_param(parameter.row)?.flags;
+            let fits = match () {
+                () if from == to => true,
+                () if flags & COVARIANT != 0 => from.load()?.reference_casts_to(to.load()?, depth)?,
+                () if flags & CONTRAVARIANT != 0 => to.load()?.reference_casts_to(from.load()?, depth)?,
+                () => false,
+            };
+            if !fits {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn reference_casts_to(self, target: Ty, depth: u32) -> Result<bool> {
+        Ok(self.is_known_reference()? && self.decide(target, depth + 1)?)
+    }
+
+    /// A generic parameter is a reference only if its constraints say so.
+    fn is_known_reference(self) -> Result<bool> {
+        if !self.is_parameter() {
+            return Ok(self.is_reference());
+        }
+        let core = self.runtime().core();
+        let is_class =
+            |ty: &Ty| ty.is_named() && !ty.is_interface() && ![core.object, core.value_type, core.r#enum].contains(ty);
+        let flags = self.assembly.image().generic_param(self.row)?.flags;
+        Ok(flags & REFERENCE_TYPE_CONSTRAINT != 0 || self.constraints()?.iter().any(is_class))
+    }
+
+    /// Arrays are covariant, and those of integers and enums of one size stand in for each other.
+    fn element_casts_to(self, target: Ty, depth: u32) -> Result<bool> {
+        let signless = |ty: Ty| match ty.underlying().element {
+            Some(Element::I1 | Element::U1) => Some(Element::I1),
+            Some(Element::I2 | Element::U2) => Some(Element::I2),
+            Some(Element::I4 | Element::U4) => Some(Element::I4),
+            Some(Element::I8 | Element::U8) => Some(Element::I8),
+            Some(Element::I | Element::U) => Some(Element::I),
+            other => other.filter(|_| ty.is_value_type()),
+        };
+        let same_integer = signless(self).is_some_and(|element| signless(target) == Some(element));
+        Ok(self == target || same_integer || self.reference_casts_to(target, depth)?)
+    }
+
+    fn parameter_casts_to(self, target: Ty, depth: u32) -> Result<bool> {
+        for constraint in self.constraints()? {
+            if constraint.decide(target, depth)? {
+                return Ok(true);
+            }
+        }
+        Ok(target.element == Some(Element::Object))
+    }
+
+    /// The types that a generic parameter is constrained to, in terms of its owner's own parameters.
+    pub fn constraints(self) -> Result<Vec<Ty>> {
+        let TypeKind::Parameter { owner, .. } = self.kind else { return Ok(Vec::new()) };
+        let scope = match owner.table() {
+            Some(ilrun_metadata::Table::MethodDef) => self.assembly.method_def(owner.row())?.scope(),
+            _ => self.assembly.type_def(owner.row())?.scope(),
+        };
+        let image = self.assembly.image();
+        image.constraints_of(self.row).map(|row| scope.ty(image.generic_param_constraint(row)?.constraint)).collect()
+    }
+
+    /// Whether a box of this type may be unboxed as `target`: an enum and its integer type are as one.
+    #[inline]
+    pub fn unboxes_to(self, target: Ty) -> bool {
+        self == target || (self.is_value_type() && self.underlying() == target.underlying())
+    }
+}

@@ -1,0 +1,129 @@
+//! The tables that make virtual and interface calls quick. They start empty and fill as calls are made.
+//!
+//! Every virtual method of a class has a slot of its own, overrides too, so numbering slots needs no
+//! matching of names. Interface methods and generic virtual methods share a few hashed buckets.
+
+use super::Ty;
+use crate::arena::{Ptr, lazily};
+use crate::{Method, Result};
+use ilrun_metadata::flags::methods::VIRTUAL;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+const BUCKETS: u32 = 16;
+
+/// Which word of the receiver's dispatch table leads to the target of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dispatch {
+    /// The word is the target, or zero if that is not yet known.
+    Slot(u32),
+    /// The word points at a chain of [`InterfaceEntry`], never empty.
+    Bucket(u32),
+}
+
+#[repr(C)]
+pub struct InterfaceEntry {
+    /// The address of the method that was called.
+    pub declared: usize,
+    pub target: Option<Method>,
+    next: Option<Ptr<InterfaceEntry>>,
+}
+
+static END_OF_CHAIN: InterfaceEntry = InterfaceEntry { declared: 0, target: None, next: None };
+
+pub(super) struct DispatchTable(Box<[AtomicUsize]>);
+
+impl Method {
+    /// Where receivers keep their implementation of this virtual method.
+    #[inline]
+    pub fn dispatch(self) -> Dispatch {
+        *self.dispatch.get_or_init(|| {
+            let owner = self.owner;
+            if owner.is_interface() || !self.arguments().is_empty() {
+                // Methods first called at about the same time get different buckets.
+                return Dispatch::Bucket(owner.runtime().next_selector.fetch_add(1, Relaxed) % BUCKETS);
+            }
+            let image = owner.assembly.image();
+            let earlier = (owner.method_rows().start..self.row).filter(|&row| image.method_flags(row) & VIRTUAL != 0);
+            Dispatch::Slot(
+                BUCKETS + owner.parent().map_or(0, |parent| parent.shape().slot_count) + earlier.count() as u32,
+            )
+        })
+    }
+}
+
+impl Ty {
+    /// Gives the type its dispatch table. This comes before its first instance.
+    #[inline]
+    pub fn prepare_for_instances(self) {
+        if self.header.dispatch_table.load(Acquire) == 0 {
+            self.header.dispatch_table.store(self.dispatch_words().as_ptr() as usize, Release);
+        }
+    }
+
+    #[inline]
+    fn dispatch_words<'a>(self) -> &'a [AtomicUsize] {
+        let table = self.get().dispatch_table.get_or_init(|| {
+            let word = |index| if index < BUCKETS { &raw const END_OF_CHAIN as usize } else { 0 };
+            DispatchTable((0..BUCKETS + self.shape().slot_count).map(|index| word(index).into()).collect())
+        });
+        &table.0
+    }
+
+    /// What a virtual call of `method` enters on an object of this type, if that is known already.
+    #[inline]
+    pub fn known_target(self, method: Method) -> Option<Method> {
+        match method.dispatch() {
+            Dispatch::Slot(index) => {
+                let word = self.dispatch_words().get(index as usize)?.load(Acquire);
+                // SAFETY: a slot holds zero or a method.
+                unsafe { Method::from_address(word) }
+            }
+            Dispatch::Bucket(index) => {
+                let mut chain = std::iter::successors(self.first_entry(index), |entry| entry.next);
+                chain.find(|entry| entry.declared == method.address())?.target
+            }
+        }
+    }
+
+    #[inline]
+    fn first_entry(self, bucket: u32) -> Option<Ptr<InterfaceEntry>> {
+        // SAFETY: a bucket holds the address of an entry.
+        unsafe { Ptr::from_address(self.dispatch_words()[bucket as usize].load(Acquire)) }
+    }
+
+    /// What a virtual call of `method` enters on an object of this type. A struct's method is entered
+    /// through a stub that steps over the box.
+    #[inline]
+    pub fn call_target(self, method: Method) -> Result<Method> {
+        self.known_target(method).map_or_else(|| self.learn_target(method), Ok)
+    }
+
+    #[cold]
+    fn learn_target(self, method: Method) -> Result<Method> {
+        let target = self.implementation_of(method)?.boxed_entry()?;
+        // An entry that a racing thread overwrites is merely learned again.
+        let (index, word) = match method.dispatch() {
+            Dispatch::Slot(index) => (index, target.address()),
+            Dispatch::Bucket(index) => {
+                let entry =
+                    InterfaceEntry { declared: method.address(), target: Some(target), next: self.first_entry(index) };
+                (index, self.runtime().keep(entry).address())
+            }
+        };
+        if let Some(cell) = self.dispatch_words().get(index as usize) {
+            cell.store(word, Release);
+        }
+        Ok(target)
+    }
+}
+
+impl Method {
+    /// The way into this method for a caller whose `this` is an object.
+    pub fn boxed_entry(self) -> Result<Method> {
+        if self.is_static() || !self.owner.is_value_type() || matches!(self.origin, crate::Origin::Unboxing(_)) {
+            return Ok(self);
+        }
+        lazily(&self.unboxing_stub, || crate::stubs::unboxing(self)).copied()
+    }
+}

@@ -1,0 +1,155 @@
+//! Declares types, so that each has exactly one address.
+
+use super::{Ty, TypeData, TypeKind};
+use crate::arena::lazily;
+use crate::{Assembly, Error, Result};
+use ilrun_metadata::flags::types::{PUBLIC, SEALED};
+use ilrun_metadata::{Element, Table, Token};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::sync::OnceLock;
+
+const SERIALIZABLE: u32 = 0x2000;
+const MAX_RANK: u32 = 32;
+
+/// The types that are built from others. Definitions are kept by their assembly.
+#[derive(Default)]
+pub(crate) struct TypeTable(Mutex<FxHashMap<TypeKind, Ty>>);
+
+impl TypeData {
+    pub(super) fn new(kind: TypeKind, assembly: Assembly) -> TypeData {
+        TypeData {
+            header: Default::default(),
+            initialized: 0.into(),
+            loaded: false.into(),
+            element: None,
+            kind,
+            assembly,
+            row: 0,
+            attributes: 0,
+            name: "",
+            namespace: "",
+            shape: OnceLock::new(),
+            members: OnceLock::new(),
+            methods: OnceLock::new(),
+            interfaces: OnceLock::new(),
+            statics: OnceLock::new(),
+            dispatch_table: OnceLock::new(),
+            vector: OnceLock::new(),
+        }
+    }
+}
+
+impl Assembly {
+    /// Makes the type for a TypeDef row. The assembly keeps the first one made.
+    pub(crate) fn new_definition(self, row: u32) -> Result<Ty> {
+        let definition = self.image().type_def(row)?;
+        let parameters = self.declare_parameters(Token::new(Table::TypeDef, row))?;
+        let is_system = self.is_corelib() && definition.namespace == "System";
+        Ok(self.runtime().keep(TypeData {
+            element: is_system.then(|| element_named(definition.name)).flatten(),
+            row,
+            attributes: definition.flags,
+            name: definition.name,
+            namespace: definition.namespace,
+            ..TypeData::new(TypeKind::Definition { parameters }, self)
+        }))
+    }
+
+    /// Makes the type for a GenericParam row. The assembly keeps the first one made.
+    pub(crate) fn new_parameter(self, row: u32) -> Result<Ty> {
+        let parameter = self.image().generic_param(row)?;
+        let kind = TypeKind::Parameter { owner: parameter.owner, index: parameter.number.into() };
+        Ok(self.runtime().keep(TypeData { row, attributes: PUBLIC, name: parameter.name, ..TypeData::new(kind, self) }))
+    }
+
+    /// Declares a type that is built from others. It belongs to this assembly if it is new.
+    pub(crate) fn declare(self, kind: TypeKind) -> Ty {
+        let runtime = self.runtime();
+        *runtime.types.0.lock().entry(kind).or_insert_with_key(|kind| {
+            let mut data = TypeData::new(kind.clone(), self);
+            match kind {
+                TypeKind::Instance { definition, .. } => {
+                    (data.row, data.attributes) = (definition.row, definition.attributes);
+                    (data.name, data.namespace) = (definition.name, definition.namespace);
+                }
+                TypeKind::Vector(_) | TypeKind::Array(..) => data.attributes = PUBLIC | SEALED | SERIALIZABLE,
+                _ => data.attributes = PUBLIC,
+            }
+            runtime.keep(data)
+        })
+    }
+}
+
+fn element_named(name: &str) -> Option<Element> {
+    Some(match name {
+        "Void" => Element::Void,
+        "Boolean" => Element::Boolean,
+        "Char" => Element::Char,
+        "SByte" => Element::I1,
+        "Byte" => Element::U1,
+        "Int16" => Element::I2,
+        "UInt16" => Element::U2,
+        "Int32" => Element::I4,
+        "UInt32" => Element::U4,
+        "Int64" => Element::I8,
+        "UInt64" => Element::U8,
+        "Single" => Element::R4,
+        "Double" => Element::R8,
+        "IntPtr" => Element::I,
+        "UIntPtr" => Element::U,
+        "String" => Element::String,
+        "Object" => Element::Object,
+        "TypedReference" => Element::TypedByRef,
+        _ => return None,
+    })
+}
+
+impl Ty {
+    pub(crate) fn declare_instance(self, arguments: Box<[Ty]>) -> Result<Ty> {
+        let definition = self.definition();
+        if arguments.len() != definition.arguments().len() {
+            return Err(Error::type_load(format!(
+                "The generic type '{definition}' was used with the wrong number of generic arguments in assembly '{}'.",
+                self.assembly
+            )));
+        }
+        if *arguments == *definition.arguments() {
+            return Ok(definition);
+        }
+        Ok(self.assembly.declare(TypeKind::Instance { definition, arguments }))
+    }
+
+    pub(crate) fn declare_array(self, rank: u32) -> Result<Ty> {
+        if !(1..=MAX_RANK).contains(&rank) {
+            return Err(Error::type_load(format!(
+                "'{self}' from assembly '{}' has too many dimensions.",
+                self.assembly
+            )));
+        }
+        Ok(self.assembly.declare(TypeKind::Array(self, rank)))
+    }
+
+    /// This generic type with the given arguments. Constraints are not checked.
+    pub fn instantiate(self, arguments: &[Ty]) -> Result<Ty> {
+        self.declare_instance(arguments.into())?.load()
+    }
+
+    /// `T[]`.
+    pub fn vector(self) -> Result<Ty> {
+        lazily(&self.vector, || self.assembly.declare(TypeKind::Vector(self)).load()).copied()
+    }
+
+    /// `T[*]`, `T[,]` and so on.
+    pub fn array(self, rank: u32) -> Result<Ty> {
+        self.declare_array(rank)?.load()
+    }
+
+    pub fn pointer(self) -> Result<Ty> {
+        self.assembly.declare(TypeKind::Pointer(self)).load()
+    }
+
+    pub fn byref(self) -> Result<Ty> {
+        self.assembly.declare(TypeKind::ByRef(self)).load()
+    }
+}

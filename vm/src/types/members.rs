@@ -1,0 +1,130 @@
+//! A type's own methods and fields.
+
+use super::Ty;
+use crate::arena::{Ptr, lazily};
+use crate::{Error, Field, Method, MethodData, Result, Scope};
+use ilrun_metadata::Blob;
+use ilrun_metadata::flags::methods::{STATIC, VIRTUAL};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+const RUNTIME_SPECIAL_NAME: u16 = 0x1000;
+
+/// What one pass over a definition's methods tells.
+#[derive(Default)]
+pub(super) struct Members {
+    pub rows: Range<u32>,
+    pub virtual_count: u32,
+    pub has_finalizer: bool,
+    pub default_constructor: Option<u32>,
+    pub static_constructor: Option<u32>,
+}
+
+impl Ty {
+    pub(super) fn members<'a>(self) -> &'a Members {
+        self.definition().get().members.get_or_init(|| {
+            if !self.is_named() {
+                return Members::default();
+            }
+            let image = self.assembly.image();
+            let has_no_parameters = |row| {
+                let header = image.method_def(row).and_then(|method| Blob::new(method.signature).method_header());
+                header.is_ok_and(|header| header.param_count == 0)
+            };
+            let mut members = Members { rows: image.methods_of(self.row), ..Members::default() };
+            for row in members.rows.clone() {
+                let flags = image.method_flags(row);
+                if flags & VIRTUAL != 0 {
+                    members.virtual_count += 1;
+                    members.has_finalizer |= image.method_name_is(row, "Finalize") && has_no_parameters(row);
+                } else if flags & RUNTIME_SPECIAL_NAME != 0 && has_no_parameters(row) {
+                    let kind = flags & STATIC != 0;
+                    *(if kind { &mut members.static_constructor } else { &mut members.default_constructor }) =
+                        Some(row);
+                }
+            }
+            members
+        })
+    }
+
+    /// Gives meaning to the tokens and signatures of this type's members.
+    pub fn scope<'a>(self) -> Scope<'a> {
+        Scope { assembly: self.assembly, type_arguments: self.arguments(), method_arguments: &[] }
+    }
+
+    /// The MethodDef rows of the methods that it declares.
+    pub fn method_rows(self) -> Range<u32> {
+        self.members().rows.clone()
+    }
+
+    /// The method of a MethodDef row, as a member of this instantiation.
+    pub fn method(self, row: u32) -> Result<Method> {
+        let rows = self.method_rows();
+        let methods = self.methods.get_or_init(|| rows.clone().map(|_| OnceLock::new()).collect());
+        let cell = methods.get(row.wrapping_sub(rows.start) as usize);
+        let cell = cell.ok_or_else(|| Error::bad_image(format!("Method row {row} does not belong to '{self}'.")))?;
+        lazily(cell, || Ok(self.runtime().keep(MethodData::from_metadata(self, row)?))).copied()
+    }
+
+    /// The rows of the methods of this name that it declares.
+    pub fn method_rows_named(self, name: &str) -> impl Iterator<Item = u32> {
+        let image = self.assembly.image();
+        self.method_rows().filter(move |&row| image.method_name_is(row, name))
+    }
+
+    /// The first method of this name and number of parameters that it declares and that `accept`s.
+    pub fn find_method_where(self, name: &str, count: u32, accept: impl Fn(&[Ty]) -> bool) -> Result<Method> {
+        for row in self.method_rows_named(name) {
+            let signature = self.assembly.image().method_def(row)?.signature;
+            if Blob::new(signature).method_header()?.param_count == count {
+                let method = self.method(row)?;
+                if accept(&method.signature()?.parameters) {
+                    return Ok(method);
+                }
+            }
+        }
+        Err(Error::raise("System.MissingMethodException", format!("Method not found: '{self}.{name}'.")))
+    }
+
+    /// The first method of this name and number of parameters that it declares.
+    pub fn find_method(self, name: &str, parameter_count: u32) -> Result<Method> {
+        self.find_method_where(name, parameter_count, |_| true)
+    }
+
+    /// The method of this name and exactly these parameter types that it declares.
+    pub fn find_overload(self, name: &str, parameters: &[Ty]) -> Result<Method> {
+        self.find_method_where(name, parameters.len() as u32, |found| found == parameters)
+    }
+
+    pub fn default_constructor(self) -> Result<Option<Method>> {
+        self.members().default_constructor.map(|row| self.method(row)).transpose()
+    }
+
+    pub fn static_constructor(self) -> Result<Option<Method>> {
+        self.members().static_constructor.map(|row| self.method(row)).transpose()
+    }
+
+    /// Whether it has a static constructor that has not yet run to its end.
+    #[inline]
+    pub fn needs_initialization(self) -> bool {
+        self.initialized.load(std::sync::atomic::Ordering::Acquire) == 0 && self.members().static_constructor.is_some()
+    }
+
+    /// The fields that it declares, static or not, in metadata order.
+    pub fn fields(self) -> impl ExactSizeIterator<Item = Field> + Clone {
+        self.shape().fields.iter().map(Ptr::to)
+    }
+
+    /// The field of a Field row, as a member of this instantiation.
+    pub fn field(self, row: u32) -> Result<Field> {
+        let fields = &self.shape().fields;
+        let field = fields.first().and_then(|first| fields.get(row.wrapping_sub(first.row) as usize));
+        field.map(Ptr::to).ok_or_else(|| Error::bad_image(format!("Field row {row} does not belong to '{self}'.")))
+    }
+
+    /// The field of this name, declared here or inherited.
+    pub fn find_field(self, name: &str) -> Result<Field> {
+        let found = self.ancestry().flat_map(Ty::fields).find(|field| field.name() == name);
+        found.ok_or_else(|| Error::raise("System.MissingFieldException", format!("Field not found: '{self}.{name}'.")))
+    }
+}

@@ -1,0 +1,364 @@
+//! Types: their identity, and what is known of each once it is loaded.
+//!
+//! A type is first *declared*, which gives it an address and reads no other type, so that definitions
+//! may refer to each other in cycles. It is then *loaded*: laid out, along with its parent, arguments
+//! and element. Every [`Ty`] that leaves this crate is loaded. Interfaces, methods, virtual slots and
+//! statics come later still, each on first use.
+
+pub(crate) mod cast;
+pub(crate) mod dispatch;
+mod interfaces;
+pub(crate) mod intern;
+pub(crate) mod layout;
+mod members;
+mod method_table;
+mod overrides;
+pub(crate) mod statics;
+
+use crate::arena::Ptr;
+use crate::{Assembly, FieldData, Method, Repr, Runtime, Scalar};
+use ilrun_metadata::flags::types as attributes;
+use ilrun_metadata::{Element, Table, Token};
+use method_table::Header;
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+
+pub type Ty = Ptr<TypeData>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum TypeKind {
+    /// A row of the TypeDef table. If it is generic, its arguments are its own parameters.
+    Definition {
+        parameters: Box<[Ty]>,
+    },
+    Instance {
+        definition: Ty,
+        arguments: Box<[Ty]>,
+    },
+    /// `T[]`.
+    Vector(Ty),
+    /// `T[*]`, `T[,]` and so on.
+    Array(Ty, u32),
+    Pointer(Ty),
+    ByRef(Ty),
+    FunctionPointer(FunctionPointer),
+    /// A row of the GenericParam table. The owner is a type or a method.
+    Parameter {
+        owner: Token,
+        index: u32,
+    },
+    /// Parameter number n of no type or method in particular, for comparing signatures.
+    Placeholder {
+        of_method: bool,
+        index: u32,
+    },
+    /// The object that holds a type's static fields.
+    Statics,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct FunctionPointer {
+    pub unmanaged: bool,
+    /// The return type, then the parameters.
+    pub types: Box<[Ty]>,
+}
+
+#[repr(C)]
+pub struct TypeData {
+    /// What CoreLib, the collector and compiled code read. An object's first word points here.
+    header: Header,
+    /// Becomes 1 once the static constructor has run to its end.
+    pub(crate) initialized: AtomicU8,
+    loaded: AtomicBool,
+    /// The ECMA-335 element type of a primitive, `void`, `string`, `object` or `TypedReference`.
+    pub element: Option<Element>,
+    pub kind: TypeKind,
+    /// For arrays and pointers, that of the element.
+    pub assembly: Assembly,
+    /// In the TypeDef table or, for a parameter, in GenericParam. Otherwise zero.
+    pub row: u32,
+    pub attributes: u32,
+    name: &'static str,
+    namespace: &'static str,
+    shape: OnceLock<Shape>,
+    members: OnceLock<members::Members>,
+    methods: OnceLock<Box<[OnceLock<Method>]>>,
+    interfaces: OnceLock<Box<[Ty]>>,
+    statics: OnceLock<statics::Statics>,
+    dispatch_table: OnceLock<dispatch::DispatchTable>,
+    vector: OnceLock<Ty>,
+}
+
+/// The result of laying a type out.
+struct Shape {
+    parent: Option<Ty>,
+    /// How many ancestors it has.
+    depth: u32,
+    is_value_type: bool,
+    is_byref_like: bool,
+    is_open: bool,
+    has_finalizer: bool,
+    /// `None` for a struct.
+    scalar: Option<Scalar>,
+    /// A struct's size, or the end of a class's fields counted from the first.
+    data_size: u32,
+    alignment: u32,
+    /// Where object references lie in the data.
+    references: Box<[u32]>,
+    /// Whether some bytes belong to several fields, or hold data but belong to none.
+    is_opaque: bool,
+    /// Those that it declares itself, statics included, in metadata order.
+    fields: Box<[FieldData]>,
+    /// The virtual slots of this class and its ancestors.
+    slot_count: u32,
+}
+
+impl Ty {
+    #[inline]
+    fn shape<'a>(self) -> &'a Shape {
+        self.get().shape.get().expect("a type is loaded before its layout is used")
+    }
+
+    #[inline]
+    pub fn runtime<'a>(self) -> &'a Runtime {
+        self.assembly.runtime()
+    }
+
+    pub fn name<'a>(self) -> &'a str {
+        self.name
+    }
+
+    pub fn namespace<'a>(self) -> &'a str {
+        self.namespace
+    }
+
+    /// Whether this is the named type of CoreLib, or an instantiation of it.
+    pub fn is_core(self, namespace: &str, name: &str) -> bool {
+        self.name == name && self.namespace == namespace && self.assembly.is_corelib()
+    }
+
+    pub fn token(self) -> Token {
+        let table = if self.is_parameter() { Table::GenericParam } else { Table::TypeDef };
+        Token::new(table, self.row)
+    }
+
+    /// The generic definition of an instantiation; any other type itself.
+    #[inline]
+    pub fn definition(self) -> Ty {
+        match self.kind {
+            TypeKind::Instance { definition, .. } => definition,
+            _ => self,
+        }
+    }
+
+    #[inline]
+    pub fn arguments<'a>(self) -> &'a [Ty] {
+        match &self.get().kind {
+            TypeKind::Definition { parameters } => parameters,
+            TypeKind::Instance { arguments, .. } => arguments,
+            _ => &[],
+        }
+    }
+
+    /// What an array holds, or a pointer or byref points to.
+    #[inline]
+    pub fn element_type(self) -> Option<Ty> {
+        match self.kind {
+            TypeKind::Vector(ty) | TypeKind::Array(ty, _) | TypeKind::Pointer(ty) | TypeKind::ByRef(ty) => Some(ty),
+            _ => None,
+        }
+    }
+
+    /// The base class. That of an interface is `object`.
+    #[inline]
+    pub fn parent(self) -> Option<Ty> {
+        self.shape().parent
+    }
+
+    /// This type, then each of its ancestors.
+    pub fn ancestry(self) -> impl Iterator<Item = Ty> {
+        std::iter::successors(Some(self), |ty| ty.parent())
+    }
+
+    /// Whether it has a TypeDef row: a class, struct, enum or interface.
+    #[inline]
+    pub fn is_named(self) -> bool {
+        matches!(self.kind, TypeKind::Definition { .. } | TypeKind::Instance { .. })
+    }
+
+    pub fn is_generic_definition(self) -> bool {
+        matches!(&self.kind, TypeKind::Definition { parameters } if !parameters.is_empty())
+    }
+
+    pub fn is_parameter(self) -> bool {
+        matches!(self.kind, TypeKind::Parameter { .. })
+    }
+
+    #[inline]
+    pub fn is_array(self) -> bool {
+        matches!(self.kind, TypeKind::Vector(_) | TypeKind::Array(..))
+    }
+
+    #[inline]
+    pub fn is_interface(self) -> bool {
+        self.attributes & attributes::INTERFACE != 0
+    }
+
+    pub fn is_abstract(self) -> bool {
+        self.attributes & attributes::ABSTRACT != 0
+    }
+
+    pub fn is_sealed(self) -> bool {
+        self.attributes & attributes::SEALED != 0
+    }
+
+    #[inline]
+    pub fn is_void(self) -> bool {
+        self.element == Some(Element::Void)
+    }
+
+    #[inline]
+    pub fn is_value_type(self) -> bool {
+        self.shape().is_value_type
+    }
+
+    /// Whether its values are object references.
+    #[inline]
+    pub fn is_reference(self) -> bool {
+        self.shape().scalar == Some(Scalar::Ref)
+    }
+
+    pub fn is_enum(self) -> bool {
+        self.parent() == Some(self.runtime().core().r#enum) && self.is_value_type()
+    }
+
+    pub fn is_delegate(self) -> bool {
+        self.parent() == Some(self.runtime().core().multicast_delegate) && self.is_named()
+    }
+
+    pub fn is_byref_like(self) -> bool {
+        self.shape().is_byref_like
+    }
+
+    /// Whether a generic parameter occurs in it.
+    pub fn is_open(self) -> bool {
+        self.shape().is_open
+    }
+
+    #[inline]
+    pub fn has_finalizer(self) -> bool {
+        self.shape().has_finalizer
+    }
+
+    /// The `T` of `Nullable<T>`.
+    #[inline]
+    pub fn nullable_of(self) -> Option<Ty> {
+        (self.definition() == self.runtime().core().nullable).then(|| self.arguments()[0])
+    }
+
+    /// Where a `Nullable<T>` keeps its value.
+    pub fn nullable_value_offset(self) -> u32 {
+        self.shape().fields[1].offset
+    }
+
+    /// The integer type under an enum; any other type itself.
+    pub fn underlying(self) -> Ty {
+        let value = self.is_enum().then(|| self.fields().find(|field| !field.is_static())).flatten();
+        value.and_then(|field| field.ty().ok()).unwrap_or(self)
+    }
+
+    #[inline]
+    pub fn repr(self) -> Repr {
+        self.shape().scalar.map_or(Repr::Struct(self), Repr::Scalar)
+    }
+
+    /// The bytes that a value takes in a field or an array.
+    #[inline]
+    pub fn size(self) -> u32 {
+        let shape = self.shape();
+        shape.scalar.map_or(shape.data_size, Scalar::size)
+    }
+
+    pub fn alignment(self) -> u32 {
+        let shape = self.shape();
+        shape.scalar.map_or(shape.alignment, Scalar::size)
+    }
+
+    /// The bytes of field data in an instance, after the type pointer.
+    pub fn data_size(self) -> u32 {
+        self.shape().data_size
+    }
+
+    /// Where a value of this type holds object references: at 0, if it is one itself.
+    #[inline]
+    pub fn reference_offsets<'a>(self) -> &'a [u32] {
+        if self.is_reference() { &[0] } else { &self.shape().references }
+    }
+
+    /// Whether a struct's bytes are more than its fields say: it has overlaps, a set size or repeats.
+    pub fn is_opaque(self) -> bool {
+        self.shape().is_opaque
+    }
+
+    /// The class that this one is nested in.
+    pub fn enclosing(self) -> crate::Result<Option<Ty>> {
+        let outer = self.is_named().then(|| self.assembly.image().enclosing_type(self.row)).flatten();
+        outer.map(|row| self.assembly.type_def(row)).transpose()
+    }
+
+    /// Writes `Namespace.Outer+Inner`, with no generic arguments.
+    fn write_name(self, f: &mut fmt::Formatter) -> fmt::Result {
+        const MAX_NESTING: usize = 64;
+        let image = self.assembly.image();
+        let rows = std::iter::successors(Some(self.row), |&row| image.enclosing_type(row));
+        let rows: Vec<u32> = rows.take(MAX_NESTING).collect();
+        for (index, row) in rows.iter().rev().filter_map(|&row| image.type_def(row).ok()).enumerate() {
+            let nested = if index > 0 { "+" } else { "" };
+            let dot = if row.namespace.is_empty() { "" } else { "." };
+            write!(f, "{nested}{}{dot}{}", row.namespace, row.name)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes items with a separator between them.
+pub(crate) fn write_list(f: &mut fmt::Formatter, types: &[Ty], separator: &str) -> fmt::Result {
+    types.iter().enumerate().try_for_each(|(index, ty)| write!(f, "{}{ty}", if index > 0 { separator } else { "" }))
+}
+
+/// As `Type.ToString` writes it.
+impl fmt::Display for Ty {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.kind {
+            TypeKind::Definition { .. } | TypeKind::Instance { .. } => {
+                self.write_name(f)?;
+                if self.arguments().is_empty() {
+                    return Ok(());
+                }
+                f.write_str("[")?;
+                write_list(f, self.arguments(), ",")?;
+                f.write_str("]")
+            }
+            TypeKind::Vector(element) => write!(f, "{element}[]"),
+            TypeKind::Array(element, 1) => write!(f, "{element}[*]"),
+            TypeKind::Array(element, rank) => write!(f, "{element}[{}]", ",".repeat(*rank as usize - 1)),
+            TypeKind::Pointer(target) => write!(f, "{target}*"),
+            TypeKind::ByRef(target) => write!(f, "{target}&"),
+            TypeKind::FunctionPointer(function) => {
+                write!(f, "{}(", function.types[0])?;
+                write_list(f, &function.types[1..], ", ")?;
+                f.write_str(")")
+            }
+            TypeKind::Parameter { .. } => f.write_str(self.name),
+            TypeKind::Placeholder { of_method, index } => write!(f, "{}{index}", if *of_method { "!!" } else { "!" }),
+            TypeKind::Statics => f.write_str("<statics>"),
+        }
+    }
+}
+
+impl fmt::Debug for Ty {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,100 @@
+//! Where static fields live: in an immortal object for each type, or in one for each thread.
+//!
+//! Being in the heap, they are under the write barrier, and a young collection need not visit them.
+
+use super::{Ty, TypeData, TypeKind};
+use crate::arena::lazily;
+use crate::{Error, Field, Result, Scalar, offsets};
+use ilrun_metadata::flags::fields::{HAS_FIELD_RVA, LITERAL};
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+pub(crate) struct Statics {
+    /// For each field of the type, in order.
+    places: Box<[StaticPlace]>,
+    /// The type of the per-thread object, and its index among each thread's.
+    pub per_thread: Option<(Ty, usize)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum StaticPlace {
+    /// An instance field or a constant.
+    None,
+    Address(usize),
+    /// An offset into the object that [`crate::Thread::statics_of`] gives.
+    PerThread(u32),
+}
+
+/// An object's layout in the making.
+#[derive(Default)]
+struct Block {
+    size: u32,
+    references: Vec<u32>,
+}
+
+impl Block {
+    fn into_type(self, owner: Ty) -> Ty {
+        let ty = owner.runtime().keep(TypeData::new(TypeKind::Statics, owner.assembly));
+        let mut shape = ty.bare_shape(None, Scalar::Ref);
+        (shape.data_size, shape.references) = (self.size, self.references.into());
+        ty.publish(shape, false);
+        ty.loaded.store(true, Release);
+        ty
+    }
+}
+
+impl Ty {
+    pub(crate) fn statics<'a>(self) -> Result<&'a Statics> {
+        lazily(&self.get().statics, || self.place_statics())
+    }
+
+    fn place_statics(self) -> Result<Statics> {
+        let (runtime, image) = (self.runtime(), self.assembly.image());
+        let (mut shared, mut per_thread) = (Block::default(), Block::default());
+        let mut places = vec![StaticPlace::None; self.fields().len()];
+        let mut in_shared = Vec::new();
+        for (index, field) in self.fields().enumerate().filter(|(_, f)| f.is_static() && f.flags & LITERAL == 0) {
+            if field.flags & HAS_FIELD_RVA != 0 {
+                continue;
+            }
+            let extent = self.field_extent(&field, 0)?;
+            let is_per_thread = image.find_attribute(field.token(), "System", "ThreadStaticAttribute").is_some();
+            let block = if is_per_thread { &mut per_thread } else { &mut shared };
+            let offset = block.size.next_multiple_of(extent.alignment.min(8));
+            block.size = offset.checked_add(extent.size).ok_or_else(|| self.load_error("its statics are too large"))?;
+            block.references.extend(extent.references.iter().map(|inner| offset + inner));
+            if is_per_thread {
+                places[index] = StaticPlace::PerThread(offsets::DATA + offset);
+            } else {
+                in_shared.push((index, offsets::DATA + offset));
+            }
+        }
+        if !in_shared.is_empty() {
+            let object = runtime.new_immortal(shared.into_type(self), None)?;
+            for (index, offset) in in_shared {
+                places[index] = StaticPlace::Address(object.address() + offset as usize);
+            }
+        }
+        let per_thread = (per_thread.size > 0)
+            .then(|| (per_thread.into_type(self), runtime.next_thread_statics.fetch_add(1, Relaxed)));
+        Ok(Statics { places: places.into(), per_thread })
+    }
+}
+
+impl Field {
+    /// Where a static field is. Asking runs no static constructor.
+    pub fn static_place(self) -> Result<StaticPlace> {
+        if self.flags & HAS_FIELD_RVA != 0 {
+            return Ok(StaticPlace::Address(self.initial_data()?.as_ptr() as usize));
+        }
+        let first = self.owner.shape().fields[0].row;
+        Ok(self.owner.statics()?.places[(self.row - first) as usize])
+    }
+
+    /// The bytes of a field that is mapped onto the image.
+    pub fn initial_data<'a>(self) -> Result<&'a [u8]> {
+        let image = self.owner.assembly.image();
+        let data = image.field_rva_of(self.row).map(|rva| image.data_at(rva)).transpose()?;
+        let size = self.ty()?.size() as usize;
+        data.and_then(|data| data.get(..size)).ok_or_else(|| Error::bad_image(format!("'{self}' has no initial data.")))
+    }
+}
