@@ -2,6 +2,7 @@
 
 use crate::arena::fill;
 use crate::lines::{LINE, Lines};
+use crate::os::{CACHE_LINE, prefetch};
 use crate::space::Loan;
 
 /// Where one thread allocates. It serves one heap, and must be [retired](crate::Heap::retire) before it is dropped.
@@ -23,6 +24,8 @@ pub struct Allocator {
     loan: Option<Loan>,
     /// If the allocation under way has asked for a collection, how many the heap had finished by then.
     pub(crate) waiting_since: Option<u64>,
+    /// How many collections the heap had finished when this allocator last asked it for space.
+    pub(crate) last_active: Option<u64>,
 }
 
 impl Allocator {
@@ -61,6 +64,11 @@ impl Allocator {
         let hole = loan.block + lines.start * LINE..loan.block + lines.end * LINE;
         loan.holes = loan.holes.without(Lines::span(lines));
         (self.hole_start, self.cursor, self.limit) = (hole.start, hole.start + size, hole.end);
+        if let Some(next) = loan.holes.first_run(1) {
+            // Scattered holes defeat the processor's own prefetching.
+            let next = loan.block + next.start * LINE;
+            (next..next + LINE).step_by(CACHE_LINE).for_each(prefetch);
+        }
         if !loan.is_zero {
             // SAFETY: the hole is free, and lent to this allocator alone.
             unsafe { fill(hole, 0) };

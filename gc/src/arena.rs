@@ -17,7 +17,7 @@ const CHUNK: usize = 1 << CHUNK_SHIFT;
 const BITMAP_WORD_SPAN: usize = 64 * WORD;
 const HUGE_PAGE: usize = 2 << 20;
 /// A short program stays within this much of the heap, and should not pay for clearing a huge page.
-const SMALL_PAGE_PREFIX: usize = HUGE_PAGE;
+const SMALL_PAGE_PREFIX: usize = 1 << 20;
 const LARGEST_HEAP: usize = 256 << 30;
 const SMALLEST_HEAP: usize = 16 << 20;
 /// The lowest bit of each byte of a word.
@@ -53,7 +53,7 @@ impl Arena {
         let finalizer_flags = marks + bitmap_size;
         let cards = finalizer_flags + bitmap_size;
         let chunks = cards + size / LINE;
-        let start = (marks + tables_size).next_multiple_of(HUGE_PAGE);
+        let start = (marks + tables_size + SMALL_PAGE_PREFIX).next_multiple_of(HUGE_PAGE) - SMALL_PAGE_PREFIX;
         reservation.use_huge_pages_from(start + SMALL_PAGE_PREFIX);
         Ok(Self { reservation, start, size, marks, finalizer_flags, cards, chunks })
     }

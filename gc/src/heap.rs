@@ -188,8 +188,12 @@ impl State {
         bytes: usize,
         take: impl FnOnce(&mut Space) -> Option<T>,
     ) -> Result<T, Exhausted> {
-        let waiting_since = allocator.waiting_since.take().unwrap_or(self.statistics.collections);
-        let has_waited = waiting_since < self.statistics.collections;
+        let collections = self.statistics.collections;
+        if allocator.last_active.replace(collections) != Some(collections) {
+            self.pacer.count_allocator();
+        }
+        let waiting_since = allocator.waiting_since.take().unwrap_or(collections);
+        let has_waited = waiting_since < collections;
         let generation = match self.pacer.due(bytes, self.space.old_bytes()) {
             Some(generation) if !has_waited => generation,
             _ => match take(&mut self.space) {

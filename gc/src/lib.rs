@@ -32,6 +32,13 @@
 //! visits the roots, those cards and lists, the survivors and the blocks lent out. All it reads of the rest of the
 //! heap is the chunk flags, one word per MiB. [`Work`] counts each of these.
 //!
+//! # Pacing
+//!
+//! A young collection is due after 2 MiB of allocation, and after up to 16 MiB while much survives or several threads
+//! allocate. A full one is due once the old generation has grown by 16 MiB and half of what was live, or has doubled
+//! if that comes first, but by no less than 16 MiB. Blocks that stay free from one full collection to the next go back
+//! to the system. The price of not moving is that a lone survivor holds its whole line.
+//!
 //! # Ambiguous roots
 //!
 //! Roots are gathered, sorted and resolved before any mark changes. An address in a young line is resolved by walking

@@ -13,6 +13,10 @@ use crate::space::Role;
 
 /// How many bytes of an object are scanned before the objects found in them.
 const SLICE: usize = 2048;
+/// How many objects can be on their way into the cache at once.
+const LOOKAHEAD: usize = 16;
+/// An object this close to the last one scanned is likely to be in the cache, or on its way.
+const NEARBY: usize = 2048;
 
 /// The work lists, kept between collections for their capacity.
 #[derive(Default)]
@@ -93,9 +97,10 @@ impl<'a> Marker<'a> {
         // Locals stay in registers, where fields would be reloaded after every store to a table.
         let (marks, cards) = (self.marks, self.cards);
         let mut stack = std::mem::take(&mut self.lists.objects);
+        let mut lookahead = Lookahead { queue: &mut [None; LOOKAHEAD], entered: 0, left: 0, last_address: 0 };
         let (mut objects, mut bytes) = (0, 0);
         loop {
-            while let Some(object) = stack.pop() {
+            while let Some(object) = lookahead.next(&mut stack) {
                 let (start, size) = (object.address(), object.size());
                 objects += 1;
                 bytes += size;
@@ -133,6 +138,38 @@ impl<'a> Marker<'a> {
     }
 }
 
+/// Takes objects from the stack, and delays the distant ones in a queue while they are prefetched. Delaying all of
+/// them would scramble the depth-first order, which walks a structure built in one go almost sequentially.
+struct Lookahead<'a> {
+    /// Borrowed, so that the other fields can live in registers.
+    queue: &'a mut [Option<Object>; LOOKAHEAD],
+    entered: usize,
+    left: usize,
+    last_address: usize,
+}
+
+impl Lookahead<'_> {
+    #[inline(always)]
+    fn next(&mut self, stack: &mut Vec<Object>) -> Option<Object> {
+        while let Some(object) = stack.pop() {
+            if object.address().wrapping_sub(self.last_address).wrapping_add(NEARBY) < 2 * NEARBY {
+                self.last_address = object.address();
+                return Some(object);
+            }
+            prefetch(object.address());
+            self.queue[self.entered % LOOKAHEAD] = Some(object);
+            self.entered += 1;
+            if self.entered - self.left == LOOKAHEAD {
+                break;
+            }
+        }
+        let object = self.queue[self.left % LOOKAHEAD].take()?;
+        self.left += 1;
+        self.last_address = object.address();
+        Some(object)
+    }
+}
+
 #[inline(always)]
 fn scan(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
     // SAFETY: a reference field holds null or an object.
@@ -146,7 +183,6 @@ fn scan(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<us
 #[inline(always)]
 unsafe fn shade(marks: Bitmap, stack: &mut Vec<Object>, reference: usize) {
     if marks.insert(reference) {
-        prefetch(reference);
         // SAFETY: the reference is in the heap, so it is an object.
         stack.push(unsafe { Object::at(reference) });
     }

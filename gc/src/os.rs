@@ -1,4 +1,4 @@
-//! The system calls: reserving address space, and advising the kernel about it.
+//! What depends on the platform: reserving address space, advising the kernel about it, and prefetching.
 
 use std::ops::Range;
 use std::{io, ptr};
@@ -54,6 +54,8 @@ impl Drop for Reservation {
         unsafe { libc::munmap(self.range.start as *mut _, self.range.len()) };
     }
 }
+
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Starts loading the cache line at `address`.
 #[inline(always)]

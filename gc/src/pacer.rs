@@ -5,10 +5,11 @@ use crate::lines::{BLOCK, WORD};
 use crate::statistics::Collection;
 
 const MIB: usize = 1 << 20;
-const MIN_NURSERY: usize = 4 * MIB;
+/// While little survives, the nursery is small enough to stay in the cache.
+const MIN_NURSERY: usize = 2 * MIB;
 const MAX_NURSERY: usize = 16 * MIB;
 /// The nursery doubles when a collection traces more than this fraction of it, and halves below a quarter of that.
-const COSTLY_FRACTION: usize = 16;
+const COSTLY_FRACTION: usize = 64;
 /// The least that the old generation may grow between full collections.
 const MIN_HEADROOM: usize = 16 * MIB;
 /// An old generation that does not grow is still collected once this many times its limit has been allocated, so
@@ -24,6 +25,8 @@ pub(crate) struct Pacer {
     young_bytes: usize,
     /// The same, but with huge objects discounted.
     charged_bytes: usize,
+    /// How many allocators have been at work since the last collection.
+    allocators: usize,
     /// The size of the old generation at which a full collection is due.
     old_limit: usize,
     bytes_since_full: usize,
@@ -37,6 +40,7 @@ impl Pacer {
             nursery: if stress { STRESS_NURSERY } else { MIN_NURSERY },
             young_bytes: 0,
             charged_bytes: 0,
+            allocators: 0,
             old_limit: MIN_HEADROOM,
             bytes_since_full: 0,
             collections_since_full: 0,
@@ -59,6 +63,10 @@ impl Pacer {
     pub fn charge(&mut self, bytes: usize) {
         self.young_bytes += bytes;
         self.charged_bytes += self.cost(bytes);
+    }
+
+    pub fn count_allocator(&mut self) {
+        self.allocators += 1;
     }
 
     /// Takes back the charge for part of a block.
@@ -94,16 +102,19 @@ impl Pacer {
             Generation::Full => {
                 (self.bytes_since_full, self.collections_since_full) = (0, 0);
                 // A small heap may double. For a big one, memory matters more, and it grows by about half.
-                self.old_limit = old_bytes + old_bytes.min(32 * MIB + old_bytes / 2).max(MIN_HEADROOM);
+                // Space lost between survivors makes tracing no dearer, so it earns no headroom.
+                let live = collection.live_bytes as usize;
+                self.old_limit = old_bytes + live.min(16 * MIB + live / 2).max(MIN_HEADROOM);
             }
         }
-        (self.young_bytes, self.charged_bytes) = (0, 0);
+        (self.young_bytes, self.charged_bytes, self.allocators) = (0, 0, 0);
     }
 
     fn resize_nursery(&mut self, collection: &Collection) {
         let traced = (collection.marked_bytes + collection.work.card_bytes) as usize
             + collection.work.root_words as usize * WORD;
-        if traced > self.nursery / COSTLY_FRACTION {
+        // Stopping several threads costs more than a small nursery saves.
+        if traced > self.nursery / COSTLY_FRACTION || self.allocators > 1 {
             self.nursery = MAX_NURSERY.min(self.nursery * 2);
         } else if traced < self.nursery / COSTLY_FRACTION / 4 {
             self.nursery = MIN_NURSERY.max(self.nursery / 2);

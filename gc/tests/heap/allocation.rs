@@ -73,6 +73,33 @@ fn garbage_does_not_grow_the_heap() {
 }
 
 #[test]
+fn the_nursery_grows_while_objects_survive_and_shrinks_afterwards() {
+    let mut runtime = Runtime::new();
+    let mut collections_during = |survive: bool| {
+        let before = runtime.heap.statistics().collections;
+        for _ in 0..128 * MIB / KIB {
+            let array = runtime.array(Type::Bytes, 1000);
+            runtime.stack.extend(survive.then_some(array));
+        }
+        runtime.stack.clear();
+        runtime.heap.statistics().collections - before
+    };
+    assert!(collections_during(true) <= 12);
+    assert!(collections_during(false) >= 40);
+}
+
+#[test]
+fn an_old_generation_that_does_not_grow_is_collected_in_the_end() {
+    let mut runtime = Runtime::new();
+    let node = runtime.rooted(Type::Node, 0);
+    let weak = runtime.weak(node);
+    runtime.collect(Young);
+    runtime.stack.clear();
+    (0..1200).for_each(|_| _ = runtime.array(Type::Bytes, MIB));
+    assert_eq!(read(weak), 0);
+}
+
+#[test]
 fn holes_between_survivors_are_reused() {
     let mut runtime = limited(4 * MIB);
     // One node in every block would exhaust the heap many times over if its neighbours were lost.
