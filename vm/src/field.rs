@@ -41,6 +41,10 @@ impl FieldData {
         self.name
     }
 
+    pub fn signature_blob<'a>(&self) -> &'a [u8] {
+        self.signature
+    }
+
     pub fn token(&self) -> Token {
         Token::new(Table::Field, self.row)
     }

@@ -5,8 +5,8 @@
 //! managed code runs. This crate executes no IL and implements no native: it reaches the tiers through
 //! [`Executor`] and the class library's native half through [`CoreLibrary`].
 //!
-//! Loading needs no [`Thread`], runs no managed code and holds no lock across a step, so a background
-//! thread may load anything without the program noticing.
+//! Loading needs no [`Thread`] and holds no lock across a step. Only on one of the program's own threads
+//! may it call the program's assembly resolvers, so a background thread may load without being noticed.
 
 mod arch;
 mod arena;
@@ -34,8 +34,10 @@ pub use exec::stack_walk::{Activation, Frame};
 pub use exec::thread::{Attached, Thread};
 pub use field::{Field, FieldData};
 pub use loader::assembly::{Assembly, AssemblyData};
+pub use loader::binder::LoadContext;
 pub use loader::core_types::CoreTypes;
 pub use loader::image::MappedImage;
+pub use loader::name::AssemblyName;
 pub use loader::tokens::{Member, Scope, Tokens};
 pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, MethodData, Origin};
 pub use object::{Object, offsets};

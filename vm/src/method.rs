@@ -6,7 +6,7 @@
 use crate::arena::{Ptr, lazily};
 use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
-use ilrun_metadata::{ClauseKind, Table, Token};
+use ilrun_metadata::{Clause, ClauseKind, Table, Token};
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
@@ -53,6 +53,8 @@ pub enum Origin {
     Unboxing(Method),
     /// `Get`, `Set` or `Address` of an array type, which the front end expands.
     ArrayAccessor,
+    /// A `DynamicMethod`, with the weak handle of its resolver.
+    Dynamic(usize),
     Generated,
 }
 
@@ -96,6 +98,22 @@ pub enum HandlerKind {
     Fault,
 }
 
+impl Handler {
+    /// The handlers for a body's clauses, given a way to load the types that they catch.
+    pub fn for_clauses(clauses: Vec<Clause>, mut class: impl FnMut(Token) -> Result<Ty>) -> Result<Vec<Handler>> {
+        let convert = |clause: Clause| {
+            let kind = match clause.kind {
+                ClauseKind::Catch(token) => HandlerKind::Catch(class(token)?),
+                ClauseKind::Filter(offset) => HandlerKind::Filter(offset),
+                ClauseKind::Finally => HandlerKind::Finally,
+                ClauseKind::Fault => HandlerKind::Fault,
+            };
+            Ok(Handler { kind, protected: clause.try_range, body: clause.handler_range })
+        };
+        clauses.into_iter().map(convert).collect()
+    }
+}
+
 impl MethodData {
     fn new(owner: Ty, origin: Origin, name: Cow<'static, str>, flags: u16) -> MethodData {
         MethodData {
@@ -132,7 +150,7 @@ impl MethodData {
 }
 
 impl Method {
-    /// Makes a method that no metadata describes. Only an array accessor may lack an implementation.
+    /// Makes a method that no metadata describes. Only array accessors and dynamic methods may lack a body.
     pub fn generate(
         owner: Ty,
         name: impl Into<Cow<'static, str>>,
@@ -269,6 +287,9 @@ impl Method {
         if self.origin == Origin::ArrayAccessor {
             return stubs::forwarder(self).map(Implementation::Il);
         }
+        if let Origin::Dynamic(_) = self.origin {
+            return self.runtime().library.bind(self)?.ok_or_else(|| Error::unimplemented("dynamic methods"));
+        }
         let image = self.owner.assembly.image();
         let rva = image.method_def(self.row)?.rva;
         if self.owner.is_open() || self.arguments.iter().any(|argument| argument.is_open()) {
@@ -293,16 +314,7 @@ impl Method {
             return Err(Error::bad_image(format!("Method '{self}' has no body.")));
         }
         let (body, scope) = (image.method_body(rva)?, self.scope());
-        let mut handlers = Vec::with_capacity(body.clauses.len());
-        for clause in body.clauses {
-            let kind = match clause.kind {
-                ClauseKind::Catch(token) => HandlerKind::Catch(scope.ty(token)?),
-                ClauseKind::Filter(offset) => HandlerKind::Filter(offset),
-                ClauseKind::Finally => HandlerKind::Finally,
-                ClauseKind::Fault => HandlerKind::Fault,
-            };
-            handlers.push(Handler { kind, protected: clause.try_range, body: clause.handler_range });
-        }
+        let handlers = Handler::for_clauses(body.clauses, |token| scope.ty(token))?;
         let locals = if body.locals.is_nil() {
             Vec::new()
         } else {

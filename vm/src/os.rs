@@ -28,3 +28,9 @@ pub fn native_stack() -> io::Result<Range<usize>> {
 pub fn reserve(size: usize) -> io::Result<MmapMut> {
     MmapOptions::new().len(size).no_reserve_swap().map_anon()
 }
+
+/// Tells the calling thread from all others that are alive.
+pub fn thread_id() -> libc::pthread_t {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::pthread_self() }
+}

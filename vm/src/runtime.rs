@@ -6,7 +6,10 @@ use crate::exec::safepoint::World;
 use crate::exec::type_init::Initializers;
 use crate::loader::binder::Binder;
 use crate::types::intern::TypeTable;
-use crate::{Arguments, CoreTypes, Error, Frame, Implementation, Method, Object, Result, Signature, Thread, Ty};
+use crate::{
+    Arguments, Assembly, AssemblyName, CoreTypes, Error, Frame, Implementation, Method, Object, Result, Signature,
+    Thread, Ty,
+};
 use ilrun_gc::{Barrier, Heap};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -44,6 +47,12 @@ pub trait CoreLibrary: Any + Send + Sync {
     /// It may be called on a background thread, so it must do nothing that the program could notice.
     fn bind(&self, method: Method) -> Result<Option<Implementation>>;
 
+    /// The assembly that a reference in `from` stands for. On a background thread this fails if the answer is
+    /// up to the program.
+    fn bind_assembly(&self, from: Assembly, name: &AssemblyName) -> Result<Assembly> {
+        from.runtime().find_assembly(&name.name)?.ok_or_else(|| Error::missing_assembly(name))
+    }
+
     /// The C entry point of an `[UnmanagedCallersOnly]` method.
     fn native_entry(&self, thread: &Thread, method: Method) -> Result<usize>;
 
@@ -80,6 +89,8 @@ pub struct Runtime {
     pub(crate) interned_strings: Mutex<FxHashMap<Box<[u16]>, Object>>,
     pub(crate) initializers: Initializers,
     pub(crate) world: World,
+    /// The address of the [`Thread`] of each system thread that is attached.
+    pub(crate) attached: Mutex<FxHashMap<libc::pthread_t, usize>>,
     pub(crate) code: CodeMap,
     pub(crate) stop: OnceLock<Stop>,
     pub(crate) next_selector: AtomicU32,
@@ -108,6 +119,7 @@ impl Runtime {
             interned_strings: Mutex::default(),
             initializers: Initializers::default(),
             world: World::default(),
+            attached: Mutex::default(),
             code: CodeMap::default(),
             stop: OnceLock::new(),
             next_selector: AtomicU32::new(0),

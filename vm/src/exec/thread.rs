@@ -88,6 +88,7 @@ impl Deref for Attached<'_> {
 impl Drop for Attached<'_> {
     fn drop(&mut self) {
         self.thread.with_allocator(|allocator| self.runtime.heap.retire(allocator));
+        self.runtime.attached.lock().remove(&os::thread_id());
         self.runtime.world.remove(&self.thread);
     }
 }
@@ -126,7 +127,15 @@ impl Runtime {
             spill: UnsafeCell::new(MaybeUninit::uninit()),
         });
         self.world.add(&thread);
+        self.attached.lock().insert(os::thread_id(), thread.id());
         Ok(Attached { thread, runtime: self })
+    }
+
+    /// Runs `action` with the calling thread's [`Thread`], or with none if it is not attached.
+    pub fn with_current_thread<T>(&self, action: impl FnOnce(Option<&Thread>) -> T) -> T {
+        let address = self.attached.lock().get(&os::thread_id()).copied();
+        // SAFETY: the address is that of the calling thread's own state, which is listed only while it lives.
+        action(address.map(|address| unsafe { &*(address as *const Thread) }))
     }
 }
 

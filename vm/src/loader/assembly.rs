@@ -1,11 +1,10 @@
 //! An assembly as one runtime sees it: its image, and the types that have been made from it so far.
 
 use crate::arena::{Ptr, lazily};
-use crate::{Error, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
+use crate::{Error, LoadContext, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
 use ilrun_metadata::{Image, Table, Token};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 /// Forwarders and nested references may chain this far. A cycle runs into it too.
@@ -16,6 +15,7 @@ pub type Assembly = Ptr<AssemblyData>;
 pub struct AssemblyData {
     runtime: Ptr<Runtime>,
     pub file: Arc<MappedImage>,
+    pub context: LoadContext,
     is_corelib: bool,
     name: &'static str,
     type_defs: Box<[OnceLock<Ty>]>,
@@ -27,7 +27,12 @@ pub struct AssemblyData {
 }
 
 impl AssemblyData {
-    pub(crate) fn new(runtime: &Runtime, file: Arc<MappedImage>, is_corelib: bool) -> Result<AssemblyData> {
+    pub(crate) fn new(
+        runtime: &Runtime,
+        context: LoadContext,
+        file: Arc<MappedImage>,
+        is_corelib: bool,
+    ) -> Result<AssemblyData> {
         fn cells<T>(image: &Image, table: Table) -> Box<[OnceLock<T>]> {
             (0..image.row_count(table)).map(|_| OnceLock::new()).collect()
         }
@@ -40,6 +45,7 @@ impl AssemblyData {
         })?;
         Ok(AssemblyData {
             runtime: runtime.pointer(),
+            context,
             is_corelib,
             name: manifest.name,
             type_defs: cells(image, Table::TypeDef),
@@ -115,7 +121,10 @@ impl Assembly {
 
     /// The assembly that an AssemblyRef row names.
     pub fn reference(self, row: u32) -> Result<Assembly> {
-        lazily(self.cell(&self.references, row)?, || self.runtime().bind_reference(self, row)).copied()
+        lazily(self.cell(&self.references, row)?, || {
+            self.runtime().library.bind_assembly(self, &self.referenced_name(row)?)
+        })
+        .copied()
     }
 
     pub(crate) fn declare_type_ref(self, row: u32, hops: u32) -> Result<Ty> {
@@ -170,24 +179,5 @@ impl Ty {
 
     pub fn find_nested(self, name: &str) -> Result<Option<Ty>> {
         self.declare_nested(name)?.map(Ty::load).transpose()
-    }
-}
-
-/// The display name of an assembly, given its public key token.
-pub(crate) fn display_name(name: &str, version: [u16; 4], culture: &str, key_token: &[u8]) -> String {
-    let [major, minor, build, revision] = version;
-    let culture = if culture.is_empty() { "neutral" } else { culture };
-    let token: String =
-        if key_token.is_empty() { "null".into() } else { key_token.iter().map(|b| format!("{b:02x}")).collect() };
-    format!("{name}, Version={major}.{minor}.{build}.{revision}, Culture={culture}, PublicKeyToken={token}")
-}
-
-/// As `Assembly.FullName` writes it.
-impl fmt::Display for Assembly {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let row = self.image().assembly(1).map_err(|_| fmt::Error)?;
-        let hash = sha1_smol::Sha1::from(row.public_key).digest().bytes();
-        let token: Vec<u8> = hash.into_iter().rev().take(if row.public_key.is_empty() { 0 } else { 8 }).collect();
-        f.write_str(&display_name(row.name, [row.major, row.minor, row.build, row.revision], row.culture, &token))
     }
 }

@@ -1,39 +1,75 @@
-//! Finds the file for an assembly name: in the framework's folder, then in the app's.
+//! Knows which assembly a name stands for in each load context, and finds the default context's files:
+//! in the framework's folder, then in the app's.
 //!
-//! Versions are not compared, which is how programs built for an older .NET roll forward.
+//! Versions are not compared, which is how programs built for an older .NET roll forward. Asking the
+//! program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
 
-use super::assembly::{AssemblyData, display_name};
-use crate::{Assembly, Error, MappedImage, Result, Runtime, Ty};
+use super::assembly::AssemblyData;
+use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) const CORELIB: &str = "System.Private.CoreLib";
 
-/// The assemblies mapped so far, CoreLib first.
+/// An `AssemblyLoadContext`: a scope in which each name stands for one assembly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LoadContext(pub usize);
+
+impl LoadContext {
+    pub const DEFAULT: LoadContext = LoadContext(0);
+}
+
 #[derive(Default)]
-pub(crate) struct Binder(Mutex<Vec<Assembly>>);
+pub(crate) struct Binder(Mutex<Bindings>);
+
+#[derive(Default)]
+struct Bindings {
+    /// In the order of their loading, CoreLib first.
+    assemblies: Vec<Assembly>,
+    /// A context's own assemblies, and those that it has borrowed from others.
+    by_name: FxHashMap<(LoadContext, String), Assembly>,
+}
 
 impl Runtime {
     pub fn assemblies(&self) -> Vec<Assembly> {
-        self.binder.0.lock().clone()
+        self.binder.0.lock().assemblies.clone()
     }
 
-    /// Maps an assembly. If one of its name is known already, that one stands.
+    /// Maps an assembly into the default context. If one of its name is there already, that one stands.
     pub fn load_file(&self, path: &Path) -> Result<Assembly> {
-        let file = Arc::new(MappedImage::open(path)?);
-        let mut known = self.binder.0.lock();
-        let new = self.keep(AssemblyData::new(self, file, known.is_empty())?);
-        if let Some(&first) = known.iter().find(|other| other.name().eq_ignore_ascii_case(new.name())) {
+        self.add_assembly(LoadContext::DEFAULT, Arc::new(MappedImage::open(path)?))
+    }
+
+    /// Adds an assembly to a context. If that has one of its own with the same name, that one stands.
+    pub fn add_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
+        let mut bindings = self.binder.0.lock();
+        let data = AssemblyData::new(self, context, file, bindings.assemblies.is_empty())?;
+        let manifest = data.file.image().assembly(1)?;
+        let key = (context, AssemblyName::identity(manifest.name, manifest.culture));
+        if let Some(&first) = bindings.by_name.get(&key).filter(|first| first.context == context) {
             return Ok(first);
         }
-        known.push(new);
+        let new = self.keep(data);
+        bindings.by_name.insert(key, new);
+        bindings.assemblies.push(new);
         Ok(new)
     }
 
-    /// The assembly with this simple name, if there is a file for it.
+    /// The assembly that a name already stands for.
+    pub fn bound_assembly(&self, context: LoadContext, name: &str, culture: &str) -> Option<Assembly> {
+        self.binder.0.lock().by_name.get(&(context, AssemblyName::identity(name, culture))).copied()
+    }
+
+    /// Makes a name stand for an assembly, unless it stands for one already. Returns the one that it does.
+    pub fn bind_name(&self, context: LoadContext, name: &str, culture: &str, assembly: Assembly) -> Assembly {
+        *self.binder.0.lock().by_name.entry((context, AssemblyName::identity(name, culture))).or_insert(assembly)
+    }
+
+    /// The default context's assembly with this simple name, if there is a file for it.
     pub fn find_assembly(&self, name: &str) -> Result<Option<Assembly>> {
-        if let Some(&known) = self.binder.0.lock().iter().find(|known| known.name().eq_ignore_ascii_case(name)) {
+        if let Some(known) = self.bound_assembly(LoadContext::DEFAULT, name, "") {
             return Ok(Some(known));
         }
         if name.contains('/') {
@@ -49,14 +85,6 @@ impl Runtime {
         Ok(None)
     }
 
-    pub(crate) fn bind_reference(&self, from: Assembly, row: u32) -> Result<Assembly> {
-        let wanted = from.image().assembly_ref(row)?;
-        self.find_assembly(wanted.name)?.ok_or_else(|| {
-            let version = [wanted.major, wanted.minor, wanted.build, wanted.revision];
-            Error::missing_assembly(&display_name(wanted.name, version, wanted.culture, wanted.public_key))
-        })
-    }
-
     /// A top-level type of CoreLib.
     pub fn corelib_type(&self, namespace: &str, name: &str) -> Result<Ty> {
         let corelib = self.core().corelib;
@@ -65,9 +93,9 @@ impl Runtime {
 }
 
 impl Error {
-    pub fn missing_assembly(display_name: &str) -> Error {
-        let message =
-            format!("Could not load file or assembly '{display_name}'. The system cannot find the file specified.\n");
-        Error::raise("System.IO.FileNotFoundException", message).with_field("<FileName>k__BackingField", display_name)
+    pub fn missing_assembly(name: &AssemblyName) -> Error {
+        let message = format!("Could not load file or assembly '{name}'. The system cannot find the file specified.\n");
+        Error::raise("System.IO.FileNotFoundException", message)
+            .with_field("<FileName>k__BackingField", name.to_string())
     }
 }

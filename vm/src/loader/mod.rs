@@ -4,5 +4,6 @@ pub(crate) mod assembly;
 pub(crate) mod binder;
 pub(crate) mod core_types;
 pub(crate) mod image;
+pub(crate) mod name;
 mod signatures;
 pub(crate) mod tokens;

@@ -10,12 +10,14 @@ struct Reader<'a> {
     scope: Scope<'a>,
     /// Whether parameters that the scope has no argument for stand for themselves, as comparison needs.
     placeholders: bool,
+    /// Whether the signature was made at run time, and so may hold type handles.
+    handles: bool,
     depth: u32,
 }
 
 impl Reader<'_> {
     fn deeper(self) -> Result<Self> {
-        if self.depth as usize >= MAX_SIGNATURE_DEPTH as usize {
+        if self.depth >= MAX_SIGNATURE_DEPTH {
             return Err(self.malformed("is nested too deeply"));
         }
         Ok(Reader { depth: self.depth + 1, ..self })
@@ -64,6 +66,10 @@ impl Reader<'_> {
                 let unmanaged = !matches!(header.convention, 0 | 5);
                 Ok(core.corelib.declare(TypeKind::FunctionPointer(FunctionPointer { unmanaged, types })))
             }
+            Element::Internal if self.handles => {
+                // SAFETY: whoever made this reader has promised that the signature's handles are types.
+                unsafe { Ty::from_handle(blob.u64()? as usize) }.ok_or_else(|| self.malformed("has a null type"))
+            }
             Element::Sentinel => inner.ty(blob),
             _ => Err(self.malformed("has an unknown element type")),
         }
@@ -75,6 +81,39 @@ impl Reader<'_> {
             types.push(self.ty(blob)?);
         }
         Ok(types.into())
+    }
+
+    fn loaded_list(self, blob: &mut Blob, count: u32) -> Result<Box<[Ty]>> {
+        let types = self.list(blob, count)?;
+        types.iter().try_for_each(|ty| ty.load().map(drop))?;
+        Ok(types)
+    }
+
+    fn method(self, signature: &[u8], this: Scalar) -> Result<Signature> {
+        let mut blob = Blob::new(signature);
+        let header = blob.method_header()?;
+        if header.param_count as usize >= Abi::MAX_ARGUMENTS {
+            return Err(self.malformed("has too many parameters"));
+        }
+        let returns = self.ty(&mut blob)?.load()?;
+        let parameters = self.loaded_list(&mut blob, header.param_count)?;
+        let mut signature =
+            Signature::new((header.has_this && !header.explicit_this).then_some(this), parameters, returns);
+        signature.convention = header.convention;
+        Ok(signature)
+    }
+
+    fn locals(self, signature: &[u8]) -> Result<Vec<Local>> {
+        let mut blob = Blob::new(signature);
+        blob.byte()?;
+        let read = |blob: &mut Blob| {
+            let pinned = blob.peek_element()? == Element::Pinned;
+            if pinned {
+                blob.element()?;
+            }
+            Ok(Local { ty: self.ty(blob)?.load()?, pinned })
+        };
+        (0..blob.compressed()?).map(|_| read(&mut blob)).collect()
     }
 
     fn parameter(self, arguments: &[Ty], of_method: bool, index: u32) -> Result<Ty> {
@@ -90,7 +129,7 @@ impl Reader<'_> {
 
 impl<'a> Scope<'a> {
     fn reader(self) -> Reader<'a> {
-        Reader { scope: self, placeholders: false, depth: 0 }
+        Reader { scope: self, placeholders: false, handles: false, depth: 0 }
     }
 
     pub(crate) fn declare_token(self, token: Token) -> Result<Ty> {
@@ -109,37 +148,30 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn read_types(self, blob: &mut Blob, count: u32) -> Result<Box<[Ty]>> {
-        let types = self.reader().list(blob, count)?;
-        types.iter().try_for_each(|ty| ty.load().map(drop))?;
-        Ok(types)
+        self.reader().loaded_list(blob, count)
     }
 
     /// Reads a method's signature. `this` is what its receiver is, if it has one.
     pub fn method_signature(self, signature: &[u8], this: Scalar) -> Result<Signature> {
-        let mut blob = Blob::new(signature);
-        let header = blob.method_header()?;
-        if header.param_count as usize >= Abi::MAX_ARGUMENTS {
-            return Err(self.reader().malformed("has too many parameters"));
-        }
-        let returns = self.read_type(&mut blob)?;
-        let parameters = self.read_types(&mut blob, header.param_count)?;
-        let mut signature =
-            Signature::new((header.has_this && !header.explicit_this).then_some(this), parameters, returns);
-        signature.convention = header.convention;
-        Ok(signature)
+        self.reader().method(signature, this)
     }
 
     pub fn locals(self, signature: &[u8]) -> Result<Vec<Local>> {
-        let mut blob = Blob::new(signature);
-        blob.byte()?;
-        let read = |blob: &mut Blob| {
-            let pinned = blob.peek_element()? == Element::Pinned;
-            if pinned {
-                blob.element()?;
-            }
-            Ok(Local { ty: self.read_type(blob)?, pinned })
-        };
-        (0..blob.compressed()?).map(|_| read(&mut blob)).collect()
+        self.reader().locals(signature)
+    }
+
+    /// Reads the signature of a dynamic method, or of a call in one.
+    ///
+    /// # Safety
+    /// The type handles in it are of this runtime.
+    pub unsafe fn dynamic_signature(self, signature: &[u8]) -> Result<Signature> {
+        Reader { handles: true, ..self.reader() }.method(signature, Scalar::ByRef)
+    }
+
+    /// # Safety
+    /// As for [`Scope::dynamic_signature`].
+    pub unsafe fn dynamic_locals(self, signature: &[u8]) -> Result<Vec<Local>> {
+        Reader { handles: true, ..self.reader() }.locals(signature)
     }
 
     /// Whether two method signatures, each in its own scope, name the same types. Nothing is loaded.

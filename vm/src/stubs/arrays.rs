@@ -3,7 +3,7 @@
 use crate::{Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty, TypeKind};
 
 /// The member of this name and number of parameters. A constructor is static, and returns the array.
-pub(crate) fn array_member(array: Ty, name: &str, count: u32) -> Result<Option<Method>> {
+pub fn array_member(array: Ty, name: &str, count: u32) -> Result<Option<Method>> {
     let (runtime, rank) = (array.runtime(), array.rank().max(1));
     let core = runtime.core();
     let element = array.element_type().expect("an array has an element type");

@@ -5,7 +5,7 @@ mod arrays;
 mod builder;
 mod delegates;
 
-pub(crate) use arrays::array_member;
+pub use arrays::array_member;
 pub use builder::{IlBuilder, Label};
 pub(crate) use delegates::delegate_member;
 pub use delegates::{bind_closed, bind_open, construct_delegate, is_open_binding, multicast_invoke, open_entry};

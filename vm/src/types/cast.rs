@@ -4,12 +4,11 @@ use super::method_table::{ANCESTORS, CAST_CACHE_SIZE};
 use super::{Ty, TypeData, TypeKind};
 use crate::Result;
 use ilrun_metadata::Element;
-use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT};
+use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT, REFERENCE_TYPE_CONSTRAINT};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Variance can make a cast depend on itself. One that nests deeper than this fails.
 const MAX_DEPTH: u32 = 64;
-const REFERENCE_TYPE_CONSTRAINT: u16 = 4;
 
 /// How compiled code can test for a type without a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,7 +113,7 @@ impl Ty {
             return Ok(false);
         }
         for ((parameter, &from), &to) in definition.arguments().iter().zip(self.arguments()).zip(target.arguments()) {
-            let flags = parameter.assembly.image().generic_param(parameter.row)?.flags;
+            let flags = parameter.parameter_flags()?;
             let fits = match () {
                 () if from == to => true,
                 () if flags & COVARIANT != 0 => from.load()?.reference_casts_to(to.load()?, depth)?,
@@ -133,15 +132,14 @@ impl Ty {
     }
 
     /// A generic parameter is a reference only if its constraints say so.
-    fn is_known_reference(self) -> Result<bool> {
+    pub(super) fn is_known_reference(self) -> Result<bool> {
         if !self.is_parameter() {
             return Ok(self.is_reference());
         }
         let core = self.runtime().core();
         let is_class =
             |ty: &Ty| ty.is_named() && !ty.is_interface() && ![core.object, core.value_type, core.r#enum].contains(ty);
-        let flags = self.assembly.image().generic_param(self.row)?.flags;
-        Ok(flags & REFERENCE_TYPE_CONSTRAINT != 0 || self.constraints()?.iter().any(is_class))
+        Ok(self.parameter_flags()? & REFERENCE_TYPE_CONSTRAINT != 0 || self.constraints()?.iter().any(is_class))
     }
 
     /// Arrays are covariant, and those of integers and enums of one size stand in for each other.

@@ -43,16 +43,37 @@ impl Method {
                 // Methods first called at about the same time get different buckets.
                 return Dispatch::Bucket(owner.runtime().next_selector.fetch_add(1, Relaxed) % BUCKETS);
             }
-            let image = owner.assembly.image();
-            let earlier = (owner.method_rows().start..self.row).filter(|&row| image.method_flags(row) & VIRTUAL != 0);
-            Dispatch::Slot(
-                BUCKETS + owner.parent().map_or(0, |parent| parent.shape().slot_count) + earlier.count() as u32,
-            )
+            Dispatch::Slot(BUCKETS + self.slot())
         })
+    }
+
+    /// The number of this virtual method among those of its owner, inherited ones first.
+    pub fn slot(self) -> u32 {
+        self.owner.first_own_slot() + self.owner.virtual_rows().take_while(|&row| row < self.row).count() as u32
     }
 }
 
 impl Ty {
+    /// How many virtual methods it and its ancestors declare.
+    pub fn slot_count(self) -> u32 {
+        self.shape().slot_count
+    }
+
+    fn first_own_slot(self) -> u32 {
+        self.parent().map_or(0, Ty::slot_count)
+    }
+
+    fn virtual_rows(self) -> impl Iterator<Item = u32> {
+        let image = self.assembly.image();
+        self.method_rows().filter(move |&row| image.method_flags(row) & VIRTUAL != 0)
+    }
+
+    /// The method, here or in an ancestor, whose own slot this is.
+    pub fn method_of_slot(self, slot: u32) -> Result<Option<Method>> {
+        let owner = self.ancestry().find(|owner| owner.first_own_slot() <= slot).unwrap_or(self);
+        owner.virtual_rows().nth((slot - owner.first_own_slot()) as usize).map(|row| owner.method(row)).transpose()
+    }
+
     /// Gives the type its dispatch table. This comes before its first instance.
     #[inline]
     pub fn prepare_for_instances(self) {

@@ -6,6 +6,7 @@
 //! statics come later still, each on first use.
 
 pub(crate) mod cast;
+mod constraints;
 pub(crate) mod dispatch;
 mod interfaces;
 pub(crate) mod intern;

@@ -29,7 +29,7 @@ impl Ty {
     }
 
     /// The most derived override of a class's virtual method.
-    fn override_of(self, method: Method) -> Result<Method> {
+    pub fn override_of(self, method: Method) -> Result<Method> {
         if method.is_final() || !method.is_virtual() || method.is_static() {
             return Ok(method);
         }
