@@ -93,7 +93,8 @@ impl<'a> MethodBody<'a> {
 }
 
 impl Clause {
-    fn parse(mut blob: Blob<'_>, is_fat: bool, code_size: u32) -> Result<Self> {
+    /// Reads one row of an exception table, for code of the given size.
+    pub fn parse(mut blob: Blob<'_>, is_fat: bool, code_size: u32) -> Result<Self> {
         let flags = if is_fat { blob.u32()? } else { blob.u16()?.into() };
         let mut range = || {
             let (start, length) =

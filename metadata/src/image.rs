@@ -63,6 +63,12 @@ impl<'a> Image<'a> {
         Some(self.entry_point).filter(|token| is_managed && !token.is_nil())
     }
 
+    /// Whether the file holds its own portable PDB.
+    pub fn has_embedded_symbols(&self) -> bool {
+        const EMBEDDED_PORTABLE_PDB: u32 = 17;
+        self.pe.debug_entry_kinds().any(|kind| kind == EMBEDDED_PORTABLE_PDB)
+    }
+
     /// The version in the metadata root, such as `v4.0.30319`.
     pub fn runtime_version(&self) -> &'a str {
         self.streams.version

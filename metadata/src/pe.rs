@@ -5,6 +5,7 @@ use crate::error::bad;
 use crate::{Blob, Result};
 
 const SECTION_HEADER_SIZE: usize = 40;
+const DEBUG_DIRECTORY: usize = 6;
 const CLI_DIRECTORY: usize = 14;
 
 /// A PE file whose sections all lie within it.
@@ -86,6 +87,14 @@ impl<'a> Pe<'a> {
             Some(directory) if directory.rva != 0 => self.contents(directory, "the CLI header"),
             _ => Err(bad!("a native executable with no .NET metadata")),
         }
+    }
+
+    /// The kinds of the entries in the debug directory. A damaged one has none.
+    pub fn debug_entry_kinds(&self) -> impl Iterator<Item = u32> {
+        let directory =
+            self.directories.get(DEBUG_DIRECTORY).and_then(|entry| Directory::read(&mut Blob::new(entry)).ok());
+        let entries = directory.and_then(|directory| self.contents(directory, "the debug directory").ok());
+        entries.unwrap_or_default().as_chunks::<28>().0.iter().map(|entry| u32::from_le_bytes(entry.as_chunks().0[3]))
     }
 
     pub fn contents(&self, directory: Directory, what: &str) -> Result<&'a [u8]> {

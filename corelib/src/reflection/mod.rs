@@ -1,15 +1,71 @@
 //! Reflection, assembly loading and code made at run time.
+//!
+//! CoreLib's handles are the runtime's own pointers: a method handle is a `Method`, a field handle a `Field`,
+//! and the handle of an assembly, of its one module and of that module's metadata is the `Assembly`.
 
+mod accessors;
+mod activation;
+mod assemblies;
+mod attributes;
+mod delegates;
+mod dynamic_methods;
+mod enums;
+mod fields;
+mod invoke;
+mod loading;
+mod metadata_import;
+mod methods;
+mod modules;
+mod names;
+mod objects;
+mod signatures;
+mod stack_traces;
+mod types;
+
+pub use loading::bind_reference;
+
+use crate::Library;
 use crate::binding::Group;
-use ilrun_vm::{Implementation, Method, Result};
+use ilrun_vm::{Assembly, Implementation, Method, Origin, Result, Runtime};
+use std::sync::OnceLock;
 
-pub const TABLES: &[&[Group]] = &[];
+pub const TABLES: &[&[Group]] = &[
+    accessors::NATIVES,
+    activation::NATIVES,
+    assemblies::NATIVES,
+    attributes::NATIVES,
+    delegates::NATIVES,
+    dynamic_methods::NATIVES,
+    enums::NATIVES,
+    fields::NATIVES,
+    invoke::NATIVES,
+    loading::NATIVES,
+    metadata_import::NATIVES,
+    methods::NATIVES,
+    modules::NATIVES,
+    signatures::NATIVES,
+    stack_traces::NATIVES,
+    types::NATIVES,
+];
 
 /// What reflection keeps for one runtime.
 #[derive(Default)]
-pub struct State {}
+pub struct State {
+    /// The assembly whose `Main` was started.
+    pub entry_assembly: OnceLock<Assembly>,
+    contexts: loading::Contexts,
+}
 
-/// The body of a method that has no IL and is neither an InternalCall nor a P/Invoke.
-pub fn bind_extern(_method: Method) -> Result<Option<Implementation>> {
-    Ok(None)
+impl State {
+    fn of(runtime: &Runtime) -> &State {
+        &Library::of_runtime(runtime).reflection
+    }
+}
+
+/// The body of a method that has no IL in metadata and is neither an InternalCall nor a P/Invoke.
+pub fn bind_extern(method: Method) -> Result<Option<Implementation>> {
+    match method.origin {
+        Origin::Dynamic(_) => dynamic_methods::body_of(method).map(Some),
+        _ => accessors::body_of(method),
+    }
 }

@@ -50,6 +50,11 @@ impl MappedImage {
         Ok(MappedImage { path, image, names: OnceLock::new(), _bytes: bytes })
     }
 
+    /// The assembly's simple name, and the identifier of this very build of it.
+    pub fn identity(&self) -> Result<(&str, [u8; 16])> {
+        Ok((self.image.assembly(1)?.name, self.image.module(1)?.mvid))
+    }
+
     pub(crate) fn image(&self) -> &Image<'static> {
         &self.image
     }

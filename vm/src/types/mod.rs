@@ -308,16 +308,20 @@ impl Ty {
         outer.map(|row| self.assembly.type_def(row)).transpose()
     }
 
-    /// Writes `Namespace.Outer+Inner`, with no generic arguments.
-    fn write_name(self, f: &mut fmt::Formatter) -> fmt::Result {
+    /// Its namespace and name, then those of each class around it. None of them is loaded.
+    pub fn nesting<'a>(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         const MAX_NESTING: usize = 64;
         let image = self.assembly.image();
-        let rows = std::iter::successors(Some(self.row), |&row| image.enclosing_type(row));
-        let rows: Vec<u32> = rows.take(MAX_NESTING).collect();
-        for (index, row) in rows.iter().rev().filter_map(|&row| image.type_def(row).ok()).enumerate() {
+        let rows = std::iter::successors(Some(self.row), |&row| image.enclosing_type(row)).take(MAX_NESTING);
+        rows.filter_map(|row| image.type_def(row).ok()).map(|row| (row.namespace, row.name))
+    }
+
+    /// Writes `Namespace.Outer+Inner`, with no generic arguments.
+    fn write_name(self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (index, (namespace, name)) in self.nesting().collect::<Vec<_>>().into_iter().rev().enumerate() {
             let nested = if index > 0 { "+" } else { "" };
-            let dot = if row.namespace.is_empty() { "" } else { "." };
-            write!(f, "{nested}{}{dot}{}", row.namespace, row.name)?;
+            let dot = if namespace.is_empty() { "" } else { "." };
+            write!(f, "{nested}{namespace}{dot}{name}")?;
         }
         Ok(())
     }

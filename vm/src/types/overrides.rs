@@ -127,7 +127,8 @@ impl Ty {
         Ok(None)
     }
 
-    fn interface_implementation(self, method: Method) -> Result<Method> {
+    /// What this type offers for an interface's method, which may be abstract.
+    pub fn interface_implementation(self, method: Method) -> Result<Method> {
         let interface = method.owner;
         // Each class, from the most derived, offers the exact interface and then its variants.
         for class in self.ancestry().filter(|class| class.is_named()) {

@@ -1,0 +1,150 @@
+//! Makes objects of types that are known only at run time.
+
+use super::objects::{TypeObject, type_of, types_at};
+use crate::arguments::{ObjectSlot, Out, QCall};
+use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
+use ilrun_vm::{Error, Implementation, Method, Native, Object, Origin, Result, Runtime, Signature, Thread, Ty};
+
+const COLLECTIONS: &str = "System.Collections.Generic";
+
+natives! {
+    "System.RuntimeTypeHandle" {
+        fn InternalAllocNoChecks_FastPath(thread, ty: Ty) -> Result<Object> { thread.new_object(ty) }
+    }
+
+    qcall {
+        fn RuntimeTypeHandle_InternalAlloc(thread, ty: Ty, result: ObjectSlot) -> Result<()> {
+            allocate(thread, ty).map(|object| result.set(object))
+        }
+
+        fn RuntimeTypeHandle_CreateInstanceForAnotherGenericParameter(
+            thread, template: QCall<Ty>, handles: Out<usize>, count: i32, result: ObjectSlot,
+        ) -> Result<()> {
+            let ty = template.0.instantiate(&types_at(handles, count))?;
+            let object = allocate(thread, ty)?;
+            if let Some(constructor) = ty.default_constructor()? {
+                thread.call(constructor.boxed_entry()?, &[object.address()])?;
+            }
+            result.set(object);
+            Ok(())
+        }
+
+        /// CoreLib puts the type's name before the message of a refusal.
+        fn RuntimeTypeHandle_GetActivationInfo(
+            ty: ObjectSlot, allocate: Out<Option<Method>>, argument: Out<Ty>, construct_object: Out<Option<Method>>,
+            construct_value: Out<Option<Method>>, is_public: Out<u32>,
+        ) -> Result<()> {
+            let ty = type_of(ty.object()?)?;
+            check_creatable(ty, "System.MissingMethodException")?;
+            let constructor = ty.default_constructor()?;
+            if constructor.is_none() && !ty.is_value_type() {
+                return Err(Error::raise("System.MissingMethodException", "No parameterless constructor defined."));
+            }
+            allocate.set(ty.nullable_of().is_none().then(|| allocator(ty.runtime())).transpose()?);
+            argument.set(ty);
+            construct_object.set(constructor.map(Method::boxed_entry).transpose()?);
+            construct_value.set(constructor.filter(|_| ty.is_value_type()));
+            is_public.set(constructor.is_none_or(|method| method.flags & ACCESS_MASK == PUBLIC).into());
+            Ok(())
+        }
+
+        fn ReflectionSerialization_GetCreateUninitializedObjectInfo(ty: QCall<Ty>, allocate: Out<Method>, argument: Out<Ty>) -> Result<()> {
+            check_creatable(ty.0, "System.MemberAccessException")?;
+            allocate_boxes(ty.0, allocate, argument)
+        }
+
+        fn ReflectionInvocation_GetBoxInfo(
+            ty: QCall<Ty>, allocate: Out<Method>, argument: Out<Ty>, value_offset: Out<u32>, size: Out<u32>,
+        ) -> Result<()> {
+            let (ty, inner) = (ty.0, ty.0.nullable_of());
+            check_creatable(ty, "System.MemberAccessException")?;
+            value_offset.set(inner.map_or(0, |_| ty.nullable_value_offset()));
+            size.set(inner.unwrap_or(ty).size());
+            allocate_boxes(ty, allocate, argument)
+        }
+    }
+
+    replace "System.Collections.Generic.ComparerHelpers" {
+        fn CreateDefaultComparer(thread, ty: TypeObject) -> Result<Object> {
+            default_comparer(thread, ty.0, "IComparable`1", "Comparer`1")
+        }
+
+        fn CreateDefaultEqualityComparer(thread, ty: TypeObject) -> Result<Object> {
+            let runtime = thread.runtime();
+            if ty.0 == runtime.core().string {
+                return thread.new_object(runtime.corelib_type(COLLECTIONS, "StringEqualityComparer")?);
+            }
+            default_comparer(thread, ty.0, "IEquatable`1", "EqualityComparer`1")
+        }
+    }
+}
+
+/// A zeroed object, once the static constructor has run where it must come first.
+fn allocate(thread: &Thread, ty: Ty) -> Result<Object> {
+    if ty.attributes & ilrun_metadata::flags::types::BEFORE_FIELD_INIT == 0 {
+        thread.initialize(ty)?;
+    }
+    thread.new_object(ty)
+}
+
+/// [`allocate`] as a managed function, `object (void*)`.
+fn allocator(runtime: &Runtime) -> Result<Method> {
+    runtime.stub(0, "<allocate>", || {
+        let native = Native::new(|thread, arguments| {
+            // SAFETY: CoreLib passes back the type that it was given along with this function.
+            unsafe { allocate(thread, arguments.read(0)).map(|object| arguments.write(0, object)) }
+        });
+        let core = runtime.core();
+        let signature = Signature::new(None, [core.isize].into(), core.object);
+        Ok(Method::generate(
+            core.object,
+            "<allocate>",
+            Origin::Generated,
+            signature,
+            Some(Implementation::Native(native)),
+        ))
+    })
+}
+
+/// Tells CoreLib how to allocate the objects that hold values of a type.
+fn allocate_boxes(ty: Ty, function: Out<Method>, argument: Out<Ty>) -> Result<()> {
+    if ty.is_byref_like() {
+        return Err(Error::raise("System.NotSupportedException", "Cannot create boxed ByRef-like values."));
+    }
+    argument.set(ty.nullable_of().unwrap_or(ty));
+    allocator(ty.runtime()).map(|method| function.set(method))
+}
+
+/// Refuses types that have no instances of a fixed size. `refusal` is the exception for abstract ones.
+fn check_creatable(ty: Ty, refusal: &'static str) -> Result<()> {
+    const ARGUMENT: &str = "System.ArgumentException";
+    let is_activation = refusal == "System.MissingMethodException";
+    let shapeless = if is_activation { refusal } else { ARGUMENT };
+    let (class, message) = match () {
+        () if ty.is_void() => (ARGUMENT, "Cannot dynamically create an instance of System.Void."),
+        () if !ty.is_named() => (shapeless, "Type is not supported."),
+        () if ty.is_delegate() => (ARGUMENT, "Type is not supported."),
+        () if ty == ty.runtime().core().string => (shapeless, "Uninitialized Strings cannot be created."),
+        () if ty.is_interface() => (refusal, "Cannot create an instance of an interface."),
+        () if ty.is_abstract() => (refusal, "Cannot create an abstract class."),
+        () if ty.is_open() => (refusal, "Cannot create a type for which Type.ContainsGenericParameters is true."),
+        () => return Ok(()),
+    };
+    Err(Error::raise(class, message))
+}
+
+/// Picks the comparer that CoreLib would, without the reflection that it uses. None has a constructor to run.
+fn default_comparer(thread: &Thread, ty: Ty, interface: &str, family: &str) -> Result<Object> {
+    let runtime = thread.runtime();
+    // Primitives have dozens of interfaces, which are not worth listing.
+    let is_primitive = ty.element.is_some() && ty != runtime.core().object;
+    let (prefix, argument) = match ty.nullable_of() {
+        Some(inner) => ("Nullable", inner),
+        None if ty.is_enum() => ("Enum", ty),
+        None if is_primitive || ty.casts_to(runtime.corelib_type("System", interface)?.instantiate(&[ty])?)? => {
+            ("Generic", ty)
+        }
+        None => ("Object", ty),
+    };
+    thread.new_object(runtime.corelib_type(COLLECTIONS, &format!("{prefix}{family}"))?.instantiate(&[argument])?)
+}

@@ -1,0 +1,176 @@
+//! `DynamicMethod`: a method whose IL and tokens come from a managed resolver.
+//!
+//! The body is copied, with every token resolved, when one of the program's threads first needs it. From
+//! then on it is IL like any other, and the compiler's thread never calls the resolver.
+
+use crate::arguments::{ObjectSlot, Out, QCall, Utf8};
+use ilrun_gc::HandleKind;
+use ilrun_metadata::{Blob, Clause, Opcode, Operand, Token, decode};
+use ilrun_vm::{
+    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Object, Origin, Result, Scope, Thread,
+    Tokens, Ty,
+};
+use rustc_hash::FxHashMap;
+
+natives! {
+    "System.RuntimeMethodHandle" {
+        fn IsDynamicMethod(method: Method) -> bool { matches!(method.origin, Origin::Dynamic(_)) }
+        fn GetResolver(method: Method) -> Option<Object> { resolver_of(method) }
+    }
+
+    qcall {
+        fn ModuleHandle_GetDynamicMethod(
+            thread, module: QCall<Assembly>, name: Utf8, signature: Out<u8>, length: u32, resolver: ObjectSlot, result: ObjectSlot,
+        ) -> Result<()> {
+            // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
+            let signature = unsafe { module.0.scope().dynamic_signature(signature.slice(length as usize)) }?;
+            let handle = thread.runtime().heap.new_handle(HandleKind::WeakTrackResurrection, resolver.object()?.address());
+            let name = name.text().unwrap_or_default();
+            let method = Method::generate(module.0.module_type()?, name, Origin::Dynamic(handle), signature, None);
+            let info = thread.method_handle(method)?;
+            info.set("m_keepalive", resolver.get())?;
+            result.set(info);
+            Ok(())
+        }
+
+        /// Stack traces and compiled callers may still name the method, so it stays.
+        fn RuntimeMethodHandle_Destroy(_method: Method) {}
+    }
+}
+
+/// Null once the `DynamicMethod` has been collected.
+fn resolver_of(method: Method) -> Option<Object> {
+    let Origin::Dynamic(handle) = method.origin else { return None };
+    // SAFETY: a handle is the address of a reference, and this one is never freed.
+    unsafe { (handle as *const Option<Object>).read() }
+}
+
+struct Resolved(FxHashMap<Token, Member>);
+
+impl Tokens for Resolved {
+    fn resolve(&self, token: Token) -> Result<Member> {
+        self.0.get(&token).copied().ok_or_else(invalid)
+    }
+}
+
+fn invalid() -> Error {
+    Error::plain("System.InvalidProgramException")
+}
+
+pub fn body_of(method: Method) -> Result<Implementation> {
+    method.runtime().with_current_thread(|thread| {
+        let (thread, object) = thread.zip(resolver_of(method)).ok_or_else(invalid)?;
+        let resolver = Resolver { thread, object, scope: method.owner.assembly.scope() };
+        // Whoever prepares a method may drop an error, so an exception must not be left under way.
+        match thread.catching(|| Ok(resolver.body()))? {
+            Ok(Err(Error::Unwinding)) | Err(_) => Err(invalid()),
+            Ok(body) => body.map(Implementation::Il),
+        }
+    })
+}
+
+/// A `DynamicResolver`.
+struct Resolver<'a> {
+    thread: &'a Thread,
+    object: Object,
+    scope: Scope<'a>,
+}
+
+impl Resolver<'_> {
+    fn call(&self, name: &str, arguments: &[usize]) -> Result<usize> {
+        let method = self.object.ty().find_method(name, arguments.len() as u32)?;
+        self.thread.call(method, &[&[self.object.address()], arguments].concat())
+    }
+
+    fn call_for_object(&self, name: &str, arguments: &[usize]) -> Result<Option<Object>> {
+        // SAFETY: this is used only with methods that return a reference.
+        Ok(unsafe { Object::from_address(self.call(name, arguments)?) })
+    }
+
+    fn call_for_bytes(&self, name: &str, arguments: &[usize]) -> Result<Vec<u8>> {
+        // SAFETY: this is used only with methods that return a `byte[]`.
+        Ok(self.call_for_object(name, arguments)?.map_or(Vec::new(), |array| unsafe { array.elements() }.to_vec()))
+    }
+
+    fn body(&self) -> Result<IlBody> {
+        let [mut stack_size, mut init_locals, mut clause_count] = [0_u32; 3];
+        let outputs = [&raw mut stack_size, &raw mut init_locals, &raw mut clause_count].map(|output| output as usize);
+        let code = self.call_for_bytes("GetCodeInfo", &outputs)?;
+        let locals = match self.call_for_bytes("GetLocalsSignature", &[])? {
+            signature if signature.is_empty() => Vec::new(),
+            // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
+            signature => unsafe { self.scope.dynamic_locals(&signature) }?,
+        };
+        let class = |token| if let Member::Type(ty) = self.member(token)? { Ok(ty) } else { Err(invalid()) };
+        let handlers = Handler::for_clauses(self.clauses(clause_count, code.len() as u32)?, class)?;
+        let tokens = Box::new(self.tokens_in(&code)?);
+        Ok(IlBody {
+            code: code.into(),
+            locals,
+            init_locals: init_locals != 0,
+            handlers,
+            tokens: Some(tokens),
+            is_stub: false,
+        })
+    }
+
+    fn clauses(&self, count: u32, code_size: u32) -> Result<Vec<Clause>> {
+        const FAT_SECTION: u8 = 0x40;
+        let parse = |bytes: &[u8], is_fat| Clause::parse(Blob::new(bytes), is_fat, code_size).map_err(|_| invalid());
+        if let [kind, _, _, _, table @ ..] = &self.call_for_bytes("GetRawEHInfo", &[])?[..] {
+            let is_fat = kind & FAT_SECTION != 0;
+            return table
+                .chunks_exact(if is_fat { 24 } else { 12 })
+                .take(count as usize)
+                .map(|row| parse(row, is_fat))
+                .collect();
+        }
+        let ask = |index| {
+            let mut words = [0_u32; 6];
+            self.call("GetEHInfo", &[index as usize, words.as_mut_ptr() as usize])?;
+            parse(words.map(u32::to_le_bytes).as_flattened(), true)
+        };
+        (0..count).map(ask).collect()
+    }
+
+    fn tokens_in(&self, code: &[u8]) -> Result<Resolved> {
+        let (mut members, mut offset) = (FxHashMap::default(), 0);
+        while (offset as usize) < code.len() {
+            let instruction = decode(code, offset).map_err(|_| invalid())?;
+            let token = instruction.token();
+            if instruction.opcode.operand() == Operand::Token && !members.contains_key(&token) {
+                let member = match instruction.opcode {
+                    Opcode::Ldstr => self.string(token),
+                    Opcode::Calli => self.signature(token),
+                    _ => self.member(token),
+                };
+                members.insert(token, member?);
+            }
+            offset = instruction.next;
+        }
+        Ok(Resolved(members))
+    }
+
+    fn string(&self, token: Token) -> Result<Member> {
+        let text = self.call_for_object("GetStringLiteral", &[token.0 as usize])?.ok_or_else(invalid)?;
+        self.thread.runtime().intern(text.chars()).map(Member::Object)
+    }
+
+    fn signature(&self, token: Token) -> Result<Member> {
+        let bytes = self.call_for_bytes("ResolveSignature", &[token.0 as usize, 0])?;
+        // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
+        Ok(Member::Signature(self.thread.runtime().keep(unsafe { self.scope.dynamic_signature(&bytes) }?)))
+    }
+
+    fn member(&self, token: Token) -> Result<Member> {
+        let [mut ty, mut method, mut field] = [0_usize; 3];
+        self.call(
+            "ResolveToken",
+            &[token.0 as usize, &raw mut ty as usize, &raw mut method as usize, &raw mut field as usize],
+        )?;
+        // SAFETY: the resolver gives a handle of each kind, or zero.
+        let (ty, method, field) =
+            unsafe { (Ty::from_handle(ty), Method::from_address(method), Field::from_address(field)) };
+        method.map(Member::Method).or(field.map(Member::Field)).or(ty.map(Member::Type)).ok_or_else(invalid)
+    }
+}

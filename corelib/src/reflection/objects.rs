@@ -1,0 +1,154 @@
+//! Converts between the runtime's types, methods and fields and the managed objects that stand for them.
+
+use crate::arguments::{Argument, ObjectSlot, Out};
+use ilrun_vm::{Assembly, Error, Fault, Field, Method, Object, Ptr, Result, Thread, Ty};
+use std::ffi::CString;
+
+/// An argument that is a `RuntimeType`.
+#[derive(Clone, Copy)]
+pub struct TypeObject(pub Ty);
+
+impl Argument for TypeObject {
+    type Raw = usize;
+    const IS_PLAIN: bool = false;
+
+    unsafe fn from_raw(raw: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        type_of(unsafe { Object::from_raw(raw) }?).map(TypeObject)
+    }
+}
+
+/// The type that a `RuntimeType` stands for.
+pub fn type_of(object: Object) -> Result<Ty> {
+    let core = object.ty().runtime().core();
+    if object.ty() != core.runtime_type {
+        return Err(Error::invalid_cast(object.ty(), core.runtime_type));
+    }
+    // SAFETY: this field of a `RuntimeType` holds its handle.
+    unsafe { Ty::from_handle(object.read(core.fields().type_handle)) }.ok_or_else(|| Fault::NullReference.into())
+}
+
+/// The types in an array of handles.
+pub fn types_at(handles: Out<usize>, count: i32) -> Vec<Ty> {
+    // SAFETY: natives call this with what CoreLib passed as type handles.
+    handles.slice(count as usize).iter().filter_map(|&handle| unsafe { Ty::from_handle(handle) }).collect()
+}
+
+/// # Safety
+/// The first of the named fields that the object has holds the address of a `T`.
+unsafe fn handle_in<T>(object: Object, names: &[&str]) -> Result<Ptr<T>> {
+    let field = object.ty().ancestry().flat_map(Ty::fields).find(|field| names.contains(&field.name()));
+    // SAFETY: the caller's promise.
+    let handle = field.and_then(|field| unsafe { Ptr::from_address(object.read(field.offset)) });
+    handle.ok_or_else(|| Error::raise("System.ArgumentException", "The handle is invalid."))
+}
+
+/// The method of an `IRuntimeMethodInfo` or a `Signature`.
+pub fn method_of(info: Object) -> Result<Method> {
+    // SAFETY: each class that CoreLib passes as such keeps its handle in one of these.
+    unsafe { handle_in(info, &["m_handle", "m_value", "_pMethod"]) }
+}
+
+/// The field of an `IRuntimeFieldInfo`.
+pub fn field_of(info: Object) -> Result<Field> {
+    // SAFETY: both classes that implement the interface keep their handle here.
+    unsafe { handle_in(info, &["m_fieldHandle"]) }
+}
+
+/// The assembly of a `RuntimeAssembly` or a `RuntimeModule`.
+pub fn assembly_of(object: Object) -> Result<Assembly> {
+    // SAFETY: `objects_of` put the assembly there.
+    unsafe { handle_in(object, &["m_assembly", "m_pData"]) }
+}
+
+/// An assembly's `RuntimeAssembly` and `RuntimeModule`. It has one module, so they share a handle.
+fn objects_of(assembly: Assembly) -> Result<(Object, Object)> {
+    if let Some(&known) = assembly.objects.get() {
+        return Ok(known);
+    }
+    let runtime = assembly.runtime();
+    let make = |class, field| {
+        let object = runtime.new_immortal(runtime.corelib_type("System.Reflection", class)?, None)?;
+        set_value(object, field, assembly).map(|()| object)
+    };
+    let (object, module) = (make("RuntimeAssembly", "m_assembly")?, make("RuntimeModule", "m_pData")?);
+    module.set("m_runtimeAssembly", Some(object))?;
+    Ok(*assembly.objects.get_or_init(|| (object, module)))
+}
+
+pub fn assembly_object(assembly: Assembly) -> Result<Object> {
+    objects_of(assembly).map(|(object, _)| object)
+}
+
+pub fn module_object(assembly: Assembly) -> Result<Object> {
+    objects_of(assembly).map(|(_, module)| module)
+}
+
+/// Sets the instance field of this name, which holds no references. The lookup is slow.
+pub fn set_value<T: Copy>(object: Object, name: &str, value: T) -> Result<()> {
+    let field = object.ty().find_field(name)?;
+    let ty = field.ty()?;
+    if field.is_static() || ty.size() as usize != size_of::<T>() || !ty.reference_offsets().is_empty() {
+        return Err(Error::type_load(format!("'{field}' is not the plain field that ilrun expects.")));
+    }
+    // SAFETY: the field is plain data of this size.
+    unsafe { object.write(field.offset, value) };
+    Ok(())
+}
+
+/// An array of references, with one element made from each item.
+pub fn array_of<T>(
+    thread: &Thread,
+    element: Ty,
+    items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    mut make: impl FnMut(T) -> Result<Object>,
+) -> Result<Object> {
+    let items = items.into_iter();
+    let array = thread.new_vector(element.vector()?, items.len() as isize)?;
+    for (index, item) in items.enumerate() {
+        array.set_element(index, Some(make(item)?))?;
+    }
+    Ok(array)
+}
+
+/// A `Type[]`.
+pub fn type_array(thread: &Thread, types: &[Ty]) -> Result<Object> {
+    array_of(thread, thread.runtime().corelib_type("System", "Type")?, types, |ty| ty.object())
+}
+
+/// A `RuntimeType[]`.
+pub fn runtime_type_array(thread: &Thread, types: &[Ty]) -> Result<Object> {
+    array_of(thread, thread.runtime().core().runtime_type, types, |ty| ty.object())
+}
+
+/// Answers a request for generic arguments: with either kind of array, or with null if there are none.
+pub fn return_arguments(thread: &Thread, types: &[Ty], as_runtime_types: bool, result: ObjectSlot) -> Result<()> {
+    if !types.is_empty() {
+        result.set(if as_runtime_types { runtime_type_array } else { type_array }(thread, types)?);
+    }
+    Ok(())
+}
+
+/// A name from metadata, where a NUL follows it.
+pub fn metadata_name(name: &str) -> *const u8 {
+    if name.is_empty() { c"".as_ptr().cast() } else { name.as_ptr() }
+}
+
+/// A method's name, with a NUL after it.
+pub fn method_name(method: Method) -> *const u8 {
+    if method.row != 0 {
+        return metadata_name(method.name());
+    }
+    method.runtime().keep(CString::new(method.name()).unwrap_or_default()).as_ptr().cast()
+}
+
+/// Calls a static method of CoreLib that returns a reference. Each argument is a word.
+pub fn call_static(
+    thread: &Thread,
+    (namespace, class): (&str, &str),
+    name: &str,
+    words: &[usize],
+) -> Result<Option<Object>> {
+    let method = thread.runtime().corelib_type(namespace, class)?.find_method(name, words.len() as u32)?;
+    thread.call_for_object(method, words)
+}
