@@ -6,7 +6,7 @@ use crate::blob::{region, until_nul, utf8};
 use crate::error::bad;
 use crate::layout::Tables;
 use crate::pe::{Directory, Pe};
-use crate::{Blob, Result, Table, Token, flags};
+use crate::{Blob, Draft, Result, Table, Token, flags};
 
 /// A view of an assembly's file. Its sections, streams and tables are known to lie within the file.
 #[derive(Clone)]
@@ -31,6 +31,30 @@ impl<'a> Image<'a> {
         let streams = Streams::parse(metadata)?;
         let tables = Tables::parse(streams.tables)?;
         Ok(Self { pe, cli_flags, entry_point, resources, metadata, streams, tables })
+    }
+
+    /// Reads metadata that is still being written. It has no file, entry point or resources.
+    pub fn of_draft(draft: &'a Draft) -> Self {
+        Self {
+            pe: Pe::default(),
+            cli_flags: flags::cli::IL_ONLY,
+            entry_point: Token::NIL,
+            resources: Directory::default(),
+            metadata: &[],
+            streams: Streams { version: "v4.0.30319", ..Streams::default() },
+            tables: Tables::of_draft(draft),
+        }
+    }
+
+    #[inline]
+    pub fn draft(&self) -> Option<&'a Draft> {
+        self.tables.draft
+    }
+
+    /// What a draft has under a number, in place of a heap or a section.
+    #[inline]
+    fn drafted(&self, number: u32) -> Option<&'a [u8]> {
+        self.draft()?.entry(number)
     }
 
     /// The whole file.
@@ -81,7 +105,7 @@ impl<'a> Image<'a> {
 
     /// The bytes from an address to the end of its section.
     pub fn data_at(&self, rva: u32) -> Result<&'a [u8]> {
-        self.pe.data_at(rva)
+        self.drafted(rva).map_or_else(|| self.pe.data_at(rva), Ok)
     }
 
     /// The contents of the embedded resource at the offset that its manifest row gives.
@@ -93,7 +117,7 @@ impl<'a> Image<'a> {
 
     /// A string literal, as UTF-16LE bytes that may be unaligned.
     pub fn user_string(&self, offset: u32) -> Result<&'a [u8]> {
-        let entry = heap_entry(self.streams.user_strings, offset, "#US")?;
+        let entry = self.drafted(offset).map_or_else(|| heap_entry(self.streams.user_strings, offset, "#US"), Ok)?;
         Ok(&entry[..entry.len() & !1])
     }
 
@@ -119,25 +143,35 @@ impl<'a> Image<'a> {
 
     #[inline]
     pub(crate) fn string_bytes(&self, offset: u32) -> Option<&'a [u8]> {
-        until_nul(self.streams.strings.get(offset as usize..)?)
+        until_nul(self.strings_from(offset))
+    }
+
+    #[inline]
+    fn strings_from(&self, offset: u32) -> &'a [u8] {
+        self.streams.strings.get(offset as usize..).or_else(|| self.drafted(offset)).unwrap_or_default()
     }
 
     /// Compares without measuring the heap's string. Testing for the NUL first rejects most names in one load.
     #[inline]
     pub(crate) fn string_is(&self, offset: u32, expected: &str) -> bool {
-        let rest = self.streams.strings.get(offset as usize..).unwrap_or_default();
+        let rest = self.strings_from(offset);
         rest.get(expected.len()) == Some(&0) && rest.starts_with(expected.as_bytes()) && !expected.contains('\0')
     }
 
     #[inline]
     pub(crate) fn blob(&self, offset: u32) -> Result<&'a [u8]> {
-        if offset == 0 { Ok(&[]) } else { heap_entry(self.streams.blobs, offset, "#Blob") }
+        match self.drafted(offset) {
+            Some(entry) => Ok(entry),
+            None if offset == 0 => Ok(&[]),
+            None => heap_entry(self.streams.blobs, offset, "#Blob"),
+        }
     }
 
     /// GUIDs are numbered from 1, and 0 stands for the empty one.
     pub(crate) fn guid(&self, index: u32) -> Result<[u8; 16]> {
         let Some(position) = index.checked_sub(1) else { return Ok([0; 16]) };
-        let guid = self.streams.guids.as_chunks().0.get(position as usize);
+        let guid =
+            self.streams.guids.as_chunks().0.get(position as usize).or_else(|| self.drafted(index)?.first_chunk());
         guid.copied().ok_or_else(|| bad!("index {index} is no entry of the #GUID heap"))
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::error::bad;
 use crate::token::Coded;
-use crate::{Blob, Result, Table, Token};
+use crate::{Blob, Draft, Result, Table, Token};
 
 const TABLE_COUNT: usize = Table::ALL.len();
 const MAX_COLUMNS: usize = 9;
@@ -50,10 +50,15 @@ impl Column {
         Self { table, index }
     }
 
+    #[inline]
+    pub fn kind(self) -> Kind {
+        self.table.column_kinds()[self.index]
+    }
+
     /// The cell that stands for `token`, if this column can refer to it.
     #[inline]
     pub fn key(self, token: Token) -> Option<u32> {
-        match self.table.column_kinds()[self.index] {
+        match self.kind() {
             Kind::Coded(coded) => coded.encode(token),
             _ => None,
         }
@@ -95,9 +100,15 @@ struct Layout<'a> {
 pub(crate) struct Tables<'a> {
     pub version: (u8, u8),
     layouts: [Layout<'a>; TABLE_COUNT],
+    /// If there is one, it holds all the rows, and the layouts none.
+    pub draft: Option<&'a Draft>,
 }
 
 impl<'a> Tables<'a> {
+    pub fn of_draft(draft: &'a Draft) -> Self {
+        Self { version: (2, 0), layouts: [Layout::default(); TABLE_COUNT], draft: Some(draft) }
+    }
+
     pub fn parse(stream: &'a [u8]) -> Result<Self> {
         let mut stream = Blob::new(stream);
         let [_, _, _, _, major, minor, heap_flags, _] = stream.array()?;
@@ -105,7 +116,7 @@ impl<'a> Tables<'a> {
         if present >> TABLE_COUNT != 0 {
             return Err(bad!("unknown metadata table {:#x}", present.ilog2()));
         }
-        let mut tables = Self { version: (major, minor), layouts: [Layout::default(); TABLE_COUNT] };
+        let mut tables = Self { version: (major, minor), layouts: [Layout::default(); TABLE_COUNT], draft: None };
         let present = Table::ALL.into_iter().filter(|&table| present & table.bit() != 0);
         for table in present.clone() {
             let rows = stream.u32()?;
@@ -157,12 +168,15 @@ impl<'a> Tables<'a> {
 
     #[inline]
     pub fn row_count(&self, table: Table) -> u32 {
-        self.layouts[table as usize].rows
+        self.draft.map_or(self.layouts[table as usize].rows, |draft| draft.row_count(table))
     }
 
     /// The cell, or `None` if there is no such row.
     #[inline]
     pub fn cell(&self, column: Column, row: u32) -> Option<u32> {
+        if let Some(draft) = self.draft {
+            return draft.cell(column, row);
+        }
         let layout = &self.layouts[column.table as usize];
         let start = (row.checked_sub(1)? as usize).checked_mul(layout.row_size.into())?;
         let (from, to) = (layout.offsets[column.index], layout.offsets[column.index + 1]);
@@ -193,13 +207,19 @@ impl<'a> Tables<'a> {
         low
     }
 
-    /// In a sorted column, the first row whose cell is `key`.
+    /// In a sorted column, the first row whose cell is `key`. In a draft, the last one written.
     pub fn find(&self, column: Column, key: u32) -> Option<u32> {
+        if let Some(draft) = self.draft {
+            return draft.rows_with(column, key).last();
+        }
         Some(self.lower_bound(column, key)).filter(|&row| self.cell(column, row) == Some(key))
     }
 
     /// In a sorted column, all the rows whose cell is `key`.
     pub fn find_all(&self, column: Column, key: u32) -> Range<u32> {
+        if let Some(draft) = self.draft {
+            return draft.rows_with(column, key);
+        }
         let start = self.lower_bound(column, key);
         let count = (start..).take_while(|&row| self.cell(column, row) == Some(key)).count();
         start..start + count as u32

@@ -9,6 +9,7 @@
 
 mod blob;
 mod body;
+mod draft;
 mod error;
 pub mod flags;
 mod image;
@@ -23,6 +24,7 @@ mod token;
 
 pub use blob::Blob;
 pub use body::{Clause, ClauseKind, MethodBody};
+pub use draft::{Draft, Value, translate_signature};
 pub use error::{BadImage, Result};
 pub use image::Image;
 pub use instruction::{Instruction, decode, encode, encode_switch};

@@ -9,7 +9,7 @@ const DEBUG_DIRECTORY: usize = 6;
 const CLI_DIRECTORY: usize = 14;
 
 /// A PE file whose sections all lie within it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Pe<'a> {
     pub bytes: &'a [u8],
     pub machine: u16,
@@ -19,7 +19,7 @@ pub(crate) struct Pe<'a> {
 }
 
 /// Where something is in the loaded image.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Directory {
     pub rva: u32,
     pub size: u32,

@@ -110,6 +110,9 @@ impl Image<'_> {
     /// A run ends where the next owner's starts, or with the table.
     #[inline]
     fn run(&self, first: Column, owner: u32, members: Table) -> Range<u32> {
+        if let Some(draft) = self.draft() {
+            return draft.rows_of(members, Token::new(first.table, owner));
+        }
         let Some(start) = self.tables.cell(first, owner).filter(|&start| start != 0) else { return NO_ROWS };
         let limit = self.row_count(members) + 1;
         let start = start.min(limit);
@@ -117,6 +120,9 @@ impl Image<'_> {
     }
 
     fn run_owner(&self, first: Column, member: u32, members: Table) -> Option<u32> {
+        if let Some(draft) = self.draft() {
+            return draft.owner_of(Token::new(members, member)).map(Token::row);
+        }
         let owner = self.tables.lower_bound(first, member.checked_add(1)?) - 1;
         self.run(first, owner, members).contains(&member).then_some(owner)
     }

@@ -18,7 +18,7 @@ const IN_MANIFEST_FILE: i32 = 4;
 
 natives! {
     "System.Reflection.RuntimeAssembly" {
-        fn GetIsDynamic(assembly: Assembly) -> bool { assembly.image().metadata_bytes().is_empty() }
+        fn GetIsDynamic(assembly: Assembly) -> bool { assembly.image().draft().is_some() }
         fn GetManifestModule(assembly: Object) -> Result<Object> { module_object(assembly_of(assembly)?) }
         fn GetTokenInternal(_assembly: Object) -> Token { Token::new(Table::Assembly, 1) }
     }

@@ -25,7 +25,7 @@ pub struct Contexts {
     default_handle: OnceLock<usize>,
     collectible: Mutex<FxHashSet<LoadContext>>,
     /// Dynamic assemblies that were made with `RunAndCollect`.
-    pub collectible_assemblies: Mutex<FxHashSet<Assembly>>,
+    collectible_assemblies: Mutex<FxHashSet<Assembly>>,
     /// The assemblies whose load event has been raised, or had no handler.
     announced: Mutex<FxHashSet<Assembly>>,
     /// The portable PDBs that came with images in memory.
@@ -157,6 +157,10 @@ pub fn context_of(object: Option<Object>) -> Result<Option<LoadContext>> {
     let field = object.ty().find_field("_nativeAssemblyLoadContext")?;
     // SAFETY: the field is a native integer.
     Ok(Some(LoadContext(unsafe { object.read(field.offset) })))
+}
+
+pub fn mark_collectible(assembly: Assembly) {
+    contexts(assembly.runtime()).collectible_assemblies.lock().insert(assembly);
 }
 
 pub fn is_collectible(assembly: Assembly) -> bool {

@@ -234,26 +234,13 @@ fn body_object(thread: &Thread, method: Method) -> Result<Option<Object>> {
     let clauses = array_of(thread, class("ExceptionHandlingClause")?, &body.clauses, |clause| {
         let info = thread.new_object(class("RuntimeExceptionHandlingClause")?)?;
         info.set("_methodBody", Some(object))?;
-        clause_fields(clause).into_iter().try_for_each(|(field, value)| set_value(info, field, value)).map(|()| info)
+        clause_fields(clause).try_for_each(|(field, value)| set_value(info, field, value)).map(|()| info)
     })?;
     object.set("_exceptionHandlingClauses", Some(clauses))?;
     Ok(Some(object))
 }
 
-fn clause_fields(clause: &Clause) -> [(&'static str, u32); 7] {
-    let (flags, class, filter) = match clause.kind {
-        ClauseKind::Catch(class) => (0, class.0, 0),
-        ClauseKind::Filter(offset) => (1, 0, offset),
-        ClauseKind::Finally => (2, 0, 0),
-        ClauseKind::Fault => (4, 0, 0),
-    };
-    [
-        ("_flags", flags),
-        ("_catchMetadataToken", class),
-        ("_filterOffset", filter),
-        ("_tryOffset", clause.try_range.start),
-        ("_tryLength", clause.try_range.len() as u32),
-        ("_handlerOffset", clause.handler_range.start),
-        ("_handlerLength", clause.handler_range.len() as u32),
-    ]
+fn clause_fields(clause: &Clause) -> impl Iterator<Item = (&'static str, u32)> {
+    let last = if let ClauseKind::Filter(_) = clause.kind { "_filterOffset" } else { "_catchMetadataToken" };
+    ["_flags", "_tryOffset", "_tryLength", "_handlerOffset", "_handlerLength", last].into_iter().zip(clause.words())
 }

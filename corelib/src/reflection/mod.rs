@@ -9,6 +9,7 @@ mod assemblies;
 mod attributes;
 mod delegates;
 mod dynamic_methods;
+mod emit;
 mod enums;
 mod fields;
 mod invoke;
@@ -36,6 +37,7 @@ pub const TABLES: &[&[Group]] = &[
     attributes::NATIVES,
     delegates::NATIVES,
     dynamic_methods::NATIVES,
+    emit::NATIVES,
     enums::NATIVES,
     fields::NATIVES,
     invoke::NATIVES,

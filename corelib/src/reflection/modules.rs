@@ -1,5 +1,6 @@
 //! What reflection asks about a module: its types, and what its tokens stand for.
 
+use super::emit::GLOBALS;
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_metadata::flags::cli::{IL_LIBRARY, IL_ONLY, PREFERS_32_BIT, REQUIRES_32_BIT};
@@ -84,7 +85,8 @@ fn in_scope<T>(assembly: Assembly, arguments: [(Out<usize>, i32); 2], action: im
 
 /// The TypeDef rows of all types but `<Module>`.
 pub fn type_rows(assembly: Assembly) -> impl Iterator<Item = u32> {
-    2..=assembly.image().row_count(Table::TypeDef)
+    let image = assembly.image();
+    (2..=image.row_count(Table::TypeDef)).filter(|&row| image.type_def_name(row).1 != GLOBALS.as_bytes())
 }
 
 /// All the types, or a `ReflectionTypeLoadException` that has those that load and the errors of the others.

@@ -18,12 +18,39 @@ pub struct AssemblyData {
     pub context: LoadContext,
     is_corelib: bool,
     name: &'static str,
-    type_defs: Box<[OnceLock<Ty>]>,
-    type_refs: Box<[OnceLock<Ty>]>,
-    references: Box<[OnceLock<Assembly>]>,
-    parameters: Mutex<FxHashMap<u32, Ty>>,
+    type_defs: PerRow<Ty>,
+    type_refs: PerRow<Ty>,
+    references: PerRow<Assembly>,
+    parameters: PerRow<Ty>,
     /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
     pub objects: OnceLock<(Object, Object)>,
+}
+
+/// What each row of a table has been found to stand for.
+struct PerRow<T> {
+    cells: Box<[OnceLock<T>]>,
+    /// For rows beyond those, such as the ones that a dynamic assembly gains.
+    later: Mutex<FxHashMap<u32, T>>,
+}
+
+impl<T: Copy> PerRow<T> {
+    fn new(image: &Image, table: Table) -> Self {
+        PerRow { cells: (0..image.row_count(table)).map(|_| OnceLock::new()).collect(), ..PerRow::sparse() }
+    }
+
+    /// For a large table of which few rows are used.
+    fn sparse() -> Self {
+        PerRow { cells: Box::default(), later: Mutex::default() }
+    }
+
+    /// As [`lazily`]. If there is no such row, `make` finds that out.
+    fn get_or_make(&self, row: u32, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(cell) = self.cells.get(row.wrapping_sub(1) as usize) {
+            return lazily(cell, make).copied();
+        }
+        let known = self.later.lock().get(&row).copied();
+        known.map_or_else(|| make().map(|new| *self.later.lock().entry(row).or_insert(new)), Ok)
+    }
 }
 
 impl AssemblyData {
@@ -33,9 +60,6 @@ impl AssemblyData {
         file: Arc<MappedImage>,
         is_corelib: bool,
     ) -> Result<AssemblyData> {
-        fn cells<T>(image: &Image, table: Table) -> Box<[OnceLock<T>]> {
-            (0..image.row_count(table)).map(|_| OnceLock::new()).collect()
-        }
         let image = file.image();
         let manifest = image.assembly(1).map_err(|_| {
             Error::bad_image(format!(
@@ -48,10 +72,10 @@ impl AssemblyData {
             context,
             is_corelib,
             name: manifest.name,
-            type_defs: cells(image, Table::TypeDef),
-            type_refs: cells(image, Table::TypeRef),
-            references: cells(image, Table::AssemblyRef),
-            parameters: Mutex::default(),
+            type_defs: PerRow::new(image, Table::TypeDef),
+            type_refs: PerRow::new(image, Table::TypeRef),
+            references: PerRow::new(image, Table::AssemblyRef),
+            parameters: PerRow::sparse(),
             objects: OnceLock::new(),
             file,
         })
@@ -85,13 +109,15 @@ impl Assembly {
         Scope { assembly: self, type_arguments: &[], method_arguments: &[] }
     }
 
-    fn cell<T>(self, cells: &[OnceLock<T>], row: u32) -> Result<&OnceLock<T>> {
-        let cell = cells.get(row.wrapping_sub(1) as usize);
-        cell.ok_or_else(|| Error::bad_image(format!("'{}' refers to a metadata row that it lacks.", self.name)))
-    }
-
     pub(crate) fn declare_type_def(self, row: u32) -> Result<Ty> {
-        lazily(self.cell(&self.type_defs, row)?, || self.new_definition(row)).copied()
+        self.type_defs.get_or_make(row, || {
+            let image = self.image();
+            if image.draft().is_some_and(|draft| !draft.is_finished(Token::new(Table::TypeDef, row))) {
+                let unfinished = image.type_def(row)?;
+                return Err(self.missing_type(unfinished.namespace, unfinished.name));
+            }
+            self.new_definition(row)
+        })
     }
 
     pub fn type_def(self, row: u32) -> Result<Ty> {
@@ -109,22 +135,18 @@ impl Assembly {
     }
 
     pub(crate) fn declare_parameters(self, owner: Token) -> Result<Box<[Ty]>> {
-        let declare = |row| {
-            let known = self.parameters.lock().get(&row).copied();
-            known.map_or_else(
-                || self.new_parameter(row).map(|new| *self.parameters.lock().entry(row).or_insert(new)),
-                Ok,
-            )
-        };
+        let declare = |row| self.parameters.get_or_make(row, || self.new_parameter(row));
         self.image().generic_params_of(owner).map(declare).collect()
     }
 
     /// The assembly that an AssemblyRef row names.
     pub fn reference(self, row: u32) -> Result<Assembly> {
-        lazily(self.cell(&self.references, row)?, || {
-            self.runtime().library.bind_assembly(self, &self.referenced_name(row)?)
-        })
-        .copied()
+        self.references.get_or_make(row, || self.runtime().library.bind_assembly(self, &self.referenced_name(row)?))
+    }
+
+    /// Says what a new AssemblyRef row of a dynamic assembly stands for.
+    pub fn bind_reference(self, row: u32, target: Assembly) -> Result<()> {
+        self.references.get_or_make(row, || Ok(target)).map(drop)
     }
 
     pub(crate) fn declare_type_ref(self, row: u32, hops: u32) -> Result<Ty> {
@@ -144,7 +166,7 @@ impl Assembly {
             };
             found.ok_or_else(|| home.missing_type(namespace, name))
         };
-        lazily(self.cell(&self.type_refs, row)?, resolve).copied()
+        self.type_refs.get_or_make(row, resolve)
     }
 
     pub fn missing_type(self, namespace: &str, name: &str) -> Error {

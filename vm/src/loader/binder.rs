@@ -57,6 +57,13 @@ impl Runtime {
         Ok(new)
     }
 
+    /// Adds an assembly that no name will lead to, as a dynamic one is.
+    pub fn add_unnamed_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
+        let new = self.keep(AssemblyData::new(self, context, file, false)?);
+        self.binder.0.lock().assemblies.push(new);
+        Ok(new)
+    }
+
     /// The assembly that a name already stands for.
     pub fn bound_assembly(&self, context: LoadContext, name: &str, culture: &str) -> Option<Assembly> {
         self.binder.0.lock().by_name.get(&(context, AssemblyName::identity(name, culture))).copied()

@@ -1,23 +1,25 @@
-//! An assembly file in memory. It never changes, so runtimes may share it.
+//! An assembly file in memory. It never changes, so runtimes may share it. The draft of a dynamic
+//! assembly, which grows and belongs to one runtime, takes the same form.
 
 use crate::{Error, Result};
 use ilrun_metadata::flags::types::{PUBLIC, VISIBILITY_MASK};
-use ilrun_metadata::{Image, Table, Token};
+use ilrun_metadata::{Draft, Image, Table, Token};
 use rustc_hash::FxHashMap;
+use std::any::Any;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 type NameIndex = FxHashMap<(&'static [u8], &'static [u8]), Token>;
 
 pub struct MappedImage {
     /// Empty for an image that came from bytes.
     pub path: PathBuf,
-    // These two borrow from `_bytes`, and are dropped before it.
+    // These two borrow from `_source`, and are dropped before it.
     image: Image<'static>,
     names: OnceLock<NameIndex>,
-    _bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
+    _source: Box<dyn Any + Send + Sync>,
 }
 
 impl MappedImage {
@@ -34,20 +36,28 @@ impl MappedImage {
             let class = if missing { "System.IO.FileNotFoundException" } else { "System.IO.FileLoadException" };
             Error::raise(class, format!("Could not load file or assembly '{}'. {cause}", path.display()))
         })?;
-        MappedImage::new(path.to_owned(), Box::new(map))
+        MappedImage::new(path.to_owned(), map)
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<MappedImage> {
-        MappedImage::new(PathBuf::new(), Box::new(bytes))
+        MappedImage::new(PathBuf::new(), bytes)
     }
 
-    fn new(path: PathBuf, bytes: Box<dyn AsRef<[u8]> + Send + Sync>) -> Result<MappedImage> {
+    pub fn from_draft(draft: Draft) -> MappedImage {
+        let draft = Arc::new(draft);
+        // SAFETY: the draft does not move with its owner, and is dropped after all that borrows it.
+        let image = Image::of_draft(unsafe { &*Arc::as_ptr(&draft) });
+        MappedImage { path: PathBuf::new(), image, names: OnceLock::new(), _source: Box::new(draft) }
+    }
+
+    fn new(path: PathBuf, bytes: impl AsRef<[u8]> + Any + Send + Sync) -> Result<MappedImage> {
+        let bytes = Box::new(bytes);
         // SAFETY: the bytes do not move with their owner, and are dropped after all that borrows them.
         let borrowed: &'static [u8] = unsafe { &*std::ptr::from_ref((*bytes).as_ref()) };
         let image = Image::parse(borrowed).map_err(|cause| {
             Error::bad_image(format!("Could not load file or assembly '{}': {cause}.", path.display()))
         })?;
-        Ok(MappedImage { path, image, names: OnceLock::new(), _bytes: bytes })
+        Ok(MappedImage { path, image, names: OnceLock::new(), _source: bytes })
     }
 
     /// The assembly's simple name, and the identifier of this very build of it.
@@ -61,7 +71,13 @@ impl MappedImage {
 
     /// The TypeDef or ExportedType row of a type that is not nested.
     pub(crate) fn find(&self, namespace: &str, name: &str) -> Option<Token> {
-        self.names.get_or_init(|| self.index_names()).get(&(namespace.as_bytes(), name.as_bytes())).copied()
+        let key = (namespace.as_bytes(), name.as_bytes());
+        let Some(draft) = self.image.draft() else {
+            return self.names.get_or_init(|| self.index_names()).get(&key).copied();
+        };
+        let mut rows = 1..=self.image.row_count(Table::TypeDef);
+        let row = rows.find(|&row| self.image.type_def_name(row) == key && self.image.enclosing_type(row).is_none());
+        row.map(|row| Token::new(Table::TypeDef, row)).filter(|&ty| draft.is_finished(ty))
     }
 
     fn index_names(&self) -> NameIndex {

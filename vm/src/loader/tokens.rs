@@ -39,7 +39,8 @@ pub struct Scope<'a> {
 
 impl Tokens for Scope<'_> {
     fn resolve(&self, token: Token) -> Result<Member> {
-        let (assembly, image, row) = (self.assembly, self.assembly.image(), token.row());
+        let (assembly, image) = (self.assembly, self.assembly.image());
+        let row = image.draft().map_or(token, |draft| draft.latest(token)).row();
         let owner = |row: Option<u32>| assembly.type_def(row.ok_or_else(|| self.bad_token(token))?);
         Ok(match token.table() {
             Some(Table::TypeDef | Table::TypeRef | Table::TypeSpec) => Member::Type(self.ty(token)?),
