@@ -101,11 +101,12 @@ pub enum Error {
     NewerTarget { path: PathBuf, version: String },
 
     #[error(
-        "{}: the program needs the framework {name}, and ilrun provides only Microsoft.NETCore.App\n\
-         Run it with dotnet.",
-        path.display()
+        "{}: the program needs the framework {name}, and {} holds no version 10.0.x of it\n\
+         Install it there, or set DOTNET_ROOT to an installation that has it.",
+        path.display(),
+        versions.display()
     )]
-    OtherFramework { path: PathBuf, name: String },
+    OtherFramework { path: PathBuf, name: String, versions: PathBuf },
 }
 
 fn report(searched: &[PathBuf], others: &[(Version, PathBuf)]) -> String {

@@ -17,6 +17,7 @@
 //! or are killed.
 #![forbid(unsafe_code)]
 
+mod assets;
 mod compile;
 mod error;
 mod installation;
@@ -25,6 +26,7 @@ mod runtime_config;
 mod setup;
 mod shelf;
 
+pub use assets::Assets;
 pub use compile::{Compiled, Dialect, is_source};
 pub use error::{Error, Result};
 pub use installation::{Framework, Sdk};

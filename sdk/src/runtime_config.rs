@@ -21,26 +21,25 @@ const BASE_FRAMEWORK: &str = "Microsoft.NETCore.App";
 pub struct RuntimeConfig {
     /// `configProperties`, with booleans and numbers as text, which is how `AppContext` holds them.
     pub properties: Vec<(String, String)>,
+    /// The shared frameworks that it needs beside `Microsoft.NETCore.App`.
+    pub frameworks: Vec<String>,
+    /// Whether its own folder holds .NET 10.
+    pub is_self_contained: bool,
 }
 
 impl RuntimeConfig {
     /// Reads the file beside `assembly`. A program without one has no settings.
     pub fn of(assembly: &Path) -> Result<Self> {
         let path = assembly.with_extension("runtimeconfig.json");
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            bytes => Self::parse(&bytes.trying_to("read", &path)?, &path),
-        }
+        read_json(&path)?.map_or(Ok(Self::default()), |json| Self::from_json(&json, &path))
     }
 
-    fn parse(bytes: &[u8], path: &Path) -> Result<Self> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let json: Value = serde_json::from_reader(StripComments::new(bytes)).map_err(|error| invalid(path, error))?;
+    fn from_json(json: &Value, path: &Path) -> Result<Self> {
         let options = &json["runtimeOptions"];
         if !json.is_object() || !(options.is_object() || options.is_null()) {
             return Err(invalid(path, "expected an object, with an object as its runtimeOptions"));
         }
-        check_target(options, path)?;
+        let target = Self::targeting(options, path)?;
 
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let properties = match &options["configProperties"] {
@@ -48,32 +47,48 @@ impl RuntimeConfig {
             Value::Object(map) => map.iter().map(|(name, value)| (name.clone(), as_text(value))).collect(),
             _ => return Err(invalid(path, "configProperties is not an object")),
         };
-        Ok(Self { properties })
+        Ok(Self { properties, ..target })
+    }
+
+    fn targeting(options: &Value, path: &Path) -> Result<Self> {
+        let newer = |version: &str| Error::NewerTarget { path: path.to_owned(), version: version.to_owned() };
+        let list = |key| options[key].as_array().into_iter().flatten();
+        let shared = options.get("framework").into_iter().chain(list("frameworks"));
+        // A self-contained program brings its other frameworks along, in its own folder.
+        let included = list("includedFrameworks").filter(|framework| framework["name"] == BASE_FRAMEWORK);
+
+        let mut config = Self::default();
+        for (framework, is_included) in shared.map(|shared| (shared, false)).chain(included.map(|own| (own, true))) {
+            let (Some(name), Some(version)) = (framework["name"].as_str(), framework["version"].as_str()) else {
+                return Err(invalid(path, "a framework lacks its name or version"));
+            };
+            let target = major_minor(version).ok_or_else(|| invalid(path, format!("{version:?} is not a version")))?;
+            if target > DOTNET {
+                return Err(newer(version));
+            }
+            config.frameworks.extend((name != BASE_FRAMEWORK).then(|| name.to_owned()));
+            config.is_self_contained |= is_included && target == DOTNET;
+        }
+        match options["tfm"].as_str().and_then(|moniker| moniker.strip_prefix("net")) {
+            Some(version) if major_minor(version).is_some_and(|target| target > DOTNET) => Err(newer(version)),
+            _ => Ok(config),
+        }
     }
 }
 
-fn check_target(options: &Value, path: &Path) -> Result<()> {
-    let newer = |version: &str| Error::NewerTarget { path: path.to_owned(), version: version.to_owned() };
-    let list = |key| options[key].as_array().into_iter().flatten();
-    let shared = options.get("framework").into_iter().chain(list("frameworks"));
-    // A self-contained program brings its other frameworks along, in its own folder.
-    let included = list("includedFrameworks").filter(|framework| framework["name"] == BASE_FRAMEWORK);
+/// Reads one of the host's files, if it exists.
+pub(crate) fn read_json(path: &Path) -> Result<Option<Value>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => parse_json(&bytes.trying_to("read", path)?, path).map(Some),
+    }
+}
 
-    for framework in shared.chain(included) {
-        let (Some(name), Some(version)) = (framework["name"].as_str(), framework["version"].as_str()) else {
-            return Err(invalid(path, "a framework lacks its name or version"));
-        };
-        if name != BASE_FRAMEWORK {
-            return Err(Error::OtherFramework { path: path.to_owned(), name: name.to_owned() });
-        }
-        if major_minor(version).ok_or_else(|| invalid(path, format!("{version:?} is not a version")))? > DOTNET {
-            return Err(newer(version));
-        }
-    }
-    match options["tfm"].as_str().and_then(|moniker| moniker.strip_prefix("net")) {
-        Some(version) if major_minor(version).is_some_and(|target| target > DOTNET) => Err(newer(version)),
-        _ => Ok(()),
-    }
+fn parse_json(bytes: &[u8], path: &Path) -> Result<Value> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    // Stripping comments is slow, and only a file that was edited by hand has any.
+    let plain = serde_json::from_slice(bytes);
+    plain.or_else(|_| serde_json::from_reader(StripComments::new(bytes))).map_err(|error| invalid(path, error))
 }
 
 fn major_minor(version: &str) -> Option<(u64, u64)> {
@@ -81,7 +96,7 @@ fn major_minor(version: &str) -> Option<(u64, u64)> {
     Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
 }
 
-fn invalid(path: &Path, reason: impl ToString) -> Error {
+pub(crate) fn invalid(path: &Path, reason: impl ToString) -> Error {
     Error::BadConfig { path: path.to_owned(), reason: reason.to_string() }
 }
 
@@ -90,7 +105,8 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<RuntimeConfig> {
-        RuntimeConfig::parse(text.as_bytes(), Path::new("app.runtimeconfig.json"))
+        let path = Path::new("app.runtimeconfig.json");
+        RuntimeConfig::from_json(&parse_json(text.as_bytes(), path)?, path)
     }
 
     fn targeting(key: &str, name: &str, version: &str) -> Result<RuntimeConfig> {
@@ -130,10 +146,12 @@ mod tests {
     }
 
     #[test]
-    fn another_shared_framework_is_named() {
-        let message = targeting("frameworks", "Microsoft.AspNetCore.App", "10.0.0").unwrap_err().to_string();
-        assert!(message.contains("needs the framework Microsoft.AspNetCore.App"), "{message}");
-        assert!(targeting("includedFrameworks", "Microsoft.AspNetCore.App", "10.0.0").is_ok());
+    fn only_shared_frameworks_are_needed_and_only_dotnet_10_can_be_included() {
+        const WEB: &str = "Microsoft.AspNetCore.App";
+        assert_eq!(targeting("frameworks", WEB, "8.0.0").unwrap().frameworks, [WEB]);
+        assert_eq!(targeting("includedFrameworks", WEB, "10.0.0").unwrap(), RuntimeConfig::default());
+        assert!(targeting("includedFrameworks", BASE_FRAMEWORK, "10.0.0").unwrap().is_self_contained);
+        assert!(!targeting("includedFrameworks", BASE_FRAMEWORK, "9.0.0").unwrap().is_self_contained);
     }
 
     #[test]
