@@ -91,6 +91,7 @@ plain! {
     [] u64: usize = |value| value as u64, value as usize;
     [] isize: usize = |value| value as isize, value as usize;
     [] usize: usize = |value| value, value;
+    [] [usize; 2]: [usize; 2] = |value| value;
     [] f32: f32 = |value| value, value;
     [] f64: f64 = |value| value, value;
     [T] *const T: usize = |value| value as *const T, value as usize;

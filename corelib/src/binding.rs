@@ -58,6 +58,7 @@ macro_rules! natives {
     (@result $result:ty) => { $result };
 
     (@source [$($meta:tt)*] [$($test:path)?] ($($name:ident: $ty:ty),* $(,)?) $result:ty, $body:block) => {{
+        #[allow(unused_imports, reason = "there may be no arguments")]
         use $crate::arguments::{Argument, Returned};
         $($meta)* fn body($($name: $ty),*) -> $result $body
 
@@ -172,8 +173,9 @@ type Namesakes = SmallVec<[(&'static Key, &'static Entry); 1]>;
 /// Every native, by name.
 pub struct Index(FxHashMap<&'static str, Namesakes>);
 
-impl Index {
-    pub fn new(groups: impl Iterator<Item = &'static Group> + Clone) -> Index {
+impl Default for Index {
+    fn default() -> Index {
+        let groups = crate::all_natives();
         let count = groups.clone().map(|group| group.entries.len()).sum();
         let mut index = FxHashMap::<_, Namesakes>::with_capacity_and_hasher(count, Default::default());
         for group in groups {
@@ -183,7 +185,9 @@ impl Index {
         }
         Index(index)
     }
+}
 
+impl Index {
     pub fn find(&self, method: Method) -> Result<Option<Implementation>> {
         let namesakes = self.0.get(native_name(method)).into_iter().flatten();
         let mut candidates = namesakes.filter(|(key, _)| key.admits(method));
@@ -219,5 +223,58 @@ impl Reader {
     pub unsafe fn finish<T: Returned>(self, result: T) -> Result<()> {
         // SAFETY: the caller's promise.
         result.into_raw().map(|raw| unsafe { self.arguments.write(0, raw) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Library;
+    use ilrun_metadata::Table;
+    use ilrun_vm::{Config, Executor, Frame, Runtime, Thread};
+
+    struct NoTiers;
+
+    impl Executor for NoTiers {
+        fn execute(&self, _: &Thread, method: Method, _: Arguments) -> Result<()> {
+            panic!("binding ran {method}")
+        }
+
+        fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> Result<bool> {
+            panic!("binding ran a filter")
+        }
+
+        unsafe fn interpreted_frame(&self, _: usize) -> (Option<Frame>, usize) {
+            panic!("binding walked the stack")
+        }
+    }
+
+    #[test]
+    fn every_native_implements_a_method_of_corelib_and_no_method_has_two() {
+        let locator = ilrun_sdk::Locator::from_env();
+        locator.set_up().unwrap();
+        let framework = locator.framework().unwrap().dir().to_owned();
+        let config = Config { app_folder: framework.clone(), framework, heap: Default::default() };
+        let runtime = Runtime::new(config, Box::new(NoTiers), Box::new(Library::default())).unwrap();
+        let (corelib, index) = (runtime.core().corelib, Index::default());
+
+        let mut unused: Vec<_> = index.0.values().flatten().collect();
+        let mut faults = Vec::new();
+        for row in 1..=corelib.image().row_count(Table::MethodDef) {
+            let import = corelib.image().impl_map_of(row).map(|import| import.name);
+            let Some(namesakes) = index.0.get(import.unwrap_or(corelib.image().method_def(row).unwrap().name)) else {
+                continue;
+            };
+            let method = corelib.method_def(row).unwrap();
+            // What a generator makes depends on the instantiation.
+            let fits = |entry: &Entry| {
+                matches!(entry.source, Source::Generated(_)) || entry.implement(method).unwrap().is_some()
+            };
+            let matches: Vec<_> = namesakes.iter().filter(|(key, entry)| key.admits(method) && fits(entry)).collect();
+            faults.extend((matches.len() > 1).then(|| format!("{method} has several natives")));
+            unused.retain(|&candidate| !matches.iter().any(|&used| std::ptr::eq(used, candidate)));
+        }
+        faults.extend(unused.iter().map(|(key, entry)| format!("{} of {key:?} fits no method", entry.name)));
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
     }
 }

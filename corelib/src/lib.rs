@@ -7,19 +7,55 @@
 #[macro_use]
 mod binding;
 mod arguments;
+mod arrays;
+mod diagnostics;
+mod environment;
+mod exit;
+mod fields;
+mod gc;
+mod interop;
+mod limits;
+mod local;
 mod math;
+mod memory;
+mod objects;
+mod program;
 mod reflection;
 mod strings;
+mod threading;
+mod value_types;
+
+pub use limits::heap_limit;
+pub use program::run_main;
 
 use binding::{Group, Index};
+use ilrun_gc::{Collection, Tracer};
 use ilrun_metadata::flags::{method_impls, methods};
-use ilrun_vm::{CoreLibrary, Error, Implementation, Method, Native, Object, Result, Runtime, Signature, Thread};
+use ilrun_vm::{
+    Assembly, AssemblyName, CoreLibrary, Error, Implementation, Method, Native, Object, Result, Runtime, Signature,
+    Thread,
+};
 use std::any::Any;
+use std::sync::OnceLock;
 
-const TABLES: &[&[Group]] = &[math::NATIVES, strings::NATIVES];
+const TABLES: &[&[Group]] = &[
+    arrays::NATIVES,
+    diagnostics::NATIVES,
+    environment::NATIVES,
+    exit::NATIVES,
+    math::NATIVES,
+    memory::NATIVES,
+    objects::NATIVES,
+    strings::NATIVES,
+    value_types::NATIVES,
+];
 
 fn all_natives() -> impl Iterator<Item = &'static Group> + Clone {
-    TABLES.iter().chain(reflection::TABLES).copied().flatten()
+    [TABLES, gc::TABLES, interop::TABLES, reflection::TABLES, threading::TABLES]
+        .into_iter()
+        .flatten()
+        .copied()
+        .flatten()
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,15 +65,28 @@ pub struct LibraryOptions {
 }
 
 /// The natives, and all that they keep for one runtime.
+#[derive(Default)]
 pub struct Library {
     options: LibraryOptions,
     natives: Index,
+    /// Those that the program was started with.
+    properties: OnceLock<Vec<(String, String)>>,
+    diagnostics: diagnostics::State,
+    environment: environment::State,
+    exit: exit::State,
+    gc: gc::State,
+    interop: interop::State,
     reflection: reflection::State,
+    threading: threading::State,
 }
 
 impl Library {
     pub fn new(options: LibraryOptions) -> Library {
-        Library { options, natives: Index::new(all_natives()), reflection: Default::default() }
+        Library { options, ..Default::default() }
+    }
+
+    fn property(&self, name: &str) -> Option<&str> {
+        self.properties.get()?.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
     #[inline]
@@ -67,27 +116,50 @@ impl CoreLibrary for Library {
         if is_corelib && let Some(native) = self.natives.find(method)? {
             return Ok(Some(native));
         }
-        if method.flags & methods::PINVOKE_IMPL != 0 || method.impl_flags & method_impls::INTERNAL_CALL != 0 {
+        let image = method.owner.assembly.image();
+        if method.flags & methods::PINVOKE_IMPL != 0 {
+            let library = image.impl_map_of(method.row).map(|import| image.module_ref(import.scope)).transpose()?;
+            let is_qcall = is_corelib && library.is_some_and(|library| library.name == "QCall");
+            return Ok(Some(if is_qcall { missing_native(method) } else { interop::import(method) }));
+        }
+        if method.impl_flags & method_impls::INTERNAL_CALL != 0 {
             return Ok(Some(missing_native(method)));
         }
-        if method.owner.assembly.image().method_def(method.row)?.rva == 0 {
+        if image.method_def(method.row)?.rva == 0 {
             return reflection::bind_extern(method);
         }
         Ok(None)
     }
 
-    fn native_entry(&self, _: &Thread, _: Method) -> Result<usize> {
-        Err(Error::unimplemented("callbacks from native code"))
+    fn bind_assembly(&self, from: Assembly, name: &AssemblyName) -> Result<Assembly> {
+        reflection::bind_reference(from, name)
     }
 
-    fn unmanaged_call(&self, _: Method, _: &Signature) -> Result<Method> {
-        Err(Error::unimplemented("calls through unmanaged function pointers"))
+    fn native_entry(&self, _: &Thread, method: Method) -> Result<usize> {
+        interop::native_entry(method)
     }
 
-    fn report_unhandled(&self, _: &Thread, exception: Object) -> Result<()> {
-        eprintln!("Unhandled exception. {}", exception.ty());
-        Ok(())
+    fn unmanaged_call(&self, caller: Method, signature: &Signature) -> Result<Method> {
+        Ok(interop::unmanaged_call(caller, signature))
     }
 
-    fn after_collection(&self, _: &Thread) {}
+    fn report_unhandled(&self, thread: &Thread, exception: Object) -> Result<()> {
+        exit::report_unhandled(thread, exception)
+    }
+
+    fn before_throw(&self, thread: &Thread, exception: Object) -> Result<()> {
+        diagnostics::before_throw(thread, exception)
+    }
+
+    fn trace(&self, tracer: &mut Tracer) {
+        self.threading.trace(tracer);
+    }
+
+    fn after_collection(&self, thread: &Thread, collection: Collection) {
+        gc::after_collection(thread, collection);
+    }
+
+    fn after_stop(&self) {
+        self.threading.wake_all();
+    }
 }

@@ -31,7 +31,7 @@ pub use exec::exceptions::TraceEntry;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
 pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
 pub use exec::stack_walk::{Activation, Frame};
-pub use exec::thread::{Attached, Thread};
+pub use exec::thread::{Attached, Guest, Thread};
 pub use field::{Field, FieldData};
 pub use loader::assembly::{Assembly, AssemblyData};
 pub use loader::binder::LoadContext;

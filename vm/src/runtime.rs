@@ -10,13 +10,13 @@ use crate::{
     Arguments, Assembly, AssemblyName, CoreTypes, Error, Frame, Implementation, Method, Object, Result, Signature,
     Thread, Ty,
 };
-use ilrun_gc::{Barrier, Heap};
+use ilrun_gc::{Barrier, Collection, Heap, Tracer};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub struct Config {
     /// The folder that holds `System.Private.CoreLib.dll`.
@@ -62,8 +62,17 @@ pub trait CoreLibrary: Any + Send + Sync {
     /// Reports an exception that no frame will catch. The stack that threw it is still in place.
     fn report_unhandled(&self, thread: &Thread, exception: Object) -> Result<()>;
 
+    /// Tells that an exception is about to be thrown, or thrown again.
+    fn before_throw(&self, thread: &Thread, exception: Object) -> Result<()>;
+
+    /// Names the objects that the library holds outside handles. The world is stopped.
+    fn trace(&self, tracer: &mut Tracer);
+
     /// Tells that a collection has just ended, and the world is running again.
-    fn after_collection(&self, thread: &Thread);
+    fn after_collection(&self, thread: &Thread, collection: Collection);
+
+    /// Tells that the runtime has stopped, so that every wait must end.
+    fn after_stop(&self);
 }
 
 /// Why a runtime stopped.
@@ -81,6 +90,7 @@ pub struct Runtime {
     pub barrier: Barrier,
     pub executor: Box<dyn Executor>,
     pub library: Box<dyn CoreLibrary>,
+    itself: Weak<Runtime>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
     pub(crate) types: TypeTable,
@@ -93,6 +103,7 @@ pub struct Runtime {
     pub(crate) attached: Mutex<FxHashMap<libc::pthread_t, usize>>,
     pub(crate) code: CodeMap,
     pub(crate) stop: OnceLock<Stop>,
+    pub(crate) out_of_memory: OnceLock<Object>,
     pub(crate) next_selector: AtomicU32,
     pub(crate) next_thread_statics: AtomicUsize,
     pub(crate) arena: Arena,
@@ -103,14 +114,15 @@ type MethodKey = (Method, Box<[Ty]>);
 impl Runtime {
     /// Maps CoreLib and loads its core types. No managed code runs.
     pub fn new(config: Config, executor: Box<dyn Executor>, library: Box<dyn CoreLibrary>) -> Result<Arc<Runtime>> {
-        let heap = Heap::new(config.heap.clone())
+        let heap = Heap::new(config.heap)
             .map_err(|cause| Error::raise("System.OutOfMemoryException", format!("cannot reserve a heap: {cause}")))?;
-        let runtime = Arc::new(Runtime {
+        let runtime = Arc::new_cyclic(|itself| Runtime {
             config,
             barrier: heap.barrier(),
             heap,
             executor,
             library,
+            itself: itself.clone(),
             core: OnceLock::new(),
             binder: Binder::default(),
             types: TypeTable::default(),
@@ -122,6 +134,7 @@ impl Runtime {
             attached: Mutex::default(),
             code: CodeMap::default(),
             stop: OnceLock::new(),
+            out_of_memory: OnceLock::new(),
             next_selector: AtomicU32::new(0),
             next_thread_statics: AtomicUsize::new(0),
             arena: Arena::default(),
@@ -138,6 +151,11 @@ impl Runtime {
     /// A handle that is valid as long as the runtime is.
     pub fn pointer(&self) -> Ptr<Runtime> {
         Ptr::to(self)
+    }
+
+    /// A share in the runtime, for a thread that may outlive its other owners.
+    pub fn shared(&self) -> Arc<Runtime> {
+        self.itself.upgrade().expect("nothing runs on a runtime that is being dropped")
     }
 
     /// Keeps a value, at a fixed address, until the runtime is dropped.

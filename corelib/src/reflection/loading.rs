@@ -173,6 +173,12 @@ pub fn symbols_of<'a>(assembly: Assembly) -> Option<&'a [u8]> {
     contexts(assembly.runtime()).symbols.lock().get(&assembly).map(|symbols| &symbols.get()[..])
 }
 
+/// The GC handle of an assembly's `AssemblyLoadContext`, unless the program has not yet asked for that object.
+pub fn context_handle(assembly: Assembly) -> Option<usize> {
+    let default = contexts(assembly.runtime()).default_handle.get().copied();
+    if assembly.context == LoadContext::DEFAULT { default } else { Some(assembly.context.0) }
+}
+
 fn context_class(runtime: &Runtime) -> Result<Ty> {
     runtime.corelib_type("System.Runtime.Loader", "AssemblyLoadContext")
 }

@@ -23,7 +23,8 @@ mod signatures;
 mod stack_traces;
 mod types;
 
-pub use loading::bind_reference;
+pub use loading::{bind_reference, context_handle};
+pub use objects::assembly_object;
 
 use crate::Library;
 use crate::binding::Group;

@@ -27,7 +27,7 @@ impl Thread {
         loop {
             match self.with_allocator(|allocator| self.runtime().heap.allocate(allocator, size)) {
                 Ok(address) => return Ok(address),
-                Err(Exhausted::Collect(generation)) => self.collect(generation),
+                Err(Exhausted::Collect(generation)) => self.collect_for_room(generation),
                 Err(Exhausted::OutOfMemory) => return Err(Fault::OutOfMemory.into()),
             }
         }

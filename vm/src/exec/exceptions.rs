@@ -12,6 +12,7 @@
 
 use super::stack_walk::{Activation, ActivationKind, Step};
 use crate::arch::Landing;
+use crate::arena::lazily;
 use crate::{Error, Fault, Frame, Handler, HandlerKind, Method, Object, Raise, Result, Stop, Thread};
 use std::ops::ControlFlow::{Break, Continue};
 
@@ -19,6 +20,7 @@ const UNHANDLED: u64 = 1;
 const TERMINATE: u64 = 2;
 /// How often making an exception may itself fail before the runtime gives up.
 const MAX_RAISE_DEPTH: u32 = 8;
+const OUT_OF_MEMORY: &str = "System.OutOfMemoryException";
 
 /// One line of an exception's stack trace. `Exception._stackTrace` is a `long[]` of these.
 #[repr(C)]
@@ -103,7 +105,10 @@ impl Thread {
         let Error::Raise(raise) = error else { return Err(error) };
         let depth = self.raise_depth.replace(self.raise_depth.get() + 1);
         let result = if depth < MAX_RAISE_DEPTH {
-            self.construct(&raise).or_else(|error| self.exception_for(error))
+            self.construct(&raise).or_else(|error| match &error {
+                Error::Raise(cause) if cause.class == OUT_OF_MEMORY => self.spare_out_of_memory(),
+                _ => self.exception_for(error),
+            })
         } else {
             let message = raise.message.as_deref().unwrap_or_default();
             eprint!("ilrun: cannot create an exception: {}: {message}\n{}", raise.class, self.describe_stack());
@@ -111,6 +116,22 @@ impl Thread {
         };
         self.raise_depth.set(depth);
         result
+    }
+
+    /// The one exception that stands for any that the heap has no room for.
+    fn spare_out_of_memory(&self) -> Result<Object> {
+        const HRESULT: u32 = 0x8007_000E;
+        let runtime = self.runtime();
+        let make = || {
+            let exception = runtime.new_immortal(runtime.corelib_type("System", "OutOfMemoryException")?, None)?;
+            let message: Vec<u16> =
+                "Insufficient memory to continue the execution of the program.".encode_utf16().collect();
+            exception.set("_message", Some(runtime.intern(&message)?))?;
+            // SAFETY: the field is a 32-bit integer.
+            unsafe { exception.write(exception.ty().find_field("_HResult")?.offset, HRESULT) };
+            Ok(exception)
+        };
+        lazily(&runtime.out_of_memory, make).copied().or_else(|error| self.exception_for(error))
     }
 
     fn construct(&self, raise: &Raise) -> Result<Object> {
@@ -153,6 +174,10 @@ impl Thread {
 
     /// The first pass.
     fn search(&self, exception: Object, mut trace: Vec<TraceEntry>, mut skip_frame: bool) -> Error {
+        if let Err(error) = self.runtime().library.before_throw(self, exception) {
+            self.start_unwinding(error);
+            return Error::Unwinding;
+        }
         let found = self.walk(|step| match step {
             Step::Boundary(activation) if activation.kind == ActivationKind::Catching => {
                 Break(Ok(target_of(std::ptr::from_ref(activation) as usize, 0)))

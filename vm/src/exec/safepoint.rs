@@ -8,13 +8,14 @@ use crate::arch::SavedRegisters;
 use crate::{Error, Object, Stop, Thread};
 use ilrun_gc::{Generation, Tracer};
 use parking_lot::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 #[derive(Default)]
 pub(crate) struct World {
     threads: Mutex<Vec<Member>>,
     is_stopping: AtomicBool,
+    collections: AtomicU64,
 }
 
 struct Member(*const Thread);
@@ -35,7 +36,7 @@ impl World {
     }
 
     pub fn remove(&self, thread: &Thread) {
-        thread.park();
+        thread.park_idle();
         self.threads.lock().retain(|member| !std::ptr::eq(member.0, thread));
     }
 }
@@ -48,8 +49,14 @@ impl Thread {
         self.is_parked.store(true, std::sync::atomic::Ordering::Release);
     }
 
+    /// Parks a thread that has no managed code on its stack.
+    pub(super) fn park_idle(&self) {
+        self.parked_registers.set(SavedRegisters { stack_pointer: self.native_stack.end, ..Default::default() });
+        self.is_parked.store(true, SeqCst);
+    }
+
     #[inline]
-    fn unpark(&self) {
+    pub(super) fn unpark(&self) {
         let world = &self.runtime().world;
         self.is_parked.store(false, SeqCst);
         while world.is_stopping.load(SeqCst) {
@@ -83,11 +90,50 @@ impl Thread {
     }
 
     /// Collects garbage, with all other threads stopped.
-    #[inline(never)]
     pub fn collect(&self, generation: Generation) {
+        self.collect_if(generation, || true);
+    }
+
+    /// As [`Thread::collect`], unless another thread gets there first.
+    pub(super) fn collect_for_room(&self, generation: Generation) {
+        let collections = &self.runtime().world.collections;
+        let seen = collections.load(SeqCst);
+        self.collect_if(generation, || collections.load(SeqCst) == seen);
+    }
+
+    fn collect_if(&self, generation: Generation, is_needed: impl FnOnce() -> bool) {
+        let runtime = self.runtime();
+        let collection = self.with_world_stopped(is_needed, |threads| {
+            let roots = |tracer: &mut Tracer| {
+                threads.iter().for_each(|member| member.thread().trace(tracer));
+                runtime.library.trace(tracer);
+            };
+            runtime.world.collections.fetch_add(1, SeqCst);
+            // SAFETY: every thread is parked with its allocator retired, and all their roots are reported.
+            unsafe { runtime.heap.collect(generation, roots) }
+        });
+        if let Some(collection) = collection {
+            runtime.library.after_collection(self, collection);
+        }
+    }
+
+    /// Stops every thread for a moment. Each passes a fence, and the heap's figures catch up with it.
+    pub fn rendezvous(&self) {
+        self.with_world_stopped(|| true, |_| ());
+    }
+
+    /// Runs `action` with all threads parked and their allocators retired, if that is still needed when its turn comes.
+    fn with_world_stopped<T>(
+        &self,
+        is_needed: impl FnOnce() -> bool,
+        action: impl FnOnce(&[Member]) -> T,
+    ) -> Option<T> {
         let runtime = self.runtime();
         self.blocking(|| {
             let threads = runtime.world.threads.lock();
+            if !is_needed() {
+                return None;
+            }
             runtime.world.is_stopping.store(true, SeqCst);
             for other in threads.iter().map(Member::thread).filter(|other| other.id() != self.id()) {
                 other.stack_limit.store(usize::MAX, SeqCst);
@@ -98,11 +144,10 @@ impl Thread {
                 }
                 thread.with_allocator(|allocator| runtime.heap.retire(allocator));
             }
-            // SAFETY: every thread is parked with its allocator retired, and all their roots are reported.
-            unsafe { runtime.heap.collect(generation, |tracer| threads.iter().for_each(|m| m.thread().trace(tracer))) };
+            let result = action(&threads);
             runtime.world.is_stopping.store(false, SeqCst);
-        });
-        runtime.library.after_collection(self);
+            Some(result)
+        })
     }
 
     fn trace(&self, tracer: &mut Tracer) {
@@ -126,6 +171,7 @@ impl Thread {
         self.blocking(|| {
             runtime.world.threads.lock().iter().for_each(|m| m.thread().stack_limit.store(usize::MAX, SeqCst))
         });
+        runtime.library.after_stop();
         self.terminate()
     }
 }

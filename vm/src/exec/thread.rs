@@ -12,6 +12,7 @@ use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::io;
 use std::mem::{MaybeUninit, offset_of};
 use std::ops::{Deref, Range};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -93,7 +94,34 @@ impl Drop for Attached<'_> {
     }
 }
 
+/// A thread that native code owns, between its visits to a runtime. Collections do not wait for it.
+pub struct Guest {
+    // This borrows from `_runtime`, and is dropped before it.
+    attached: Attached<'static>,
+    _runtime: Arc<Runtime>,
+}
+
+impl Guest {
+    /// It runs managed code within [`Thread::unblocked`].
+    pub fn thread(&self) -> &Thread {
+        &self.attached
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        self.attached.unpark();
+    }
+}
+
 impl Runtime {
+    /// Attaches the calling thread, which then goes back to native code.
+    pub fn admit_guest(&self) -> io::Result<Guest> {
+        let attached = self.pointer().get().attach()?;
+        attached.park_idle();
+        Ok(Guest { attached, _runtime: self.shared() })
+    }
+
     /// Lets the calling thread run managed code. From now on collections wait for it, so it must do
     /// whatever may take long inside [`Thread::blocking`].
     pub fn attach(&self) -> io::Result<Attached<'_>> {

@@ -1,0 +1,93 @@
+//! Ways to watch a program: first-chance exceptions, and the debugger and trace sessions that ilrun never has.
+//!
+//! Event sources work within the process, for an `EventListener`.
+
+use crate::Library;
+use crate::arguments::{Out, Utf16};
+use crate::local::Local;
+use ilrun_vm::{Object, Result, StaticPlace, Thread};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Default)]
+pub struct State {
+    exceptions: AtomicU32,
+    /// Where `AppContext.FirstChanceException` is.
+    first_chance: OnceLock<StaticPlace>,
+}
+
+/// Raises `AppDomain.FirstChanceException`.
+pub fn before_throw(thread: &Thread, exception: Object) -> Result<()> {
+    let (runtime, state) = (thread.runtime(), &Library::of(thread).diagnostics);
+    state.exceptions.fetch_add(1, Relaxed);
+    if state.first_chance.get().is_none() {
+        let place = runtime.corelib_type("System", "AppContext")?.find_field("FirstChanceException")?.static_place()?;
+        state.first_chance.get_or_init(|| place);
+    }
+    let Some(&StaticPlace::Address(address)) = state.first_chance.get() else { return Ok(()) };
+    // SAFETY: the static field holds a delegate or null.
+    let Some(handlers) = (unsafe { *(address as *const Option<Object>) }) else { return Ok(()) };
+
+    // What a handler throws is dropped, as on dotnet.
+    thread
+        .catching(|| {
+            let class = runtime.corelib_type("System.Runtime.ExceptionServices", "FirstChanceExceptionEventArgs")?;
+            let event = thread.new_object(class)?;
+            thread.call(class.find_method(".ctor", 1)?, &[event.address(), exception.address()])?;
+            let domain =
+                thread.call(runtime.corelib_type("System", "AppDomain")?.find_method("get_CurrentDomain", 0)?, &[])?;
+            thread.call(handlers.ty().invoke_method()?, &[handlers.address(), domain, event.address()])
+        })
+        .map(drop)
+}
+
+/// A version 4 GUID.
+fn new_activity() -> [u8; 16] {
+    use std::hash::{BuildHasher, RandomState};
+    let half = |index: u8| u128::from(RandomState::new().hash_one(index));
+    let mut id = (half(0) << 64 | half(1)).to_le_bytes();
+    (id[7], id[8]) = (id[7] & 0x0F | 0x40, id[8] & 0x3F | 0x80);
+    id
+}
+
+natives! {
+    "System.Exception" {
+        fn GetExceptionCount(thread) -> u32 { Library::of(thread).diagnostics.exceptions.load(Relaxed) }
+    }
+
+    replace "System.Diagnostics.Tracing.EventPipeEventProvider" {
+        /// No session can start, so a provider needs no callback, and is never asked to write.
+        fn Register(_provider: Option<Object>, _id: [usize; 2], _name: Option<Object>) {}
+    }
+
+    qcall {
+        fn DebugDebugger_IsManagedDebuggerAttached() -> bool { false }
+        fn DebugDebugger_IsLoggingHelper() -> bool { false }
+        fn DebugDebugger_Launch() -> bool { false }
+        fn DebugDebugger_Break() {}
+        fn DebugDebugger_Log(_level: i32, _category: Utf16, _message: Utf16) {}
+
+        /// Whether events go to LTTng.
+        fn IsEventSourceLoggingEnabled() -> bool { false }
+
+        fn EventPipeInternal_DefineEvent(
+            _provider: usize, _id: u32, _keywords: i64, _version: u32, _level: u32, _metadata: usize, _size: u32,
+        ) -> usize {
+            0
+        }
+
+        fn EventPipeInternal_EventActivityIdControl(thread, operation: u32, id: Out<[u8; 16]>) -> i32 {
+            let activity = &Local::of(thread).activity;
+            match operation {
+                1 => id.set(activity.get()),
+                2 => activity.set(id.get()),
+                3 => id.set(new_activity()),
+                4 => id.set(activity.replace(id.get())),
+                5 => id.set(activity.replace(new_activity())),
+                _ => return 1,
+            }
+            0
+        }
+    }
+}

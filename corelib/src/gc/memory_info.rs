@@ -1,0 +1,80 @@
+//! Answers `GC.GetGCMemoryInfo`, which describes the last collection of a kind, and `GetConfigurationVariables`.
+
+use crate::fields::set;
+use crate::limits;
+use ilrun_gc::{Collection, Generation, Statistics};
+use ilrun_vm::{Method, Object, Result, Thread};
+use std::time::Duration;
+
+/// The last young and the last full collection, each with the heap's figures just after it.
+#[derive(Default)]
+pub struct History([Option<(Collection, Statistics)>; 2]);
+
+impl History {
+    pub fn record(&mut self, collection: Collection, statistics: Statistics) {
+        self.0[collection.generation as usize] = Some((collection, statistics));
+    }
+
+    /// Given a `GCKind`: any, ephemeral, full and blocking, or background.
+    fn last(&self, kind: usize) -> Option<(Collection, Statistics)> {
+        match kind {
+            0 => self.0.into_iter().flatten().max_by_key(|(_, statistics)| statistics.collections),
+            _ => self.0.get(kind - 1).copied().flatten(),
+        }
+    }
+}
+
+pub fn ticks(duration: Duration) -> i64 {
+    (duration.as_nanos() / 100) as i64
+}
+
+pub fn pause_percentage(thread: &Thread) -> f64 {
+    100.0 * thread.runtime().heap.statistics().total_pause.div_duration_f64(super::state(thread).started.elapsed())
+}
+
+fn describe_collection(thread: &Thread, data: Object, collection: Collection, heap: Statistics) -> Result<()> {
+    let is_full = collection.generation == Generation::Full;
+    let size_before = collection.live_bytes + collection.freed_bytes;
+    let young_before = if is_full { 0 } else { collection.marked_bytes + collection.freed_bytes };
+    let figures = [
+        ("_index", heap.collections),
+        ("_memoryLoadBytes", limits::used_memory()),
+        ("_heapSizeBytes", collection.live_bytes),
+        ("_totalCommittedBytes", heap.committed_bytes),
+        ("_promotedBytes", collection.marked_bytes),
+        ("_finalizationPendingCount", collection.finalizers_pending as u64),
+        ("_pauseDuration0", ticks(collection.pause) as u64),
+    ];
+    figures.into_iter().try_for_each(|(name, value)| set(data, name, value))?;
+    // Each has the size and the fragmentation, before and after.
+    set(data, "_generationInfo0", [young_before, 0, 0, 0])?;
+    set(data, "_generationInfo2", [size_before.saturating_sub(young_before), 0, collection.live_bytes, 0])?;
+    set(data, "_generation", if is_full { super::OLDEST } else { 0 })?;
+    set(data, "_pauseTimePercentage", (100.0 * pause_percentage(thread)) as i32)
+}
+
+natives! {
+    "System.GC" {
+        fn GetMemoryInfo(thread, data: Object, kind: u32) -> Result<()> {
+            let total = limits::total_memory();
+            let available = thread.runtime().config.heap.max_bytes.map_or(total, |limit| limit as u64);
+            set(data, "_totalAvailableMemoryBytes", available)?;
+            set(data, "_highMemoryLoadThresholdBytes", total / 10 * 9)?;
+            let last = super::state(thread).history.lock().last(kind as usize);
+            last.map_or(Ok(()), |(collection, heap)| describe_collection(thread, data, collection, heap))
+        }
+    }
+
+    qcall {
+        fn GCInterface_EnumerateConfigurationValues(thread, context: usize, callback: Method) -> Result<()> {
+            const INTEGER: usize = 0;
+            const BOOLEAN: usize = 2;
+            let limit = thread.runtime().config.heap.max_bytes.unwrap_or(0);
+            let settings = [(c"ServerGC", BOOLEAN, 0), (c"ConcurrentGC", BOOLEAN, 0), (c"GCHeapHardLimit", INTEGER, limit)];
+            settings.into_iter().try_for_each(|(name, kind, value)| {
+                let name = name.as_ptr() as usize;
+                thread.call(callback, &[context, name, name, kind, value]).map(drop)
+            })
+        }
+    }
+}

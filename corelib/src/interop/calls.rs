@@ -1,0 +1,167 @@
+//! Calls into C: through a `DllImport`, a function pointer, or a delegate around one.
+//!
+//! Nothing is looked up or checked before the first call, which is when dotnet reports what is wrong.
+
+use super::libraries;
+use super::marshal::Prototype;
+use crate::local::Local;
+use crate::{Library, fields};
+use ilrun_vm::{
+    Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
+};
+use std::sync::OnceLock;
+
+/// Fills a cell, holding no lock meanwhile. A failure is not remembered.
+#[inline]
+fn lazily<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
+}
+
+/// # Safety
+/// The function and the arguments are what the prototype describes.
+#[inline]
+unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
+    let local = Local::of(thread);
+    let with_errno = |call: &mut dyn FnMut()| {
+        // SAFETY: this is the address of the calling thread's `errno`.
+        let errno = unsafe { &*libc::__errno_location().cast::<std::cell::Cell<i32>>() };
+        errno.set(if prototype.sets_last_error { 0 } else { local.errno.get() });
+        call();
+        local.errno.set(errno.get());
+    };
+    let cross = |buffer| {
+        // SAFETY: the caller's promise.
+        unsafe {
+            prototype.plan.call(function, buffer, |call| {
+                if prototype.is_brief { with_errno(call) } else { thread.blocking(|| with_errno(call)) }
+            });
+        }
+        let errno = local.errno.get();
+        thread.poll().map(|()| errno)
+    };
+    // SAFETY: the caller's promise.
+    let errno = if prototype.is_direct {
+        cross(arguments.0.cast())
+    } else {
+        unsafe { prototype.marshal_call(thread, arguments, cross) }
+    }?;
+    if prototype.sets_last_error {
+        local.last_pinvoke_error.set(errno);
+    }
+    Ok(())
+}
+
+fn link(thread: &Thread, method: Method) -> Result<(Prototype, usize)> {
+    let assembly = method.owner.assembly;
+    let import = assembly.image().impl_map_of(method.row);
+    let import = import.ok_or_else(|| Error::bad_image(format!("'{method}' does not say what it imports.")))?;
+    let prototype = Prototype::of_import(method, import.flags)?;
+    let library = assembly.image().module_ref(import.scope)?.name;
+    Ok((prototype, libraries::resolve(thread, assembly, library, import.name)?))
+}
+
+/// The body of a `DllImport`.
+pub fn import(method: Method) -> Implementation {
+    if let Some(stand_in) = without_signals(method) {
+        return Implementation::Native(stand_in);
+    }
+    let linked = OnceLock::new();
+    Implementation::Native(Native::new(move |thread, arguments| {
+        let (prototype, function) = lazily(&linked, || link(thread, method))?;
+        // SAFETY: the import's author vouches for the function's signature.
+        unsafe { call(thread, prototype, *function, arguments) }
+    }))
+}
+
+/// What stands in for an import that would take over the process's signals, if the host has not allowed that.
+fn without_signals(method: Method) -> Option<Native> {
+    if Library::of_runtime(method.runtime()).options.own_signals {
+        return None;
+    }
+    let returns_integer = || method.signature().is_ok_and(|signature| signature.returns.size() == 4);
+    match crate::binding::native_name(method).strip_prefix("SystemNative_")? {
+        // Only this reports success, since the console works without it.
+        "InitializeTerminalAndSignalHandling" if returns_integer() => Some(Native::new(|_, arguments| {
+            // SAFETY: the result is a 32-bit integer.
+            unsafe { arguments.write(0, 1_i32) };
+            Ok(())
+        })),
+        "SetTerminalInvalidationHandler" => Some(Native::new(|_, _| Ok(()))),
+        "EnablePosixSignalHandling" | "RegisterForSigChld" => Some(Native::new(|_, _| {
+            let message = "Signals and child processes need signal handlers, which ilrun's host has not allowed.";
+            Err(Error::raise("System.PlatformNotSupportedException", message))
+        })),
+        _ => None,
+    }
+}
+
+/// A static method that takes the signature's arguments, then a C function pointer, and calls it.
+pub fn unmanaged_call(caller: Method, signature: &Signature) -> Method {
+    let (parameters, returns, offset) = (signature.parameters.clone(), signature.returns, signature.arguments_size);
+    let with_pointer = parameters.iter().copied().chain([caller.runtime().core().isize]).collect();
+    let cell = OnceLock::new();
+    let native = Native::new(move |thread, arguments| {
+        let prototype = lazily(&cell, || Prototype::of_pointer(caller.owner.assembly, &parameters, returns))?;
+        // SAFETY: the pointer follows the arguments, and the `calli`'s author vouches for its signature.
+        unsafe {
+            match arguments.read(offset) {
+                0 => Err(Fault::NullReference.into()),
+                function => call(thread, prototype, function, arguments),
+            }
+        }
+    });
+    let signature = Signature::new(None, with_pointer, returns);
+    Method::generate(caller.owner, "<calli>", Origin::Generated, signature, Some(Implementation::Native(native)))
+}
+
+/// What `_invocationCount` holds in a delegate around a C function, whose address is in `_methodPtrAux`.
+const WRAPS_FUNCTION: usize = usize::MAX;
+
+pub fn wrapped_function(delegate: Object) -> Result<Option<usize>> {
+    let is_wrapper = fields::get::<usize>(delegate, "_invocationCount")? == WRAPS_FUNCTION;
+    is_wrapper.then(|| fields::get(delegate, "_methodPtrAux")).transpose()
+}
+
+/// A new delegate that calls a C function.
+pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object> {
+    let stub = ty.runtime().stub(ty.address(), "unmanaged", || {
+        let (prototype, invoke) = (Prototype::of_delegate(ty)?, ty.invoke_method()?.signature()?);
+        let offset = ty.runtime().core().fields().delegate_auxiliary;
+        let signature = Signature::new(Some(Scalar::Ref), invoke.parameters.clone(), invoke.returns);
+        let size = signature.arguments_size as usize - 8;
+        // SAFETY: `this` is such a delegate. Without it the arguments are the prototype's, and fit the same buffer.
+        let native = Native::new(move |thread, arguments| unsafe {
+            let function = arguments.read::<Object>(0).read(offset);
+            arguments.0.copy_from(arguments.at(8), size);
+            call(thread, &prototype, function, arguments)
+        });
+        Ok(Method::generate(ty, "<unmanaged>", Origin::Generated, signature, Some(Implementation::Native(native))))
+    })?;
+    let delegate = thread.new_object(ty)?;
+    delegate.set("_target", Some(delegate))?;
+    for (name, value) in
+        [("_methodPtr", stub.address()), ("_methodPtrAux", function), ("_invocationCount", WRAPS_FUNCTION)]
+    {
+        fields::set(delegate, name, value)?;
+    }
+    Ok(delegate)
+}
+
+natives! {
+    "System.Runtime.InteropServices.Marshal" {
+        fn GetLastPInvokeError(thread) -> i32 { Local::of(thread).last_pinvoke_error.get() }
+        fn SetLastPInvokeError(thread, error: i32) { Local::of(thread).last_pinvoke_error.set(error) }
+    }
+
+    replace "System.Runtime.InteropServices.Marshal" {
+        fn GetLastSystemError(thread) -> i32 { Local::of(thread).errno.get() }
+        fn SetLastSystemError(thread, error: i32) { Local::of(thread).errno.set(error) }
+    }
+
+    qcall {
+        fn MarshalNative_Prelink(thread, method: Method) -> Result<()> {
+            let is_import = method.flags & ilrun_metadata::flags::methods::PINVOKE_IMPL != 0;
+            if is_import && !method.owner.assembly.is_corelib() { link(thread, method).map(drop) } else { Ok(()) }
+        }
+    }
+}

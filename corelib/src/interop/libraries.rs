@@ -1,0 +1,166 @@
+//! Finds native libraries and their exports, for `DllImport` and `NativeLibrary`.
+
+use crate::arguments::{QCall, Utf16};
+use crate::reflection::{assembly_object, context_handle};
+use ilrun_vm::{Assembly, Error, LoadContext, Result, Thread};
+use libloading::os::unix::{Library as Handle, RTLD_LAZY};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+/// The libraries that `DllImport`s have found. They stay loaded, since native code may hold their addresses.
+#[derive(Default)]
+pub struct Libraries(Mutex<FxHashMap<(Assembly, String), usize>>);
+
+/// Opens a library, or adds to `failures` why not.
+fn open(thread: &Thread, path: &Path, failures: &mut String) -> Option<usize> {
+    // To the linker, `libc.so` is a script.
+    let path = if path == Path::new("libc") { Path::new("libc.so.6") } else { path };
+    // SAFETY: the program asked for this library, and answers for what its initialisers do.
+    let opened = thread.blocking(|| unsafe { Handle::open(Some(path), RTLD_LAZY) });
+    opened.map(|handle| handle.into_raw() as usize).map_err(|cause| *failures += &format!("{cause}\n")).ok()
+}
+
+/// `library` is a handle from `dlopen`, as the program is trusted to know.
+pub fn export(library: usize, name: &str) -> Option<usize> {
+    // SAFETY: the handle is borrowed, and the symbol is taken as a bare address.
+    unsafe {
+        let library = ManuallyDrop::new(Handle::from_raw(library as *mut _));
+        library
+            .get::<usize>(name.as_bytes())
+            .ok()
+            .map(|symbol| symbol.into_raw() as usize)
+            .filter(|&address| address != 0)
+    }
+}
+
+/// The file names to try, in order.
+fn variations(name: &str) -> Vec<String> {
+    let suffixes = if name.ends_with(".so") || name.contains(".so.") { ["", ".so"] } else { [".so", ""] };
+    let prefixes = if name.contains('/') { &[""][..] } else { &["", "lib"] };
+    let all = suffixes.iter().flat_map(|suffix| prefixes.iter().map(move |prefix| format!("{prefix}{name}{suffix}")));
+    if name.starts_with('/') { vec![name.to_owned()] } else { all.collect() }
+}
+
+/// Looks in the framework's folder, the app's native folders, beside the assembly, and where the system looks.
+fn probe(thread: &Thread, assembly: Assembly, name: &str, failures: &mut String) -> Option<usize> {
+    let runtime = thread.runtime();
+    let listed = crate::Library::of(thread).property("NATIVE_DLL_SEARCH_DIRECTORIES").unwrap_or_default();
+    let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new);
+    let beside = assembly.file.path.parent().filter(|_| !assembly.file.path.as_os_str().is_empty());
+    let folders: Vec<&Path> = [runtime.config.framework.as_path()].into_iter().chain(listed).chain(beside).collect();
+    variations(name).into_iter().find_map(|file| {
+        let local = folders
+            .iter()
+            .filter(|_| !file.starts_with('/'))
+            .flat_map(|folder| std::path::absolute(folder.join(&file)));
+        local.chain([PathBuf::from(&file)]).find_map(|path| open(thread, &path, failures))
+    })
+}
+
+fn not_found(name: &str, failures: &str) -> Error {
+    let advice = "In order to help diagnose loading problems, consider using a tool like strace. \
+        If you're using glibc, consider setting the LD_DEBUG environment variable";
+    let message = format!("Unable to load shared library '{name}' or one of its dependencies. {advice}: \n{failures}");
+    Error::raise("System.DllNotFoundException", message)
+}
+
+/// Calls a method of `AssemblyLoadContext` that takes a library's name, the `middle` words, and a context's handle.
+fn ask_context(
+    thread: &Thread,
+    assembly: Assembly,
+    method: &str,
+    name: &str,
+    middle: &[usize],
+) -> Result<Option<usize>> {
+    let Some(context) = context_handle(assembly) else { return Ok(None) };
+    let class = thread.runtime().corelib_type("System.Runtime.Loader", "AssemblyLoadContext")?;
+    let method = class.find_method(method, middle.len() as u32 + 2)?;
+    let handle = thread.call(method, &[&[thread.new_string(name)?.address()], middle, &[context]].concat())?;
+    Ok((handle != 0).then_some(handle))
+}
+
+/// Asks the assembly's load context, then probes, and then raises `ResolvingUnmanagedDll`.
+fn load_by_name(thread: &Thread, assembly: Assembly, name: &str) -> Result<Result<usize>> {
+    let mut failures = String::new();
+    let mut found = None;
+    if assembly.context != LoadContext::DEFAULT {
+        found = ask_context(thread, assembly, "ResolveUnmanagedDll", name, &[])?;
+    }
+    found = found.or_else(|| probe(thread, assembly, name, &mut failures));
+    if found.is_none() {
+        let object = assembly_object(assembly)?.address();
+        found = ask_context(thread, assembly, "ResolveUnmanagedDllUsingEvent", name, &[object])?;
+    }
+    Ok(found.ok_or_else(|| not_found(name, &failures)))
+}
+
+/// What the assembly's `DllImportResolver` says.
+fn ask_resolver(thread: &Thread, assembly: Assembly, name: &str) -> Result<Option<usize>> {
+    // Setting a resolver takes the assembly's object.
+    let Some(&(object, _)) = assembly.objects.get().filter(|_| !assembly.is_corelib()) else { return Ok(None) };
+    let class = thread.runtime().corelib_type("System.Runtime.InteropServices", "NativeLibrary")?;
+    let arguments = [thread.new_string(name)?.address(), object.address(), 0, 0];
+    Ok(Some(thread.call(class.find_method("LoadLibraryCallbackStub", 4)?, &arguments)?).filter(|&handle| handle != 0))
+}
+
+/// The function that a `DllImport` names.
+pub fn resolve(thread: &Thread, assembly: Assembly, library_name: &str, name: &str) -> Result<usize> {
+    let (loaded, key) = (&super::state(thread.runtime()).libraries.0, (assembly, library_name.to_owned()));
+    let known = ask_resolver(thread, assembly, library_name)?.or_else(|| loaded.lock().get(&key).copied());
+    let library = match known {
+        Some(library) => library,
+        None => {
+            load_by_name(thread, assembly, library_name)?.inspect(|&library| _ = loaded.lock().insert(key, library))?
+        }
+    };
+    thread.blocking(|| export(library, name)).ok_or_else(|| {
+        let message = format!("Unable to find an entry point named '{name}' in shared library '{library_name}'.");
+        Error::raise("System.EntryPointNotFoundException", message)
+    })
+}
+
+natives! {
+    qcall {
+        fn NativeLibrary_LoadFromPath(thread, path: Utf16, throws: bool) -> Result<usize> {
+            let (path, mut failures) = (path.text().unwrap_or_default(), String::new());
+            let found = open(thread, Path::new(&path), &mut failures);
+            found.or((!throws).then_some(0)).ok_or_else(|| not_found(&path, &failures))
+        }
+
+        fn NativeLibrary_LoadByName(
+            thread, name: Utf16, assembly: QCall<Assembly>, _has_search_path: bool, _search_path: u32, throws: bool,
+        ) -> Result<usize> {
+            let found = load_by_name(thread, assembly.0, &name.text().unwrap_or_default())?;
+            if throws { found } else { Ok(found.unwrap_or(0)) }
+        }
+
+        fn NativeLibrary_GetSymbol(thread, library: usize, name: Utf16, throws: bool) -> Result<usize> {
+            let name = name.text().unwrap_or_default();
+            thread.blocking(|| export(library, &name)).or((!throws).then_some(0)).ok_or_else(|| {
+                let message = format!("Unable to find an entry point named '{name}' in shared library.");
+                Error::raise("System.EntryPointNotFoundException", message)
+            })
+        }
+
+        fn NativeLibrary_FreeLib(thread, library: usize) -> Result<()> {
+            // SAFETY: the program gives up a handle from `dlopen`.
+            let closed = thread.blocking(|| unsafe { Handle::from_raw(library as *mut _) }.close());
+            closed.map_err(|cause| Error::raise("System.InvalidOperationException", cause.to_string()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::variations;
+
+    #[test]
+    fn names_vary_in_dotnets_order() {
+        assert_eq!(variations("z"), ["z.so", "libz.so", "z", "libz"]);
+        assert_eq!(variations("z.so.1"), ["z.so.1", "libz.so.1", "z.so.1.so", "libz.so.1.so"]);
+        assert_eq!(variations("sub/z"), ["sub/z.so", "sub/z"]);
+        assert_eq!(variations("/usr/z"), ["/usr/z"]);
+    }
+}

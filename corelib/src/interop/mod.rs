@@ -1,0 +1,44 @@
+//! Calls between managed code and C.
+//!
+//! `marshal` says what C sees of each argument, `plan` where C wants it, `calls` and `callbacks` make the crossing,
+//! and `libraries` finds the function. The class library's own imports need no conversion, and go straight by the plan.
+
+mod arch;
+mod callbacks;
+mod calls;
+mod libraries;
+mod marshal;
+mod plan;
+mod thunks;
+
+pub use callbacks::native_entry;
+pub use calls::{import, unmanaged_call};
+
+use crate::Library;
+use crate::binding::Group;
+use ilrun_vm::Runtime;
+
+pub const TABLES: &[&[Group]] = &[callbacks::NATIVES, calls::NATIVES, libraries::NATIVES, marshal::NATIVES];
+
+#[derive(Default)]
+pub struct State {
+    callbacks: parking_lot::Mutex<callbacks::Callbacks>,
+    libraries: libraries::Libraries,
+    marshal: marshal::Cache,
+}
+
+fn state(runtime: &Runtime) -> &State {
+    &Library::of_runtime(runtime).interop
+}
+
+/// A copy that `free` releases, or null if there is no memory for it.
+pub fn copy_to_c_heap<T: Copy>(values: &[T]) -> *mut T {
+    // SAFETY: the copy is made only into a block of the same size.
+    unsafe {
+        let block = libc::malloc(size_of_val(values)).cast::<T>();
+        if !block.is_null() {
+            block.copy_from_nonoverlapping(values.as_ptr(), values.len());
+        }
+        block
+    }
+}

@@ -1,0 +1,40 @@
+//! What the natives keep for each thread.
+
+use crate::threading::Current;
+use ilrun_vm::Thread;
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
+
+/// The codes that CoreLib expects in `errno` from the natives that imitate Windows.
+pub mod win32 {
+    pub const FILE_NOT_FOUND: i32 = 2;
+    pub const INVALID_HANDLE: i32 = 6;
+    pub const ALREADY_EXISTS: i32 = 183;
+    pub const VARIABLE_NOT_FOUND: i32 = 203;
+    pub const NOT_OWNER: i32 = 288;
+    pub const TOO_MANY_POSTS: i32 = 298;
+}
+
+#[derive(Default)]
+pub struct Local {
+    /// `errno` as the program sees it. The real one does not survive the runtime's own work between two calls.
+    pub errno: Cell<i32>,
+    pub last_pinvoke_error: Cell<i32>,
+    pub activity: Cell<[u8; 16]>,
+    pub current: OnceCell<Current>,
+}
+
+impl Local {
+    #[inline]
+    pub fn of(thread: &Thread) -> &Local {
+        let state: &dyn Any = &**thread.library_state.get_or_init(|| Box::<Local>::default());
+        // SAFETY: nothing but the line above fills the cell.
+        unsafe { &*std::ptr::from_ref(state).cast() }
+    }
+
+    /// Sets `errno`, and gives the zero, null or false that tells of a failure.
+    pub fn fail<T: Default>(&self, code: i32) -> T {
+        self.errno.set(code);
+        T::default()
+    }
+}

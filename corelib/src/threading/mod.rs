@@ -1,0 +1,42 @@
+//! Managed threads, and all the ways in which they wait.
+//!
+//! Every wait ends in [`parking`], so every wait lets collections go ahead and ends when the runtime stops. The locks
+//! in these modules are held briefly and never across a safepoint, so a running thread may take them.
+
+mod monitor;
+mod parking;
+mod registry;
+mod threads;
+mod wait_handles;
+
+pub use parking::{Condition, wait_for_stop};
+pub use registry::{Current, claim_first_id, spawn_service, wait_for_foreground};
+
+use crate::Library;
+use crate::binding::Group;
+use ilrun_gc::Tracer;
+use ilrun_vm::Thread;
+
+pub const TABLES: &[&[Group]] = &[monitor::NATIVES, threads::NATIVES, wait_handles::NATIVES];
+
+#[derive(Default)]
+pub struct State {
+    registry: registry::Registry,
+    monitors: monitor::Monitors,
+    handles: wait_handles::Handles,
+}
+
+impl State {
+    pub fn trace(&self, tracer: &mut Tracer) {
+        self.monitors.trace(tracer);
+    }
+
+    pub fn wake_all(&self) {
+        self.registry.wake_all();
+    }
+}
+
+#[inline]
+fn state(thread: &Thread) -> &State {
+    &Library::of(thread).threading
+}

@@ -1,0 +1,92 @@
+//! Puts a thread to sleep until something is so, a time has passed, it is interrupted or the runtime stops.
+
+use super::registry::{ManagedThread, WAITING, current};
+use ilrun_vm::{Error, Result, Thread};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+/// What, besides success, may end a wait.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    deadline: Option<Instant>,
+    is_interruptible: bool,
+}
+
+impl Patience {
+    pub const ENDLESS: Patience = Patience { deadline: None, is_interruptible: false };
+
+    /// That of a wait which the program asked for, with a timeout in milliseconds or -1.
+    pub fn of(timeout: i32) -> Patience {
+        let deadline = u64::try_from(timeout).ok().map(|timeout| Instant::now() + Duration::from_millis(timeout));
+        Patience { deadline, is_interruptible: true }
+    }
+
+    pub fn uninterruptible(self) -> Patience {
+        Patience { is_interruptible: false, ..self }
+    }
+
+    pub fn has_run_out(self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+}
+
+/// Throws if an interrupt is pending.
+pub fn check_interrupt(thread: &Thread) -> Result<()> {
+    if current(thread).is_interrupted.swap(false, SeqCst) { Err(interrupted()) } else { Ok(()) }
+}
+
+fn interrupted() -> Error {
+    Error::raise("System.Threading.ThreadInterruptedException", "Thread was interrupted from a waiting state.")
+}
+
+/// Waits until `is_done`, and tells whether that came in time. Whoever makes it true must then wake this thread.
+/// It must touch no managed memory.
+pub fn park(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
+    let (runtime, managed) = (thread.runtime(), current(thread));
+    managed.state.fetch_or(WAITING, SeqCst);
+    let outcome = thread.blocking(|| {
+        loop {
+            match patience.deadline {
+                _ if is_done() => return Ok(true),
+                _ if runtime.stopped().is_some() => return Ok(false),
+                _ if patience.is_interruptible && managed.is_interrupted.swap(false, SeqCst) => {
+                    return Err(interrupted());
+                }
+                _ if patience.has_run_out() => return Ok(false),
+                Some(deadline) => std::thread::park_timeout(deadline.saturating_duration_since(Instant::now())),
+                None => std::thread::park(),
+            }
+        }
+    });
+    managed.state.fetch_and(!WAITING, SeqCst);
+    runtime.stopped().map_or(outcome, |reason| Err(thread.stop(reason)))
+}
+
+pub fn wait_for_stop(thread: &Thread) -> Error {
+    park(thread, Patience::ENDLESS, || false).expect_err("nothing else ends this wait")
+}
+
+/// The threads that wait for one thing to come about.
+#[derive(Default)]
+pub struct Condition(Mutex<Vec<Arc<ManagedThread>>>);
+
+impl Condition {
+    pub fn wait(&self, thread: &Thread, is_done: impl Fn() -> bool) -> Result<()> {
+        self.wait_with(thread, Patience::ENDLESS, is_done).map(drop)
+    }
+
+    pub(super) fn wait_with(&self, thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
+        let managed = current(thread);
+        self.0.lock().push(managed.clone());
+        let outcome = park(thread, patience, is_done);
+        self.0.lock().retain(|waiter| !Arc::ptr_eq(waiter, managed));
+        outcome
+    }
+
+    /// Makes all who wait look again.
+    pub fn notify(&self) {
+        self.0.lock().iter().for_each(|waiter| waiter.wake());
+    }
+}
