@@ -124,11 +124,11 @@ impl Ty {
                 own.store(self.address(), Relaxed);
             }
         }
-        if let (Some(value), [_, field]) = (self.nullable_of(), &*shape.fields) {
+        if let (Some(_), [_, field]) = (self.nullable_of(), &*shape.fields) {
             header.first_argument.store(self.arguments().as_ptr() as usize, Relaxed);
             header.element.store(header.first_argument.as_ptr() as usize, Relaxed);
             header.nullable_value_offset.store(field.offset, Relaxed);
-            header.nullable_value_size.store(value.size(), Relaxed);
+            header.nullable_value_size.store(field.held_as.size(), Relaxed);
         }
     }
 
