@@ -1,1 +1,101 @@
-//! The interpreter of ilrun.
+//! The first tier: runs a method's IR at once, and counts what it does.
+//!
+//! The IR is flattened into register bytecode whose operands are frame offsets. Calls between interpreted
+//! methods stay inside one loop, on a stack of their own. When a counter trips, the interpreter tells its
+//! [`Tiering`], and carries on; it knows nothing else of the compiler.
+
+mod bytecode;
+mod emit;
+mod frame;
+mod hot;
+mod run;
+
+pub use hot::{Thresholds, Tiering, install_loop};
+
+use bytecode::Code;
+use frame::Header;
+use ilrun_vm::{Arguments, Frame, Method, Result, Thread};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// What the interpreter is there for.
+pub enum Role {
+    /// It runs everything, and counts nothing.
+    Only,
+    /// It runs each method until that is compiled, and reports what gets hot.
+    FirstTier(Thresholds, Box<dyn Tiering>),
+    /// It runs only what it is given, and sends each call back to the runtime.
+    Fallback,
+}
+
+pub struct Interpreter {
+    role: Role,
+    methods_entered: AtomicU64,
+    osr_entries: AtomicU64,
+}
+
+impl Interpreter {
+    pub fn new(role: Role) -> Interpreter {
+        Interpreter { role, methods_entered: 0.into(), osr_entries: 0.into() }
+    }
+
+    /// Interprets a method that has IL, on the arguments at the top of the thread's stack.
+    pub fn run(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()> {
+        let code = self.enterable(method)?;
+        // SAFETY: the arguments are the method's, with room for a header below and nothing in use above.
+        unsafe { run::run(self, thread, Header::for_call(thread, code, arguments)?) }
+    }
+
+    /// Runs a filter on the locals of a suspended frame of either tier.
+    pub fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
+        let mut verdict = 0;
+        // SAFETY: a frame whose method has a filter keeps what the filter uses in the interpreter's layout.
+        unsafe {
+            run::run(self, thread, Header::for_filter(thread, self.code(frame.method)?, frame, handler, &mut verdict)?)?
+        };
+        Ok(verdict as i32 != 0)
+    }
+
+    /// Describes a frame, unless compiled code has replaced it, and gives its caller or zero.
+    ///
+    /// # Safety
+    /// `frame` is a live frame of this interpreter.
+    pub unsafe fn describe(&self, frame: usize) -> (Option<Frame>, usize) {
+        // SAFETY: the caller's promise.
+        let header = unsafe { &*(frame as *const Header) };
+        ((!header.is_replaced).then(|| header.describe()), header.caller as usize)
+    }
+
+    /// How many methods have been entered here.
+    pub fn methods_entered(&self) -> u64 {
+        self.methods_entered.load(Relaxed)
+    }
+
+    /// How often a running loop has moved into compiled code.
+    pub fn osr_entries(&self) -> u64 {
+        self.osr_entries.load(Relaxed)
+    }
+
+    fn code<'a>(&self, method: Method) -> Result<&'a Code> {
+        if let Some(code) = Code::of(method) {
+            return Ok(code);
+        }
+        let code = emit::emit(ilrun_ir::prepare(method)?, matches!(self.role, Role::FirstTier(..)));
+        method.bytecode.get_or_init(|| Box::new(code));
+        Ok(Code::of(method).expect("set just above"))
+    }
+
+    /// The method's code, which interpreted callers will from now on enter directly.
+    fn enterable<'a>(&self, method: Method) -> Result<&'a Code> {
+        // SAFETY: the cell holds zero, or the address of the method's code.
+        if let Some(code) = unsafe { Code::enterable(method) } {
+            return Ok(code);
+        }
+        let code = self.code(method)?;
+        if !code.was_entered.swap(true, Relaxed) {
+            self.methods_entered.fetch_add(1, Relaxed);
+            method.interpreted.store(std::ptr::from_ref(code) as usize, Release);
+        }
+        Ok(code)
+    }
+}

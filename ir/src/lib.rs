@@ -1,1 +1,41 @@
-//! The front end of ilrun: from IL to a typed register IR.
+//! The front end: one simulation of the evaluation stack turns a method's IL into a typed register IR.
+//!
+//! Call [`prepare`]. Both tiers run what it returns and neither reads IL, so they agree on where each
+//! value lives. That agreement is what lets a running loop move between them.
+//!
+//! The IR is for one exact instantiation. Tests of `typeof`, `box` and `IsSupported` are folded, and the
+//! tokens in blocks that cannot be reached are never resolved. Malformed IL is an
+//! `InvalidProgramException`; type safety is not verified.
+
+mod body;
+mod ops;
+mod print;
+mod profile;
+mod translate;
+
+pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
+pub use ops::{BinaryOp, Cond, Num, UnaryOp};
+pub use profile::{Counter, Profile, Receivers};
+pub use translate::constant_static;
+
+use ilrun_vm::{Error, Implementation, Method, Result};
+
+/// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
+#[inline]
+pub fn prepare<'a>(method: Method) -> Result<&'a Body> {
+    if let Some(body) = prepared(method) {
+        return Ok(body);
+    }
+    let Implementation::Il(il) = method.implementation()? else {
+        return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
+    };
+    let body = translate::translate(method, il)?;
+    method.ir.get_or_init(|| Box::new(body));
+    Ok(prepared(method).expect("set just above"))
+}
+
+/// The IR of a method, if it has been made already.
+#[inline]
+pub fn prepared<'a>(method: Method) -> Option<&'a Body> {
+    method.get().ir.get()?.downcast_ref()
+}

@@ -80,7 +80,7 @@ impl From<ilrun_metadata::BadImage> for Error {
 }
 
 macro_rules! faults {
-    ($($name:ident = $class:literal,)*) => {
+    ($($name:ident = $class:literal $(: $message:literal)?,)*) => {
         /// The exceptions that a single instruction can raise.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Fault { $($name,)* }
@@ -92,7 +92,7 @@ macro_rules! faults {
         impl From<Fault> for Error {
             #[cold]
             fn from(fault: Fault) -> Error {
-                Error::plain(match fault { $(Fault::$name => $class,)* })
+                match fault { $(Fault::$name => Error::plain($class)$(.with_field("_message", $message))?,)* }
             }
         }
     };
@@ -105,6 +105,7 @@ faults! {
     Overflow = "System.OverflowException",
     ArrayTypeMismatch = "System.ArrayTypeMismatchException",
     InvalidCast = "System.InvalidCastException",
+    NullDelegateTarget = "System.ArgumentException": "Delegate to an instance method cannot have null 'this'.",
     OutOfMemory = "System.OutOfMemoryException",
     PlatformNotSupported = "System.PlatformNotSupportedException",
 }

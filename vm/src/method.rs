@@ -257,6 +257,11 @@ impl Method {
         })
     }
 
+    /// The signature, for something that outlives the caller to keep.
+    pub fn shared_signature(self) -> Result<Ptr<Signature>> {
+        self.signature().map(Ptr::to)
+    }
+
     /// The address of its machine code, once it is compiled.
     #[inline]
     pub fn compiled_entry(self) -> Option<usize> {

@@ -34,6 +34,11 @@ macro_rules! helpers {
         pub enum Helper { $($(#[$doc])* $name,)* }
 
         impl Helper {
+            /// How many words it takes.
+            pub fn arity(self) -> usize {
+                match self { $(Helper::$name => <[&str]>::len(&[$(stringify!($argument)),*]),)* }
+            }
+
             /// To call it, pass the words that it is declared with.
             #[inline]
             pub fn function(self) -> HelperFunction {
@@ -132,7 +137,9 @@ helpers! {
     Resume(thread, exception: Option<Object>, target: u64) { Err(thread.resume(exception, target)) }
     /// Throws the exception of a [`Fault`].
     Raise(_, fault: usize) { Err(Fault::ALL[fault].into()) }
+    /// Answers a request for a poll, or a full stack.
     Poll(thread) { thread.answer_poll().map(|()| 0) }
+    PollIfAsked(thread) { thread.poll().map(|()| 0) }
     AllocateScratch(thread, size: usize) { if size == 0 { Ok(0) } else { thread.allocate_scratch(size) } }
 
     /// Copies bytes that may overlap. No barrier runs.

@@ -8,7 +8,7 @@ use crate::arch::{self, Registers};
 use crate::{Exit, Implementation, Location, Method, Object, Passing, Piece, Result, Scalar, Signature, Thread};
 
 /// Room that the interpreter needs below a method's arguments.
-pub const FRAME_HEADER_SIZE: usize = 48;
+pub const FRAME_HEADER_SIZE: usize = 56;
 
 /// The arguments of a call, whose place the result then takes.
 #[repr(transparent)]

@@ -231,6 +231,11 @@ impl Thread {
             && self.frames_top.get() + SUFFICIENT_STACK < self.frames.end
     }
 
+    /// How much of the native stack is in use.
+    pub fn native_stack_used(&self) -> usize {
+        self.native_stack.end - stack_position()
+    }
+
     /// Reports a full stack, and stops the runtime.
     #[cold]
     pub fn overflow_stack(&self) -> Error {

@@ -45,10 +45,7 @@ pub fn construct_delegate(delegate: Object, target: Option<Object>, method: Opti
         return bind_open(delegate, method);
     }
     if target.is_none() && !method.is_static() {
-        return Err(Error::raise(
-            "System.ArgumentException",
-            "Delegate to an instance method cannot have null 'this'.",
-        ));
+        return Err(Fault::NullDelegateTarget.into());
     }
     bind_closed(delegate, target, method)
 }

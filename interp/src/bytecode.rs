@@ -1,0 +1,304 @@
+//! The interpreter's instructions. An operand is a byte offset into the frame, or a constant.
+//!
+//! Every scalar has a whole word in the frame. The upper half of a 32-bit one is undefined.
+
+use crate::hot::Loop;
+use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Num, Receivers, UnaryOp};
+use ilrun_vm::{Fault, HelperFunction, Method, Scalar, Ty};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Acquire;
+
+pub type Slot = u32;
+/// In bytes, from the instruction that jumps.
+pub type Jump = i32;
+
+/// The operations that are common enough for opcodes of their own, each declared once. The first name of a
+/// pair takes its last operand from a slot, and the second from a constant. Other operations are decoded
+/// as they run.
+macro_rules! with_quick_ops {
+    ($consumer:ident $($extra:tt)*) => {
+        $consumer! {
+            binary {
+                AddI32 AddI32K = Add I32; SubI32 SubI32K = Sub I32; MulI32 MulI32K = Mul I32;
+                DivI32 DivI32K = Div I32; RemI32 RemI32K = Rem I32;
+                AndI32 AndI32K = And I32; OrI32 OrI32K = Or I32; XorI32 XorI32K = Xor I32;
+                ShlI32 ShlI32K = Shl I32; ShrI32 ShrI32K = Shr I32; ShrUI32 ShrUI32K = ShrU I32;
+                AddI64 AddI64K = Add I64; SubI64 SubI64K = Sub I64; MulI64 MulI64K = Mul I64;
+                AndI64 AndI64K = And I64; OrI64 OrI64K = Or I64; XorI64 XorI64K = Xor I64;
+                ShlI64 ShlI64K = Shl I64; ShrI64 ShrI64K = Shr I64; ShrUI64 ShrUI64K = ShrU I64;
+                AddF32 AddF32K = Add F32; SubF32 SubF32K = Sub F32; MulF32 MulF32K = Mul F32; DivF32 DivF32K = Div F32;
+                AddF64 AddF64K = Add F64; SubF64 SubF64K = Sub F64; MulF64 MulF64K = Mul F64; DivF64 DivF64K = Div F64;
+            }
+            unary {
+                SignExtend = ToI64 I32; ZeroExtend = ToU64 I32; ToU8 = ToU8 I32; ToU16 = ToU16 I32; NegI32 = Neg I32;
+                I32ToF64 = ToF64 I32; F64ToI32 = ToI32 F64; SqrtF64 = Sqrt F64;
+            }
+            branch {
+                IfEqI32 IfEqI32K = Eq I32; IfNeI32 IfNeI32K = Ne I32; IfLtI32 IfLtI32K = Lt I32;
+                IfLeI32 IfLeI32K = Le I32; IfGtI32 IfGtI32K = Gt I32; IfGeI32 IfGeI32K = Ge I32;
+                IfLtUI32 IfLtUI32K = LtU I32; IfLeUI32 IfLeUI32K = LeU I32;
+                IfGtUI32 IfGtUI32K = GtU I32; IfGeUI32 IfGeUI32K = GeU I32;
+                IfEqI64 IfEqI64K = Eq I64; IfNeI64 IfNeI64K = Ne I64; IfLtI64 IfLtI64K = Lt I64;
+                IfGeI64 IfGeI64K = Ge I64; IfLtUI64 IfLtUI64K = LtU I64; IfGeUI64 IfGeUI64K = GeU I64;
+                IfLtF64 IfLtF64K = Lt F64; IfGtF64 IfGtF64K = Gt F64;
+                IfLeUF64 IfLeUF64K = LeU F64; IfGeUF64 IfGeUF64K = GeU F64;
+            }
+            // Through an address, in the frame, and in an array.
+            load {
+                LoadI8 LoadLocalI8 LoadElementI8 = i8 for I8;
+                LoadU8 LoadLocalU8 LoadElementU8 = u8 for U8;
+                LoadI16 LoadLocalI16 LoadElementI16 = i16 for I16;
+                LoadU16 LoadLocalU16 LoadElementU16 = u16 for U16;
+                Load32 LoadLocal32 LoadElement32 = u32 for I32 F32;
+                Load64 LoadLocal64 LoadElement64 = i64 for I64 F64 Ref ByRef;
+            }
+            store {
+                Store8 StoreLocal8 StoreElement8 = u8 for I8 U8;
+                Store16 StoreLocal16 StoreElement16 = u16 for I16 U16;
+                Store32 StoreLocal32 StoreElement32 = u32 for I32 F32;
+                Store64 StoreLocal64 StoreElement64 = i64 for I64 F64 Ref ByRef;
+            }
+            $($extra)*
+        }
+    };
+}
+pub(crate) use with_quick_ops;
+
+/// Where a scalar is loaded from or stored to.
+#[derive(Clone, Copy)]
+pub enum Access {
+    Indirect { base: Slot, offset: u32 },
+    Local(Slot),
+    Element { array: Slot, index: Slot },
+}
+
+/// The last operand of an instruction that has a form for constants.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Slot(Slot),
+    Const(i64),
+}
+
+macro_rules! define_ops {
+    (
+        binary { $($binary:ident $binary_k:ident = $binary_op:ident $binary_num:ident;)* }
+        unary { $($unary:ident = $unary_op:ident $unary_num:ident;)* }
+        branch { $($branch:ident $branch_k:ident = $cond:ident $branch_num:ident;)* }
+        load { $($load:ident $load_local:ident $load_element:ident = $load_ty:ident for $($loaded:ident)+;)* }
+        store { $($store:ident $store_local:ident $store_element:ident = $store_ty:ident for $($stored:ident)+;)* }
+    ) => {
+        #[derive(Clone, Copy)]
+        #[repr(u8)]
+        pub enum Op {
+            $($binary { dst: Slot, a: Slot, b: Slot }, $binary_k { dst: Slot, a: Slot, b: i64 },)*
+            $($unary { dst: Slot, a: Slot },)*
+            $($branch { to: Jump, a: Slot, b: Slot }, $branch_k { to: Jump, a: Slot, b: i64 },)*
+            $(
+                $load { dst: Slot, base: Slot, offset: u32 },
+                $load_local { dst: Slot, from: Slot },
+                $load_element { dst: Slot, array: Slot, index: Slot },
+            )*
+            $(
+                $store { src: Slot, base: Slot, offset: u32 },
+                $store_local { src: Slot, to: Slot },
+                $store_element { src: Slot, array: Slot, index: Slot },
+            )*
+            Unary { op: UnaryOp, num: Num, dst: Slot, a: Slot },
+            Binary { op: BinaryOp, num: Num, dst: Slot, a: Slot, b: Slot },
+            Compare { cond: Cond, num: Num, dst: Slot, a: Slot, b: Slot },
+            If { cond: Cond, num: Num, to: Jump, a: Slot, b: Slot },
+            Check { cond: Cond, num: Num, fault: Fault, a: Slot, b: Slot },
+            CheckNull { object: Slot },
+
+            Const { dst: Slot, bits: i64 },
+            Move { dst: Slot, src: Slot },
+            MoveBytes { dst: Slot, src: Slot, size: u32 },
+            ClearLocal { dst: Slot, size: u32 },
+            LoadStatic32 { dst: Slot, address: usize },
+            LoadStatic64 { dst: Slot, address: usize },
+            LoadStruct { dst: Slot, base: Slot, offset: u32, size: u32 },
+            StoreStruct { has_references: bool, src: Slot, base: Slot, offset: u32, size: u32 },
+            StoreReference { src: Slot, base: Slot, offset: u32 },
+            StoreChecked { src: Slot, array: Slot, index: Slot },
+            Clear { base: Slot, offset: u32, size: u32 },
+            LocalAddress { dst: Slot, of: Slot },
+            FieldAddress { dst: Slot, object: Slot, offset: u32 },
+            ElementAddress { dst: Slot, array: Slot, index: Slot, size: u32 },
+            Index { dst: Slot, base: Slot, index: Slot, length: Slot, size: u32 },
+            Atomic { op: AtomicOp, scalar: Scalar, dst: Slot, address: Slot, value: Slot, expected: Slot },
+            Fence,
+
+            New { dst: Slot, ty: Ty },
+            Cast { throws: bool, dst: Slot, object: Slot, ty: Ty },
+            Initialize { ty: Ty },
+            /// The helper's words are those of [`Code::scratch`].
+            Helper { dst: Slot, function: HelperFunction },
+            TakeException { exception: Slot, target: Slot },
+            MarkScratch { dst: Slot },
+            ReleaseScratch { mark: Slot },
+
+            Call { site: Shared<CallSite>, method: Method },
+            CallVirtual { site: Shared<CallSite>, method: Method },
+            CallDelegate { target_offset: u32, method_offset: u32, site: Shared<CallSite> },
+            CallIndirect { pointer: Slot, site: Shared<CallSite> },
+            Return,
+            ReturnWord { src: Slot },
+            ReturnStruct { src: Slot, size: u32 },
+            Jump { to: Jump },
+            /// Followed by a `Jump` for each case, and one for the default.
+            Switch { value: Slot, cases: u32 },
+            Unreachable,
+
+            /// Count entries to a method, to a block, and to a loop's header.
+            CountCall,
+            Count { counter: Shared<Counter> },
+            CountLoop { state: Shared<Loop> },
+            Poll,
+        }
+
+        impl Op {
+            pub fn binary(op: BinaryOp, num: Num, dst: Slot, a: Slot, b: Source) -> Option<Op> {
+                Some(match (op, num, b) {
+                    $(
+                        (BinaryOp::$binary_op, Num::$binary_num, Source::Slot(b)) => Op::$binary { dst, a, b },
+                        (BinaryOp::$binary_op, Num::$binary_num, Source::Const(b)) => Op::$binary_k { dst, a, b },
+                    )*
+                    _ => return None,
+                })
+            }
+
+            pub fn unary(op: UnaryOp, num: Num, dst: Slot, a: Slot) -> Op {
+                match (op, num) {
+                    $((UnaryOp::$unary_op, Num::$unary_num) => Op::$unary { dst, a },)*
+                    (UnaryOp::ToI32 | UnaryOp::ToU32, Num::I64) | (UnaryOp::Reinterpret, _) => Op::Move { dst, src: a },
+                    _ => Op::Unary { op, num, dst, a },
+                }
+            }
+
+            pub fn branch(cond: Cond, num: Num, a: Slot, b: Source) -> Option<Op> {
+                Some(match (cond, num, b) {
+                    $(
+                        (Cond::$cond, Num::$branch_num, Source::Slot(b)) => Op::$branch { to: 0, a, b },
+                        (Cond::$cond, Num::$branch_num, Source::Const(b)) => Op::$branch_k { to: 0, a, b },
+                    )*
+                    _ => return None,
+                })
+            }
+
+            pub fn load(scalar: Scalar, dst: Slot, access: Access) -> Op {
+                match (scalar, access) {
+                    $(
+                        ($(Scalar::$loaded)|+, Access::Indirect { base, offset }) => Op::$load { dst, base, offset },
+                        ($(Scalar::$loaded)|+, Access::Local(from)) => Op::$load_local { dst, from },
+                        ($(Scalar::$loaded)|+, Access::Element { array, index }) => Op::$load_element { dst, array, index },
+                    )*
+                }
+            }
+
+            /// A store with no barrier.
+            pub fn store(scalar: Scalar, src: Slot, access: Access) -> Op {
+                match (scalar, access) {
+                    $(
+                        ($(Scalar::$stored)|+, Access::Indirect { base, offset }) => Op::$store { src, base, offset },
+                        ($(Scalar::$stored)|+, Access::Local(to)) => Op::$store_local { src, to },
+                        ($(Scalar::$stored)|+, Access::Element { array, index }) => Op::$store_element { src, array, index },
+                    )*
+                }
+            }
+
+            pub fn jump_mut(&mut self) -> Option<&mut Jump> {
+                match self {
+                    $(Op::$branch { to, .. } | Op::$branch_k { to, .. } |)* Op::If { to, .. } | Op::Jump { to } => Some(to),
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+with_quick_ops!(define_ops);
+
+const _: () = assert!(size_of::<Op>() == 24);
+
+/// Something that a [`Code`] or its IR owns and never moves, named from one of its instructions.
+pub struct Shared<T>(NonNull<T>);
+
+impl<T> Shared<T> {
+    pub fn to(owned: &T) -> Shared<T> {
+        Shared(owned.into())
+    }
+
+    #[inline(always)]
+    pub fn get<'a>(self) -> &'a T {
+        // SAFETY: instructions are dropped with the method that owns what they name.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Shared<T> {}
+// SAFETY: it is a shared reference.
+unsafe impl<T: Sync> Send for Shared<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Shared<T> {}
+
+#[derive(Default)]
+pub struct CallSite {
+    /// Where each word of the arguments comes from. Constants are then written over some.
+    pub words: Box<[Slot]>,
+    pub constants: Box<[(u32, i64)]>,
+    pub dst: Slot,
+    pub result_size: u32,
+    /// Room for the arguments or the result.
+    pub buffer_size: u32,
+    pub is_tail: bool,
+    pub receivers: Option<Shared<Receivers>>,
+}
+
+pub struct Code {
+    pub body: Shared<Body>,
+    pub ops: Box<[Op]>,
+    /// The IR's frame, and after it three words of scratch.
+    pub frame_size: u32,
+    pub il_offsets: Box<[u32]>,
+    /// The index of each block's first instruction.
+    pub block_starts: Box<[u32]>,
+    pub loops: Box<[Loop]>,
+    pub _call_sites: Box<[CallSite]>,
+    /// Calls, and a share for each time that one of its loops ran compiled.
+    pub heat: Counter,
+    pub was_entered: AtomicBool,
+    pub was_requested: AtomicBool,
+}
+
+impl Code {
+    pub const SCRATCH_SIZE: u32 = 24;
+
+    pub fn of<'a>(method: Method) -> Option<&'a Code> {
+        method.get().bytecode.get()?.downcast_ref()
+    }
+
+    /// The method's code, if calls to it should be interpreted and it has been entered before.
+    ///
+    /// # Safety
+    /// Only this crate has written to the method's cell, other than zero.
+    #[inline(always)]
+    pub unsafe fn enterable<'a>(method: Method) -> Option<&'a Code> {
+        // SAFETY: the caller's promise.
+        unsafe { (method.interpreted.load(Acquire) as *const Code).as_ref() }
+    }
+
+    #[inline(always)]
+    pub fn scratch(&self) -> Slot {
+        self.frame_size - Code::SCRATCH_SIZE
+    }
+
+    pub fn start_of(&self, block: ilrun_ir::BlockId) -> *const Op {
+        self.ops.as_ptr().wrapping_add(self.block_starts[block.0 as usize] as usize)
+    }
+}

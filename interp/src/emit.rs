@@ -1,0 +1,379 @@
+//! Flattens IR into bytecode.
+
+use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
+use crate::hot::Loop;
+use ilrun_ir::{BinaryOp, BlockId, Body, Call, Callee, Cond, Inst, Num, Operand, Place, Reg, Terminator};
+use ilrun_vm::{Fault, Helper, Repr, Scalar};
+
+struct Emitter<'a> {
+    body: &'a Body,
+    counts: bool,
+    ops: Vec<Op>,
+    il_offsets: Vec<u32>,
+    il_offset: u32,
+    /// Each jump, and the block that it goes to.
+    jumps: Vec<(usize, BlockId)>,
+    /// Those not filled in yet.
+    call_sites: std::slice::IterMut<'a, CallSite>,
+    /// How many scratch words the current instruction has taken.
+    scratch_used: u32,
+}
+
+pub fn emit(body: &Body, counts: bool) -> Code {
+    let calls = body.blocks.iter().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
+    let mut call_sites: Box<[CallSite]> = calls.map(|_| CallSite::default()).collect();
+    let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
+    let loops: Box<[Loop]> = headers.map(|header| Loop::new(body, header)).collect();
+    let capacity = body.size() + body.blocks.len() + 4;
+    let mut emitter = Emitter {
+        body,
+        counts,
+        ops: Vec::with_capacity(capacity),
+        il_offsets: Vec::with_capacity(capacity),
+        il_offset: 0,
+        jumps: Vec::new(),
+        call_sites: call_sites.iter_mut(),
+        scratch_used: 0,
+    };
+
+    // IL order keeps what falls through together. The sort is stable, so the entry stays first.
+    let mut order: Vec<BlockId> =
+        body.block_ids().filter(|&id| !matches!(body.block(id).terminator, Terminator::Dispatch { .. })).collect();
+    order.sort_by_key(|&id| body.block(id).il_offset);
+    let mut block_starts = vec![0; body.blocks.len()].into_boxed_slice();
+    for (position, &id) in order.iter().enumerate() {
+        block_starts[id.0 as usize] = emitter.ops.len() as u32;
+        emitter.block(id, loops.iter().find(|state| state.header == id), order.get(position + 1).copied());
+    }
+    let Emitter { mut ops, il_offsets, jumps, .. } = emitter;
+    for (index, target) in jumps {
+        let distance = block_starts[target.0 as usize] as i32 - index as i32;
+        *ops[index].jump_mut().expect("only jumps are recorded") = distance * size_of::<Op>() as i32;
+    }
+    Code {
+        body: Shared::to(body),
+        ops: ops.into(),
+        frame_size: body.frame_size + Code::SCRATCH_SIZE,
+        il_offsets: il_offsets.into(),
+        block_starts,
+        loops,
+        _call_sites: call_sites,
+        heat: Default::default(),
+        was_entered: false.into(),
+        was_requested: false.into(),
+    }
+}
+
+impl Emitter<'_> {
+    fn push(&mut self, op: Op) {
+        self.ops.push(op);
+        self.il_offsets.push(self.il_offset);
+    }
+
+    fn push_jump(&mut self, op: Op, target: BlockId) {
+        self.jumps.push((self.ops.len(), target));
+        self.push(op);
+    }
+
+    fn reg(&self, reg: Reg) -> Slot {
+        self.body.reg(reg).offset
+    }
+
+    fn scratch(&mut self) -> Slot {
+        self.scratch_used += 8;
+        assert!(self.scratch_used <= Code::SCRATCH_SIZE);
+        self.body.frame_size + self.scratch_used - 8
+    }
+
+    fn source(&self, operand: Operand) -> Source {
+        match operand {
+            Operand::Reg(reg) => Source::Slot(self.reg(reg)),
+            constant => Source::Const(constant.bits().expect("only a register has no bits")),
+        }
+    }
+
+    /// Where an operand is, after putting a constant into a scratch word.
+    fn slot(&mut self, operand: Operand) -> Slot {
+        if let Operand::Reg(reg) = operand {
+            return self.reg(reg);
+        }
+        let dst = self.scratch();
+        self.move_word(dst, operand);
+        dst
+    }
+
+    fn move_word(&mut self, dst: Slot, src: Operand) {
+        self.push(match self.source(src) {
+            Source::Slot(src) => Op::Move { dst, src },
+            Source::Const(bits) => Op::Const { dst, bits },
+        });
+    }
+
+    fn move_bytes(&mut self, dst: Slot, src: Slot, size: u32) {
+        self.push(if size == 8 { Op::Move { dst, src } } else { Op::MoveBytes { dst, src, size } });
+    }
+
+    fn block(&mut self, id: BlockId, state: Option<&Loop>, next: Option<BlockId>) {
+        let (body, block) = (self.body, self.body.block(id));
+        self.il_offset = block.il_offset;
+        match state {
+            Some(state) => self.push(Op::CountLoop { state: Shared::to(state) }),
+            None if block.loop_end.is_some() => self.push(Op::Poll),
+            None if self.counts && id.0 == 0 => self.push(Op::CountCall),
+            None if self.counts => self.push(Op::Count { counter: Shared::to(&body.profile.blocks[id.0 as usize]) }),
+            None => {}
+        }
+        if id.0 == 0 && !body.locals.is_empty() {
+            let (dst, last) = (self.reg(Reg(body.locals.start)), body.reg(Reg(body.locals.end - 1)));
+            self.push(Op::ClearLocal { dst, size: last.offset + last.size - dst });
+        }
+        for inst in &block.insts {
+            (self.il_offset, self.scratch_used) = (inst.il_offset, 0);
+            self.inst(&inst.item);
+        }
+        self.scratch_used = 0;
+        self.terminator(&block.terminator, next);
+    }
+
+    fn terminator(&mut self, terminator: &Terminator, next: Option<BlockId>) {
+        match *terminator {
+            Terminator::Jump(target) if Some(target) == next => {}
+            Terminator::Jump(target) => self.push_jump(Op::Jump { to: 0 }, target),
+            Terminator::Branch { cond, num, a, b, then, otherwise } => {
+                let (cond, then, otherwise) =
+                    if Some(then) == next { (cond.negated(num), otherwise, then) } else { (cond, then, otherwise) };
+                let a = self.slot(a);
+                let op = Op::branch(cond, num, a, self.source(b)).unwrap_or_else(|| Op::If {
+                    cond,
+                    num,
+                    to: 0,
+                    a,
+                    b: self.slot(b),
+                });
+                self.push_jump(op, then);
+                self.terminator(&Terminator::Jump(otherwise), next);
+            }
+            Terminator::Switch { value, ref cases, default } => {
+                let value = self.slot(value);
+                self.push(Op::Switch { value, cases: cases.len() as u32 });
+                cases.iter().chain([&default]).for_each(|&target| self.push_jump(Op::Jump { to: 0 }, target));
+            }
+            Terminator::Return(None) => self.push(Op::Return),
+            Terminator::Return(Some(value)) | Terminator::EndFilter(value) => {
+                let src = self.slot(value);
+                let size = if let Operand::Reg(reg) = value { self.body.reg(reg).size } else { 8 };
+                self.push(if size == 8 { Op::ReturnWord { src } } else { Op::ReturnStruct { src, size } });
+            }
+            // The interpreter goes straight to the handler that the runtime names.
+            Terminator::Dispatch { .. } | Terminator::Unreachable => self.push(Op::Unreachable),
+        }
+    }
+
+    fn inst(&mut self, inst: &Inst) {
+        let op = match *inst {
+            Inst::Move { dst, src: Operand::Reg(src) } => {
+                return self.move_bytes(self.reg(dst), self.reg(src), self.body.reg(dst).size);
+            }
+            Inst::Move { dst, src } => return self.move_word(self.reg(dst), src),
+            Inst::Unary { op, num, dst, a } => Op::unary(op, num, self.reg(dst), self.slot(a)),
+            Inst::Binary { op, num, dst, a, b } => {
+                let (dst, a) = (self.reg(dst), self.slot(a));
+                Op::binary(op, num, dst, a, self.source(b)).unwrap_or_else(|| Op::Binary {
+                    op,
+                    num,
+                    dst,
+                    a,
+                    b: self.slot(b),
+                })
+            }
+            Inst::Compare { cond, num, dst, a, b } => {
+                Op::Compare { cond, num, dst: self.reg(dst), a: self.slot(a), b: self.slot(b) }
+            }
+            Inst::Check { cond: Cond::Eq, num: Num::I64, a, b: Operand::Const(0), fault: Fault::NullReference } => {
+                Op::CheckNull { object: self.slot(a) }
+            }
+            Inst::Check { cond, num, a, b, fault } => Op::Check { cond, num, fault, a: self.slot(a), b: self.slot(b) },
+            Inst::Load { dst, place, repr, .. } => return self.load(self.reg(dst), place, repr),
+            Inst::Store { place, repr, src, .. } => return self.store(place, repr, src),
+            Inst::Clear { place: Place::Local { reg, offset }, repr } => {
+                Op::ClearLocal { dst: self.reg(reg) + offset, size: repr.size() }
+            }
+            Inst::Clear { place, repr } => {
+                let (base, offset) = self.indirect(place);
+                Op::Clear { base, offset, size: repr.size() }
+            }
+            Inst::AddressOf { dst, place } => return self.address(self.reg(dst), place),
+            Inst::Index { dst, base, index, length, size } => Op::Index {
+                dst: self.reg(dst),
+                base: self.slot(base),
+                index: self.slot(index),
+                length: self.slot(length),
+                size,
+            },
+            Inst::Atomic { op, scalar, dst, address, value, expected } => {
+                let (address, value, expected) = (self.slot(address), self.slot(value), self.slot(expected));
+                Op::Atomic { op, scalar, dst: self.reg(dst), address, value, expected }
+            }
+            Inst::Fence { full: true } => Op::Fence,
+            // x86-64 already orders accesses so, and a frame keeps its objects until it returns or reuses a slot.
+            Inst::Fence { full: false } | Inst::KeepAlive { .. } => return,
+            Inst::Length { dst, object, offset } => Op::Load32 { dst: self.reg(dst), base: self.slot(object), offset },
+            Inst::TypeOf { dst, object } => Op::Load64 { dst: self.reg(dst), base: self.slot(object), offset: 0 },
+            Inst::New { dst, ty } => Op::New { dst: self.reg(dst), ty },
+            Inst::NewVector { dst, ty, length } => {
+                self.helper(Helper::NewVector, Some(dst), &[Operand::Type(ty), length])
+            }
+            Inst::Cast { dst, ty, object, throws } => {
+                Op::Cast { throws, dst: self.reg(dst), object: self.slot(object), ty }
+            }
+            Inst::Unbox { dst, ty, object } => self.helper(Helper::Unbox, Some(dst), &[Operand::Type(ty), object]),
+            Inst::StoreChecked { array, index, value } => {
+                Op::StoreChecked { src: self.slot(value), array: self.slot(array), index: self.slot(index) }
+            }
+            Inst::Initialize { ty } => Op::Initialize { ty },
+            Inst::Call(ref call) => self.call(call),
+            Inst::Helper { helper, dst, args } => self.helper(helper, dst, &args[..helper.arity()]),
+            Inst::TakeException { exception, target } => {
+                let target = target.map_or(self.body.frame_size, |target| self.reg(target));
+                Op::TakeException { exception: self.reg(exception), target }
+            }
+            Inst::MarkScratch { dst } => Op::MarkScratch { dst: self.reg(dst) },
+            Inst::ReleaseScratch { mark } => Op::ReleaseScratch { mark: self.reg(mark) },
+        };
+        self.push(op);
+    }
+
+    fn helper(&mut self, helper: Helper, dst: Option<Reg>, words: &[Operand]) -> Op {
+        for &word in words {
+            let slot = self.scratch();
+            self.move_word(slot, word);
+        }
+        Op::Helper { dst: dst.map_or(self.body.frame_size, |dst| self.reg(dst)), function: helper.function() }
+    }
+
+    fn address(&mut self, dst: Slot, place: Place) {
+        let op = match place {
+            Place::Local { reg, offset } => Op::LocalAddress { dst, of: self.reg(reg) + offset },
+            Place::Field { object, offset } => Op::FieldAddress { dst, object: self.slot(object), offset },
+            Place::Pointer { address, offset } => {
+                Op::binary(BinaryOp::Add, Num::I64, dst, self.slot(address), Source::Const(offset.into()))
+                    .expect("a quick op")
+            }
+            Place::Static { address, .. } => Op::Const { dst, bits: address as i64 },
+            Place::Element { array, index, size } => {
+                Op::ElementAddress { dst, array: self.slot(array), index: self.slot(index), size }
+            }
+        };
+        self.push(op);
+    }
+
+    /// Any place, as a slot that holds an address, and an offset from that.
+    fn indirect(&mut self, place: Place) -> (Slot, u32) {
+        if let Place::Field { object: base, offset } | Place::Pointer { address: base, offset } = place {
+            return (self.slot(base), offset);
+        }
+        // The address takes the word of the first constant that went into it.
+        let (dst, used) = (self.body.frame_size + self.scratch_used, self.scratch_used + 8);
+        self.address(dst, place);
+        self.scratch_used = used;
+        (dst, 0)
+    }
+
+    fn access(&mut self, place: Place) -> Access {
+        match place {
+            Place::Local { reg, offset } => Access::Local(self.reg(reg) + offset),
+            Place::Element { array, index, .. } => Access::Element { array: self.slot(array), index: self.slot(index) },
+            _ => {
+                let (base, offset) = self.indirect(place);
+                Access::Indirect { base, offset }
+            }
+        }
+    }
+
+    fn load(&mut self, dst: Slot, place: Place, repr: Repr) {
+        let op = match (repr, place) {
+            (Repr::Scalar(scalar), Place::Static { address, .. }) if scalar.size() == 4 => {
+                Op::LoadStatic32 { dst, address }
+            }
+            (Repr::Scalar(scalar), Place::Static { address, .. }) if scalar.size() == 8 => {
+                Op::LoadStatic64 { dst, address }
+            }
+            (Repr::Scalar(scalar), _) => Op::load(scalar, dst, self.access(place)),
+            (Repr::Struct(ty), Place::Local { reg, offset }) => {
+                return self.move_bytes(dst, self.reg(reg) + offset, ty.size());
+            }
+            (Repr::Struct(ty), _) => {
+                let (base, offset) = self.indirect(place);
+                Op::LoadStruct { dst, base, offset, size: ty.size() }
+            }
+        };
+        self.push(op);
+    }
+
+    fn store(&mut self, place: Place, repr: Repr, value: Operand) {
+        let src = self.slot(value);
+        let op = match (repr, place) {
+            (Repr::Struct(ty), Place::Local { reg, offset }) => {
+                return self.move_bytes(self.reg(reg) + offset, src, ty.size());
+            }
+            (Repr::Struct(ty), _) => {
+                let (base, offset) = self.indirect(place);
+                Op::StoreStruct {
+                    has_references: !ty.reference_offsets().is_empty(),
+                    src,
+                    base,
+                    offset,
+                    size: ty.size(),
+                }
+            }
+            // A constant reference is null or immortal, and needs no barrier.
+            (Repr::Scalar(Scalar::Ref), _) if value.bits().is_none() && !matches!(place, Place::Local { .. }) => {
+                let (base, offset) = self.indirect(place);
+                Op::StoreReference { src, base, offset }
+            }
+            (Repr::Scalar(scalar), _) => Op::store(scalar, src, self.access(place)),
+        };
+        self.push(op);
+    }
+
+    fn call(&mut self, call: &Call) -> Op {
+        let mut words = Vec::with_capacity(call.signature.arguments_size as usize / 8);
+        let mut constants = Vec::new();
+        for (&arg, slot) in call.args.iter().zip(&call.signature.slots) {
+            match self.source(arg) {
+                Source::Slot(start) => words.extend((start..start + slot.repr.frame_size()).step_by(8)),
+                Source::Const(bits) => {
+                    words.push(0);
+                    constants.push((slot.offset, bits));
+                }
+            }
+        }
+        let profile = match call.callee {
+            Callee::Virtual { site, .. } | Callee::Delegate { site } if self.counts => {
+                Some(&self.body.profile.receivers[site as usize])
+            }
+            _ => None,
+        };
+        let filled = CallSite {
+            words: words.into(),
+            constants: constants.into(),
+            dst: call.dst.map_or(0, |dst| self.reg(dst)),
+            result_size: call.signature.result.map_or(0, Repr::frame_size),
+            buffer_size: call.signature.buffer_size(),
+            is_tail: call.is_tail,
+            receivers: profile.map(Shared::to),
+        };
+        let site = self.call_sites.next().expect("one was made for each call");
+        *site = filled;
+        let site = Shared::to(site);
+        match call.callee {
+            Callee::Direct(method) => Op::Call { site, method },
+            Callee::Virtual { method, .. } => Op::CallVirtual { site, method },
+            Callee::Delegate { .. } => {
+                let fields = self.body.method.runtime().core().fields();
+                Op::CallDelegate { target_offset: fields.delegate_target, method_offset: fields.delegate_method, site }
+            }
+            Callee::Indirect(pointer) => Op::CallIndirect { pointer: self.slot(pointer), site },
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Interpreter frames: a header, then the registers as the IR lays them out, arguments first.
+
+use crate::bytecode::{Code, Op, Shared, Slot};
+use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Result, Thread};
+
+#[repr(C)]
+pub struct Header {
+    /// Null in the first frame of an activation.
+    pub caller: *mut Header,
+    pub code: Shared<Code>,
+    /// The instruction being run. It is kept up to date only where the frame can be looked at.
+    pub ip: *const Op,
+    /// Just above the header, except that a filter uses those of its method's frame.
+    pub locals: Locals,
+    /// Where a callee's header goes.
+    pub end: usize,
+    pub result: *mut u8,
+    pub is_filter: bool,
+    /// Whether compiled code is running one of its loops.
+    pub is_replaced: bool,
+}
+
+const _: () = assert!(size_of::<Header>() == FRAME_HEADER_SIZE);
+
+impl Header {
+    /// Makes a frame around arguments.
+    ///
+    /// # Safety
+    /// The arguments lie on the interpreter's stack, with room for a header below and nothing in use above.
+    #[inline(always)]
+    pub unsafe fn push(
+        thread: &Thread,
+        code: &Code,
+        locals: *mut u8,
+        caller: *mut Header,
+        result: *mut u8,
+    ) -> Option<*mut Header> {
+        let end = locals as usize + code.frame_size as usize;
+        if end + FRAME_HEADER_SIZE > thread.frames_limit() {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            let header = locals.cast::<Header>().sub(1);
+            let (ip, locals) = (code.ops.as_ptr(), Locals(locals));
+            header.write(Header {
+                caller,
+                code: Shared::to(code),
+                ip,
+                locals,
+                end,
+                result,
+                is_filter: false,
+                is_replaced: false,
+            });
+            Some(header)
+        }
+    }
+
+    /// The first frame of an activation.
+    ///
+    /// # Safety
+    /// As for [`Header::push`].
+    pub unsafe fn for_call(thread: &Thread, code: &Code, arguments: Arguments) -> Result<*mut Header> {
+        // SAFETY: the caller's promise.
+        unsafe { Header::push(thread, code, arguments.0, std::ptr::null_mut(), arguments.0) }
+            .ok_or_else(|| thread.overflow_stack())
+    }
+
+    /// A frame that runs one of another frame's filters.
+    pub fn for_filter(
+        thread: &Thread,
+        code: &Code,
+        frame: &Frame,
+        handler: usize,
+        verdict: &mut i64,
+    ) -> Result<*mut Header> {
+        let end = thread.frames_top.get() + FRAME_HEADER_SIZE;
+        // SAFETY: the header goes above all that is in use, and is ours to change.
+        unsafe {
+            let header = Header::for_call(thread, code, Arguments(end as *mut u8))?;
+            let filter =
+                code.body.get().handlers[handler].1.expect("the handler has a filter, and protects code that ran");
+            (*header).ip = code.start_of(filter);
+            (*header).locals = Locals(frame.locals as *mut u8);
+            (*header).end = end;
+            (*header).result = std::ptr::from_mut(verdict).cast();
+            (*header).is_filter = true;
+            Ok(header)
+        }
+    }
+
+    pub fn describe(&self) -> Frame {
+        let code = self.code.get();
+        let index = (self.ip as usize - code.ops.as_ptr() as usize) / size_of::<Op>();
+        let locals = self.locals.0 as usize;
+        let (method, il_offset) = (code.body.get().method, code.il_offsets[index]);
+        Frame { method, il_offset, id: locals, first_handler: 0, locals, is_filter: self.is_filter }
+    }
+}
+
+/// A frame's registers. Every method needs the slot to be one that this frame's bytecode names.
+#[derive(Clone, Copy)]
+pub struct Locals(pub *mut u8);
+
+impl Locals {
+    #[inline(always)]
+    pub fn at(self, slot: Slot) -> *mut u8 {
+        self.0.wrapping_add(slot as usize)
+    }
+
+    #[inline(always)]
+    pub unsafe fn get<T>(self, slot: Slot) -> T {
+        // SAFETY: the slot is within the frame, and holds a `T`.
+        unsafe { self.at(slot).cast::<T>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub unsafe fn set(self, slot: Slot, bits: i64) {
+        // SAFETY: the slot is a word of the frame.
+        unsafe { self.at(slot).cast::<i64>().write_unaligned(bits) }
+    }
+}

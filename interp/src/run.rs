@@ -1,0 +1,481 @@
+//! The dispatch loop.
+//!
+//! The instruction and frame pointers live in machine registers. Before anything that may collect, throw or
+//! call out, a handler must `publish!` them, or stack walks and the collector see a stale frame.
+
+use crate::bytecode::{CallSite, Code, Op, with_quick_ops};
+use crate::frame::{Header, Locals};
+use crate::{Interpreter, Role};
+use ilrun_ir::{AtomicOp, BinaryOp, Cond, Num, UnaryOp};
+use ilrun_vm::{
+    Activation, Arguments, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object, Result,
+    Scalar, Thread, offsets,
+};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
+
+/// Past this much native stack a tail call stays in the interpreter, where it takes no more.
+const TAIL_CROSSING_STACK: usize = 256 << 10;
+
+/// Runs a new activation until its first frame returns or is unwound.
+///
+/// # Safety
+/// `frame` is a new frame with no caller, at the top of the thread's stack.
+pub unsafe fn run(interpreter: &Interpreter, thread: &Thread, frame: *mut Header) -> Result<()> {
+    let (activation, outer_top) = (Activation::interpreted(), thread.frames_top.get());
+    let result = thread.activate(&activation, || {
+        let mut frame = frame;
+        // SAFETY: the caller's promise, and after an error the activation names its top frame.
+        unsafe {
+            while let Err(error) = dispatch(interpreter, thread, &activation, frame) {
+                thread.start_unwinding(error);
+                frame = find_handler(thread, activation.top_frame.get() as *mut Header).ok_or(Error::Unwinding)?;
+            }
+        }
+        Ok(())
+    });
+    thread.frames_top.set(outer_top);
+    result
+}
+
+/// The second pass of an exception: the innermost frame with a handler to run, now at that handler.
+#[cold]
+unsafe fn find_handler(thread: &Thread, mut frame: *mut Header) -> Option<*mut Header> {
+    // SAFETY: these are the frames of the current activation.
+    while let Some(header) = unsafe { frame.as_mut() } {
+        // Compiled code that replaced a frame has seen to its handlers.
+        if let Some(index) = thread.next_handler(&header.describe()).filter(|_| !header.is_replaced) {
+            let code = header.code.get();
+            header.ip = code.start_of(code.body.get().handlers[index].0.expect("the handler protects code that ran"));
+            return Some(frame);
+        }
+        frame = header.caller;
+    }
+    None
+}
+
+#[inline(never)]
+unsafe fn dispatch(
+    interpreter: &Interpreter,
+    thread: &Thread,
+    activation: &Activation,
+    mut frame: *mut Header,
+) -> Result<()> {
+    let barrier = &thread.runtime().barrier;
+    // SAFETY: bytecode names only slots of its own frame, each of the type that the instruction takes, and
+    // ends every path with a jump or a return. Managed memory is as valid as the IL that accesses it.
+    unsafe {
+        let (mut ip, mut locals) = ((*frame).ip, (*frame).locals);
+
+        macro_rules! publish {
+            () => {{
+                (*frame).ip = ip;
+                activation.top_frame.set(frame as usize);
+                thread.frames_top.set((*frame).end);
+            }};
+        }
+        macro_rules! fail {
+            ($fault:expr) => {{
+                std::hint::cold_path();
+                publish!();
+                return Err($fault.into());
+            }};
+        }
+        macro_rules! attempt {
+            ($result:expr) => {
+                match $result {
+                    Ok(value) => value,
+                    Err(fault) => fail!(fault),
+                }
+            };
+        }
+        macro_rules! poll {
+            () => {
+                if thread.should_poll() {
+                    std::hint::cold_path();
+                    publish!();
+                    thread.poll()?;
+                }
+            };
+        }
+        macro_rules! jump {
+            ($distance:expr) => {{
+                ip = ip.byte_offset($distance as isize);
+                continue;
+            }};
+        }
+        macro_rules! finish {
+            () => {{
+                frame = (*frame).caller;
+                if frame.is_null() {
+                    return Ok(());
+                }
+                (ip, locals) = ((*frame).ip, (*frame).locals);
+            }};
+        }
+        // Copies the arguments to where the callee's frame will be, asks `$target` for the callee, and enters it.
+        macro_rules! call {
+            ($site:expr, |$arguments:ident| $target:expr) => {{
+                let site: &CallSite = $site.get();
+                let $arguments = Locals(((*frame).end + FRAME_HEADER_SIZE) as *mut u8);
+                let end = $arguments.0 as usize + site.buffer_size as usize;
+                if end > thread.frames_limit() {
+                    publish!();
+                    return Err(thread.overflow_stack());
+                }
+                poll!();
+                pass_arguments(site, locals, $arguments);
+                let method: Method = $target;
+                (*frame).ip = ip;
+                let mut code = Code::enterable(method);
+                if code.is_none() {
+                    publish!();
+                    thread.frames_top.set(end);
+                    code = call_out(interpreter, thread, method, site, locals, $arguments)?;
+                }
+                if let Some(code) = code {
+                    let callee = if site.is_tail {
+                        locals.0.copy_from($arguments.0, site.words.len() * 8);
+                        Header::push(thread, code, locals.0, (*frame).caller, (*frame).result)
+                    } else {
+                        Header::push(thread, code, $arguments.0, frame, locals.at(site.dst))
+                    };
+                    let Some(callee) = callee else {
+                        publish!();
+                        return Err(thread.overflow_stack());
+                    };
+                    (frame, ip, locals) = (callee, code.ops.as_ptr(), (*callee).locals);
+                    continue;
+                }
+            }};
+        }
+        macro_rules! execute {
+            (
+                binary { $($binary:ident $binary_k:ident = $binary_op:ident $binary_num:ident;)* }
+                unary { $($unary:ident = $unary_op:ident $unary_num:ident;)* }
+                branch { $($branch:ident $branch_k:ident = $cond:ident $branch_num:ident;)* }
+                load { $($load:ident $load_local:ident $load_element:ident = $load_ty:ident for $($loaded:ident)+;)* }
+                store { $($store:ident $store_local:ident $store_element:ident = $store_ty:ident for $($stored:ident)+;)* }
+                $($others:tt)*
+            ) => {
+                match *ip {
+                    $(
+                        Op::$binary { dst, a, b } => {
+                            locals.set(dst, attempt!(BinaryOp::$binary_op.apply(Num::$binary_num, locals.get(a), locals.get(b))));
+                        }
+                        Op::$binary_k { dst, a, b } => {
+                            locals.set(dst, attempt!(BinaryOp::$binary_op.apply(Num::$binary_num, locals.get(a), b)));
+                        }
+                    )*
+                    $(Op::$unary { dst, a } => locals.set(dst, UnaryOp::$unary_op.apply(Num::$unary_num, locals.get(a))),)*
+                    $(
+                        Op::$branch { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), locals.get(b)) { jump!(to) },
+                        Op::$branch_k { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), b) { jump!(to) },
+                    )*
+                    $(
+                        Op::$load { dst, base, offset } => {
+                            locals.set(dst, attempt!(pointee(locals.get(base), offset)).cast::<$load_ty>().read_unaligned().into());
+                        }
+                        Op::$load_local { dst, from } => locals.set(dst, locals.get::<$load_ty>(from).into()),
+                        Op::$load_element { dst, array, index } => {
+                            let at = attempt!(element(locals.get(array), locals.get(index), size_of::<$load_ty>()));
+                            locals.set(dst, at.cast::<$load_ty>().read().into());
+                        }
+                    )*
+                    $(
+                        Op::$store { src, base, offset } => {
+                            attempt!(pointee(locals.get(base), offset)).cast::<$store_ty>().write_unaligned(locals.get(src));
+                        }
+                        Op::$store_local { src, to } => locals.at(to).cast::<$store_ty>().write_unaligned(locals.get(src)),
+                        Op::$store_element { src, array, index } => {
+                            let at = attempt!(element(locals.get(array), locals.get(index), size_of::<$store_ty>()));
+                            at.cast::<$store_ty>().write(locals.get(src));
+                        }
+                    )*
+                    $($others)*
+                }
+            };
+        }
+
+        loop {
+            with_quick_ops! { execute
+                Op::Unary { op, num, dst, a } => locals.set(dst, unary(op, num, locals.get(a))),
+                Op::Binary { op, num, dst, a, b } => locals.set(dst, attempt!(binary(op, num, locals.get(a), locals.get(b)))),
+                Op::Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
+                Op::If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
+                Op::Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
+                Op::CheckNull { object } => if locals.get::<usize>(object) == 0 { fail!(Fault::NullReference) },
+
+                Op::Const { dst, bits } => locals.set(dst, bits),
+                Op::Move { dst, src } => locals.set(dst, locals.get(src)),
+                Op::MoveBytes { dst, src, size } => copy(locals.at(dst), locals.at(src), size),
+                Op::ClearLocal { dst, size } => clear(locals.at(dst), size),
+                Op::LoadStatic32 { dst, address } => locals.set(dst, (address as *const u32).read_unaligned().into()),
+                Op::LoadStatic64 { dst, address } => locals.set(dst, (address as *const i64).read_unaligned()),
+                Op::LoadStruct { dst, base, offset, size } => copy(locals.at(dst), attempt!(pointee(locals.get(base), offset)), size),
+                Op::StoreStruct { has_references, src, base, offset, size } => {
+                    let to = attempt!(pointee(locals.get(base), offset));
+                    copy(to, locals.at(src), size);
+                    if has_references {
+                        barrier.record_range(to as usize, size as usize);
+                    }
+                }
+                Op::StoreReference { src, base, offset } => {
+                    let to = attempt!(pointee(locals.get(base), offset));
+                    to.cast::<usize>().write_unaligned(locals.get(src));
+                    barrier.record(to as usize);
+                }
+                Op::StoreChecked { src, array, index } => {
+                    let to = attempt!(element(locals.get(array), locals.get(index), 8));
+                    if let Some(value) = locals.get::<Option<Object>>(src)
+                        && let Some(element) = locals.get::<Object>(array).ty().element_type()
+                        && !attempt!(value.ty().casts_to(element))
+                    {
+                        fail!(Fault::ArrayTypeMismatch);
+                    }
+                    to.cast::<usize>().write(locals.get(src));
+                    barrier.record(to as usize);
+                }
+                Op::Clear { base, offset, size } => clear(attempt!(pointee(locals.get(base), offset)), size),
+                Op::LocalAddress { dst, of } => locals.set(dst, locals.at(of) as i64),
+                Op::FieldAddress { dst, object, offset } => locals.set(dst, attempt!(pointee(locals.get(object), offset)) as i64),
+                Op::ElementAddress { dst, array, index, size } => {
+                    locals.set(dst, attempt!(element(locals.get(array), locals.get(index), size as usize)) as i64);
+                }
+                Op::Index { dst, base, index, length, size } => {
+                    let index: u32 = locals.get(index);
+                    if index >= locals.get(length) {
+                        fail!(Fault::IndexOutOfRange);
+                    }
+                    locals.set(dst, locals.get::<i64>(base).wrapping_add(i64::from(index) * i64::from(size)));
+                }
+                Op::Atomic { op, scalar, dst, address, value, expected } => {
+                    let at = attempt!(pointee(locals.get(address), 0));
+                    locals.set(dst, atomic(op, scalar, at, locals.get(value), locals.get(expected)));
+                    if scalar == Scalar::Ref {
+                        barrier.record(at as usize);
+                    }
+                }
+                Op::Fence => fence(SeqCst),
+
+                Op::New { dst, ty } => {
+                    publish!();
+                    locals.set(dst, thread.new_object(ty)?.address() as i64);
+                }
+                Op::Cast { throws, dst, object, ty } => match locals.get::<Option<Object>>(object) {
+                    Some(object) if !attempt!(object.ty().casts_to(ty)) => {
+                        if throws {
+                            fail!(Error::invalid_cast(object.ty(), ty));
+                        }
+                        locals.set(dst, 0);
+                    }
+                    passed => locals.set(dst, Object::address_of(passed) as i64),
+                },
+                Op::Initialize { ty } => if ty.needs_initialization() {
+                    publish!();
+                    thread.initialize(ty)?;
+                },
+                Op::Helper { dst, function } => {
+                    publish!();
+                    let words = (*frame).code.get().scratch();
+                    let exit = function(thread, locals.get(words), locals.get(words + 8), locals.get(words + 16));
+                    if exit.failed != 0 {
+                        return Err(Error::Unwinding);
+                    }
+                    locals.set(dst, exit.value as i64);
+                }
+                Op::TakeException { exception, target } => {
+                    let taken = thread.take_exception();
+                    locals.set(exception, Object::address_of(taken.0) as i64);
+                    locals.set(target, taken.1 as i64);
+                }
+                Op::MarkScratch { dst } => locals.set(dst, thread.scratch_top.get() as i64),
+                Op::ReleaseScratch { mark } => thread.scratch_top.set(locals.get(mark)),
+
+                Op::Call { site, method } => call!(site, |arguments| method),
+                Op::CallVirtual { site, method } => call!(site, |arguments| {
+                    let Some(receiver) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
+                    site.get().receivers.inspect(|seen| seen.get().record(receiver.ty().address()));
+                    attempt!(receiver.ty().call_target(method))
+                }),
+                Op::CallDelegate { target_offset, method_offset, site } => call!(site, |arguments| {
+                    let Some(delegate) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
+                    let method: Method = delegate.read(method_offset);
+                    site.get().receivers.inspect(|seen| seen.get().record(method.address()));
+                    arguments.set(0, delegate.read(target_offset));
+                    method
+                }),
+                Op::CallIndirect { pointer, site } => call!(site, |arguments| locals.get(pointer)),
+                Op::Return => finish!(),
+                Op::ReturnWord { src } => {
+                    Locals((*frame).result).set(0, locals.get(src));
+                    finish!();
+                }
+                Op::ReturnStruct { src, size } => {
+                    copy((*frame).result, locals.at(src), size);
+                    finish!();
+                }
+                Op::Jump { to } => jump!(to),
+                Op::Switch { value, cases } => ip = ip.add(locals.get::<u32>(value).min(cases) as usize),
+                Op::Unreachable => unreachable!("{} ran past an instruction that throws", (*frame).describe().method),
+
+                Op::CountCall => {
+                    let code = (*frame).code.get();
+                    code.body.get().profile.blocks[0].add(1);
+                    if code.heat.add(1) >= interpreter.call_threshold() && !code.was_requested.load(Relaxed) {
+                        publish!();
+                        interpreter.request_method(thread, code);
+                    }
+                }
+                Op::Count { counter } => _ = counter.get().add(1),
+                Op::CountLoop { state } => {
+                    poll!();
+                    if state.get().iterations.get().add(1) >= state.get().next_look.load(Acquire) {
+                        publish!();
+                        if let Some(next) = interpreter.look_at_loop(thread, frame, state.get())? {
+                            ip = next;
+                            continue;
+                        }
+                    }
+                }
+                Op::Poll => poll!(),
+            }
+            ip = ip.add(1);
+        }
+    }
+}
+
+/// # Safety
+/// The site is of the frame with these locals, and `arguments` has room for its words.
+#[inline(always)]
+unsafe fn pass_arguments(site: &CallSite, locals: Locals, arguments: Locals) {
+    // SAFETY: the caller's promise. Volatile writes keep these short loops from being vectorised.
+    unsafe {
+        for (index, &slot) in site.words.iter().enumerate() {
+            arguments.0.cast::<i64>().add(index).write_volatile(locals.get(slot));
+        }
+        for &(offset, bits) in &site.constants {
+            arguments.at(offset).cast::<i64>().write_volatile(bits);
+        }
+    }
+}
+
+/// Makes a call to a method that cannot be entered directly, or else gives the code to enter.
+///
+/// # Safety
+/// The frame is published, and the arguments are at the top of the thread's stack.
+#[inline(never)]
+unsafe fn call_out<'a>(
+    interpreter: &Interpreter,
+    thread: &Thread,
+    method: Method,
+    site: &CallSite,
+    locals: Locals,
+    arguments: Locals,
+) -> Result<Option<&'a Code>> {
+    let stays = site.is_tail && thread.native_stack_used() > TAIL_CROSSING_STACK;
+    if (stays || method.compiled_entry().is_none())
+        && !matches!(interpreter.role, Role::Fallback)
+        && matches!(method.implementation()?, Implementation::Il(_))
+    {
+        return interpreter.enterable(method).map(Some);
+    }
+    thread.execute(method, Arguments(arguments.0))?;
+    // SAFETY: the result has replaced the arguments, and the site names a slot for it.
+    unsafe { copy(locals.at(site.dst), arguments.0, site.result_size) };
+    Ok(None)
+}
+
+#[inline(always)]
+fn pointee(base: usize, offset: u32) -> Result<*mut u8, Fault> {
+    if base < NULL_PAGE_SIZE { Err(Fault::NullReference) } else { Ok(base.wrapping_add(offset as usize) as *mut u8) }
+}
+
+/// # Safety
+/// `array` is null or a `T[]`.
+#[inline(always)]
+unsafe fn element(array: Option<Object>, index: u32, size: usize) -> Result<*mut u8, Fault> {
+    let array = array.ok_or(Fault::NullReference)?;
+    // SAFETY: the caller's promise.
+    if index >= unsafe { array.read(offsets::LENGTH) } {
+        return Err(Fault::IndexOutOfRange);
+    }
+    Ok(array.at(offsets::ELEMENTS).wrapping_add(index as usize * size))
+}
+
+/// Copies a value, which may overlap its copy. The commonest sizes need no call.
+///
+/// # Safety
+/// Both addresses have this many bytes.
+#[inline(always)]
+unsafe fn copy(to: *mut u8, from: *const u8, size: u32) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            0 => {}
+            8 => to.copy_from(from, 8),
+            16 => to.copy_from(from, 16),
+            24 => to.copy_from(from, 24),
+            _ => to.copy_from(from, size as usize),
+        }
+    }
+}
+
+/// # Safety
+/// The address has this many bytes.
+#[inline(always)]
+unsafe fn clear(to: *mut u8, size: u32) {
+    let size = size as usize;
+    // SAFETY: the caller's promise. Two stores that may overlap cover each range of sizes.
+    unsafe {
+        match size {
+            8..=16 => [0, size - 8].into_iter().for_each(|at| to.add(at).write_bytes(0, 8)),
+            17..=32 => [0, size - 16].into_iter().for_each(|at| to.add(at).write_bytes(0, 16)),
+            _ => to.write_bytes(0, size),
+        }
+    }
+}
+
+/// # Safety
+/// The address holds such a scalar, aligned.
+#[inline(never)]
+unsafe fn atomic(op: AtomicOp, scalar: Scalar, at: *mut u8, value: i64, expected: i64) -> i64 {
+    macro_rules! on {
+        ($atomic:ty, $result:ty) => {{
+            // SAFETY: the caller's promise.
+            let cell = unsafe { <$atomic>::from_ptr(at.cast()) };
+            (match op {
+                AtomicOp::Exchange => cell.swap(value as _, SeqCst),
+                AtomicOp::Add => cell.fetch_add(value as _, SeqCst),
+                AtomicOp::CompareExchange => {
+                    cell.compare_exchange(expected as _, value as _, SeqCst, SeqCst).unwrap_or_else(|old| old)
+                }
+            }) as $result as i64
+        }};
+    }
+    match scalar {
+        Scalar::I8 => on!(AtomicU8, i8),
+        Scalar::U8 => on!(AtomicU8, u8),
+        Scalar::I16 => on!(AtomicU16, i16),
+        Scalar::U16 => on!(AtomicU16, u16),
+        Scalar::I32 | Scalar::F32 => on!(AtomicU32, i32),
+        _ => on!(AtomicU64, i64),
+    }
+}
+
+// The operations without opcodes of their own stay out of the loop, which they would bloat.
+
+#[inline(never)]
+fn unary(op: UnaryOp, num: Num, a: i64) -> i64 {
+    op.apply(num, a)
+}
+
+#[inline(never)]
+fn binary(op: BinaryOp, num: Num, a: i64, b: i64) -> Result<i64, Fault> {
+    op.apply(num, a, b)
+}
+
+#[inline(never)]
+fn holds(cond: Cond, num: Num, a: i64, b: i64) -> bool {
+    cond.holds(num, a, b)
+}

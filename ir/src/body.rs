@@ -1,0 +1,478 @@
+//! The IR: blocks of instructions over registers, each of which has a place in the frame.
+//!
+//! Registers may be assigned many times. An instruction reads all its operands before it writes its
+//! result, and writes nothing if it throws.
+
+use crate::{BinaryOp, Cond, Num, Profile, UnaryOp};
+use ilrun_vm::{Fault, Field, Helper, Method, Object, Ptr, Repr, Scalar, Signature, Ty};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reg(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BlockId(pub u32);
+
+pub struct Body {
+    pub method: Method,
+    pub signature: Ptr<Signature>,
+    /// The arguments, then the IL's locals, then temporaries.
+    pub regs: Vec<RegInfo>,
+    /// The registers of the IL's locals, which start as zero.
+    pub locals: Range<u32>,
+    /// If not, a local without references need not start as zero.
+    pub init_locals: bool,
+    pub frame_size: u32,
+    /// The entry comes first.
+    pub blocks: Vec<Block>,
+    /// For each of the IL's handlers, if it can be reached: where it, and its filter, begin.
+    pub handlers: Vec<(Option<BlockId>, Option<BlockId>)>,
+    pub profile: Profile,
+}
+
+#[derive(Clone, Copy)]
+pub struct RegInfo {
+    pub repr: Repr,
+    pub offset: u32,
+    /// More than `repr` takes, if the register is the memory of a `localloc`.
+    pub size: u32,
+    /// Whether its address is taken.
+    pub is_exposed: bool,
+    /// Whether it is used as a [`Place::Local`].
+    pub is_place: bool,
+    /// Whether it must keep its object alive even when the method makes no more use of it.
+    pub is_pinned: bool,
+}
+
+pub struct Block {
+    pub il_offset: u32,
+    pub insts: Vec<Located<Inst>>,
+    pub terminator: Terminator,
+    /// The [`Terminator::Dispatch`] that an exception here comes to first.
+    pub unwind: Option<BlockId>,
+    /// If IL branches back to this block, the offset of the last branch that does.
+    pub loop_end: Option<u32>,
+    pub is_filter: bool,
+}
+
+#[derive(Clone)]
+pub struct Located<T> {
+    pub il_offset: u32,
+    pub item: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    Reg(Reg),
+    /// A 32-bit integer is sign-extended, and a float is its bits.
+    Const(i64),
+    /// The type's handle.
+    Type(Ty),
+    Method(Method),
+    Field(Field),
+    /// An immortal object.
+    Object(Object),
+    /// An address in a mapped image.
+    Data(usize),
+}
+
+/// Somewhere to load from or store to. Naming it makes the checks that it needs.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Local {
+        reg: Reg,
+        offset: u32,
+    },
+    /// In an object, which must not be null.
+    Field {
+        object: Operand,
+        offset: u32,
+    },
+    /// At any address, which must not be in the null page.
+    Pointer {
+        address: Operand,
+        offset: u32,
+    },
+    Static {
+        field: Field,
+        address: usize,
+    },
+    /// In a `T[]`, which must not be null, at a 32-bit index that must be in range.
+    Element {
+        array: Operand,
+        index: Operand,
+        size: u32,
+    },
+}
+
+#[derive(Clone)]
+pub enum Inst {
+    Move {
+        dst: Reg,
+        src: Operand,
+    },
+    /// `num` is the type of the operands.
+    Unary {
+        op: UnaryOp,
+        num: Num,
+        dst: Reg,
+        a: Operand,
+    },
+    Binary {
+        op: BinaryOp,
+        num: Num,
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+    },
+    Compare {
+        cond: Cond,
+        num: Num,
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+    },
+    /// Raises the fault if the condition holds.
+    Check {
+        cond: Cond,
+        num: Num,
+        a: Operand,
+        b: Operand,
+        fault: Fault,
+    },
+
+    Load {
+        dst: Reg,
+        place: Place,
+        repr: Repr,
+        volatile: bool,
+    },
+    /// Includes the write barrier, if the value holds references.
+    Store {
+        place: Place,
+        repr: Repr,
+        src: Operand,
+        volatile: bool,
+    },
+    Clear {
+        place: Place,
+        repr: Repr,
+    },
+    AddressOf {
+        dst: Reg,
+        place: Place,
+    },
+    /// The address of item `index`, which must be below `length`, of the valid memory at `base`.
+    Index {
+        dst: Reg,
+        base: Operand,
+        index: Operand,
+        length: Operand,
+        size: u32,
+    },
+    /// Gives the old value. `expected` counts only for a compare-and-exchange.
+    Atomic {
+        op: AtomicOp,
+        scalar: Scalar,
+        dst: Reg,
+        address: Operand,
+        value: Operand,
+        expected: Operand,
+    },
+    /// Orders all accesses, or all but a store before a load.
+    Fence {
+        full: bool,
+    },
+
+    /// A 32-bit word that never changes in an array or string, which must not be null: a length or a bound.
+    Length {
+        dst: Reg,
+        object: Operand,
+        offset: u32,
+    },
+    /// The type handle of an object, which must not be null.
+    TypeOf {
+        dst: Reg,
+        object: Operand,
+    },
+    New {
+        dst: Reg,
+        ty: Ty,
+    },
+    /// `length` is a native integer.
+    NewVector {
+        dst: Reg,
+        ty: Ty,
+        length: Operand,
+    },
+    /// Gives the object if it is null or a `ty`. Otherwise throws, or gives null.
+    Cast {
+        dst: Reg,
+        ty: Ty,
+        object: Operand,
+        throws: bool,
+    },
+    /// Gives the address of the value in a box.
+    Unbox {
+        dst: Reg,
+        ty: Ty,
+        object: Operand,
+    },
+    /// Stores a reference in a `T[]`, checking the array, the index and then the value's type.
+    StoreChecked {
+        array: Operand,
+        index: Operand,
+        value: Operand,
+    },
+    /// Runs the static constructor if that is still to do.
+    Initialize {
+        ty: Ty,
+    },
+    KeepAlive {
+        object: Operand,
+    },
+
+    Call(Box<Call>),
+    Helper {
+        helper: Helper,
+        dst: Option<Reg>,
+        args: [Operand; 3],
+    },
+    /// Begins a handler or a filter. A `finally` also keeps where the exception is going.
+    TakeException {
+        exception: Reg,
+        target: Option<Reg>,
+    },
+    /// Reads, and puts back, how much of the thread's `localloc` stack is in use.
+    MarkScratch {
+        dst: Reg,
+    },
+    ReleaseScratch {
+        mark: Reg,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AtomicOp {
+    Exchange,
+    CompareExchange,
+    Add,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub callee: Callee,
+    pub signature: Ptr<Signature>,
+    pub args: SmallVec<[Operand; 3]>,
+    pub dst: Option<Reg>,
+    /// Whether the caller's frame must be gone when the callee runs. A return of `dst` follows.
+    pub is_tail: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    Direct(Method),
+    /// Of the first argument, which must not be null. `site` indexes [`Profile::receivers`].
+    Virtual {
+        method: Method,
+        site: u32,
+    },
+    /// Invokes the first argument, which must not be null.
+    Delegate {
+        site: u32,
+    },
+    Indirect(Operand),
+}
+
+#[derive(Clone)]
+pub enum Terminator {
+    Jump(BlockId),
+    Branch {
+        cond: Cond,
+        num: Num,
+        a: Operand,
+        b: Operand,
+        then: BlockId,
+        otherwise: BlockId,
+    },
+    Switch {
+        value: Operand,
+        cases: Vec<BlockId>,
+        default: BlockId,
+    },
+    Return(Option<Operand>),
+    EndFilter(Operand),
+    /// Enters this handler if the runtime chose it; otherwise asks the next, or the caller's.
+    Dispatch {
+        handler: u32,
+        then: BlockId,
+        outer: Option<BlockId>,
+    },
+    /// Follows an instruction that always throws.
+    Unreachable,
+}
+
+impl Operand {
+    pub const ZERO: Operand = Operand::Const(0);
+
+    /// The value of anything but a register.
+    #[inline]
+    pub fn bits(self) -> Option<i64> {
+        Some(match self {
+            Operand::Reg(_) => return None,
+            Operand::Const(bits) => bits,
+            Operand::Type(ty) => ty.handle() as i64,
+            Operand::Method(method) => method.address() as i64,
+            Operand::Field(field) => field.address() as i64,
+            Operand::Object(object) => object.address() as i64,
+            Operand::Data(address) => address as i64,
+        })
+    }
+
+    fn visit(self, visit: &mut impl FnMut(Reg)) {
+        if let Operand::Reg(reg) = self {
+            visit(reg);
+        }
+    }
+}
+
+impl From<Reg> for Operand {
+    fn from(reg: Reg) -> Operand {
+        Operand::Reg(reg)
+    }
+}
+
+impl Place {
+    fn operands(self) -> [Operand; 2] {
+        match self {
+            Place::Local { reg, .. } => [reg.into(), Operand::ZERO],
+            Place::Field { object: base, .. } | Place::Pointer { address: base, .. } => [base, Operand::ZERO],
+            Place::Static { .. } => [Operand::ZERO; 2],
+            Place::Element { array, index, .. } => [array, index],
+        }
+    }
+}
+
+impl Inst {
+    /// The register that takes the result, which may be redirected.
+    pub fn dst_mut(&mut self) -> Option<&mut Reg> {
+        match self {
+            Inst::Move { dst, .. }
+            | Inst::Unary { dst, .. }
+            | Inst::Binary { dst, .. }
+            | Inst::Compare { dst, .. }
+            | Inst::Load { dst, .. }
+            | Inst::AddressOf { dst, .. }
+            | Inst::Index { dst, .. }
+            | Inst::Atomic { dst, .. }
+            | Inst::Length { dst, .. }
+            | Inst::TypeOf { dst, .. }
+            | Inst::New { dst, .. }
+            | Inst::NewVector { dst, .. }
+            | Inst::Cast { dst, .. }
+            | Inst::Unbox { dst, .. }
+            | Inst::MarkScratch { dst } => Some(dst),
+            Inst::Call(call) => call.dst.as_mut(),
+            Inst::Helper { dst, .. } => dst.as_mut(),
+            _ => None,
+        }
+    }
+
+    /// Visits the registers that it assigns as a whole.
+    pub fn for_each_def(&self, mut visit: impl FnMut(Reg)) {
+        match self {
+            Inst::Call(call) => call.dst.into_iter().for_each(visit),
+            Inst::TakeException { exception, target } => {
+                [Some(*exception), *target].into_iter().flatten().for_each(visit)
+            }
+            other => other.clone().dst_mut().into_iter().for_each(|dst| visit(*dst)),
+        }
+    }
+
+    /// Visits the registers that it reads, or uses as a place.
+    pub fn for_each_use(&self, mut visit: impl FnMut(Reg)) {
+        let mut all = |operands: &[Operand]| operands.iter().for_each(|operand| operand.visit(&mut visit));
+        match *self {
+            Inst::Move { src: a, .. }
+            | Inst::Unary { a, .. }
+            | Inst::Length { object: a, .. }
+            | Inst::TypeOf { object: a, .. }
+            | Inst::NewVector { length: a, .. }
+            | Inst::Cast { object: a, .. }
+            | Inst::Unbox { object: a, .. }
+            | Inst::KeepAlive { object: a } => all(&[a]),
+            Inst::Binary { a, b, .. } | Inst::Compare { a, b, .. } | Inst::Check { a, b, .. } => all(&[a, b]),
+            Inst::Load { place, .. } | Inst::Clear { place, .. } | Inst::AddressOf { place, .. } => {
+                all(&place.operands())
+            }
+            Inst::Store { place, src, .. } => {
+                all(&place.operands());
+                all(&[src]);
+            }
+            Inst::Index { base: a, index: b, length: c, .. }
+            | Inst::Atomic { address: a, value: b, expected: c, .. }
+            | Inst::StoreChecked { array: a, index: b, value: c }
+            | Inst::Helper { args: [a, b, c], .. } => all(&[a, b, c]),
+            Inst::Call(ref call) => {
+                all(&call.args);
+                if let Callee::Indirect(pointer) = call.callee {
+                    all(&[pointer]);
+                }
+            }
+            Inst::ReleaseScratch { mark } => all(&[mark.into()]),
+            Inst::Fence { .. }
+            | Inst::New { .. }
+            | Inst::Initialize { .. }
+            | Inst::TakeException { .. }
+            | Inst::MarkScratch { .. } => {}
+        }
+    }
+}
+
+impl Terminator {
+    pub fn for_each_use(&self, mut visit: impl FnMut(Reg)) {
+        match *self {
+            Terminator::Branch { a, b, .. } => [a, b].into_iter().for_each(|operand| operand.visit(&mut visit)),
+            Terminator::Switch { value, .. } | Terminator::Return(Some(value)) | Terminator::EndFilter(value) => {
+                value.visit(&mut visit);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn successors(&self) -> SmallVec<[BlockId; 2]> {
+        match *self {
+            Terminator::Jump(target) => smallvec::smallvec![target],
+            Terminator::Branch { then, otherwise, .. } => smallvec::smallvec![then, otherwise],
+            Terminator::Switch { ref cases, default, .. } => cases.iter().copied().chain([default]).collect(),
+            Terminator::Dispatch { then, outer, .. } => [then].into_iter().chain(outer).collect(),
+            Terminator::Return(_) | Terminator::EndFilter(_) | Terminator::Unreachable => SmallVec::new(),
+        }
+    }
+}
+
+impl Body {
+    #[inline]
+    pub fn reg(&self, reg: Reg) -> &RegInfo {
+        &self.regs[reg.0 as usize]
+    }
+
+    #[inline]
+    pub fn block(&self, block: BlockId) -> &Block {
+        &self.blocks[block.0 as usize]
+    }
+
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+        (0..self.blocks.len() as u32).map(BlockId)
+    }
+
+    pub fn has_filters(&self) -> bool {
+        self.handlers.iter().any(|(_, filter)| filter.is_some())
+    }
+
+    /// A measure of how much work it is to compile.
+    pub fn size(&self) -> usize {
+        self.blocks.iter().map(|block| block.insts.len() + 1).sum()
+    }
+}

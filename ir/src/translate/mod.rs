@@ -1,0 +1,278 @@
+//! Simulates the evaluation stack through each block that can be reached (ECMA-335 III.1.7.5).
+//!
+//! Within a block, stack entries are symbolic: a constant, a local, the address of one, a box that may
+//! never be needed. Where blocks join, every entry is in the temporary for its depth and type, so that all
+//! paths agree. The first path to arrive sets the types, and later ones are checked against it.
+
+mod arithmetic;
+mod calls;
+mod flow;
+mod handlers;
+mod intrinsics;
+mod memory;
+mod objects;
+mod opcodes;
+mod stack;
+mod type_intrinsics;
+
+pub use memory::constant_static;
+
+use crate::{Block, BlockId, Body, Inst, Located, Operand, Profile, Reg, RegInfo, Terminator};
+use flow::Flow;
+use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
+use ilrun_metadata::{Instruction, Token, decode};
+use ilrun_vm::{Error, Field, IlBody, Member, Method, Repr, Result, Scalar, Signature, Tokens, Ty};
+use stack::{Temporaries, Value};
+
+/// A frame larger than this is refused.
+const MAX_FRAME_SIZE: u32 = 1 << 28;
+
+/// The prefixes of the instruction being translated.
+#[derive(Clone, Copy, Default)]
+struct Prefixes {
+    constrained: Option<Ty>,
+    volatile: bool,
+    readonly: bool,
+    tail: bool,
+}
+
+struct Translator<'a> {
+    method: Method,
+    il: &'a IlBody,
+    signature: &'a Signature,
+    regs: Vec<RegInfo>,
+    frame_size: u32,
+    /// For each argument and local, whether the IL ever takes its address.
+    address_taken: Vec<bool>,
+    temporaries: Temporaries,
+    stack: Vec<Value>,
+    blocks: Vec<Block>,
+    flow: Flow,
+    handlers: Vec<handlers::HandlerState>,
+    /// The block being filled, or `None` after its terminator.
+    current: Option<BlockId>,
+    /// The instruction being translated, and the one after it.
+    offset: u32,
+    next: u32,
+    prefixes: Prefixes,
+    call_sites: u32,
+    /// How much of the `localloc` stack was in use on entry.
+    scratch_mark: Option<Reg>,
+}
+
+pub(crate) fn translate(method: Method, il: &IlBody) -> Result<Body> {
+    let mut widened = Vec::new();
+    loop {
+        let mut translator = Translator::new(method, il, widened)?;
+        translator.run()?;
+        if !translator.flow.must_restart {
+            return translator.finish();
+        }
+        widened = translator.flow.widened;
+    }
+}
+
+impl<'a> Translator<'a> {
+    fn new(method: Method, il: &'a IlBody, widened: Vec<(u32, usize)>) -> Result<Translator<'a>> {
+        let signature = method.signature()?;
+        let variables = signature.slots.len() + il.locals.len();
+        let mut translator = Translator {
+            method,
+            il,
+            signature,
+            regs: Vec::with_capacity(variables + 6),
+            frame_size: 0,
+            address_taken: vec![false; variables],
+            temporaries: Temporaries::default(),
+            stack: Vec::with_capacity(8),
+            blocks: Vec::new(),
+            flow: Flow::new(il.code.len(), widened),
+            handlers: il.handlers.iter().map(|_| Default::default()).collect(),
+            current: None,
+            offset: 0,
+            next: 0,
+            prefixes: Prefixes::default(),
+            call_sites: 0,
+            scratch_mark: None,
+        };
+        for slot in &signature.slots {
+            translator.new_reg(slot.repr);
+        }
+        for local in &il.locals {
+            let reg = translator.new_reg(local.ty.repr());
+            translator.regs[reg.0 as usize].is_pinned = local.pinned;
+        }
+        Ok(translator)
+    }
+
+    fn run(&mut self) -> Result<()> {
+        self.current = Some(self.new_block(0, None));
+        if self.translate_as_intrinsic()? {
+            return Ok(());
+        }
+        self.scan()?;
+        self.enter_method()?;
+        self.translate_from(0)?;
+        while let Some(offset) = self.resume_pending() {
+            self.translate_from(offset)?;
+        }
+        self.finish_handlers();
+        Ok(())
+    }
+
+    /// What happens before the first instruction: static constructors (ECMA-335 II.10.5.3.1).
+    fn enter_method(&mut self) -> Result<()> {
+        if self.il.tokens.is_none() {
+            self.initialize_module(self.method.owner)?;
+            if self.initializes_on_entry() {
+                self.initialize(self.method.owner);
+            }
+        }
+        if self.flow.uses_scratch || self.il.handlers.iter().any(handlers::catches) {
+            let dst = self.new_reg(Repr::Scalar(Scalar::I64));
+            self.scratch_mark = Some(dst);
+            self.emit(Inst::MarkScratch { dst });
+        }
+        if self.flow.is_leader(0) {
+            self.goto(0)?;
+        }
+        Ok(())
+    }
+
+    fn initializes_on_entry(&self) -> bool {
+        let (method, owner) = (self.method, self.method.owner);
+        owner.attributes & BEFORE_FIELD_INIT == 0
+            && self.il.tokens.is_none()
+            && (method.is_static() || method.is_constructor() || owner.is_value_type() || owner.is_interface())
+    }
+
+    fn initialize(&mut self, ty: Ty) {
+        if ty.needs_initialization() && !(ty == self.method.owner && self.method.name() == ".cctor") {
+            self.spill_aliased();
+            self.emit(Inst::Initialize { ty });
+        }
+    }
+
+    /// Runs the module initialiser of a type's assembly before anything of that assembly is used.
+    fn initialize_module(&mut self, ty: Ty) -> Result<()> {
+        if !ty.assembly.is_corelib() {
+            self.initialize(ty.assembly.module_type()?);
+        }
+        Ok(())
+    }
+
+    /// Translates until control leaves the straight line.
+    fn translate_from(&mut self, mut offset: u32) -> Result<()> {
+        while self.current.is_some() {
+            self.offset = offset;
+            let instruction = self.decode(offset)?;
+            self.next = instruction.next;
+            self.temporaries.begin_instruction();
+            self.translate(instruction)?;
+            if !instruction.opcode.is_prefix() {
+                self.prefixes = Prefixes::default();
+            }
+            offset = self.next;
+            if self.current.is_some() && self.flow.is_leader(offset) {
+                self.goto(offset)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&self, offset: u32) -> Result<Instruction> {
+        decode(&self.il.code, offset).map_err(|cause| self.invalid(cause))
+    }
+
+    /// The next instruction, if only this one leads to it.
+    fn following(&self) -> Option<Instruction> {
+        decode(&self.il.code, self.next).ok().filter(|_| !self.flow.is_leader(self.next))
+    }
+
+    fn finish(self) -> Result<Body> {
+        if self.frame_size > MAX_FRAME_SIZE {
+            return Err(self.invalid("its locals are too large"));
+        }
+        let first_local = self.signature.slots.len() as u32;
+        Ok(Body {
+            method: self.method,
+            signature: self.method.shared_signature()?,
+            locals: first_local..first_local + self.il.locals.len() as u32,
+            init_locals: self.il.init_locals,
+            frame_size: self.frame_size.max(self.signature.buffer_size()),
+            regs: self.regs,
+            handlers: self.handlers.iter().map(|state| (state.entry, state.filter)).collect(),
+            profile: Profile::new(self.blocks.len(), self.call_sites),
+            blocks: self.blocks,
+        })
+    }
+
+    #[cold]
+    fn invalid(&self, cause: impl std::fmt::Display) -> Error {
+        Error::invalid_program(format!("Invalid IL in '{}' at IL_{:04x}: {cause}.", self.method, self.offset))
+    }
+
+    fn new_reg(&mut self, repr: Repr) -> Reg {
+        self.new_sized_reg(repr, repr.frame_size())
+    }
+
+    fn new_sized_reg(&mut self, repr: Repr, size: u32) -> Reg {
+        let offset = self.frame_size;
+        self.frame_size = offset.saturating_add(size);
+        self.regs.push(RegInfo { repr, offset, size, is_exposed: false, is_place: false, is_pinned: false });
+        Reg(self.regs.len() as u32 - 1)
+    }
+
+    fn block(&mut self) -> &mut Block {
+        let current = self.current.expect("nothing is emitted after a terminator");
+        &mut self.blocks[current.0 as usize]
+    }
+
+    fn emit(&mut self, item: Inst) {
+        let il_offset = self.offset;
+        self.block().insts.push(Located { il_offset, item });
+    }
+
+    fn terminate(&mut self, terminator: Terminator) {
+        self.block().terminator = terminator;
+        self.current = None;
+    }
+
+    /// Calls the runtime, for no result.
+    fn helper(&mut self, helper: ilrun_vm::Helper, words: &[Operand]) {
+        self.spill_aliased();
+        self.helper_into(None, helper, words);
+    }
+
+    fn helper_into(&mut self, dst: Option<Reg>, helper: ilrun_vm::Helper, words: &[Operand]) {
+        let args = std::array::from_fn(|index| words.get(index).copied().unwrap_or(Operand::ZERO));
+        self.emit(Inst::Helper { helper, dst, args });
+    }
+
+    fn resolve(&self, token: Token) -> Result<Member> {
+        match &self.il.tokens {
+            Some(tokens) => tokens.resolve(token),
+            None => self.method.scope().resolve(token),
+        }
+    }
+
+    fn resolve_type(&self, token: Token) -> Result<Ty> {
+        if let Member::Type(ty) = self.resolve(token)? { Ok(ty) } else { Err(self.invalid("the token is not a type")) }
+    }
+
+    fn resolve_method(&self, token: Token) -> Result<Method> {
+        if let Member::Method(method) = self.resolve(token)? {
+            Ok(method)
+        } else {
+            Err(self.invalid("the token is not a method"))
+        }
+    }
+
+    fn resolve_field(&self, token: Token) -> Result<Field> {
+        if let Member::Field(field) = self.resolve(token)? {
+            Ok(field)
+        } else {
+            Err(self.invalid("the token is not a field"))
+        }
+    }
+}
