@@ -32,8 +32,8 @@ use binding::{Group, Index};
 use ilrun_gc::{Collection, Tracer};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_vm::{
-    Assembly, AssemblyName, CoreLibrary, Error, Implementation, Method, Native, Object, Result, Runtime, Signature,
-    Thread,
+    Assembly, AssemblyName, CoreLibrary, Error, Implementation, Method, Native, Object, Origin, Result, Runtime,
+    Signature, Thread,
 };
 use std::any::Any;
 use std::sync::OnceLock;
@@ -112,6 +112,9 @@ fn missing_native(method: Method) -> Implementation {
 
 impl CoreLibrary for Library {
     fn bind(&self, method: Method) -> Result<Option<Implementation>> {
+        if let Origin::Dynamic(_) = method.origin {
+            return reflection::dynamic_body(method).map(Some);
+        }
         let is_corelib = method.owner.assembly.is_corelib();
         if is_corelib && let Some(native) = self.natives.find(method)? {
             return Ok(Some(native));
@@ -126,7 +129,7 @@ impl CoreLibrary for Library {
             return Ok(Some(missing_native(method)));
         }
         if image.method_def(method.row)?.rva == 0 {
-            return reflection::bind_extern(method);
+            return reflection::accessor_body(method);
         }
         Ok(None)
     }

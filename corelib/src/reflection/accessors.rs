@@ -28,7 +28,7 @@ fn misuse() -> Error {
 }
 
 /// The body of `accessor`, if it has the attribute.
-pub fn body_of(accessor: Method) -> Result<Option<Implementation>> {
+pub fn accessor_body(accessor: Method) -> Result<Option<Implementation>> {
     let image = accessor.owner.assembly.image();
     let Some(value) = image.find_attribute(accessor.token(), COMPILER_SERVICES, "UnsafeAccessorAttribute") else {
         return Ok(None);

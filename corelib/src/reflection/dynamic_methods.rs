@@ -57,7 +57,7 @@ fn invalid() -> Error {
     Error::plain("System.InvalidProgramException")
 }
 
-pub fn body_of(method: Method) -> Result<Implementation> {
+pub fn dynamic_body(method: Method) -> Result<Implementation> {
     method.runtime().with_current_thread(|thread| {
         let (thread, object) = thread.zip(resolver_of(method)).ok_or_else(invalid)?;
         let resolver = Resolver { thread, object, scope: method.owner.assembly.scope() };

@@ -153,10 +153,7 @@ pub fn name_object(thread: &Thread, name: &AssemblyName) -> Result<Object> {
 
 /// The context that an `AssemblyLoadContext` stands for.
 pub fn context_of(object: Option<Object>) -> Result<Option<LoadContext>> {
-    let Some(object) = object else { return Ok(None) };
-    let field = object.ty().find_field("_nativeAssemblyLoadContext")?;
-    // SAFETY: the field is a native integer.
-    Ok(Some(LoadContext(unsafe { object.read(field.offset) })))
+    object.map(|object| crate::fields::get(object, "_nativeAssemblyLoadContext").map(LoadContext)).transpose()
 }
 
 pub fn mark_collectible(assembly: Assembly) {

@@ -6,6 +6,7 @@ use super::names::{NameFormat, argument_list};
 use super::objects::*;
 use super::types::{first_violation, has_collectible_part};
 use crate::arguments::{ObjectSlot, Out, QCall};
+use crate::fields;
 use ilrun_metadata::flags::methods::{PUBLIC, RT_SPECIAL_NAME};
 use ilrun_metadata::{Clause, ClauseKind};
 use ilrun_vm::{Error, Method, Object, Result, Scope, Thread, Ty, stubs};
@@ -214,9 +215,9 @@ fn body_object(thread: &Thread, method: Method) -> Result<Option<Object>> {
     let class = |name| runtime.corelib_type("System.Reflection", name);
     let (body, object) = (image.method_body(rva)?, thread.new_object(class("RuntimeMethodBody")?)?);
     object.set("_IL", Some(thread.new_vector_of(runtime.core().u8, body.code)?))?;
-    set_value(object, "_localSignatureMetadataToken", body.locals.0)?;
-    set_value(object, "_maxStackSize", u32::from(body.max_stack))?;
-    set_value(object, "_initLocals", body.init_locals)?;
+    fields::set(object, "_localSignatureMetadataToken", body.locals.0)?;
+    fields::set(object, "_maxStackSize", u32::from(body.max_stack))?;
+    fields::set(object, "_initLocals", body.init_locals)?;
 
     let locals = if body.locals.is_nil() {
         Vec::new()
@@ -226,15 +227,15 @@ fn body_object(thread: &Thread, method: Method) -> Result<Option<Object>> {
     let locals = array_of(thread, class("LocalVariableInfo")?, locals.iter().enumerate(), |(index, local)| {
         let info = thread.new_object(class("RuntimeLocalVariableInfo")?)?;
         info.set("_type", Some(local.ty.object()?))?;
-        set_value(info, "_localIndex", index as u32)?;
-        set_value(info, "_isPinned", local.pinned).map(|()| info)
+        fields::set(info, "_localIndex", index as u32)?;
+        fields::set(info, "_isPinned", local.pinned).map(|()| info)
     })?;
     object.set("_localVariables", Some(locals))?;
 
     let clauses = array_of(thread, class("ExceptionHandlingClause")?, &body.clauses, |clause| {
         let info = thread.new_object(class("RuntimeExceptionHandlingClause")?)?;
         info.set("_methodBody", Some(object))?;
-        clause_fields(clause).try_for_each(|(field, value)| set_value(info, field, value)).map(|()| info)
+        clause_fields(clause).try_for_each(|(field, value)| fields::set(info, field, value)).map(|()| info)
     })?;
     object.set("_exceptionHandlingClauses", Some(clauses))?;
     Ok(Some(object))

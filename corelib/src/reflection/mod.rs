@@ -23,12 +23,14 @@ mod signatures;
 mod stack_traces;
 mod types;
 
+pub use accessors::accessor_body;
+pub use dynamic_methods::dynamic_body;
 pub use loading::{bind_reference, context_handle};
 pub use objects::assembly_object;
 
 use crate::Library;
 use crate::binding::Group;
-use ilrun_vm::{Assembly, Implementation, Method, Origin, Result, Runtime};
+use ilrun_vm::{Assembly, Runtime};
 use std::sync::OnceLock;
 
 pub const TABLES: &[&[Group]] = &[
@@ -62,13 +64,5 @@ pub struct State {
 impl State {
     fn of(runtime: &Runtime) -> &State {
         &Library::of_runtime(runtime).reflection
-    }
-}
-
-/// The body of a method that has no IL in metadata and is neither an InternalCall nor a P/Invoke.
-pub fn bind_extern(method: Method) -> Result<Option<Implementation>> {
-    match method.origin {
-        Origin::Dynamic(_) => dynamic_methods::body_of(method).map(Some),
-        _ => accessors::body_of(method),
     }
 }

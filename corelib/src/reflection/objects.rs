@@ -1,6 +1,7 @@
 //! Converts between the runtime's types, methods and fields and the managed objects that stand for them.
 
 use crate::arguments::{Argument, ObjectSlot, Out};
+use crate::fields;
 use ilrun_vm::{Assembly, Error, Fault, Field, Method, Object, Ptr, Result, Thread, Ty};
 use std::ffi::CString;
 
@@ -69,7 +70,7 @@ fn objects_of(assembly: Assembly) -> Result<(Object, Object)> {
     let runtime = assembly.runtime();
     let make = |class, field| {
         let object = runtime.new_immortal(runtime.corelib_type("System.Reflection", class)?, None)?;
-        set_value(object, field, assembly).map(|()| object)
+        fields::set(object, field, assembly.address()).map(|()| object)
     };
     let (object, module) = (make("RuntimeAssembly", "m_assembly")?, make("RuntimeModule", "m_pData")?);
     module.set("m_runtimeAssembly", Some(object))?;
@@ -82,18 +83,6 @@ pub fn assembly_object(assembly: Assembly) -> Result<Object> {
 
 pub fn module_object(assembly: Assembly) -> Result<Object> {
     objects_of(assembly).map(|(_, module)| module)
-}
-
-/// Sets the instance field of this name, which holds no references. The lookup is slow.
-pub fn set_value<T: Copy>(object: Object, name: &str, value: T) -> Result<()> {
-    let field = object.ty().find_field(name)?;
-    let ty = field.ty()?;
-    if field.is_static() || ty.size() as usize != size_of::<T>() || !ty.reference_offsets().is_empty() {
-        return Err(Error::type_load(format!("'{field}' is not the plain field that ilrun expects.")));
-    }
-    // SAFETY: the field is plain data of this size.
-    unsafe { object.write(field.offset, value) };
-    Ok(())
 }
 
 /// An array of references, with one element made from each item.

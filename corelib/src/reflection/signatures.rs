@@ -3,6 +3,7 @@
 use super::methods::is_array_constructor;
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
+use crate::fields;
 use ilrun_metadata::flags::signatures::{EXPLICIT_THIS, FIELD, HAS_THIS, KIND_MASK, VAR_ARG};
 use ilrun_metadata::{Blob, Element};
 use ilrun_vm::{Fault, Field, Method, Object, Result, Scalar, Scope, Thread, Ty};
@@ -52,9 +53,9 @@ natives! {
                 (None, Some(field)) => field.signature_blob(),
                 (None, None) => start.slice(length as usize),
             };
-            set_value(this, "_sig", blob.as_ptr())?;
-            set_value(this, "_csig", blob.len() as u32)?;
-            set_value(this, "_pMethod", method)?;
+            fields::set(this, "_sig", blob.as_ptr() as usize)?;
+            fields::set(this, "_csig", blob.len() as u32)?;
+            fields::set(this, "_pMethod", method.map_or(0, Method::address))?;
             // A dynamic method brings its own types.
             if this.get("_returnTypeORfieldType")?.is_none() { fill_types(thread, this, blob, method) } else { Ok(()) }
         }
@@ -125,7 +126,7 @@ fn fill_types(thread: &Thread, this: Object, blob: &[u8], method: Option<Method>
     let first = blob.first().copied().unwrap_or(HAS_THIS);
     let convention =
         first & (HAS_THIS | EXPLICIT_THIS) | if first & KIND_MASK == VAR_ARG { VARIADIC } else { STANDARD };
-    set_value(this, "_managedCallingConventionAndArgIteratorFlags", u32::from(convention))?;
+    fields::set(this, "_managedCallingConventionAndArgIteratorFlags", u32::from(convention))?;
     this.set("_arguments", Some(runtime_type_array(thread, &signature.parameters)?))?;
     set_result(if method.is_some_and(is_array_constructor) { thread.runtime().core().void } else { signature.returns })
 }

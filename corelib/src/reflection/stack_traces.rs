@@ -3,8 +3,9 @@
 //! Files and lines come from the framework's reader of portable PDBs, which is told where each image is.
 
 use super::loading::symbols_of;
-use super::objects::{assembly_object, set_value};
+use super::objects::assembly_object;
 use crate::arguments::{ObjectSlot, Out};
+use crate::fields;
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
 use ilrun_vm::{Assembly, Method, Object, Result, Thread, TraceEntry, Ty};
 
@@ -125,7 +126,7 @@ impl Helper<'_> {
         // An offset into machine code would differ between the tiers.
         self.column("rgiOffset", core.i32, |entry| entry.il_offset)?;
         self.column("rgiLastFrameFromForeignExceptionStackTrace", core.bool, |entry| entry.ends_earlier_trace != 0)?;
-        set_value(self.object, "iFrameCount", self.entries.len() as u32)
+        fields::set(self.object, "iFrameCount", self.entries.len() as u32)
     }
 
     fn fill_sources(&self) -> Result<()> {

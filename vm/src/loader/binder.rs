@@ -1,5 +1,5 @@
 //! Knows which assembly a name stands for in each load context, and finds the default context's files:
-//! in the framework's folder, then in the app's.
+//! among those that the host has listed, then in the framework's folder, then in the app's.
 //!
 //! Versions are not compared, which is how programs built for an older .NET roll forward. Asking the
 //! program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
@@ -8,7 +8,7 @@ use super::assembly::AssemblyData;
 use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) const CORELIB: &str = "System.Private.CoreLib";
@@ -30,9 +30,20 @@ struct Bindings {
     assemblies: Vec<Assembly>,
     /// A context's own assemblies, and those that it has borrowed from others.
     by_name: FxHashMap<(LoadContext, String), Assembly>,
+    /// The files that the host has listed, by their name in lower case.
+    listed: FxHashMap<String, PathBuf>,
 }
 
 impl Runtime {
+    /// Names files for the default context to try before any folder. Of two with one name the first counts.
+    pub fn list_assemblies<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) {
+        let listed = &mut self.binder.0.lock().listed;
+        for path in paths {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+            listed.entry(name).or_insert_with(|| path.to_owned());
+        }
+    }
+
     pub fn assemblies(&self) -> Vec<Assembly> {
         self.binder.0.lock().assemblies.clone()
     }
@@ -83,13 +94,11 @@ impl Runtime {
             return Ok(None);
         }
         let (framework, app) = (&self.config.framework, &self.config.app_folder);
-        for (folder, extension) in [(framework, "dll"), (app, "dll"), (app, "exe")] {
-            let path = folder.join(format!("{name}.{extension}"));
-            if path.is_file() {
-                return Ok(Some(self.load_file(&path)?).filter(|found| found.name().eq_ignore_ascii_case(name)));
-            }
-        }
-        Ok(None)
+        let listed = self.binder.0.lock().listed.get(&name.to_lowercase()).cloned();
+        let places = [(framework, "dll"), (app, "dll"), (app, "exe")].into_iter();
+        let probed = places.map(|(folder, extension)| folder.join(format!("{name}.{extension}")));
+        let found = listed.into_iter().chain(probed).find(|path| path.is_file()).map(|path| self.load_file(&path));
+        Ok(found.transpose()?.filter(|found| found.name().eq_ignore_ascii_case(name)))
     }
 
     /// A top-level type of CoreLib.
