@@ -60,6 +60,8 @@ impl Program {
                 options.framework.display()
             ))
         })?;
+        let trusted = options.properties.iter().filter(|(name, _)| name == "TRUSTED_PLATFORM_ASSEMBLIES");
+        runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
         let app = runtime.load_file(&file).map_err(|cause| {
             refuse(&format_args!("{cause} Give the .dll that `dotnet build` wrote, or a .cs file."))
         })?;

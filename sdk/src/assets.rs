@@ -46,8 +46,7 @@ impl Assets {
         let mut chosen: BTreeMap<OsString, PathBuf> = BTreeMap::new();
         for name in &config.frameworks {
             let folder = further_framework(base, name, assembly)?;
-            let files = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
-            chosen.extend(files.filter(|path| path.extension() == Some("dll".as_ref())).map(by_name));
+            chosen.extend(assemblies_in(&folder).map(by_name));
             frameworks.push(folder);
         }
 
@@ -66,6 +65,26 @@ impl Assets {
             native.iter().filter_map(|asset| Some(asset.path.parent()?.to_owned())).collect();
         Ok(Self { assemblies: chosen.into_values().collect(), native_folders: native_folders.into_iter().collect() })
     }
+
+    /// The properties by which dotnet's host tells a runtime of these files. With no files there are none, which
+    /// spares a plain program the listing of the framework.
+    pub fn host_properties(&self, base: &Framework) -> Vec<(String, String)> {
+        if *self == Self::default() {
+            return Vec::new();
+        }
+        let trusted: BTreeMap<_, _> = assemblies_in(base.dir()).chain(self.assemblies.clone()).map(by_name).collect();
+        let joined =
+            |paths: Vec<&PathBuf>| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":");
+        vec![
+            ("TRUSTED_PLATFORM_ASSEMBLIES".into(), joined(trusted.values().collect())),
+            ("NATIVE_DLL_SEARCH_DIRECTORIES".into(), joined(self.native_folders.iter().collect())),
+        ]
+    }
+}
+
+fn assemblies_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|path| path.extension() == Some("dll".as_ref()))
 }
 
 fn by_name(path: PathBuf) -> (OsString, PathBuf) {

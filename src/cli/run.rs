@@ -8,7 +8,7 @@ use std::{fs, process};
 
 use clap::ValueEnum;
 use ilrun::{Options, Outcome, Program, Tier};
-use ilrun_sdk::{Dialect, Framework, Locator, RuntimeConfig};
+use ilrun_sdk::{Assets, Dialect, Framework, Locator, RuntimeConfig};
 
 use super::{ABORTED, Result, say, stats};
 
@@ -87,10 +87,14 @@ impl Args {
         if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
             locator.set_up()?;
         }
-        let framework = named.map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
-
         let assembly = if is_source { compile(path, locator)? } else { path.to_owned() };
-        let options = self.options(&framework, &RuntimeConfig::of(&assembly)?);
+        let mut config = RuntimeConfig::of(&assembly)?;
+        let own = assembly.parent().filter(|_| config.is_self_contained).and_then(|folder| Framework::at(folder).ok());
+        let framework =
+            named.or(own).map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
+
+        config.properties.extend(Assets::of(&assembly, &config, &framework)?.host_properties(&framework));
+        let options = self.options(&framework, &config);
         Ok(Program::load(&assembly, options)?)
     }
 

@@ -288,6 +288,17 @@ impl Method {
         if let Some(Implementation::Il(body)) = self.get().implementation.get() { Some(body) } else { None }
     }
 
+    /// Refuses a method that mentions a generic parameter, and so cannot run.
+    pub fn require_instantiated(self) -> Result<()> {
+        if self.owner.is_open() || self.arguments.iter().any(|argument| argument.is_open()) {
+            return Err(Error::raise(
+                "System.InvalidOperationException",
+                "Could not execute the method because either the method itself or the containing type is not fully instantiated.",
+            ));
+        }
+        Ok(())
+    }
+
     fn find_implementation(self) -> Result<Implementation> {
         if self.origin == Origin::ArrayAccessor {
             return stubs::forwarder(self).map(Implementation::Il);
@@ -297,12 +308,7 @@ impl Method {
         }
         let image = self.owner.assembly.image();
         let rva = image.method_def(self.row)?.rva;
-        if self.owner.is_open() || self.arguments.iter().any(|argument| argument.is_open()) {
-            return Err(Error::raise(
-                "System.InvalidOperationException",
-                "Could not execute the method because either the method itself or the containing type is not fully instantiated.",
-            ));
-        }
+        self.require_instantiated()?;
         if self.impl_flags & method_impls::SYNCHRONIZED != 0 && !matches!(self.origin, Origin::Unsynchronized(_)) {
             let inner = self.variant(Origin::Unsynchronized(self), self.arguments.clone());
             return stubs::synchronized(inner).map(Implementation::Il);

@@ -3,6 +3,7 @@
 use super::objects::{TypeObject, type_of, types_at};
 use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
+use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{Error, Implementation, Method, Native, Object, Origin, Result, Runtime, Signature, Thread, Ty};
 
 const COLLECTIONS: &str = "System.Collections.Generic";
@@ -14,14 +15,14 @@ natives! {
 
     qcall {
         fn RuntimeTypeHandle_InternalAlloc(thread, ty: Ty, result: ObjectSlot) -> Result<()> {
-            allocate(thread, ty).map(|object| result.set(object))
+            thread.new_object(ty).map(|object| result.set(object))
         }
 
         fn RuntimeTypeHandle_CreateInstanceForAnotherGenericParameter(
             thread, template: QCall<Ty>, handles: Out<usize>, count: i32, result: ObjectSlot,
         ) -> Result<()> {
             let ty = template.0.instantiate(&types_at(handles, count))?;
-            let object = allocate(thread, ty)?;
+            let object = thread.new_object(ty)?;
             if let Some(constructor) = ty.default_constructor()? {
                 thread.call(constructor.boxed_entry()?, &[object.address()])?;
             }
@@ -48,8 +49,13 @@ natives! {
             Ok(())
         }
 
-        fn ReflectionSerialization_GetCreateUninitializedObjectInfo(ty: QCall<Ty>, allocate: Out<Method>, argument: Out<Ty>) -> Result<()> {
+        fn ReflectionSerialization_GetCreateUninitializedObjectInfo(
+            thread, ty: QCall<Ty>, allocate: Out<Method>, argument: Out<Ty>,
+        ) -> Result<()> {
             check_creatable(ty.0, "System.MemberAccessException")?;
+            // No constructor will run to set these off.
+            let mut precise = ty.0.ancestry().filter(|class| class.attributes & BEFORE_FIELD_INIT == 0);
+            precise.try_for_each(|class| thread.initialize(class))?;
             allocate_boxes(ty.0, allocate, argument)
         }
 
@@ -79,20 +85,12 @@ natives! {
     }
 }
 
-/// A zeroed object, once the static constructor has run where it must come first.
-fn allocate(thread: &Thread, ty: Ty) -> Result<Object> {
-    if ty.attributes & ilrun_metadata::flags::types::BEFORE_FIELD_INIT == 0 {
-        thread.initialize(ty)?;
-    }
-    thread.new_object(ty)
-}
-
-/// [`allocate`] as a managed function, `object (void*)`.
+/// [`Thread::new_object`] as a managed function, `object (void*)`.
 fn allocator(runtime: &Runtime) -> Result<Method> {
     runtime.stub(0, "<allocate>", || {
         let native = Native::new(|thread, arguments| {
             // SAFETY: CoreLib passes back the type that it was given along with this function.
-            unsafe { allocate(thread, arguments.read(0)).map(|object| arguments.write(0, object)) }
+            unsafe { thread.new_object(arguments.read(0)).map(|object| arguments.write(0, object)) }
         });
         let core = runtime.core();
         let signature = Signature::new(None, [core.isize].into(), core.object);

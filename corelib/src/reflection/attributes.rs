@@ -65,7 +65,7 @@ natives! {
         fn RuntimeMethodHandle_IsCAVisibleFromDecoratedType(
             class: QCall<Ty>, _constructor: Option<Method>, _decorated: QCall<Option<Ty>>, user: QCall<Assembly>,
         ) -> Result<bool> {
-            let mut outermost = class.0.definition();
+            let mut outermost = class.0.loaded_definition()?;
             while let Some(outer) = outermost.enclosing()? {
                 outermost = outer;
             }

@@ -1,7 +1,7 @@
 //! Binds delegates to methods that reflection found, and finds the method behind a delegate.
 
 use crate::arguments::{ObjectSlot, QCall, Utf8};
-use ilrun_vm::{Fault, Method, Object, Result, Ty, TypeKind, stubs};
+use ilrun_vm::{Error, Fault, Method, Object, Result, Ty, TypeKind, stubs};
 
 /// CoreLib's `DelegateBindingFlags`.
 const STATIC_ONLY: u32 = 0x01;
@@ -33,6 +33,11 @@ natives! {
         fn Delegate_BindToMethodInfo(
             delegate: ObjectSlot, target: ObjectSlot, method: Method, _owner: QCall<Option<Ty>>, flags: u32,
         ) -> Result<bool> {
+            if !method.arguments().is_empty() && method.generic_definition() == method {
+                let message = "Cannot bind to the target method because its signature is not compatible with that of \
+                    the delegate type.";
+                return Err(Error::raise("System.ArgumentException", message));
+            }
             try_bind(delegate.object()?, target.get(), method, flags)
         }
 
@@ -79,14 +84,16 @@ fn try_bind(delegate: Object, target: Option<Object>, method: Method, flags: u32
         Some(1) if flags & OPEN_ONLY == 0 => (Some(parameters[0]), &parameters[1..]),
         _ => return Ok(false),
     };
-    let is_open = owner.is_open() || method.arguments().iter().any(|argument| argument.is_open());
-    if is_open || flags & if method.is_static() { INSTANCE_ONLY } else { STATIC_ONLY } != 0 {
+    if flags & if method.is_static() { INSTANCE_ONLY } else { STATIC_ONLY } != 0 {
         return Ok(false);
     }
     for (&from, &to) in wanted.parameters.iter().zip(passed).chain([(&offered.returns, &wanted.returns)]) {
         if !passes_as(from, to, flags & RELAXED != 0)? {
             return Ok(false);
         }
+    }
+    if method.is_static() {
+        method.require_instantiated()?;
     }
     let Some(bound) = bound else { return stubs::bind_open(delegate, method).map(|()| true) };
 

@@ -170,6 +170,11 @@ natives! {
     }
 
     qcall {
+        fn MdUtf8String_EqualsCaseInsensitive(left: Out<u8>, right: Out<u8>, length: u32) -> bool {
+            let folded = |text: Out<u8>| String::from_utf8_lossy(text.slice(length as usize)).to_uppercase();
+            folded(left) == folded(right)
+        }
+
         fn MetadataImport_Enum(
             thread, scope: Assembly, kind: Token, parent: Token, length: Out<u32>, buffer: Out<u32>, overflow: ObjectSlot,
         ) -> Result<()> {

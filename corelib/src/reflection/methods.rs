@@ -182,7 +182,7 @@ fn in_type(method: Method, ty: Ty) -> Result<Method> {
 
 /// The method as metadata has it, with no generic arguments of its own or of its owner.
 fn typical(method: Method) -> Result<Method> {
-    in_type(method.generic_definition(), method.owner.definition())
+    in_type(method.generic_definition(), method.owner.loaded_definition()?)
 }
 
 fn instantiate_checked(definition: Method, arguments: &[Ty]) -> Result<Method> {

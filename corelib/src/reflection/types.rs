@@ -59,7 +59,7 @@ natives! {
         }
 
         fn RuntimeTypeHandle_GetGenericTypeDefinition(ty: QCall<Ty>, result: ObjectSlot) -> Result<()> {
-            give(result, Ok(ty.0.definition()))
+            give(result, ty.0.loaded_definition())
         }
 
         fn RuntimeTypeHandle_MakeSZArray(ty: QCall<Ty>, result: ObjectSlot) -> Result<()> { give(result, ty.0.vector()) }
@@ -77,7 +77,7 @@ natives! {
         }
 
         fn RuntimeTypeHandle_Instantiate(ty: QCall<Ty>, handles: Out<usize>, count: i32, result: ObjectSlot) -> Result<()> {
-            let (definition, arguments) = (ty.0.definition(), types_at(handles, count));
+            let (definition, arguments) = (ty.0.loaded_definition()?, types_at(handles, count));
             let scope = Scope { type_arguments: &arguments, ..definition.scope() };
             if let Some(violation) = first_violation(definition.arguments(), &arguments, scope)? {
                 let (argument, parameter) = (arguments[violation], definition.arguments()[violation]);

@@ -2,7 +2,8 @@
 
 use crate::types::{FunctionPointer, TypeKind};
 use crate::{Abi, Error, Local, Result, Scalar, Scope, Signature, Ty};
-use ilrun_metadata::{Blob, Element, MAX_SIGNATURE_DEPTH, Table, Token};
+use ilrun_metadata::{Blob, Element, MAX_SIGNATURE_DEPTH, Modifier, Table, Token};
+use std::cell::RefCell;
 
 /// Reads types in a scope. They come out declared, not loaded.
 #[derive(Clone, Copy)]
@@ -12,7 +13,19 @@ struct Reader<'a> {
     placeholders: bool,
     /// Whether the signature was made at run time, and so may hold type handles.
     handles: bool,
+    /// Collects what sets signatures apart though it makes no difference to their types.
+    marks: Option<&'a RefCell<Vec<Mark>>>,
     depth: u32,
+}
+
+#[derive(PartialEq)]
+enum Mark {
+    /// By its name, which spares loading the assembly that defines it.
+    Modifier {
+        required: bool,
+        name: &'static str,
+    },
+    Convention(u8),
 }
 
 impl Reader<'_> {
@@ -41,6 +54,7 @@ impl Reader<'_> {
 
     fn ty(self, blob: &mut Blob) -> Result<Ty> {
         let core = self.scope.assembly.runtime().core();
+        self.note_modifiers(blob)?;
         let element = blob.element()?;
         if let Some(ty) = core.of_element(element) {
             return Ok(ty);
@@ -62,6 +76,7 @@ impl Reader<'_> {
             }
             Element::FnPtr => {
                 let header = blob.method_header()?;
+                self.note(Mark::Convention(header.convention));
                 let types = inner.list(blob, header.param_count + 1)?;
                 let unmanaged = !matches!(header.convention, 0 | 5);
                 Ok(core.corelib.declare(TypeKind::FunctionPointer(FunctionPointer { unmanaged, types })))
@@ -73,6 +88,23 @@ impl Reader<'_> {
             Element::Sentinel => inner.ty(blob),
             _ => Err(self.malformed("has an unknown element type")),
         }
+    }
+
+    fn note(self, mark: Mark) {
+        self.marks.inspect(|marks| marks.borrow_mut().push(mark));
+    }
+
+    fn note_modifiers(self, blob: &mut Blob) -> Result<()> {
+        let image = self.scope.assembly.image();
+        while let Some(Modifier { required, class }) = blob.modifier()? {
+            let name = match class.table().filter(|_| self.marks.is_some()) {
+                Some(Table::TypeDef) => image.type_def(class.row())?.name,
+                Some(Table::TypeRef) => image.type_ref(class.row())?.name,
+                _ => "",
+            };
+            self.note(Mark::Modifier { required, name });
+        }
+        Ok(())
     }
 
     fn list(self, blob: &mut Blob, count: u32) -> Result<Box<[Ty]>> {
@@ -129,7 +161,7 @@ impl Reader<'_> {
 
 impl<'a> Scope<'a> {
     fn reader(self) -> Reader<'a> {
-        Reader { scope: self, placeholders: false, handles: false, depth: 0 }
+        Reader { scope: self, placeholders: false, handles: false, marks: None, depth: 0 }
     }
 
     pub(crate) fn declare_token(self, token: Token) -> Result<Ty> {
@@ -174,15 +206,17 @@ impl<'a> Scope<'a> {
         Reader { handles: true, ..self.reader() }.locals(signature)
     }
 
-    /// Whether two method signatures, each in its own scope, name the same types. Nothing is loaded.
+    /// Whether two method signatures, each in its own scope, have the same types and modifiers.
+    /// Nothing is loaded.
     pub fn same_signature(self, mine: &[u8], other: Scope, theirs: &[u8]) -> Result<bool> {
         let (mut mine, mut theirs) = (Blob::new(mine), Blob::new(theirs));
         let (a, b) = (mine.method_header()?, theirs.method_header()?);
         if (a.has_this, a.generic_count, a.param_count) != (b.has_this, b.generic_count, b.param_count) {
             return Ok(false);
         }
-        let left = Reader { placeholders: true, ..self.reader() };
-        let right = Reader { placeholders: true, ..other.reader() };
+        let (my_marks, their_marks) = Default::default();
+        let left = Reader { placeholders: true, marks: Some(&my_marks), ..self.reader() };
+        let right = Reader { placeholders: true, marks: Some(&their_marks), ..other.reader() };
         for _ in 0..=a.param_count {
             if mine.peek_element()? != theirs.peek_element()?
                 && self.type_arguments.is_empty()
@@ -190,7 +224,7 @@ impl<'a> Scope<'a> {
             {
                 return Ok(false);
             }
-            if left.ty(&mut mine)? != right.ty(&mut theirs)? {
+            if left.ty(&mut mine)? != right.ty(&mut theirs)? || my_marks != their_marks {
                 return Ok(false);
             }
         }

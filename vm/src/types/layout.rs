@@ -237,12 +237,7 @@ impl Ty {
             fields.sort_by_key(
                 |(_, e)| if e.is_struct() { (1, 0, false) } else { (0, 8 - e.size, e.references.is_empty()) },
             );
-            // Small fields may fill the gap that the parent left.
-            if let Some(small) = fields.iter().position(|(_, e)| !e.is_struct() && e.size == 4)
-                && shape.data_size % 8 == 4
-            {
-                fields[..=small].rotate_right(1);
-            }
+            fill_gap(&mut fields, shape.data_size);
         }
 
         let start = shape.data_size;
@@ -336,6 +331,16 @@ impl Ty {
             }
             Some(_) => Err(self.load_error("the length of an inline array must be greater than zero")),
         }
+    }
+}
+
+/// Moves to the front the small fields that fit between the end of the parent's data and the next word.
+fn fill_gap(fields: &mut [(usize, Extent)], mut end: u32) {
+    for placed in 0..fields.len() {
+        let fits = |extent: &Extent| !extent.is_struct() && !end.is_multiple_of(8) && end.is_multiple_of(extent.size);
+        let Some(index) = fields[placed..].iter().position(|(_, extent)| fits(extent)) else { return };
+        fields[placed..=placed + index].rotate_right(1);
+        end += fields[placed].1.size;
     }
 }
 

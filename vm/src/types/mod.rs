@@ -2,8 +2,8 @@
 //!
 //! A type is first *declared*, which gives it an address and reads no other type, so that definitions
 //! may refer to each other in cycles. It is then *loaded*: laid out, along with its parent, arguments
-//! and element. Every [`Ty`] that leaves this crate is loaded. Interfaces, methods, virtual slots and
-//! statics come later still, each on first use.
+//! and element. Every [`Ty`] that leaves this crate is loaded, except from [`Ty::definition`]. Interfaces,
+//! methods, virtual slots and statics come later still, each on first use.
 
 pub(crate) mod cast;
 mod constraints;
@@ -144,13 +144,18 @@ impl Ty {
         Token::new(table, self.row)
     }
 
-    /// The generic definition of an instantiation; any other type itself.
+    /// The generic definition of an instantiation; any other type itself. It serves for its name and identity,
+    /// and may not be loaded.
     #[inline]
     pub fn definition(self) -> Ty {
         match self.kind {
             TypeKind::Instance { definition, .. } => definition,
             _ => self,
         }
+    }
+
+    pub fn loaded_definition(self) -> crate::Result<Ty> {
+        self.definition().load()
     }
 
     #[inline]

@@ -247,5 +247,7 @@ impl Method {
 fn vector_method(element: Ty, declared: Method) -> Result<Method> {
     let helper = element.runtime().corelib_type("System", "SZArrayHelper")?;
     let method = helper.find_method(declared.name(), declared.signature()?.parameters.len() as u32)?;
-    method.instantiate(declared.owner.arguments())
+    // As on dotnet, only an enumerator tells one type of reference from another.
+    let is_shared = element.is_reference() && declared.name() != "GetEnumerator";
+    method.instantiate(&[if is_shared { element.runtime().core().object } else { declared.owner.arguments()[0] }])
 }
