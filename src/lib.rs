@@ -9,6 +9,7 @@
 //! # Ok::<(), ilrun::Error>(())
 //! ```
 
+mod compile_queue;
 mod options;
 mod program;
 mod stats;

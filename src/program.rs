@@ -95,6 +95,12 @@ impl Program {
     }
 }
 
+impl Drop for Program {
+    fn drop(&mut self) {
+        Tiers::of(&self.runtime).queue.close();
+    }
+}
+
 fn entry_point(app: Assembly) -> ilrun_vm::Result<Method> {
     let image = app.image();
     for row in 1..=image.row_count(Table::AssemblyRef) {

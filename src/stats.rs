@@ -2,6 +2,7 @@
 
 use crate::tiering::Tiers;
 use ilrun_vm::Runtime;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Counts of a program's run.
 #[derive(Clone, Debug)]
@@ -10,9 +11,14 @@ pub struct Stats(Vec<(&'static str, u64)>);
 impl Stats {
     pub(crate) fn of(runtime: &Runtime) -> Stats {
         let (tiers, heap) = (Tiers::of(runtime), runtime.heap.statistics());
+        let compiled = tiers.queue.counts();
         Stats(vec![
             ("methods_interpreted", tiers.interpreter.methods_entered()),
+            ("methods_compiled", compiled.methods.load(Relaxed)),
+            ("loops_compiled", compiled.loops.load(Relaxed)),
             ("osr_entries", tiers.interpreter.osr_entries()),
+            ("jit_failures", compiled.failures.load(Relaxed)),
+            ("jit_microseconds", compiled.microseconds.load(Relaxed)),
             ("assemblies_loaded", runtime.assemblies().len() as u64),
             ("gc_collections", heap.collections),
             ("gc_young_collections", heap.young_collections),

@@ -1,18 +1,43 @@
 //! Joins the two tiers: which one runs a method, and how it moves up.
 
-use crate::Options;
-use ilrun_interp::{Interpreter, Role};
+use crate::compile_queue::CompileQueue;
+use crate::{Options, Tier};
+use ilrun_interp::{Interpreter, Role, Thresholds, Tiering};
+use ilrun_ir::BlockId;
 use ilrun_vm::{Arguments, Executor, Frame, Method, Result, Runtime, Thread};
 use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) struct Tiers {
     pub interpreter: Interpreter,
+    pub queue: Arc<CompileQueue>,
+    compiles_first: bool,
+}
+
+/// Queues what is hot, and lets the program go on meanwhile.
+struct InBackground(Arc<CompileQueue>);
+
+impl Tiering for InBackground {
+    fn method_is_hot(&self, _: &Thread, method: Method) {
+        self.0.request(method, None);
+    }
+
+    fn loop_is_hot(&self, _: &Thread, method: Method, header: BlockId) {
+        self.0.request(method, Some(header));
+    }
 }
 
 impl Tiers {
     pub fn new(options: &Options) -> Tiers {
-        let _ = (options.tier, options.tier_threshold, options.osr_threshold);
-        Tiers { interpreter: Interpreter::new(Role::Only) }
+        let queue = Arc::<CompileQueue>::default();
+        let thresholds = Thresholds { calls: options.tier_threshold, iterations: options.osr_threshold };
+        let role = match options.tier {
+            Tier::Tiered => Role::FirstTier(thresholds, Box::new(InBackground(queue.clone()))),
+            Tier::Interp => Role::Only,
+            Tier::Jit => Role::Fallback,
+        };
+        Tiers { interpreter: Interpreter::new(role), queue, compiles_first: options.tier == Tier::Jit }
     }
 
     pub fn of(runtime: &Runtime) -> &Tiers {
@@ -22,6 +47,15 @@ impl Tiers {
 
 impl Executor for Tiers {
     fn execute(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()> {
+        // A method that the interpreter has entered is one that could not be compiled.
+        if self.compiles_first && method.interpreted.load(Relaxed) == 0 {
+            // Only this thread may load what the program would notice, and it must hear of a failure.
+            ilrun_ir::prepare(method)?;
+            thread.blocking(|| self.queue.compile_now(method));
+            if method.compiled_entry().is_some() {
+                return thread.execute(method, arguments);
+            }
+        }
         self.interpreter.run(thread, method, arguments)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
 use crate::hot::Loop;
-use ilrun_ir::{BinaryOp, BlockId, Body, Call, Callee, Cond, Inst, Num, Operand, Place, Reg, Terminator};
+use ilrun_ir::{BinaryOp, BlockId, Body, Call, Callee, Inst, Num, Operand, Place, Reg, Terminator};
 use ilrun_vm::{Fault, Helper, Repr, Scalar};
 
 struct Emitter<'a> {
@@ -189,9 +189,7 @@ impl Emitter<'_> {
             Inst::Compare { cond, num, dst, a, b } => {
                 Op::Compare { cond, num, dst: self.reg(dst), a: self.slot(a), b: self.slot(b) }
             }
-            Inst::Check { cond: Cond::Eq, num: Num::I64, a, b: Operand::Const(0), fault: Fault::NullReference } => {
-                Op::CheckNull { object: self.slot(a) }
-            }
+            Inst::Check { a, fault: Fault::NullReference, .. } => Op::CheckNull { object: self.slot(a) },
             Inst::Check { cond, num, a, b, fault } => Op::Check { cond, num, fault, a: self.slot(a), b: self.slot(b) },
             Inst::Load { dst, place, repr, .. } => return self.load(self.reg(dst), place, repr),
             Inst::Store { place, repr, src, .. } => return self.store(place, repr, src),

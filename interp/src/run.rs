@@ -204,7 +204,7 @@ unsafe fn dispatch(
                 Op::Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
                 Op::If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
                 Op::Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
-                Op::CheckNull { object } => if locals.get::<usize>(object) == 0 { fail!(Fault::NullReference) },
+                Op::CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
 
                 Op::Const { dst, bits } => locals.set(dst, bits),
                 Op::Move { dst, src } => locals.set(dst, locals.get(src)),

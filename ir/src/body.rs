@@ -39,6 +39,8 @@ pub struct RegInfo {
     pub size: u32,
     /// Whether its address is taken.
     pub is_exposed: bool,
+    /// Whether that address is only ever lent to a constructor.
+    pub is_transient: bool,
     /// Whether it is used as a [`Place::Local`].
     pub is_place: bool,
     /// Whether it must keep its object alive even when the method makes no more use of it.
@@ -133,7 +135,7 @@ pub enum Inst {
         a: Operand,
         b: Operand,
     },
-    /// Raises the fault if the condition holds.
+    /// Raises the fault if the condition holds. A null reference is only ever checked for in `a`.
     Check {
         cond: Cond,
         num: Num,

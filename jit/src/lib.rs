@@ -1,1 +1,147 @@
-//! The optimising compiler of ilrun.
+//! The second tier: compiles a hot method, or one hot loop of it, to machine code.
+//!
+//! [`build`] turns the IR into SSA and inlines by the interpreter's profile, [`optimize`] removes what C#
+//! leaves behind (struct copies, boxes, checks), and [`lower`] hands the rest to Cranelift. Nothing here runs
+//! managed code or can be noticed by the program, so it all belongs on a background thread.
+
+mod build;
+mod cfg;
+mod code_memory;
+mod graph;
+mod lower;
+mod optimize;
+
+use code_memory::CodeMemory;
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::ExternalName;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::{Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
+use graph::Graph;
+use ilrun_ir::BlockId;
+use ilrun_vm::{CallSite, CompiledCode, LandingPad, Method};
+
+/// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
+const MAX_INSTRUCTIONS: usize = 40_000;
+const MAX_LIVENESS_BITS: usize = 1 << 28;
+/// A stack check comes after the frame is allocated, so frames must fit in the stack's reserve.
+const MAX_FRAME_SIZE: u32 = 128 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The method itself cannot run. Its callers hear of that when they call it.
+    #[error(transparent)]
+    Unloadable(#[from] ilrun_vm::Error),
+    #[error("it is too large to compile well")]
+    TooLarge,
+    #[error("code memory is full")]
+    MemoryFull,
+    #[error("executable memory is not available: {0}")]
+    NoMemory(#[from] std::io::Error),
+    /// A fault in ilrun or in Cranelift.
+    #[error("{0}")]
+    Internal(String),
+}
+
+fn internal(cause: impl std::fmt::Debug) -> Error {
+    Error::Internal(format!("{cause:?}"))
+}
+
+/// Compiles for one runtime, and owns the code. It must outlive every thread that may run that code.
+pub struct Compiler {
+    isa: OwnedTargetIsa,
+    context: Context,
+    memory: CodeMemory,
+    flows: build::FlowCache,
+}
+
+impl Compiler {
+    pub fn new() -> Result<Compiler, Error> {
+        let mut flags = settings::builder();
+        for (name, value) in [
+            // Our own passes have done the optimising, and Cranelift's would hide pointers from the collector.
+            ("opt_level", "none"),
+            ("regalloc_algorithm", "backtracking"),
+            ("preserve_frame_pointers", "true"),
+            ("enable_pinned_reg", "true"),
+            ("unwind_info", "false"),
+            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        ] {
+            flags.set(name, value).map_err(internal)?;
+        }
+        let isa =
+            cranelift_native::builder().map_err(internal)?.finish(settings::Flags::new(flags)).map_err(internal)?;
+        Ok(Compiler { isa, context: Context::new(), memory: CodeMemory::new()?, flows: Default::default() })
+    }
+
+    /// Compiles a method, or just its loop with this header, and gives the address of registered code.
+    ///
+    /// A method's code follows its [`ilrun_vm::Abi`]. A loop's takes the address of an interpreter frame's
+    /// locals, and returns the block at which the interpreter is to go on.
+    pub fn compile(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<usize, Error> {
+        let graph = self.optimized(method, loop_header)?;
+        self.context.clear();
+        let own_method = loop_header.is_none().then_some(method);
+        let lowered = lower::lower(&graph, own_method, method.runtime().barrier, &mut self.context.func);
+        if self.context.func.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum::<u64>()
+            > MAX_FRAME_SIZE.into()
+        {
+            return Err(Error::TooLarge);
+        }
+        self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| internal(error.inner))?;
+        let buffer = &self.context.compiled_code().expect("compiled just above").buffer;
+
+        let (room, entry) = self.memory.allocate(buffer.data().len()).ok_or(Error::MemoryFull)?;
+        room.copy_from_slice(buffer.data());
+        for relocation in buffer.relocs() {
+            let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ExternalName::User(name))) =
+                (relocation.kind, &relocation.target)
+            else {
+                return Err(internal(relocation));
+            };
+            let callee =
+                lowered.callees[self.context.func.params.user_named_funcs()[*name].index as usize].unwrap_or(entry);
+            let (offset, distance) = (relocation.offset as usize, callee as i64 + relocation.addend - entry as i64);
+            room[offset..offset + 4].copy_from_slice(&((distance - offset as i64) as i32).to_le_bytes());
+        }
+
+        let (locations, frame) =
+            (buffer.get_srclocs_sorted(), buffer.frame_layout().expect("every function has a frame"));
+        let call_sites = buffer.call_sites().map(|site| {
+            let location = &locations[locations.partition_point(|location| location.end < site.ret_addr)];
+            let pad = site.exception_handlers.iter().find_map(|handler| match *handler {
+                FinalizedMachExceptionHandler::Default(offset) => {
+                    Some(LandingPad { offset, frame_size: site.frame_offset? })
+                }
+                _ => None,
+            });
+            CallSite { return_offset: site.ret_addr, position: location.loc.bits(), landing_pad: pad }
+        });
+        method.runtime().register_code(CompiledCode {
+            addresses: entry..entry + room.len(),
+            call_sites: call_sites.collect(),
+            positions: graph.positions,
+            locals_slot: lowered
+                .locals_slot
+                .map(|slot| frame.stackslots[slot].offset as i32 - frame.frame_to_fp_offset as i32),
+            is_osr: loop_header.is_some(),
+        });
+        Ok(entry)
+    }
+
+    /// The optimised graph of a method or of one of its loops, as text.
+    pub fn describe(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<String, Error> {
+        Ok(self.optimized(method, loop_header)?.to_string())
+    }
+
+    fn optimized(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Graph, Error> {
+        let body = ilrun_ir::prepare(method)?;
+        if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
+            return Err(Error::TooLarge);
+        }
+        let mut graph = build::build(body, loop_header, &mut self.flows);
+        optimize::optimize(&mut graph);
+        Ok(graph)
+    }
+}

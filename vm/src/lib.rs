@@ -22,7 +22,7 @@ mod signature;
 pub mod stubs;
 mod types;
 
-pub use arch::{Registers, exit_stub, poll_stub};
+pub use arch::{Registers, exit_stub, preserving_stub};
 pub use arena::Ptr;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};

@@ -4,7 +4,7 @@ use super::Translator;
 use super::stack::{Source, Value};
 use crate::{BinaryOp, Cond, Inst, Num, Operand, Place, UnaryOp};
 use ilrun_metadata::Opcode;
-use ilrun_vm::{Fault, Field, Helper, Method, Repr, Result, Scalar, StaticPlace, Ty, offsets};
+use ilrun_vm::{Fault, Field, Helper, Method, NULL_PAGE_SIZE, Repr, Result, Scalar, StaticPlace, Ty, offsets};
 
 /// What a field or element instruction does with its place.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,7 +148,7 @@ impl Translator<'_> {
         if let (Access::Address, Place::Pointer { address, .. }, Some(Repr::Scalar(Scalar::ByRef))) =
             (access, place, base.map(|b| b.repr))
         {
-            self.check_not_null(address);
+            self.check(Cond::LtU, Num::I64, address, Operand::Const(NULL_PAGE_SIZE as i64), Fault::NullReference);
         }
         self.access(access, place, repr, src);
         Ok(())

@@ -219,7 +219,15 @@ impl<'a> Translator<'a> {
     fn new_sized_reg(&mut self, repr: Repr, size: u32) -> Reg {
         let offset = self.frame_size;
         self.frame_size = offset.saturating_add(size);
-        self.regs.push(RegInfo { repr, offset, size, is_exposed: false, is_place: false, is_pinned: false });
+        self.regs.push(RegInfo {
+            repr,
+            offset,
+            size,
+            is_exposed: false,
+            is_transient: false,
+            is_place: false,
+            is_pinned: false,
+        });
         Reg(self.regs.len() as u32 - 1)
     }
 

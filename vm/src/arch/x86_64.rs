@@ -154,28 +154,24 @@ unsafe extern "C" fn call_helper() {
     )
 }
 
-extern "C" fn poll(thread: &Thread) -> crate::Exit {
-    // SAFETY: this helper takes no words.
-    unsafe { crate::Helper::Poll.function()(thread, 0, 0, 0) }
-}
-
 /// Saves every register where the collector sees it.
 #[unsafe(naked)]
-unsafe extern "C" fn call_poll() {
+unsafe extern "C" fn call_preserving() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
         ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr",
         "sub rsp, 264",
         ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups [rsp + 16*\\n], xmm\\n; .endr",
-        "mov rdi, r15",
-        "call {poll}",
+        "mov rax, rdi; mov rdi, r15",
+        "call rax",
         "test rdx, rdx; jnz {unwind}",
+        "mov [r15 + {result}], rax",
         ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups xmm\\n, [rsp + 16*\\n]; .endr",
         "add rsp, 264",
         ".irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax; pop \\r; .endr",
         "pop rbp; ret",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
-        poll = sym poll,
+        result = const Thread::CALLEE_OFFSET,
         unwind = sym unwind,
     )
 }
@@ -191,7 +187,7 @@ pub fn exit_stub() -> usize {
     call_helper as *const () as usize
 }
 
-/// What compiled code calls at a safepoint. It preserves all registers.
-pub fn poll_stub() -> usize {
-    call_poll as *const () as usize
+/// As [`exit_stub`], but it preserves all registers, and leaves the result in the thread's callee cell.
+pub fn preserving_stub() -> usize {
+    call_preserving as *const () as usize
 }

@@ -28,7 +28,7 @@ pub struct Thread {
     /// The lowest stack pointer allowed. Another thread raises it to the maximum to ask for a poll.
     pub(super) stack_limit: AtomicUsize,
     pub(super) allocator: UnsafeCell<Allocator>,
-    /// The method that an indirect call is entering.
+    /// The method that an indirect call is entering, or the result of a helper that preserved all registers.
     pub(super) callee: Cell<usize>,
     /// The frame of the stub through which compiled code last entered the runtime.
     pub(super) exit_frame: Cell<usize>,

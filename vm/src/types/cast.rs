@@ -29,18 +29,24 @@ impl Ty {
         (self.address().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) % CAST_CACHE_SIZE
     }
 
+    pub(super) fn cast_cache_offset(self) -> u32 {
+        TypeData::CAST_CACHE_OFFSET + 8 * self.cast_cache_index() as u32
+    }
+
+    /// Where the types derived from a class at this depth hold it, if they do.
+    pub(super) fn ancestor_offset(self, depth: u32) -> Option<u32> {
+        let is_listed = self.is_named() && !self.is_interface() && (1..=ANCESTORS as u32).contains(&depth);
+        is_listed.then(|| TypeData::ANCESTORS_OFFSET + 8 * (depth - 1))
+    }
+
     /// How to test objects against this type, which is not a `Nullable<T>`.
     pub fn quick_cast(self) -> QuickCast {
-        let depth = self.shape().depth as usize;
-        let is_plain_class =
-            self.is_named() && !self.is_interface() && (!self.is_delegate() || self.arguments().is_empty());
-        match () {
-            () if self.element == Some(Element::Object) => QuickCast::Always,
-            () if is_plain_class && self.is_sealed() => QuickCast::Exact,
-            () if is_plain_class && (1..=ANCESTORS).contains(&depth) => {
-                QuickCast::Ancestor(TypeData::ANCESTORS_OFFSET + 8 * (depth as u32 - 1))
-            }
-            () => QuickCast::Cached(TypeData::CAST_CACHE_OFFSET + 8 * self.cast_cache_index() as u32),
+        let may_vary = self.is_array() || (self.is_delegate() && !self.arguments().is_empty());
+        match self.ancestor_offset(self.shape().depth) {
+            _ if self.element == Some(Element::Object) => QuickCast::Always,
+            _ if self.is_sealed() && !may_vary => QuickCast::Exact,
+            Some(offset) if !may_vary => QuickCast::Ancestor(offset),
+            _ => QuickCast::Cached(self.cast_cache_offset()),
         }
     }
 

@@ -26,7 +26,7 @@ pub struct InterfaceEntry {
     /// The address of the method that was called.
     pub declared: usize,
     pub target: Option<Method>,
-    next: Option<Ptr<InterfaceEntry>>,
+    pub next: Option<Ptr<InterfaceEntry>>,
 }
 
 static END_OF_CHAIN: InterfaceEntry = InterfaceEntry { declared: 0, target: None, next: None };

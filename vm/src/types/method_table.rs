@@ -62,6 +62,8 @@ pub(super) struct Header {
 #[derive(Default)]
 struct Auxiliary {
     flags: AtomicU32,
+    /// Where the type of an object that is known to be an instance of this one holds this one.
+    quick_cast: AtomicU32,
     unused: usize,
     runtime_type: AtomicUsize,
 }
@@ -78,6 +80,8 @@ impl TypeData {
     pub const OBJECT_OFFSET: u32 = offset_of!(Header, auxiliary.runtime_type) as u32;
     /// A byte that is not zero once the static constructor has finished.
     pub const INITIALIZED_OFFSET: u32 = offset_of!(TypeData, initialized) as u32;
+    /// Holds an offset. Another type that has this one at that offset casts to this one.
+    pub const QUICK_CAST_OFFSET: u32 = offset_of!(Header, auxiliary.quick_cast) as u32;
     pub(super) const ANCESTORS_OFFSET: u32 = offset_of!(Header, ancestors) as u32;
     pub(super) const CAST_CACHE_OFFSET: u32 = offset_of!(Header, cast_cache) as u32;
 }
@@ -109,6 +113,10 @@ impl Ty {
         if shape.is_open {
             flags |= IS_OPEN;
         }
+        header
+            .auxiliary
+            .quick_cast
+            .store(self.ancestor_offset(shape.depth).unwrap_or(self.cast_cache_offset()), Relaxed);
         header.flags.store(flags, Relaxed);
         header.base_size.store(base_size, Relaxed);
         header.parent.store(shape.parent.map_or(0, Ty::address), Relaxed);

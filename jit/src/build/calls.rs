@@ -1,0 +1,230 @@
+//! Calls: finds the target where it can, guesses it from the profile where it cannot, and passes arguments.
+
+use super::entry::spill_offset;
+use super::memory::Address;
+use super::{Builder, Continuation, Join, num_of};
+use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Values};
+use crate::optimize::simplify::exact_type;
+use ilrun_ir::{Call, Callee, Cond, Num, Operand};
+use ilrun_vm::{Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, Ty};
+
+/// A target is worth a guard if it had this share of a site's calls. At most this many are.
+const GUARDED_SHARE: f32 = 0.12;
+const MAX_GUARDS: usize = 4;
+
+/// One target that a call probably has.
+struct Guess {
+    /// What the receiver's type, or the delegate's method, is then.
+    key: Operand,
+    target: Method,
+    share: f32,
+}
+
+impl Builder<'_> {
+    pub(super) fn call(&mut self, call: &Call) {
+        let signature = call.signature;
+        let mut args: Values =
+            call.args.iter().zip(&signature.slots).map(|(&arg, slot)| self.read_as(arg, slot.repr)).collect();
+        let is_struct = matches!(signature.result, Some(Repr::Struct(_)));
+        let destination = call.dst.filter(|_| is_struct).map(|dst| self.home_pointer(dst));
+        let (weight, param) = (self.weight(), signature.result.filter(|_| !is_struct).map(num_of));
+        let mut after = Continuation { join: Join::new(&mut self.graph, weight, param.into_iter()), destination };
+        let is_tail = call.is_tail && self.scopes.len() == 1 && self.frame.is_none();
+
+        let body = self.scope().body;
+        let seen = |site: u32| body.profile.receivers[site as usize].shares().into_iter().filter(|_| !call.is_tail);
+        let callee = match call.callee {
+            Callee::Direct(method) => self.graph.constant(Num::I64, Operand::Method(method)),
+            Callee::Indirect(pointer) => self.read(pointer, Num::I64),
+            Callee::Virtual { method, site } => {
+                self.check_not_null(args[0]);
+                let ty = self.type_of(args[0]);
+                if exact_type(&self.graph, args[0]).is_none() {
+                    let guesses = seen(site).filter_map(|(address, share)| {
+                        // SAFETY: a virtual call's profile holds types.
+                        let ty = unsafe { Ty::from_address(address) }?;
+                        Some(Guess { key: Operand::Type(ty), target: ty.known_target(method)?, share })
+                    });
+                    after = self.guard(ty, guesses, &args, after);
+                }
+                self.node(Op::Target(method), Num::I64, &[args[0], ty])
+            }
+            Callee::Delegate { site } => {
+                let (delegate, fields) = (args[0], body.method.runtime().core().fields());
+                self.check_not_null(delegate);
+                let field = |offset| Address { base: delegate, offset: 0, region: Region::Field }.plus(offset);
+                let entry = self.load(field(fields.delegate_method), Scalar::I64);
+                args[0] = self.load(field(fields.delegate_target), Scalar::Ref);
+                let guesses = seen(site).filter_map(|(address, share)| {
+                    // SAFETY: a delegate call's profile holds methods.
+                    let target = unsafe { Method::from_address(address) }?;
+                    Some(Guess { key: Operand::Method(target), target, share })
+                });
+                after = self.guard(entry, guesses, &args, after);
+                entry
+            }
+        };
+        match self.graph[callee].op {
+            Op::Const(Operand::Method(method)) if !call.is_tail => {
+                after = self.call_known(method, signature, &args, after)
+            }
+            _ => self.call_compiled(callee, signature, &args, is_tail, &mut after),
+        }
+
+        self.current = after.join.is_reached.then_some(after.join.block);
+        if let (Some(dst), Some(&result), Some(_)) = (call.dst, after.join.values.first(), self.current) {
+            self.write(dst, result);
+        }
+    }
+
+    /// Inlines the likely targets, each behind a test of `key`, and leaves open the block for all others.
+    fn guard(
+        &mut self,
+        key: Value,
+        guesses: impl Iterator<Item = Guess>,
+        args: &[Value],
+        mut after: Continuation,
+    ) -> Continuation {
+        let total = self.weight();
+        for guess in guesses.filter(|guess| guess.share >= GUARDED_SHARE).take(MAX_GUARDS) {
+            let Some(callee) = self.inlinable(guess.target, args, total * guess.share) else { continue };
+            let remaining = self.weight() - total * guess.share;
+            let (hit, miss) = (
+                self.graph.add_block(total * guess.share),
+                self.graph.add_block(if remaining < total * 0.001 { 0.0 } else { remaining }),
+            );
+            let expected = self.graph.constant(Num::I64, guess.key);
+            self.end(Terminator::new(
+                Exit::Branch(Cond::Eq, Num::I64),
+                &[key, expected],
+                [Edge::to(hit), Edge::to(miss)],
+            ));
+            self.current = Some(hit);
+            let mut args: Values = args.into();
+            if let Operand::Type(ty) = guess.key {
+                args[0] = self.node(Op::Exactly(ty), Num::I64, &[args[0]]);
+            }
+            after = self.inline(callee, &args, after);
+            self.current = Some(miss);
+        }
+        after
+    }
+
+    fn call_known(
+        &mut self,
+        method: Method,
+        signature: Ptr<Signature>,
+        args: &[Value],
+        mut after: Continuation,
+    ) -> Continuation {
+        if let Some(callee) = self.inlinable(method, args, self.weight()) {
+            return self.inline(callee, args, after);
+        }
+        // If it cannot be had, the call reports that when it is made.
+        if let Ok(Implementation::Native(native)) = method.implementation() {
+            let result = self.call_native(method, native, &signature, args);
+            self.continue_with(&mut after, result.zip(signature.result));
+            return after;
+        }
+        let callee = self.graph.constant(Num::I64, Operand::Method(method));
+        if self.never_returns(method) {
+            self.emit_call(callee, signature, args);
+            self.end(Terminator::default());
+        } else {
+            self.call_compiled(callee, signature, args, false, &mut after);
+        }
+        after
+    }
+
+    /// Ends a path of a call with its result: a scalar's value or a struct's address.
+    pub(super) fn continue_with(&mut self, after: &mut Continuation, result: Option<(Value, Repr)>) {
+        let mut args = Values::new();
+        match (result, after.destination) {
+            (Some((value, repr)), Some(destination)) => self.store_as(Address::of(destination), repr, value),
+            (Some((value, _)), None) => args.push(value),
+            (None, _) => {}
+        }
+        let edge = after.join.edge(&self.graph, args);
+        self.end(Terminator::jump(edge));
+    }
+
+    fn call_native(&mut self, method: Method, native: &Native, signature: &Signature, args: &[Value]) -> Option<Value> {
+        if let (Some(function), Some(Repr::Scalar(result))) = (native.leaf, signature.result)
+            && result.is_float()
+            && signature.slots.iter().all(|slot| slot.repr == Repr::Scalar(result))
+        {
+            return Some(self.node(Op::Leaf(function), Num::of(result), args));
+        }
+        let buffer = Address::of(self.graph.add_slot(signature.buffer_size().max(8), false));
+        for (slot, &arg) in signature.slots.iter().zip(args) {
+            self.store_as(buffer.plus(slot.offset), slot.repr.widened(), arg);
+        }
+        let method = self.graph.constant(Num::I64, Operand::Method(method));
+        self.effect(Op::Helper(Helper::CallNative), &[method, buffer.base]);
+        signature
+            .result
+            .map(|repr| if let Repr::Scalar(scalar) = repr { self.load(buffer, scalar) } else { buffer.base })
+    }
+
+    fn call_compiled(
+        &mut self,
+        callee: Value,
+        signature: Ptr<Signature>,
+        args: &[Value],
+        is_tail: bool,
+        after: &mut Continuation,
+    ) {
+        // An argument that is passed by address would be in the frame that is going.
+        if is_tail && signature.abi().arguments.iter().all(|passing| matches!(passing, Passing::Pieces(_))) {
+            let registers = self.pass(callee, &signature, args, self.result_address);
+            return self.end(Terminator::new(Exit::TailCall(SignatureRef(signature)), &registers, []));
+        }
+        let result = self.emit_call(callee, signature, args);
+        self.continue_with(after, result.zip(signature.result));
+    }
+
+    fn emit_call(&mut self, callee: Value, signature: Ptr<Signature>, args: &[Value]) -> Option<Value> {
+        let pieces = if let Passing::Pieces(pieces) = &signature.abi().result { Some(pieces) } else { None };
+        let buffer = pieces.is_none().then(|| self.graph.add_slot(signature.returns.repr().frame_size(), false));
+        let registers = self.pass(callee, &signature, args, buffer);
+        let call = self.node(Op::Call(SignatureRef(signature)), Num::I64, &registers);
+        let (Some(pieces), Some(repr)) = (pieces, signature.result) else { return buffer };
+        let values: Values = (0..)
+            .zip(pieces)
+            .map(|(index, piece)| self.node(Op::Result(index), Num::of(piece.scalar), &[call]))
+            .collect();
+        Some(self.assemble(repr, pieces, &values))
+    }
+
+    /// Puts arguments where the ABI wants them, and gives the callee followed by those that go in registers.
+    fn pass(&mut self, callee: Value, signature: &Signature, args: &[Value], result_address: Option<Value>) -> Values {
+        let abi = signature.abi();
+        let mut located = Vec::new();
+        for ((slot, passing), &arg) in signature.slots.iter().zip(&abi.arguments).zip(args) {
+            match passing {
+                Passing::Pieces(pieces) => {
+                    located
+                        .extend(pieces.iter().map(|piece| piece.location).zip(self.take_apart(slot.repr, pieces, arg)));
+                }
+                Passing::Indirect(location) => {
+                    // A copy escapes in place of the original, which can then stay in registers.
+                    let copy = self.graph.add_slot(slot.repr.frame_size(), false);
+                    self.store_as(Address::of(copy), slot.repr, arg);
+                    located.push((*location, copy));
+                }
+            }
+        }
+        if let Passing::Indirect(location) = abi.result {
+            located.extend(result_address.map(|address| (location, address)));
+        }
+        let mut registers: Values = [callee][..].into();
+        for (location, value) in located {
+            if let Location::Spill(word) = location {
+                self.store_thread(spill_offset(word), value)
+            } else {
+                registers.push(value)
+            }
+        }
+        registers
+    }
+}

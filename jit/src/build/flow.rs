@@ -1,0 +1,155 @@
+//! What the builder must know of a method's IR before it starts: the order of blocks, which registers
+//! live in memory, and which carry values from block to block.
+
+use crate::cfg::reverse_postorder;
+use fixedbitset::FixedBitSet;
+use ilrun_ir::{BlockId, Body, Inst, Reg, Terminator};
+use ilrun_vm::Repr;
+
+/// Where a register is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    /// The compiled code never mentions it.
+    Unused,
+    /// One SSA value, wherever it is live.
+    Stable,
+    /// SSA values that meet at joins.
+    Varying,
+    /// A slot, which the optimiser may yet promote.
+    Slot,
+    /// Locals in the interpreter's layout, where a filter or an old byref can find it.
+    Frame,
+}
+
+pub struct Flow {
+    pub order: Vec<BlockId>,
+    pub is_cycle_head: FixedBitSet,
+    /// In code for one loop, the blocks at which it goes back to the interpreter.
+    pub is_exit: FixedBitSet,
+    pub live_in: Vec<FixedBitSet>,
+    pub homes: Vec<Home>,
+    /// Whether any path ends in a return.
+    pub returns: bool,
+    pub has_tail_calls: bool,
+}
+
+fn successors(body: &Body, id: BlockId) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+    body.block(id).terminator.successors().into_iter().chain(body.block(id).unwind)
+}
+
+impl Flow {
+    /// For the whole method, or for the loop with this header.
+    pub fn new(body: &Body, loop_header: Option<BlockId>) -> Flow {
+        let (count, entry) = (body.blocks.len(), loop_header.unwrap_or(BlockId(0)));
+        let mut is_exit = FixedBitSet::with_capacity(count);
+        if let Some(header) = loop_header.map(|header| body.block(header)) {
+            let range = header.il_offset..=header.loop_end.unwrap_or(header.il_offset);
+            for (index, block) in body.blocks.iter().enumerate() {
+                let stays = match block.terminator {
+                    Terminator::Dispatch { .. } => true,
+                    Terminator::Return(_) => false,
+                    _ => range.contains(&block.il_offset),
+                };
+                is_exit.set(index, !stays);
+            }
+        }
+        let onward = |block| {
+            successors(body, BlockId(block)).rev().map(|next| next.0).take(if is_exit[block as usize] {
+                0
+            } else {
+                usize::MAX
+            })
+        };
+        let order: Vec<BlockId> = reverse_postorder(count, entry.0, onward).into_iter().map(BlockId).collect();
+
+        let (mut seen, mut is_cycle_head) = (FixedBitSet::with_capacity(count), FixedBitSet::with_capacity(count));
+        for block in &order {
+            seen.insert(block.0 as usize);
+            is_cycle_head.extend(onward(block.0).map(|next| next as usize).filter(|&next| seen[next]));
+        }
+        let live_in = liveness(body);
+        let compiled: Vec<BlockId> = order.iter().copied().filter(|block| !is_exit[block.0 as usize]).collect();
+        let blocks = || compiled.iter().map(|&id| body.block(id));
+        Flow {
+            homes: homes(body, &compiled, &live_in[entry.0 as usize], loop_header.is_some()),
+            returns: blocks().any(|block| matches!(block.terminator, Terminator::Return(_))),
+            has_tail_calls: blocks()
+                .flat_map(|block| &block.insts)
+                .any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail)),
+            order,
+            is_cycle_head,
+            is_exit,
+            live_in,
+        }
+    }
+
+    pub fn live(&self, block: BlockId) -> impl Iterator<Item = Reg> {
+        self.live_in[block.0 as usize].ones().map(|index| Reg(index as u32))
+    }
+
+    pub fn home(&self, reg: Reg) -> Home {
+        self.homes[reg.0 as usize]
+    }
+
+    /// The registers that are a block's parameters.
+    pub fn carried(&self, block: BlockId) -> impl Iterator<Item = Reg> {
+        self.live(block).filter(|&reg| self.home(reg) == Home::Varying)
+    }
+}
+
+/// For each block, the registers that may be read before they are next assigned.
+fn liveness(body: &Body) -> Vec<FixedBitSet> {
+    let empty = FixedBitSet::with_capacity(body.regs.len());
+    let (mut live_in, mut assigned) = (vec![empty.clone(); body.blocks.len()], vec![empty.clone(); body.blocks.len()]);
+    for ((block, live), assigned) in body.blocks.iter().zip(&mut live_in).zip(&mut assigned) {
+        block.terminator.for_each_use(|reg| live.insert(reg.0 as usize));
+        for inst in block.insts.iter().rev() {
+            inst.item.for_each_def(|reg| {
+                live.remove(reg.0 as usize);
+                assigned.insert(reg.0 as usize);
+            });
+            inst.item.for_each_use(|reg| live.insert(reg.0 as usize));
+        }
+    }
+    let mut backwards: Vec<BlockId> = body.block_ids().collect();
+    backwards.sort_by_key(|&id| std::cmp::Reverse((body.block(id).il_offset, id)));
+    let (mut changed, mut live) = (true, empty);
+    while std::mem::take(&mut changed) {
+        for &id in &backwards {
+            let (index, block) = (id.0 as usize, body.block(id));
+            live.clear();
+            block.terminator.successors().iter().for_each(|next| live.union_with(&live_in[next.0 as usize]));
+            live.difference_with(&assigned[index]);
+            // An exception may come before any assignment.
+            block.unwind.inspect(|pad| live.union_with(&live_in[pad.0 as usize]));
+            changed |= !live.is_subset(&live_in[index]);
+            live_in[index].union_with(&live);
+        }
+    }
+    live_in
+}
+
+fn homes(body: &Body, compiled: &[BlockId], live_at_entry: &FixedBitSet, is_osr: bool) -> Vec<Home> {
+    let mut definitions: Vec<u32> = (0..body.regs.len()).map(|index| live_at_entry[index].into()).collect();
+    let mention = |block: &ilrun_ir::Block, set: &mut FixedBitSet| {
+        for inst in &block.insts {
+            inst.item.for_each_def(|reg| set.insert(reg.0 as usize));
+            inst.item.for_each_use(|reg| set.insert(reg.0 as usize));
+        }
+        block.terminator.for_each_use(|reg| set.insert(reg.0 as usize));
+    };
+    let [mut mentioned, mut in_filter] = [(); 2].map(|()| FixedBitSet::with_capacity(body.regs.len()));
+    body.blocks.iter().filter(|block| block.is_filter).for_each(|block| mention(block, &mut in_filter));
+    for block in compiled.iter().map(|&id| body.block(id)) {
+        mention(block, &mut mentioned);
+        block.insts.iter().for_each(|inst| inst.item.for_each_def(|reg| definitions[reg.0 as usize] += 1));
+    }
+    let home = |(index, reg): (usize, &ilrun_ir::RegInfo)| match () {
+        () if in_filter[index] || (is_osr && (reg.is_pinned || (reg.is_exposed && !reg.is_transient))) => Home::Frame,
+        () if !mentioned[index] => Home::Unused,
+        () if reg.is_place || reg.is_pinned || matches!(reg.repr, Repr::Struct(_)) => Home::Slot,
+        () if definitions[index] <= 1 => Home::Stable,
+        () => Home::Varying,
+    };
+    body.regs.iter().enumerate().map(home).collect()
+}

@@ -1,0 +1,97 @@
+//! Decides what to inline. The more often a call runs, the larger a callee it may take in.
+
+use super::flow::Flow;
+use super::{Builder, Continuation};
+use crate::graph::Value;
+use ilrun_ir::{BlockId, Body, Terminator};
+use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
+use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
+use ilrun_vm::{Implementation, Method};
+use std::sync::Arc;
+
+/// In instructions of the IR: no larger than the call, so always worth it.
+const TINY: usize = 6;
+/// The size allowed at a call of at least each weight.
+const ALLOWANCES: [(f32, usize); 4] = [(2.0, 160), (0.4, 100), (0.05, 40), (f32::MIN_POSITIVE, 14)];
+/// For a method that asks to be inlined, at a call that is not cold.
+const REQUESTED: usize = 250;
+/// For a call whose weight is only a guess.
+const UNPROFILED: usize = 24;
+/// For a method inlined into itself, once.
+const RECURSIVE: usize = 45;
+/// Once the graph has this many nodes, only tiny methods are added. At twice as many, none is.
+const BUDGET: usize = 3000;
+const MAX_DEPTH: usize = 16;
+/// IL is seldom longer than this for each instruction of IR, so longer IL need not be translated to be refused.
+const IL_BYTES_PER_INSTRUCTION: usize = 12;
+
+impl<'a> Builder<'a> {
+    fn flow_of(&mut self, body: &Body) -> Arc<Flow> {
+        self.flows.entry(body.method).or_insert_with(|| Arc::new(Flow::new(body, None))).clone()
+    }
+
+    /// The IR of a method that is not much larger than this. A failure is left for the call to report.
+    fn body_within(method: Method, size: usize) -> Option<&'a Body> {
+        ilrun_ir::prepared(method).or_else(|| match method.implementation() {
+            Ok(Implementation::Il(il)) if il.code.len() <= size * IL_BYTES_PER_INSTRUCTION => {
+                ilrun_ir::prepare(method).ok()
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether all that a method does is throw.
+    pub(super) fn never_returns(&mut self, method: Method) -> bool {
+        let returns = |block: &ilrun_ir::Block| matches!(block.terminator, Terminator::Return(_));
+        // Looking further would load what only failures need, so the name picks the candidates.
+        let body = if method.name().starts_with("Throw") {
+            Self::body_within(method, TINY)
+        } else {
+            ilrun_ir::prepared(method)
+        };
+        body.is_some_and(|body| !body.blocks.iter().any(returns))
+    }
+
+    /// The body to inline for a call of this weight, if it should be.
+    pub(super) fn inlinable(&mut self, method: Method, args: &[Value], weight: f32) -> Option<&'a Body> {
+        let nodes = self.graph.nodes.len();
+        if method.impl_flags & (NO_INLINING | NO_OPTIMIZATION) != 0
+            || method.flags & REQUIRE_SEC_OBJECT != 0
+            || self.scopes.len() > MAX_DEPTH
+            || nodes > 2 * BUDGET
+        {
+            return None;
+        }
+        let earned = ALLOWANCES.iter().find(|(least, _)| weight >= *least).map_or(TINY, |&(_, size)| size);
+        let allowed = match self.scopes.iter().filter(|scope| scope.body.method == method).count() {
+            _ if nodes > BUDGET => TINY,
+            0 if weight > 0.0 && method.impl_flags & AGGRESSIVE_INLINING != 0 => REQUESTED,
+            0 if self.scopes[0].samples == 0 => earned.min(UNPROFILED),
+            0 => earned,
+            1 if self.scopes[0].samples > 0 => earned.min(RECURSIVE),
+            _ => return None,
+        };
+        let body = Self::body_within(method, allowed)?;
+        // What never ran costs less: nothing is inlined into it, and it is laid out elsewhere.
+        let has_run = |id| body.profile.count(id) > 0 || body.profile.count(BlockId(0)) == 0;
+        let size: usize =
+            body.block_ids().map(|id| (body.block(id).insts.len() + 1) * if has_run(id) { 2 } else { 1 }).sum();
+        let constants = args.iter().filter(|&&arg| self.graph.bits(arg).is_some()).count();
+        if size / 2 > allowed + allowed * constants / 4
+            || body.has_filters()
+            || body.signature.slots.len() != args.len()
+        {
+            return None;
+        }
+        let flow = self.flow_of(body);
+        (flow.returns && !flow.has_tail_calls).then_some(body)
+    }
+
+    pub(super) fn inline(&mut self, body: &'a Body, args: &[Value], after: Continuation) -> Continuation {
+        let flow = self.flow_of(body);
+        self.open_scope(body, flow, BlockId(0), Some(after));
+        self.begin_body(args);
+        self.build_blocks(BlockId(0));
+        self.scopes.pop().and_then(|scope| scope.continuation).expect("the scope was opened with one")
+    }
+}

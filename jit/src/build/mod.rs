@@ -1,0 +1,318 @@
+//! Builds the SSA graph of a method, or of one of its loops, inlining as it goes.
+//!
+//! Blocks are visited in reverse postorder with the values of the registers at hand. Each node is
+//! simplified as it is made, so constants and exact types reach the callees that are inlined, and branches
+//! that they decide are never built.
+
+mod calls;
+mod entry;
+pub mod flow;
+mod inlining;
+mod instructions;
+mod memory;
+
+use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value, Values};
+use crate::optimize::simplify::{decide, simplify};
+use flow::{Flow, Home};
+use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
+use ilrun_vm::{Method, Position, Repr, Scalar, Thread};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Fewer entries than this say little about which blocks are cold.
+const TRUSTED_SAMPLES: u32 = 30;
+
+/// The analyses of methods that may be inlined again.
+pub type FlowCache = FxHashMap<Method, Arc<Flow>>;
+
+struct Builder<'a> {
+    graph: Graph,
+    flows: &'a mut FlowCache,
+    /// The method being compiled, then each that is being inlined into the one before.
+    scopes: Vec<Scope<'a>>,
+    /// The block being filled, or `None` where control cannot reach.
+    current: Option<BlockRef>,
+    positions: FxHashMap<Position, u32>,
+    handler_count: u32,
+    thread: Value,
+    /// The address of the locals that are in the interpreter's layout.
+    frame: Option<Value>,
+    /// Where the function puts a result that does not fit in registers.
+    result_address: Option<Value>,
+}
+
+/// One copy of a method's body.
+struct Scope<'a> {
+    body: &'a Body,
+    flow: Arc<Flow>,
+    /// Each register's current value, or its address if it is in memory.
+    values: Vec<Option<Value>>,
+    joins: Vec<Option<Join>>,
+    block: BlockId,
+    il_offset: u32,
+    caller: Option<u32>,
+    first_handler: u32,
+    /// The weight of its entry, and how often the interpreter saw that.
+    weight: f32,
+    samples: u32,
+    /// For an inlined method: where its result goes.
+    continuation: Option<Continuation>,
+}
+
+/// A block that edges are still being added to.
+struct Join {
+    block: BlockRef,
+    /// For each parameter, the value that every edge so far has brought, or else the parameter.
+    values: Values,
+    is_reached: bool,
+}
+
+/// Where the paths of a call meet again.
+struct Continuation {
+    join: Join,
+    /// Where a struct result goes. A scalar is the join's parameter.
+    destination: Option<Value>,
+}
+
+impl Join {
+    fn new(graph: &mut Graph, weight: f32, params: impl Iterator<Item = Num>) -> Join {
+        let block = graph.add_block(weight);
+        Join { block, values: params.map(|num| graph.add_param(block, num)).collect(), is_reached: false }
+    }
+
+    fn edge(&mut self, graph: &Graph, args: Values) -> Edge {
+        for ((known, &arg), &param) in self.values.iter_mut().zip(&args).zip(&graph[self.block].params) {
+            *known = if !self.is_reached || *known == arg { arg } else { param };
+        }
+        self.is_reached = true;
+        Edge { to: self.block, args }
+    }
+}
+
+fn num_of(repr: Repr) -> Num {
+    if let Repr::Scalar(scalar) = repr { Num::of(scalar) } else { Num::I64 }
+}
+
+/// The graph of a whole method, or of the loop with this header.
+pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache) -> Graph {
+    let mut graph = Graph::default();
+    let (entry, thread) = (graph.add_block(1.0), graph.add(Node::new(Op::Thread, Num::I64, &[])));
+    let mut builder = Builder {
+        graph,
+        flows,
+        scopes: Vec::new(),
+        current: Some(entry),
+        positions: FxHashMap::default(),
+        handler_count: 0,
+        thread,
+        frame: None,
+        result_address: None,
+    };
+    let start = loop_header.unwrap_or(BlockId(0));
+    builder.open_scope(body, Arc::new(Flow::new(body, loop_header)), start, None);
+    // The first position is that of the polls.
+    builder.position();
+    if loop_header.is_some() {
+        builder.enter_loop(start)
+    } else {
+        builder.enter_method()
+    }
+    builder.build_blocks(start);
+    builder.graph
+}
+
+impl<'a> Builder<'a> {
+    fn scope(&mut self) -> &mut Scope<'a> {
+        self.scopes.last_mut().expect("a method is being built")
+    }
+
+    fn weight(&self) -> f32 {
+        self.current.map_or(0.0, |block| self.graph[block].weight)
+    }
+
+    fn open_scope(&mut self, body: &'a Body, flow: Arc<Flow>, start: BlockId, continuation: Option<Continuation>) {
+        let caller = continuation.is_some().then(|| self.position());
+        self.scopes.push(Scope {
+            body,
+            flow,
+            values: vec![None; body.regs.len()],
+            joins: body.blocks.iter().map(|_| None).collect(),
+            // The entry block is under no handler, and neither is what leads up to it.
+            block: BlockId(0),
+            il_offset: body.block(start).il_offset,
+            caller,
+            first_handler: self.handler_count,
+            weight: self.weight(),
+            samples: body.profile.count(start),
+            continuation,
+        });
+        self.handler_count += body.handlers.len() as u32;
+    }
+
+    fn position(&mut self) -> u32 {
+        let Scope { body, il_offset, first_handler, caller, .. } = *self.scope();
+        let position = Position { method: body.method, il_offset, first_handler, caller };
+        *self.positions.entry(position).or_insert_with(|| {
+            self.graph.positions.push(position);
+            self.graph.positions.len() as u32 - 1
+        })
+    }
+
+    fn build_blocks(&mut self, start: BlockId) {
+        let (body, flow) = (self.scope().body, self.scope().flow.clone());
+        self.jump(start);
+        for &id in &flow.order {
+            let scope = self.scopes.last_mut().expect("a method is being built");
+            let Some(join) = &scope.joins[id.0 as usize] else { continue };
+            let values: &[Value] =
+                if flow.is_cycle_head[id.0 as usize] { &self.graph[join.block].params } else { &join.values };
+            for (reg, &value) in flow.carried(id).zip(values) {
+                scope.values[reg.0 as usize] = Some(value);
+            }
+            (self.current, scope.block) = (Some(join.block), id);
+            if flow.is_exit[id.0 as usize] {
+                self.leave_loop(id);
+                continue;
+            }
+            for inst in &body.block(id).insts {
+                if self.current.is_some() {
+                    self.scope().il_offset = inst.il_offset;
+                    self.instruction(&inst.item);
+                }
+            }
+            if self.current.is_some() {
+                self.terminator(&body.block(id).terminator);
+            }
+        }
+    }
+
+    /// An edge to a block of the scope at this depth, carrying that scope's registers.
+    fn edge_in(&mut self, depth: usize, to: BlockId) -> Edge {
+        let (scope, graph) = (&mut self.scopes[depth], &mut self.graph);
+        let (body, flow) = (scope.body, &scope.flow);
+        let args =
+            flow.carried(to).map(|reg| scope.values[reg.0 as usize].expect("a live register has a value")).collect();
+        let share = match (body.profile.count(to), scope.samples) {
+            _ if matches!(body.block(to).terminator, ir::Terminator::Unreachable | ir::Terminator::Dispatch { .. }) => {
+                0.0
+            }
+            (_, 0) => 1.0,
+            (0, samples) if samples < TRUSTED_SAMPLES => 0.5 / samples as f32,
+            (count, samples) => count as f32 / samples as f32,
+        };
+        let params = flow.carried(to).map(|reg| num_of(body.reg(reg).repr));
+        scope.joins[to.0 as usize]
+            .get_or_insert_with(|| Join::new(graph, share * scope.weight, params))
+            .edge(graph, args)
+    }
+
+    fn edge(&mut self, to: BlockId) -> Edge {
+        self.edge_in(self.scopes.len() - 1, to)
+    }
+
+    /// The edge that an exception takes from the scopes below this depth, if any of them has a handler.
+    fn unwind_edge(&mut self, depth: usize) -> Option<Edge> {
+        let handler = |(depth, scope): (usize, &Scope)| Some((depth, scope.body.block(scope.block).unwind?));
+        let (depth, dispatch) = self.scopes[..depth].iter().enumerate().rev().find_map(handler)?;
+        Some(self.edge_in(depth, dispatch))
+    }
+
+    fn end(&mut self, terminator: Terminator) {
+        let block = self.current.take().expect("a block is open");
+        self.graph[block].end = terminator;
+    }
+
+    fn jump(&mut self, to: BlockId) {
+        let edge = self.edge(to);
+        self.end(Terminator::jump(edge));
+    }
+
+    fn terminator(&mut self, terminator: &ir::Terminator) {
+        match *terminator {
+            ir::Terminator::Jump(to) => self.jump(to),
+            ir::Terminator::Branch { cond, num, a, b, then, otherwise } => {
+                let (mut test, mut args) = ((cond, num), [self.read(a, num), self.read(b, num)]);
+                if let Some(holds) = decide(&self.graph, &mut test, &mut args) {
+                    return self.jump(if holds { then } else { otherwise });
+                }
+                let edges = [self.edge(then), self.edge(otherwise)];
+                self.end(Terminator::new(Exit::Branch(test.0, test.1), &args, edges));
+            }
+            ir::Terminator::Switch { value, ref cases, default } => {
+                let value = self.read(value, Num::I32);
+                if let Some(case) = self.graph.bits(value) {
+                    return self.jump(cases.get(case as usize).copied().unwrap_or(default));
+                }
+                let edges: Vec<Edge> = cases.iter().chain([&default]).map(|&to| self.edge(to)).collect();
+                self.end(Terminator::new(Exit::Switch, &[value], edges));
+            }
+            ir::Terminator::Return(value) => self.r#return(value),
+            ir::Terminator::Dispatch { handler, then, outer } => {
+                let outer = outer.map(|outer| self.edge(outer)).or_else(|| self.unwind_edge(self.scopes.len() - 1));
+                let Some(outer) = outer else { return self.jump(then) };
+                let number = self.scope().first_handler + handler;
+                let args =
+                    [self.load_thread(Thread::HANDLER_OFFSET, Scalar::I32), self.graph.int(Num::I32, number.into())];
+                let edges = [self.edge(then), outer];
+                self.end(Terminator::new(Exit::Branch(Cond::Eq, Num::I32), &args, edges));
+            }
+            ir::Terminator::EndFilter(_) | ir::Terminator::Unreachable => self.end(Terminator::default()),
+        }
+    }
+
+    /// Appends a node, unless it simplifies to a value that exists.
+    fn node(&mut self, op: Op, num: Num, args: &[Value]) -> Value {
+        let mut node = Node::new(op, num, args);
+        if let Some(value) = simplify(&mut self.graph, &mut node) {
+            return value;
+        }
+        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) {
+            node.position = self.position();
+        }
+        if let Some(unwind) = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten() {
+            let next = self.graph.add_block(self.weight());
+            self.end(Terminator::new(Exit::Try, &[], [Edge::to(next), unwind]));
+            self.current = Some(next);
+        }
+        let (value, block) = (self.graph.add(node), self.current.expect("a block is open"));
+        self.graph[block].nodes.push(value);
+        value
+    }
+
+    /// Appends a node that is there only for what it does.
+    fn effect(&mut self, op: Op, args: &[Value]) {
+        self.node(op, Num::I64, args);
+    }
+
+    /// The value of a scalar operand. A constant has no type of its own, so it is told.
+    fn read(&mut self, operand: Operand, num: Num) -> Value {
+        let Operand::Reg(reg) = operand else { return self.graph.constant(num, operand) };
+        match (self.scope().flow.home(reg), self.scope().body.reg(reg).repr) {
+            (Home::Slot | Home::Frame, Repr::Scalar(scalar)) => {
+                let address = self.home(reg);
+                self.load(address, scalar)
+            }
+            (_, Repr::Scalar(_)) => self.scope().values[reg.0 as usize].expect("a live register has a value"),
+            (_, Repr::Struct(_)) => unreachable!("the front end uses no struct as a scalar"),
+        }
+    }
+
+    /// A scalar's value, or a struct's address.
+    fn read_as(&mut self, operand: Operand, repr: Repr) -> Value {
+        match (repr, operand) {
+            (Repr::Struct(_), Operand::Reg(reg)) => self.home_pointer(reg),
+            _ => self.read(operand, num_of(repr)),
+        }
+    }
+
+    /// Assigns a register from a scalar's value, or a struct's address.
+    fn write(&mut self, reg: Reg, value: Value) {
+        match self.scope().flow.home(reg) {
+            Home::Slot | Home::Frame => {
+                let (address, repr) = (self.home(reg), self.scope().body.reg(reg).repr);
+                self.store_as(address, repr, value);
+            }
+            _ => self.scope().values[reg.0 as usize] = Some(value),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Memory for machine code. It is mapped twice, to write and to run, so that no address allows both.
+
+use memmap2::{Mmap, MmapMut};
+use std::fs::File;
+use std::io;
+use std::os::fd::FromRawFd;
+
+/// Within this distance every function can call every other directly.
+const SIZE: usize = 128 << 20;
+const ALIGNMENT: usize = 32;
+
+pub struct CodeMemory {
+    writable: MmapMut,
+    executable: Mmap,
+    used: usize,
+}
+
+impl CodeMemory {
+    pub fn new() -> io::Result<CodeMemory> {
+        // SAFETY: the name is a C string.
+        let descriptor = unsafe { libc::memfd_create(c"ilrun-code".as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new and ours alone, so nothing else can change the file under the maps.
+        unsafe {
+            let file = File::from_raw_fd(descriptor);
+            file.set_len(SIZE as u64)?;
+            Ok(CodeMemory {
+                writable: MmapMut::map_mut(&file)?,
+                executable: memmap2::MmapOptions::new().map_exec(&file)?,
+                used: 0,
+            })
+        }
+    }
+
+    /// Room for a function, and the address at which it will run. There is none once the memory is full.
+    pub fn allocate(&mut self, size: usize) -> Option<(&mut [u8], usize)> {
+        let start = self.used.next_multiple_of(ALIGNMENT);
+        let room = self.writable.get_mut(start..start + size)?;
+        self.used = start + size;
+        Some((room, self.executable.as_ptr() as usize + start))
+    }
+}

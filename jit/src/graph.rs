@@ -1,0 +1,379 @@
+//! The SSA form that the optimiser works on.
+//!
+//! Blocks take parameters in place of phis. Constants, slots and the thread belong to no block. A node that
+//! may throw inside a protected region comes first in its block, which an [`Exit::Try`] leads to: so
+//! nothing that it computes or proves reaches the handler.
+
+use ilrun_ir::{AtomicOp, BinaryOp, Cond, Num, Operand, UnaryOp};
+use ilrun_vm::{Fault, Helper, Method, Position, Ptr, Scalar, Signature, Ty};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::fmt;
+use std::ops::{Index, IndexMut};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockRef(pub u32);
+
+pub type Values = SmallVec<[Value; 4]>;
+
+#[derive(Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    /// The entry comes first. Its parameters are the function's argument registers.
+    pub blocks: Vec<Block>,
+    pub slots: Vec<Slot>,
+    pub positions: Vec<Position>,
+    /// The types of the function's result registers.
+    pub results: Vec<Num>,
+    /// The slot that holds the address of locals in the interpreter's layout, if there are any.
+    pub locals_slot: Option<u32>,
+    constants: FxHashMap<(Operand, Num), Value>,
+}
+
+/// Memory in the function's frame.
+pub struct Slot {
+    pub size: u32,
+    /// Whether something reads it that the graph does not show.
+    pub is_observed: bool,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub op: Op,
+    pub args: Values,
+    /// The type of its value, if it has one.
+    pub num: Num,
+    /// An index into [`Graph::positions`], for a node that calls or throws.
+    pub position: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Const(Operand),
+    /// The address of a slot, and of the thread.
+    Slot(u32),
+    Thread,
+    Param(BlockRef),
+    /// Has been replaced by another value.
+    Alias(Value),
+    /// Its argument, where that is known to be exactly of this type.
+    Exactly(Ty),
+
+    Unary(UnaryOp, Num),
+    /// A division's operands have been checked.
+    Binary(BinaryOp, Num),
+    Compare(Cond, Num),
+    /// The third argument if the first two meet the condition, else the fourth.
+    Select(Cond, Num),
+    Check(Cond, Num, Fault),
+    /// A valid address at an offset from another, and the region that it is in.
+    Interior(i32, Region),
+    /// A valid address: a base plus this size times an unsigned 32-bit index.
+    Scaled(u32),
+
+    Load(Access),
+    Store(Access, Barrier),
+    /// Copies, or zeroes, this many bytes between valid addresses, with no barrier.
+    Copy(u32),
+    Zero(u32),
+    Atomic(AtomicOp, Scalar),
+    Fence(bool),
+
+    New(Ty),
+    NewVector(Ty),
+    Cast {
+        ty: Ty,
+        throws: bool,
+    },
+    /// Checks that a box holds this type.
+    CheckBox(Ty),
+    /// Checks that an array may hold a value.
+    CheckElement,
+    Initialize(Ty),
+    /// The `RuntimeType` of an object, given it and its type.
+    TypeObject,
+    /// What a virtual call enters, given the receiver and its type.
+    Target(Method),
+
+    /// Calls the method that is its first argument, with argument registers. Results follow.
+    Call(SignatureRef),
+    Result(u32),
+    /// Calls a C function that has no effects.
+    Leaf(usize),
+    Helper(Helper),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SignatureRef(pub Ptr<Signature>);
+
+impl fmt::Debug for SignatureRef {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}", self.0.parameters)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub scalar: Scalar,
+    pub offset: i32,
+    pub region: Region,
+}
+
+/// What sort of memory an access is to, which tells what it cannot alias.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Region {
+    /// An object's type, or an array's length or bounds.
+    Immutable,
+    /// A field of the object that is the base.
+    Field,
+    /// Within the object that is the base, which may be an array.
+    Inside,
+    Element,
+    Static,
+    Slot,
+    /// The interpreter frame that the function took over.
+    Frame,
+    /// The thread's own fields. These accesses stay as they are, and alias nothing else.
+    Thread,
+    /// Is neither merged nor moved, and nothing is moved across it.
+    Volatile,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Barrier {
+    None,
+    /// The address is known to be in the heap.
+    Heap,
+    Anywhere,
+}
+
+pub struct Block {
+    pub params: Vec<Value>,
+    pub nodes: Vec<Value>,
+    pub end: Terminator,
+    /// How often it is expected to run, for each entry to the function. Zero is cold.
+    pub weight: f32,
+}
+
+#[derive(Clone, Default)]
+pub struct Terminator {
+    pub exit: Exit,
+    pub args: Values,
+    pub edges: SmallVec<[Edge; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Exit {
+    Jump,
+    /// Takes the first edge if the condition holds.
+    Branch(Cond, Num),
+    /// The last edge is the default.
+    Switch,
+    /// Takes the first edge. If the node after it throws, control goes along the second.
+    Try,
+    Return,
+    TailCall(SignatureRef),
+    #[default]
+    Unreachable,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Edge {
+    pub to: BlockRef,
+    pub args: Values,
+}
+
+impl Edge {
+    pub fn to(block: BlockRef) -> Edge {
+        Edge { to: block, args: Values::new() }
+    }
+}
+
+impl Terminator {
+    pub fn new(exit: Exit, args: &[Value], edges: impl IntoIterator<Item = Edge>) -> Terminator {
+        Terminator { exit, args: args.into(), edges: edges.into_iter().collect() }
+    }
+
+    pub fn jump(edge: Edge) -> Terminator {
+        Terminator::new(Exit::Jump, &[], [edge])
+    }
+
+    pub fn uses(&self) -> impl Iterator<Item = Value> {
+        self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.args.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
+    }
+}
+
+impl Node {
+    pub fn new(op: Op, num: Num, args: &[Value]) -> Node {
+        Node { op, args: args.into(), num, position: 0 }
+    }
+}
+
+impl Op {
+    pub fn may_throw(self) -> bool {
+        match self {
+            Op::Binary(op, _) => op.checks_overflow(),
+            Op::Check(..) | Op::New(_) | Op::NewVector(_) | Op::Cast { .. } | Op::CheckBox(_) | Op::CheckElement => {
+                true
+            }
+            Op::Initialize(_) | Op::TypeObject | Op::Target(_) | Op::Call(_) | Op::Helper(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether it may be dropped if its value is not used.
+    pub fn is_removable(self) -> bool {
+        match self {
+            Op::Load(access) => access.region != Region::Volatile,
+            Op::New(ty) => !ty.has_finalizer(),
+            Op::Cast { throws, .. } => !throws,
+            Op::TypeObject | Op::Helper(Helper::ThreadStatics) => true,
+            Op::Store(..) | Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) => false,
+            _ => !self.may_throw(),
+        }
+    }
+
+    /// Whether running it again with the same arguments gives the same value, and changes nothing.
+    pub fn is_repeatable(self) -> bool {
+        match self {
+            Op::Load(access) => access.region == Region::Immutable,
+            Op::Unary(..) | Op::Binary(..) | Op::Compare(..) | Op::Select(..) | Op::Check(..) => true,
+            Op::Interior(..) | Op::Scaled(_) | Op::Leaf(_) | Op::Helper(Helper::ThreadStatics) => true,
+            Op::Cast { .. }
+            | Op::CheckBox(_)
+            | Op::CheckElement
+            | Op::Initialize(_)
+            | Op::TypeObject
+            | Op::Target(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Whether it may change any memory that the program can read.
+    pub fn clobbers_memory(self) -> bool {
+        match self {
+            Op::Load(access) | Op::Store(access, _) => access.region == Region::Volatile,
+            Op::Helper(helper) => !matches!(helper, Helper::ThreadStatics | Helper::NewString | Helper::BoxNullable),
+            Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) | Op::Initialize(_) | Op::Call(_) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Graph {
+    /// Adds a node that is in no block yet.
+    pub fn add(&mut self, node: Node) -> Value {
+        self.nodes.push(node);
+        Value(self.nodes.len() as u32 - 1)
+    }
+
+    pub fn constant(&mut self, num: Num, operand: Operand) -> Value {
+        let next = Value(self.nodes.len() as u32);
+        let value = *self.constants.entry((operand, num)).or_insert(next);
+        if value == next {
+            self.add(Node::new(Op::Const(operand), num, &[]));
+        }
+        value
+    }
+
+    pub fn int(&mut self, num: Num, bits: i64) -> Value {
+        self.constant(num, Operand::Const(if num == Num::I32 { (bits as i32).into() } else { bits }))
+    }
+
+    pub fn bits(&self, value: Value) -> Option<i64> {
+        if let Op::Const(operand) = self[value].op { operand.bits() } else { None }
+    }
+
+    /// Adds a slot, and gives its address.
+    pub fn add_slot(&mut self, size: u32, is_observed: bool) -> Value {
+        self.slots.push(Slot { size, is_observed });
+        self.add(Node::new(Op::Slot(self.slots.len() as u32 - 1), Num::I64, &[]))
+    }
+
+    pub fn add_block(&mut self, weight: f32) -> BlockRef {
+        self.blocks.push(Block { params: Vec::new(), nodes: Vec::new(), end: Terminator::default(), weight });
+        BlockRef(self.blocks.len() as u32 - 1)
+    }
+
+    pub fn add_param(&mut self, block: BlockRef, num: Num) -> Value {
+        let param = self.add(Node::new(Op::Param(block), num, &[]));
+        self[block].params.push(param);
+        param
+    }
+
+    pub fn replace(&mut self, old: Value, new: Value) {
+        self[old].op = Op::Alias(new);
+        self[old].args.clear();
+    }
+
+    /// The value that stands for this one now.
+    pub fn resolve(&self, value: Value) -> Value {
+        resolve(&self.nodes, value)
+    }
+
+    pub fn resolve_args(&mut self, value: Value) {
+        for index in 0..self[value].args.len() {
+            self[value].args[index] = self.resolve(self[value].args[index]);
+        }
+    }
+
+    pub fn resolve_end(&mut self, block: BlockRef) {
+        self.blocks[block.0 as usize].end.uses_mut().for_each(|value| *value = resolve(&self.nodes, *value));
+    }
+}
+
+fn resolve(nodes: &[Node], mut value: Value) -> Value {
+    while let Op::Alias(other) = nodes[value.0 as usize].op {
+        value = other;
+    }
+    value
+}
+
+macro_rules! index_by {
+    ($($id:ty => $field:ident: $item:ty),*) => {$(
+        impl Index<$id> for Graph {
+            type Output = $item;
+            fn index(&self, id: $id) -> &$item {
+                &self.$field[id.0 as usize]
+            }
+        }
+
+        impl IndexMut<$id> for Graph {
+            fn index_mut(&mut self, id: $id) -> &mut $item {
+                &mut self.$field[id.0 as usize]
+            }
+        }
+    )*};
+}
+index_by!(Value => nodes: Node, BlockRef => blocks: Block);
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = |value: &Value| match self[self.resolve(*value)].op {
+            Op::Const(operand) => operand.to_string(),
+            Op::Slot(slot) => format!("&s{slot}"),
+            Op::Thread => "thread".to_owned(),
+            _ => format!("v{}", self.resolve(*value).0),
+        };
+        let list = |values: &[Value]| values.iter().map(name).collect::<Vec<_>>().join(", ");
+        for &id in &crate::cfg::Cfg::new(self).order {
+            let block = &self[id];
+            writeln!(f, "b{}({}): weight {:.2}", id.0, list(&block.params), block.weight)?;
+            for &value in &block.nodes {
+                writeln!(f, "  v{} = {:?} {}", value.0, self[value].op, list(&self[value].args))?;
+            }
+            write!(f, "  {:?} {}", block.end.exit, list(&block.end.args))?;
+            block.end.edges.iter().try_for_each(|edge| write!(f, " -> b{}({})", edge.to.0, list(&edge.args)))?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

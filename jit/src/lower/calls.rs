@@ -1,0 +1,155 @@
+//! Calls to methods, to the runtime and to C, and their landing pads.
+
+use super::{Lowering, signature};
+use crate::graph::{Op, Value};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types};
+use cranelift_codegen::isa::CallConv;
+use ilrun_ir::{Num, Operand};
+use ilrun_vm::{Fault, Helper, Passing, Signature, Thread, exit_stub, preserving_stub};
+use smallvec::SmallVec;
+use std::iter::repeat_n;
+
+#[derive(Clone, Copy)]
+enum Target {
+    Near(clif::FuncRef),
+    Address(clif::Value),
+}
+
+impl Lowering<'_> {
+    fn import(&mut self, signature: clif::Signature) -> clif::SigRef {
+        *self
+            .signatures
+            .entry(signature)
+            .or_insert_with_key(|signature| self.cursor.func.import_signature(signature.clone()))
+    }
+
+    /// Makes a call, with a landing pad if the node is in a protected region.
+    fn emit_call(
+        &mut self,
+        target: Target,
+        signature: clif::SigRef,
+        args: &[clif::Value],
+    ) -> SmallVec<[clif::Value; 4]> {
+        let Some(unwind) = self.unwind else {
+            let call = match target {
+                Target::Near(function) => self.cursor.ins().call(function, args),
+                Target::Address(address) => self.cursor.ins().call_indirect(signature, address, args),
+            };
+            return self.cursor.func.dfg.inst_results(call).into();
+        };
+        let (next, pad) = (self.next_block(), self.new_block(true));
+        let dfg = &mut self.cursor.func.dfg;
+        let returns = dfg.signatures[signature].returns.clone();
+        let results = returns.iter().map(|result| dfg.append_block_param(next, result.value_type)).collect();
+        let passed: Vec<BlockArg> = (0..returns.len() as u32).map(BlockArg::TryCallRet).collect();
+        let (normal, handler) = (dfg.block_call(next, &passed), dfg.block_call(pad, &[]));
+        let table = dfg.exception_tables.push(ExceptionTableData::new(
+            signature,
+            normal,
+            [ExceptionTableItem::Default(handler)],
+        ));
+        match target {
+            Target::Near(function) => self.cursor.ins().try_call(function, args, table),
+            Target::Address(address) => self.cursor.ins().try_call_indirect(address, args, table),
+        };
+        self.switch_to(pad);
+        self.jump(unwind);
+        self.switch_to(next);
+        results
+    }
+
+    /// Calls the method that is the first value: directly if it has code, and else through its entry cell.
+    pub(super) fn call(&mut self, callee_signature: &Signature, values: &[Value], is_tail: bool) {
+        let pieces = if let Passing::Pieces(pieces) = &callee_signature.abi().result { &pieces[..] } else { &[] };
+        let params = values[1..].iter().map(|&value| self.graph[value].num);
+        let signature =
+            self.import(signature(CallConv::Tail, params, pieces.iter().map(|piece| Num::of(piece.scalar))));
+        let code = match self.graph[values[0]].op {
+            Op::Const(Operand::Method(method)) if Some(method) == self.own_method => Some(None),
+            Op::Const(Operand::Method(method)) => method.compiled_entry().map(Some),
+            _ => None,
+        };
+        let target = if let Some(code) = code {
+            let name = clif::UserExternalName::new(0, self.callees.len() as u32);
+            self.callees.push(code);
+            let name = clif::ExternalName::user(self.cursor.func.declare_imported_user_function(name));
+            Target::Near(self.cursor.func.import_function(clif::ExtFuncData {
+                name,
+                signature,
+                colocated: true,
+                patchable: false,
+            }))
+        } else {
+            let method = self.value(values[0]);
+            self.write_thread(Thread::CALLEE_OFFSET, method);
+            Target::Address(self.read_word(method, 0))
+        };
+        let args = self.values(&values[1..]);
+        match target {
+            _ if !is_tail => self.results = self.emit_call(target, signature, &args),
+            Target::Near(function) => _ = self.cursor.ins().return_call(function, &args),
+            Target::Address(address) => _ = self.cursor.ins().return_call_indirect(signature, address, &args),
+        }
+    }
+
+    pub(super) fn call_leaf(&mut self, function: usize, result: Num, args: &[Value]) -> clif::Value {
+        let signature =
+            self.import(signature(CallConv::SystemV, args.iter().map(|&arg| self.graph[arg].num), [result]));
+        let (args, address) = (self.values(args), self.word(function));
+        self.emit_call(Target::Address(address), signature, &args)[0]
+    }
+
+    fn call_stub(
+        &mut self,
+        stub: usize,
+        convention: CallConv,
+        helper: Helper,
+        words: &[clif::Value],
+    ) -> Option<clif::Value> {
+        let result = (convention == CallConv::Tail).then_some(Num::I64);
+        let signature = self.import(signature(convention, repeat_n(Num::I64, words.len() + 1), result));
+        let args: SmallVec<[clif::Value; 4]> =
+            [self.word(helper.function() as usize)].into_iter().chain(words.iter().copied()).collect();
+        let stub = self.word(stub);
+        self.emit_call(Target::Address(stub), signature, &args).first().copied()
+    }
+
+    pub(super) fn call_helper(&mut self, helper: Helper, words: &[clif::Value]) -> clif::Value {
+        self.call_stub(exit_stub(), CallConv::Tail, helper, words).expect("a helper gives a word")
+    }
+
+    /// Calls a helper from a cold path that rejoins, in a way that costs the hot path no spills.
+    pub(super) fn call_preserving(&mut self, helper: Helper, words: &[clif::Value]) -> clif::Value {
+        if self.unwind.is_some() {
+            return self.call_helper(helper, words);
+        }
+        self.call_stub(preserving_stub(), CallConv::PreserveAll, helper, words);
+        self.read_thread(Thread::CALLEE_OFFSET)
+    }
+
+    pub(super) fn raise_if(&mut self, flag: clif::Value, fault: Fault) {
+        let key = (fault, self.position);
+        if let Some(&shared) = self.raises.get(&key).filter(|_| self.unwind.is_none()) {
+            return self.leave_if(flag, shared, &[]);
+        }
+        let (raise, next) = (self.new_block(true), self.next_block());
+        self.cursor.ins().brif(flag, raise, &[], next, &[]);
+        self.switch_to(raise);
+        let number = self.word(fault as usize);
+        self.call_helper(Helper::Raise, &[number]);
+        self.unreachable();
+        self.switch_to(next);
+        if self.unwind.is_none() {
+            self.raises.insert(key, raise);
+        }
+    }
+
+    /// A safepoint and stack check in one. It unwinds only to terminate, so it needs no landing pad.
+    pub(super) fn poll(&mut self) {
+        let (position, limit) =
+            (self.cursor.ins().get_stack_pointer(types::I64), self.read_thread(Thread::STACK_LIMIT_OFFSET));
+        let is_asked = self.cursor.ins().icmp(IntCC::UnsignedLessThan, position, limit);
+        self.rarely(is_asked, |this| _ = this.call_stub(preserving_stub(), CallConv::PreserveAll, Helper::Poll, &[]));
+    }
+}

@@ -1,0 +1,373 @@
+//! Writes a graph as Cranelift IR.
+//!
+//! Constants and addresses are made again at each use, so they take no register across a loop. Whatever
+//! seldom happens (a failed check, a full allocation buffer, a poll) goes to a cold block.
+
+mod arithmetic;
+mod calls;
+mod memory;
+mod objects;
+
+use crate::cfg::{Cfg, Dominators, Loop};
+use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Terminator, Value};
+use crate::optimize::facts::is_increment;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
+use cranelift_codegen::isa::CallConv;
+use ilrun_gc::Barrier;
+use ilrun_ir::{Cond, Num};
+use ilrun_vm::{Fault, Helper, Method};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// A leaf with a frame smaller than this fits in the stack's reserve, and needs no check.
+const UNCHECKED_FRAME_SIZE: u32 = 1024;
+
+/// What must be patched into the machine code once its address is known.
+pub struct Lowered {
+    /// For each of the function's user names, the code that it stands for. `None` is the function itself.
+    pub callees: Vec<Option<usize>>,
+    pub locals_slot: Option<clif::StackSlot>,
+}
+
+struct Lowering<'a> {
+    graph: &'a Graph,
+    /// The method that a call to this function would enter, unless it is the code of a loop.
+    own_method: Option<Method>,
+    barrier: Barrier,
+    cursor: FuncCursor<'a>,
+    blocks: Vec<Option<clif::Block>>,
+    values: Vec<Option<clif::Value>>,
+    slots: Vec<Option<clif::StackSlot>>,
+    /// The results of the latest call.
+    results: SmallVec<[clif::Value; 4]>,
+    /// Where the node being written unwinds to, if it is in a protected region.
+    unwind: Option<&'a Edge>,
+    position: u32,
+    /// Failed checks outside protected regions share their blocks.
+    raises: FxHashMap<(Fault, u32), clif::Block>,
+    signatures: FxHashMap<clif::Signature, clif::SigRef>,
+    callees: Vec<Option<usize>>,
+}
+
+fn type_of(num: Num) -> clif::Type {
+    match num {
+        Num::I32 => types::I32,
+        Num::I64 => types::I64,
+        Num::F32 => types::F32,
+        Num::F64 => types::F64,
+    }
+}
+
+fn signature(
+    convention: CallConv,
+    params: impl IntoIterator<Item = Num>,
+    results: impl IntoIterator<Item = Num>,
+) -> clif::Signature {
+    let param = |num| AbiParam::new(type_of(num));
+    clif::Signature {
+        params: params.into_iter().map(param).collect(),
+        returns: results.into_iter().map(param).collect(),
+        call_conv: convention,
+    }
+}
+
+pub fn lower(graph: &Graph, own_method: Option<Method>, barrier: Barrier, function: &mut clif::Function) -> Lowered {
+    let params = graph[BlockRef(0)].params.iter().map(|&param| graph[param].num);
+    function.signature = signature(CallConv::Tail, params, graph.results.iter().copied());
+    let mut lowering = Lowering {
+        graph,
+        own_method,
+        barrier,
+        cursor: FuncCursor::new(function),
+        blocks: vec![None; graph.blocks.len()],
+        values: vec![None; graph.nodes.len()],
+        slots: vec![None; graph.slots.len()],
+        results: SmallVec::new(),
+        unwind: None,
+        position: 0,
+        raises: FxHashMap::default(),
+        signatures: FxHashMap::default(),
+        callees: Vec::new(),
+    };
+    let cfg = Cfg::new(graph);
+    let dominators = Dominators::new(&cfg);
+    for &id in &cfg.order {
+        let block = lowering.new_block(graph[id].weight == 0.0 && id.0 != 0);
+        lowering.blocks[id.0 as usize] = Some(block);
+        for &param in &graph[id].params {
+            lowering.values[param.0 as usize] =
+                Some(lowering.cursor.func.dfg.append_block_param(block, type_of(graph[param].num)));
+        }
+    }
+    for &id in &cfg.order {
+        let polls = if id.0 == 0 {
+            needs_stack_check(graph, &cfg)
+        } else {
+            cfg.is_cycle_head(id) && !is_short_loop(graph, &cfg, &dominators, id)
+        };
+        lowering.block(&cfg, id, polls);
+    }
+    Lowered { locals_slot: graph.locals_slot.map(|slot| lowering.slot(slot)), callees: lowering.callees }
+}
+
+fn needs_stack_check(graph: &Graph, cfg: &Cfg) -> bool {
+    let grows = |&node: &Value| {
+        matches!(graph[node].op, Op::Call(_)) || graph[node].args.iter().any(|&arg| is_large_slot(graph, arg))
+    };
+    cfg.order.iter().any(|&id| matches!(graph[id].end.exit, Exit::TailCall(_)) || graph[id].nodes.iter().any(grows))
+}
+
+fn is_large_slot(graph: &Graph, value: Value) -> bool {
+    matches!(graph[value].op, Op::Slot(slot) if graph.slots[slot as usize].size >= UNCHECKED_FRAME_SIZE)
+}
+
+/// Whether a loop counts a 32-bit integer up to a bound and does nothing slow, so that it need not poll.
+fn is_short_loop(graph: &Graph, cfg: &Cfg, dominators: &Dominators, header: BlockRef) -> bool {
+    let Some(cycle) = Loop::at(cfg, dominators, header) else { return false };
+    let is_quick = |&block: &BlockRef| {
+        (block == header || !cfg.is_cycle_head(block))
+            && !graph[block].nodes.iter().any(|&node| graph[node].op.clobbers_memory())
+    };
+    let counts = |(index, &param): (usize, &Value)| {
+        let mut latches = cfg.incoming(header).iter().filter(|&&(from, _)| cycle.contains(from));
+        let is_bounded_in = |block: BlockRef| {
+            let end = &graph[block].end;
+            let stays = |edge: usize| cycle.contains(end.edges[edge].to);
+            let goes_on_below = match end.exit {
+                Exit::Branch(Cond::Lt, Num::I32) => !stays(1),
+                Exit::Branch(Cond::Ge, Num::I32) => !stays(0),
+                _ => false,
+            };
+            goes_on_below && (end.args[0] == param || is_increment(graph, end.args[0], param))
+        };
+        latches.all(|&(from, edge)| {
+            is_increment(graph, graph[from].end.edges[edge].args[index], param)
+                && (is_bounded_in(header) || is_bounded_in(from))
+        })
+    };
+    cycle.blocks.iter().all(is_quick) && graph[header].params.iter().enumerate().any(counts)
+}
+
+impl<'a> Lowering<'a> {
+    fn new_block(&mut self, is_cold: bool) -> clif::Block {
+        let block = self.cursor.func.dfg.make_block();
+        self.cursor.func.layout.append_block(block);
+        if is_cold {
+            self.cursor.func.layout.set_cold(block);
+        }
+        block
+    }
+
+    /// A block for the same path as the current one.
+    fn next_block(&mut self) -> clif::Block {
+        let is_cold = self.cursor.current_block().is_some_and(|block| self.cursor.func.layout.is_cold(block));
+        self.new_block(is_cold)
+    }
+
+    fn switch_to(&mut self, block: clif::Block) {
+        self.cursor.goto_bottom(block);
+    }
+
+    /// Goes to `target` if the flag is set, and otherwise carries on.
+    fn leave_if(&mut self, flag: clif::Value, target: clif::Block, args: &[BlockArg]) {
+        let next = self.next_block();
+        self.cursor.ins().brif(flag, target, args, next, &[]);
+        self.switch_to(next);
+    }
+
+    /// Writes code that runs, out of line, only if the flag is set.
+    fn rarely(&mut self, flag: clif::Value, write: impl FnOnce(&mut Self)) {
+        let (cold, next) = (self.new_block(true), self.next_block());
+        self.cursor.ins().brif(flag, cold, &[], next, &[]);
+        self.switch_to(cold);
+        write(self);
+        self.cursor.ins().jump(next, &[]);
+        self.switch_to(next);
+    }
+
+    fn slot(&mut self, slot: u32) -> clif::StackSlot {
+        let data = clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, self.graph.slots[slot as usize].size, 3);
+        *self.slots[slot as usize].get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data))
+    }
+
+    fn int(&mut self, ty: clif::Type, bits: i64) -> clif::Value {
+        self.cursor.ins().iconst(ty, bits & (u64::MAX >> (64 - ty.bits())) as i64)
+    }
+
+    fn word(&mut self, bits: usize) -> clif::Value {
+        self.int(types::I64, bits as i64)
+    }
+
+    fn value(&mut self, value: Value) -> clif::Value {
+        let node = &self.graph[value];
+        match (node.op, self.graph.bits(value), node.num) {
+            (_, Some(bits), Num::F32) => self.cursor.ins().f32const(clif::immediates::Ieee32::with_bits(bits as u32)),
+            (_, Some(bits), Num::F64) => self.cursor.ins().f64const(clif::immediates::Ieee64::with_bits(bits as u64)),
+            (_, Some(bits), num) => self.int(type_of(num), bits),
+            (Op::Slot(slot), ..) => {
+                let slot = self.slot(slot);
+                self.cursor.ins().stack_addr(types::I64, slot, 0)
+            }
+            (Op::Thread, ..) => self.thread(),
+            _ => self.values[value.0 as usize].expect("a definition comes before its uses"),
+        }
+    }
+
+    fn values(&mut self, values: &[Value]) -> SmallVec<[clif::Value; 4]> {
+        values.iter().map(|&value| self.value(value)).collect()
+    }
+
+    fn block_call(&mut self, edge: &Edge) -> (clif::Block, SmallVec<[BlockArg; 4]>) {
+        let args = edge.args.iter().map(|&arg| BlockArg::Value(self.value(arg))).collect();
+        (self.blocks[edge.to.0 as usize].expect("an edge leads to a block that is reached"), args)
+    }
+
+    fn jump(&mut self, edge: &Edge) {
+        let (block, args) = self.block_call(edge);
+        self.cursor.ins().jump(block, &args);
+    }
+
+    fn locate(&mut self, position: u32) {
+        self.position = position;
+        self.cursor.set_srcloc(clif::SourceLoc::new(position));
+    }
+
+    fn block(&mut self, cfg: &Cfg, id: BlockRef, polls: bool) {
+        let (graph, block) = (self.graph, &self.graph[id]);
+        self.switch_to(self.blocks[id.0 as usize].expect("made for every block that is reached"));
+        self.locate(0);
+        self.unwind = None;
+        if polls && id.0 != 0 {
+            self.poll();
+        }
+        let guard = cfg.incoming(id).first().map(|&(from, edge)| (&graph[from].end, edge));
+        let mut unwind = guard.filter(|(end, edge)| end.exit == Exit::Try && *edge == 0).map(|(end, _)| &end.edges[1]);
+        // The entry polls only once it has emptied the thread's buffer of arguments, which a collection does not see.
+        let mut must_check_stack = polls && id.0 == 0;
+        let calls_out = |op: Op| {
+            op.may_throw()
+                || op.clobbers_memory()
+                || matches!(op, Op::Store(access, _) if access.region == Region::Thread)
+        };
+        let first_call = block.nodes.iter().position(|&node| calls_out(graph[node].op));
+        for (index, &value) in block.nodes.iter().enumerate() {
+            if must_check_stack && Some(index) == first_call {
+                must_check_stack = false;
+                self.locate(0);
+                self.poll();
+            }
+            self.unwind = unwind.take();
+            self.values[value.0 as usize] = self.node(value);
+        }
+        self.unwind = None;
+        if must_check_stack {
+            self.poll();
+        }
+        self.terminator(&block.end);
+    }
+
+    fn node(&mut self, value: Value) -> Option<clif::Value> {
+        let node = &self.graph[value];
+        let args = &node.args[..];
+        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) {
+            self.locate(node.position);
+        }
+        match node.op {
+            Op::Const(_) | Op::Slot(_) | Op::Thread | Op::Param(_) | Op::Alias(_) | Op::Exactly(_) => {
+                unreachable!("{:?} is in no block after optimisation", node.op)
+            }
+            Op::Unary(op, num) => return Some(self.unary(op, num, args[0])),
+            Op::Binary(op, num) => return Some(self.binary(op, num, args[0], args[1])),
+            Op::Compare(cond, num) => {
+                let flag = self.test(cond, num, args);
+                return Some(self.cursor.ins().uextend(types::I32, flag));
+            }
+            Op::Select(cond, num) => {
+                let (then, otherwise, flag) = (self.value(args[2]), self.value(args[3]), self.test(cond, num, args));
+                return Some(self.cursor.ins().select(flag, then, otherwise));
+            }
+            Op::Check(cond, num, fault) => {
+                let flag = self.test(cond, num, args);
+                self.raise_if(flag, fault);
+            }
+            Op::Interior(offset, _) => {
+                let base = self.value(args[0]);
+                return Some(self.offset(base, offset.into()));
+            }
+            Op::Scaled(size) => return Some(self.scaled(args[0], args[1], size)),
+            Op::Load(access) => return Some(self.load(access, args[0])),
+            Op::Store(access, barrier) => self.store(access, barrier, args[0], args[1]),
+            Op::Copy(size) => self.fill(args[0], Some(args[1]), size),
+            Op::Zero(size) => self.fill(args[0], None, size),
+            Op::Atomic(op, scalar) => return Some(self.atomic(op, scalar, args)),
+            Op::Fence(true) => _ = self.cursor.ins().fence(),
+            // x86-64 already orders accesses so.
+            Op::Fence(false) => {}
+            Op::New(ty) => return Some(self.new_object(ty)),
+            Op::NewVector(ty) => return Some(self.new_vector(ty, args[0])),
+            Op::Cast { ty, throws } => return Some(self.cast(ty, throws, args[0])),
+            Op::CheckBox(ty) => self.check_box(ty, args[0], args[1]),
+            Op::CheckElement => self.check_element(args[0], args[1]),
+            Op::Initialize(ty) => self.initialize(ty),
+            Op::TypeObject => return Some(self.type_object(args[0], args[1])),
+            Op::Target(method) => return Some(self.call_target(method, args[0], args[1])),
+            Op::Call(signature) => self.call(&signature.0, args, false),
+            Op::Result(index) => return Some(self.results[index as usize]),
+            Op::Leaf(function) => return Some(self.call_leaf(function, node.num, args)),
+            Op::Helper(Helper::NewString) => return Some(self.new_string(args[0])),
+            Op::Helper(helper) => {
+                let words = self.values(args);
+                return Some(self.call_helper(helper, &words));
+            }
+        }
+        None
+    }
+
+    fn terminator(&mut self, end: &Terminator) {
+        match end.exit {
+            Exit::Jump | Exit::Try => self.jump(&end.edges[0]),
+            Exit::Branch(mut cond, num) => {
+                // Cranelift lays the first successor out next, so the likelier goes first.
+                let [mut then, mut otherwise] = [&end.edges[0], &end.edges[1]];
+                if self.graph[otherwise.to].weight > self.graph[then.to].weight {
+                    (cond, then, otherwise) = (cond.negated(num), otherwise, then);
+                }
+                let (then, otherwise, flag) =
+                    (self.block_call(then), self.block_call(otherwise), self.test(cond, num, &end.args));
+                self.cursor.ins().brif(flag, then.0, &then.1, otherwise.0, &otherwise.1);
+            }
+            Exit::Switch => self.switch(end),
+            Exit::Return => {
+                let results = self.values(&end.args);
+                self.cursor.ins().return_(&results);
+            }
+            Exit::TailCall(signature) => self.call(&signature.0, &end.args, true),
+            Exit::Unreachable => self.unreachable(),
+        }
+    }
+
+    fn switch(&mut self, end: &Terminator) {
+        let index = self.value(end.args[0]);
+        let (default, cases) = end.edges.split_last().expect("a switch has a default");
+        // A few comparisons are quicker than a jump through a table.
+        if cases.len() <= 2 {
+            for (number, edge) in (0..).zip(cases) {
+                let ((target, args), flag) = (self.block_call(edge), self.equals(index, number));
+                self.leave_if(flag, target, &args);
+            }
+            return self.jump(default);
+        }
+        let mut entry = |edge| {
+            let (block, args) = self.block_call(edge);
+            self.cursor.func.dfg.block_call(block, &args)
+        };
+        let table = clif::JumpTableData::new(entry(default), &cases.iter().map(entry).collect::<Vec<_>>());
+        let table = self.cursor.func.create_jump_table(table);
+        self.cursor.ins().br_table(index, table);
+    }
+
+    fn unreachable(&mut self) {
+        self.cursor.ins().trap(clif::TrapCode::unwrap_user(1));
+    }
+}

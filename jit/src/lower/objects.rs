@@ -1,0 +1,235 @@
+//! The fast paths of allocation, casts and dispatch. Each leaves the rest to a helper.
+
+use super::Lowering;
+use crate::graph::Value;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use ilrun_ir::BinaryOp;
+use ilrun_vm::{Dispatch, Helper, InterfaceEntry, Method, QuickCast, Thread, Ty, TypeData, offsets};
+use std::mem::offset_of;
+
+/// A longer array is left to the runtime, and so is a negative length.
+const INLINE_LENGTH: i64 = 1 << 16;
+
+/// The two ends of an operation whose result is a word.
+#[derive(Clone, Copy)]
+struct Paths {
+    slow: clif::Block,
+    done: clif::Block,
+}
+
+impl Lowering<'_> {
+    /// Writes a fast path, which gives the result or leaves for one of the ends, and a slow one that calls a helper.
+    fn with_fallback(
+        &mut self,
+        helper: Helper,
+        words: &[Word],
+        fast: impl FnOnce(&mut Self, Paths) -> clif::Value,
+    ) -> clif::Value {
+        let paths = Paths { slow: self.new_block(true), done: self.next_block() };
+        let result = self.cursor.func.dfg.append_block_param(paths.done, types::I64);
+        let value = fast(self, paths);
+        self.cursor.ins().jump(paths.done, &[value.into()]);
+
+        self.switch_to(paths.slow);
+        let value = self.call_slow_path(helper, words);
+        self.cursor.ins().jump(paths.done, &[value.into()]);
+        self.switch_to(paths.done);
+        result
+    }
+
+    fn call_slow_path(&mut self, helper: Helper, words: &[Word]) -> clif::Value {
+        let word = |word: &Word| match *word {
+            Word::Address(address) => self.word(address),
+            Word::Value(value) => self.value(value),
+        };
+        let words: Vec<clif::Value> = words.iter().map(word).collect();
+        self.call_preserving(helper, &words)
+    }
+
+    /// Takes memory from the thread's buffer, and makes it an object.
+    fn bump(&mut self, ty: Ty, size: clif::Value, slow: clif::Block) -> clif::Value {
+        ty.prepare_for_instances();
+        let object = self.read_thread(Thread::CURSOR_OFFSET);
+        let end = self.integer(BinaryOp::Add, object, size);
+        let limit = self.read_thread(Thread::LIMIT_OFFSET);
+        let is_full = self.cursor.ins().icmp(IntCC::UnsignedGreaterThan, end, limit);
+        self.leave_if(is_full, slow, &[]);
+        self.write_thread(Thread::CURSOR_OFFSET, end);
+        let handle = self.word(ty.address());
+        self.write(object, 0, handle);
+        object
+    }
+
+    pub(super) fn new_object(&mut self, ty: Ty) -> clif::Value {
+        if ty.has_finalizer() {
+            let handle = self.word(ty.address());
+            return self.call_helper(Helper::New, &[handle]);
+        }
+        self.with_fallback(Helper::New, &[ty.into()], |this, paths| {
+            let size = this.word(ty.allocation_size(0));
+            this.bump(ty, size, paths.slow)
+        })
+    }
+
+    pub(super) fn new_vector(&mut self, ty: Ty, length: Value) -> clif::Value {
+        self.with_fallback(Helper::NewVector, &[ty.into(), length.into()], |this, paths| {
+            this.new_sequence(ty, offsets::ELEMENTS, ty.element_type().map_or(0, Ty::size), length, paths.slow)
+        })
+    }
+
+    pub(super) fn new_string(&mut self, length: Value) -> clif::Value {
+        let string = self.graph.positions[0].method.runtime().core().string;
+        self.with_fallback(Helper::NewString, &[length.into()], |this, paths| {
+            this.new_sequence(string, offsets::CHARS, 2, length, paths.slow)
+        })
+    }
+
+    fn new_sequence(&mut self, ty: Ty, start: u32, element_size: u32, length: Value, slow: clif::Block) -> clif::Value {
+        let count = self.value(length);
+        let size = if let Some(count @ 0..=INLINE_LENGTH) = self.graph.bits(length) {
+            self.word(ty.allocation_size(count as usize))
+        } else {
+            let is_long = self.compare(IntCC::UnsignedGreaterThan, count, INLINE_LENGTH);
+            self.leave_if(is_long, slow, &[]);
+            // As the collector's layout has it: rounded up to a word, with at least one byte to spare.
+            let bytes = self.times(count, element_size);
+            let padded = self.offset(bytes, i64::from(start) + 8);
+            self.with(BinaryOp::And, padded, !7)
+        };
+        let (object, count) = (self.bump(ty, size, slow), self.cursor.ins().ireduce(types::I32, count));
+        self.write(object, offsets::LENGTH, count);
+        object
+    }
+
+    pub(super) fn cast(&mut self, ty: Ty, throws: bool, operand: Value) -> clif::Value {
+        let helper = if throws { Helper::Cast } else { Helper::IsInstance };
+        self.with_fallback(helper, &[ty.into(), operand.into()], |this, paths| {
+            let object = this.value(operand);
+            let (is_present, present) = (this.differs(object, 0), this.next_block());
+            this.cursor.ins().brif(is_present, present, &[], paths.done, &[object.into()]);
+            this.switch_to(present);
+            let actual = this.read_word(object, 0);
+            let quick = ty.quick_cast();
+            let found = match quick {
+                QuickCast::Always => return object,
+                QuickCast::Exact => actual,
+                QuickCast::Ancestor(offset) => this.read_word(actual, offset),
+                QuickCast::Cached(offset) => {
+                    // No type is in its own cache.
+                    if !ty.is_interface() {
+                        let is_exact = this.equals(actual, ty.address() as i64);
+                        this.leave_if(is_exact, paths.done, &[object.into()]);
+                    }
+                    this.read_word(actual, offset)
+                }
+            };
+            if throws {
+                let fails = this.differs(found, ty.address() as i64);
+                this.leave_if(fails, paths.slow, &[]);
+                return object;
+            }
+            let passes = this.equals(found, ty.address() as i64);
+            this.leave_if(passes, paths.done, &[object.into()]);
+            if let QuickCast::Cached(_) = quick {
+                let is_unknown = this.differs(found, ty.address() as i64 + 1);
+                this.leave_if(is_unknown, paths.slow, &[]);
+            }
+            this.word(0)
+        })
+    }
+
+    pub(super) fn check_box(&mut self, ty: Ty, object: Value, actual: Value) {
+        let actual = self.value(actual);
+        let differs = self.differs(actual, ty.address() as i64);
+        self.rarely(differs, |this| _ = this.call_slow_path(Helper::Unbox, &[ty.into(), object.into()]));
+    }
+
+    pub(super) fn check_element(&mut self, array: Value, element: Value) {
+        let any = self.graph.positions[0].method.runtime().core().object;
+        let (value, done) = (self.value(element), self.next_block());
+        let (is_present, present) = (self.differs(value, 0), self.next_block());
+        self.cursor.ins().brif(is_present, present, &[], done, &[]);
+        self.switch_to(present);
+        let object = self.value(array);
+        let array_type = self.read_word(object, 0);
+        let (wanted, actual) = (self.read_word(array_type, TypeData::ELEMENT_OFFSET), self.read_word(value, 0));
+        let is_exact = self.cursor.ins().icmp(IntCC::Equal, wanted, actual);
+        self.leave_if(is_exact, done, &[]);
+        let takes_any = self.equals(wanted, any.address() as i64);
+        self.leave_if(takes_any, done, &[]);
+        // Most that is left is a class in an array of its parent, or in one that it has been in before.
+        let place = self.read(types::I32, wanted, TypeData::QUICK_CAST_OFFSET);
+        let place = self.cursor.ins().uextend(types::I64, place);
+        let place = self.integer(BinaryOp::Add, actual, place);
+        let found = self.read_word(place, 0);
+        let is_unknown = self.cursor.ins().icmp(IntCC::NotEqual, found, wanted);
+        self.rarely(is_unknown, |this| _ = this.call_slow_path(Helper::CheckElement, &[array.into(), element.into()]));
+        self.cursor.ins().jump(done, &[]);
+        self.switch_to(done);
+    }
+
+    pub(super) fn initialize(&mut self, ty: Ty) {
+        let handle = self.word(ty.address());
+        let state = self.read(types::I8, handle, TypeData::INITIALIZED_OFFSET);
+        let is_pending = self.equals(state, 0);
+        self.rarely(is_pending, |this| _ = this.call_slow_path(Helper::Initialize, &[ty.into()]));
+    }
+
+    /// Loads a word, and leaves for the slow path if it is zero.
+    fn read_or(&mut self, base: clif::Value, offset: u32, slow: clif::Block) -> clif::Value {
+        let word = self.read_word(base, offset);
+        let is_missing = self.equals(word, 0);
+        self.leave_if(is_missing, slow, &[]);
+        word
+    }
+
+    pub(super) fn type_object(&mut self, object: Value, ty: Value) -> clif::Value {
+        self.with_fallback(Helper::TypeOf, &[object.into()], |this, paths| {
+            let ty = this.value(ty);
+            this.read_or(ty, TypeData::OBJECT_OFFSET, paths.slow)
+        })
+    }
+
+    pub(super) fn call_target(&mut self, method: Method, receiver: Value, ty: Value) -> clif::Value {
+        self.with_fallback(Helper::CallTarget, &[Word::Address(method.address()), receiver.into()], |this, paths| {
+            let ty = this.value(ty);
+            let table = this.read_word(ty, TypeData::DISPATCH_TABLE_OFFSET);
+            let bucket = match method.dispatch() {
+                Dispatch::Slot(index) => return this.read_or(table, 8 * index, paths.slow),
+                Dispatch::Bucket(index) => this.read_word(table, 8 * index),
+            };
+            let (probe, miss, hit) = (this.next_block(), this.new_block(true), this.next_block());
+            let entry = this.cursor.func.dfg.append_block_param(probe, types::I64);
+            this.cursor.ins().jump(probe, &[bucket.into()]);
+            this.switch_to(probe);
+            let declared = this.read_word(entry, offset_of!(InterfaceEntry, declared) as u32);
+            let matches = this.equals(declared, method.address() as i64);
+            this.cursor.ins().brif(matches, hit, &[], miss, &[]);
+            this.switch_to(miss);
+            let next = this.read_word(entry, offset_of!(InterfaceEntry, next) as u32);
+            this.cursor.ins().brif(next, probe, &[next.into()], paths.slow, &[]);
+            this.switch_to(hit);
+            this.read_word(entry, offset_of!(InterfaceEntry, target) as u32)
+        })
+    }
+}
+
+/// An argument of a slow path, which is made only there.
+#[derive(Clone, Copy)]
+enum Word {
+    Address(usize),
+    Value(Value),
+}
+
+impl From<Ty> for Word {
+    fn from(ty: Ty) -> Word {
+        Word::Address(ty.address())
+    }
+}
+
+impl From<Value> for Word {
+    fn from(value: Value) -> Word {
+        Word::Value(value)
+    }
+}

@@ -1,0 +1,40 @@
+//! The optimiser. Cranelift is left only instruction selection and register allocation.
+//!
+//! No pass reassociates address arithmetic. So a pointer that is live across a safepoint always points into
+//! its object, as the conservative collector needs.
+
+mod alias;
+mod barriers;
+mod cleanup;
+pub mod facts;
+mod hoist;
+mod number;
+mod promote;
+mod select;
+pub mod simplify;
+
+use crate::graph::Graph;
+
+/// Each round of promotion can uncover more: a struct that held the only reference to an object, say.
+const MAX_ROUNDS: usize = 3;
+
+pub fn optimize(graph: &mut Graph) {
+    cleanup::run(graph);
+    for round in 0..MAX_ROUNDS {
+        if promote::run(graph) {
+            cleanup::run(graph);
+        } else if round > 0 {
+            break;
+        }
+        number::run(graph);
+        cleanup::run(graph);
+    }
+    if hoist::run(graph) {
+        number::run(graph);
+        cleanup::run(graph);
+    }
+    if select::run(graph) {
+        cleanup::run(graph);
+    }
+    barriers::run(graph);
+}

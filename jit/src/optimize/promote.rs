@@ -1,0 +1,145 @@
+//! Turns memory that nothing else can see into SSA values: the fields of structs in slots, and of objects
+//! that never leave the function.
+
+use super::simplify::simplify;
+use crate::cfg::Cfg;
+use crate::graph::{Access, BlockRef, Graph, Node, Op, Region, Value};
+use ilrun_ir::{Num, UnaryOp};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// Part of a slot or a new object: its base and offset.
+type Variable = (Value, i32);
+
+struct Promoter<'a> {
+    graph: &'a mut Graph,
+    cfg: &'a Cfg,
+    /// The type that each promoted variable is carried as.
+    variables: FxHashMap<Variable, Num>,
+    at_exit: FxHashMap<(BlockRef, Variable), Value>,
+    at_entry: FxHashMap<(BlockRef, Variable), Value>,
+}
+
+/// Tells whether anything was promoted.
+pub fn run(graph: &mut Graph) -> bool {
+    let cfg = Cfg::new(graph);
+    let variables = find_variables(graph, &cfg);
+    if variables.is_empty() {
+        return false;
+    }
+    let mut promoter =
+        Promoter { graph, cfg: &cfg, variables, at_exit: FxHashMap::default(), at_entry: FxHashMap::default() };
+    let unresolved: Vec<_> = cfg.order.iter().flat_map(|&block| promoter.rewrite_block(block)).collect();
+    for (block, variable, placeholder) in unresolved {
+        let value = promoter.value_at_entry(block, variable);
+        promoter.graph.replace(placeholder, value);
+    }
+    true
+}
+
+fn access_of(node: &Node) -> Option<Access> {
+    if let Op::Load(access) | Op::Store(access, _) = node.op { Some(access) } else { None }
+}
+
+/// The parts of slots and objects that are only ever loaded and stored, and always whole.
+fn find_variables(graph: &Graph, cfg: &Cfg) -> FxHashMap<Variable, Num> {
+    let mut escapes = vec![false; graph.nodes.len()];
+    let mut accesses: FxHashMap<Value, SmallVec<[Access; 4]>> = FxHashMap::default();
+    for block in cfg.order.iter().map(|&block| &graph[block]) {
+        for node in block.nodes.iter().map(|&value| &graph[value]) {
+            let is_private = |access: &Access| match graph[node.args[0]].op {
+                Op::Slot(slot) => access.region == Region::Slot && !graph.slots[slot as usize].is_observed,
+                Op::New(ty) => {
+                    matches!(access.region, Region::Field | Region::Inside) && access.offset >= 8 && !ty.has_finalizer()
+                }
+                _ => false,
+            };
+            let access = access_of(node).filter(is_private);
+            if let Some(access) = access {
+                let known = accesses.entry(node.args[0]).or_default();
+                if !known.contains(&access) {
+                    known.push(access);
+                }
+            }
+            node.args[usize::from(access.is_some())..].iter().for_each(|arg| escapes[arg.0 as usize] = true);
+        }
+        block.end.uses().for_each(|arg| escapes[arg.0 as usize] = true);
+    }
+    let mut variables = FxHashMap::default();
+    for (&base, accesses) in accesses.iter().filter(|(base, _)| !escapes[base.0 as usize]) {
+        let span = |access: &Access| access.offset..access.offset + access.scalar.size() as i32;
+        let clash =
+            |a: &Access, b: &Access| span(a) != span(b) && span(a).start < span(b).end && span(b).start < span(a).end;
+        for access in accesses.iter().filter(|access| !accesses.iter().any(|other| clash(access, other))) {
+            variables.entry((base, access.offset)).or_insert(Num::of(access.scalar));
+        }
+    }
+    variables
+}
+
+impl Promoter<'_> {
+    /// Replaces a block's loads and stores. A value from before the block gets a placeholder, which is returned.
+    fn rewrite_block(&mut self, block: BlockRef) -> Vec<(BlockRef, Variable, Value)> {
+        let (mut nodes, mut unresolved) = (Vec::new(), Vec::new());
+        for value in std::mem::take(&mut self.graph[block].nodes) {
+            let node = self.graph[value].clone();
+            if let Op::New(_) = node.op {
+                for (&variable, &num) in self.variables.iter().filter(|(variable, _)| variable.0 == value) {
+                    self.at_exit.insert((block, variable), self.graph.int(num, 0));
+                }
+            }
+            let promoted = access_of(&node).and_then(|access| {
+                let variable = (node.args[0], access.offset);
+                Some((access.scalar, variable, *self.variables.get(&variable)?))
+            });
+            let Some((scalar, variable, num)) = promoted else {
+                nodes.push(value);
+                continue;
+            };
+            let mut convert = |graph: &mut Graph, op: Option<UnaryOp>, value: Value| {
+                let (value, Some(op)) = (graph.resolve(value), op) else { return value };
+                let mut node = Node::new(Op::Unary(op, graph[value].num), op.result(graph[value].num), &[value]);
+                simplify(graph, &mut node).unwrap_or_else(|| *nodes.push_mut(graph.add(node)))
+            };
+            let reinterpret = (Num::of(scalar) != num).then_some(UnaryOp::Reinterpret);
+            if let Op::Store(..) = node.op {
+                self.at_exit.insert((block, variable), convert(self.graph, reinterpret, node.args[1]));
+                continue;
+            }
+            let held = *self.at_exit.entry((block, variable)).or_insert_with(|| {
+                unresolved.push_mut((block, variable, self.graph.add(Node::new(Op::Param(block), num, &[])))).2
+            });
+            let loaded = convert(self.graph, reinterpret.or(UnaryOp::narrowing(scalar)), held);
+            self.graph.replace(value, loaded);
+        }
+        self.graph[block].nodes = nodes;
+        unresolved
+    }
+
+    fn value_at_exit(&mut self, block: BlockRef, variable: Variable) -> Value {
+        self.at_exit.get(&(block, variable)).copied().unwrap_or_else(|| self.value_at_entry(block, variable))
+    }
+
+    /// After Braun et al., "Simple and Efficient Construction of Static Single Assignment Form".
+    fn value_at_entry(&mut self, block: BlockRef, variable: Variable) -> Value {
+        if let Some(&known) = self.at_entry.get(&(block, variable)) {
+            return known;
+        }
+        let (cfg, num) = (self.cfg, self.variables[&variable]);
+        let value = match *cfg.incoming(block) {
+            [] => self.graph.int(num, 0),
+            [(from, _)] => self.value_at_exit(from, variable),
+            ref edges => {
+                let (index, param) = (self.graph[block].params.len(), self.graph.add_param(block, num));
+                self.at_entry.insert((block, variable), param);
+                edges.iter().for_each(|&(from, edge)| self.graph[from].end.edges[edge].args.push(param));
+                for &(from, edge) in edges {
+                    self.graph[from].end.edges[edge].args[index] = self.value_at_exit(from, variable);
+                }
+                param
+            }
+        };
+        self.at_entry.insert((block, variable), value);
+        value
+    }
+}

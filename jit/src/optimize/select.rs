@@ -1,0 +1,63 @@
+//! Replaces a branch that is hard to predict, and that only chooses between values, with conditional moves.
+
+use crate::cfg::Cfg;
+use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
+use ilrun_ir::{BinaryOp, UnaryOp};
+
+/// A branch whose rarer side is taken at least this often is worth removing.
+const UNPREDICTABLE_SHARE: f32 = 0.15;
+const MAX_NODES_PER_ARM: usize = 2;
+const MAX_SELECTS: usize = 2;
+
+/// Tells whether anything changed.
+pub fn run(graph: &mut Graph) -> bool {
+    let cfg = Cfg::new(graph);
+    cfg.order.iter().rev().fold(false, |changed, &block| convert(graph, &cfg, block).is_some() || changed)
+}
+
+/// Where an edge ends up, and the block of cheap nodes that it passes on the way.
+fn arm(graph: &Graph, cfg: &Cfg, edge: &Edge) -> (Edge, Option<BlockRef>) {
+    use BinaryOp::*;
+    let block = &graph[edge.to];
+    let is_cheap = |&value: &Value| match graph[value].op {
+        Op::Binary(Add | Sub | And | Or | Xor | Shl | Shr | ShrU, num)
+        | Op::Unary(UnaryOp::Neg | UnaryOp::Not, num) => !num.is_float(),
+        _ => false,
+    };
+    let is_arm = cfg.incoming(edge.to).len() == 1 && block.end.exit == Exit::Jump && block.params.is_empty();
+    if is_arm && block.nodes.len() <= MAX_NODES_PER_ARM && block.nodes.iter().all(is_cheap) {
+        return (block.end.edges[0].clone(), Some(edge.to));
+    }
+    (edge.clone(), None)
+}
+
+fn convert(graph: &mut Graph, cfg: &Cfg, block: BlockRef) -> Option<()> {
+    let end = graph[block].end.clone();
+    let Exit::Branch(cond, num) = end.exit else { return None };
+    let ((then, then_arm), (otherwise, otherwise_arm)) =
+        (arm(graph, cfg, &end.edges[0]), arm(graph, cfg, &end.edges[1]));
+    // With no profile every block has its method's weight, and nothing is converted.
+    let share = graph[then_arm.or(otherwise_arm)?].weight / graph[block].weight;
+    let differing = || then.args.iter().zip(&otherwise.args).filter(|(a, b)| a != b);
+    if then.to != otherwise.to
+        || !(UNPREDICTABLE_SHARE..=1.0 - UNPREDICTABLE_SHARE).contains(&share)
+        || differing().count() > MAX_SELECTS
+        || differing().any(|(&value, _): (&Value, _)| graph[value].num.is_float())
+    {
+        return None;
+    }
+    for arm in then_arm.into_iter().chain(otherwise_arm) {
+        let nodes = std::mem::take(&mut graph[arm].nodes);
+        graph[block].nodes.extend(nodes);
+    }
+    let choose = |(&a, &b): (&Value, &Value)| {
+        if a == b {
+            return a;
+        }
+        let select = graph.add(Node::new(Op::Select(cond, num), graph[a].num, &[end.args[0], end.args[1], a, b]));
+        *graph[block].nodes.push_mut(select)
+    };
+    let args = then.args.iter().zip(&otherwise.args).map(choose).collect();
+    graph[block].end = Terminator::jump(Edge { to: then.to, args });
+    Some(())
+}

@@ -1,0 +1,150 @@
+//! The thread that compiles. It starts with the first request, so a short program never pays for it.
+
+use ilrun_ir::BlockId;
+use ilrun_jit::{Compiler, Error};
+use ilrun_vm::Method;
+use parking_lot::Mutex;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+/// The optimiser recurses over the graphs of large methods.
+const STACK_SIZE: usize = 256 << 20;
+
+struct Request {
+    method: Method,
+    /// To compile only this loop.
+    header: Option<BlockId>,
+    /// Dropped when the request has been dealt with.
+    _waiter: Option<Sender<()>>,
+}
+
+#[derive(Default)]
+pub(crate) struct CompileCounts {
+    pub methods: AtomicU64,
+    pub loops: AtomicU64,
+    pub failures: AtomicU64,
+    pub microseconds: AtomicU64,
+}
+
+#[derive(Default)]
+pub(crate) struct CompileQueue {
+    worker: Mutex<Worker>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    counts: CompileCounts,
+    is_closing: AtomicBool,
+}
+
+#[derive(Default)]
+enum Worker {
+    #[default]
+    NotStarted,
+    /// The thread gives back the compiler, which owns the code.
+    Running(Sender<Request>, JoinHandle<Option<Compiler>>),
+    Closed {
+        _code: Option<Box<Compiler>>,
+    },
+}
+
+impl CompileQueue {
+    pub fn counts(&self) -> &CompileCounts {
+        &self.shared.counts
+    }
+
+    /// Asks for a method, or one of its loops, to be compiled and put to use.
+    pub fn request(&self, method: Method, header: Option<BlockId>) {
+        self.send(Request { method, header, _waiter: None });
+    }
+
+    /// Compiles a method, if that can be done, before returning.
+    pub fn compile_now(&self, method: Method) {
+        let (waiter, done) = channel();
+        self.send(Request { method, header: None, _waiter: Some(waiter) });
+        // Nothing is ever sent: this ends when the request is dropped.
+        let _ = done.recv();
+    }
+
+    fn send(&self, request: Request) {
+        let mut worker = self.worker.lock();
+        if let Worker::NotStarted = *worker {
+            let ((sender, requests), shared) = (channel(), self.shared.clone());
+            let thread = std::thread::Builder::new().name("ilrun compiler".to_owned()).stack_size(STACK_SIZE);
+            *worker = match thread.spawn(move || serve(&shared, requests)) {
+                Ok(handle) => Worker::Running(sender, handle),
+                Err(cause) => {
+                    eprintln!("ilrun: warning: only interpreting, since the compiler's thread cannot start: {cause}");
+                    Worker::Closed { _code: None }
+                }
+            };
+        }
+        if let Worker::Running(sender, _) = &*worker {
+            // If the compiler could not start, the method stays interpreted.
+            let _ = sender.send(request);
+        }
+    }
+
+    /// Ends the thread, which must happen before the runtime that it reads is dropped. The code stays.
+    pub fn close(&self) {
+        self.shared.is_closing.store(true, Relaxed);
+        let mut worker = self.worker.lock();
+        *worker = match std::mem::take(&mut *worker) {
+            Worker::Running(sender, thread) => {
+                drop(sender);
+                Worker::Closed { _code: thread.join().ok().flatten().map(Box::new) }
+            }
+            Worker::NotStarted => Worker::Closed { _code: None },
+            closed => closed,
+        };
+    }
+}
+
+fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
+    let mut compiler =
+        Compiler::new().inspect_err(|cause| eprintln!("ilrun: warning: only interpreting, since {cause}")).ok()?;
+    let (counts, dump) = (&shared.counts, std::env::var("ILRUN_DUMP").ok());
+    for request in requests.iter().take_while(|_| !shared.is_closing.load(Relaxed)) {
+        let Request { method, header, .. } = request;
+        if header.is_none() && method.compiled_entry().is_some() {
+            continue;
+        }
+        if dump.as_ref().is_some_and(|name| method.to_string().contains(name))
+            && let (Ok(body), Ok(graph)) = (ilrun_ir::prepare(method), compiler.describe(method, header))
+        {
+            eprintln!("{body}\n{graph}");
+        }
+        let start = Instant::now();
+        let attempt = catch_unwind(AssertUnwindSafe(|| compiler.compile(method, header)));
+        let microseconds = start.elapsed().as_micros() as u64;
+        counts.microseconds.fetch_add(microseconds, Relaxed);
+        match attempt.unwrap_or_else(|_| Err(Error::Internal("the compiler panicked".to_owned()))) {
+            Ok(entry) => {
+                // SAFETY: the code was compiled for exactly this, and lives as long as the queue and so the runtime.
+                unsafe {
+                    match header {
+                        Some(header) => ilrun_interp::install_loop(method, header, entry),
+                        None => method.redirect(entry),
+                    }
+                }
+                if header.is_some() { &counts.loops } else { &counts.methods }.fetch_add(1, Relaxed);
+                if dump.is_some() {
+                    let part = header.map(|header| format!(", loop {header}")).unwrap_or_default();
+                    eprintln!("ilrun: compiled at {entry:#x} in {microseconds} us: {method}{part}");
+                }
+            }
+            Err(Error::TooLarge | Error::MemoryFull) => {}
+            Err(cause) => {
+                counts.failures.fetch_add(1, Relaxed);
+                eprintln!("ilrun: warning: {method} stays interpreted, since it cannot be compiled: {cause}");
+            }
+        }
+    }
+    Some(compiler)
+}
