@@ -263,7 +263,6 @@ pub struct CallSite {
 pub struct Code {
     pub body: Shared<Body>,
     pub ops: Box<[Op]>,
-    /// The IR's frame, and after it three words of scratch.
     pub frame_size: u32,
     pub il_offsets: Box<[u32]>,
     /// The index of each block's first instruction.
@@ -277,8 +276,6 @@ pub struct Code {
 }
 
 impl Code {
-    pub const SCRATCH_SIZE: u32 = 24;
-
     pub fn of<'a>(method: Method) -> Option<&'a Code> {
         method.get().bytecode.get()?.downcast_ref()
     }
@@ -295,7 +292,7 @@ impl Code {
 
     #[inline(always)]
     pub fn scratch(&self) -> Slot {
-        self.frame_size - Code::SCRATCH_SIZE
+        self.frame_size - Body::SCRATCH_SIZE
     }
 
     pub fn start_of(&self, block: ilrun_ir::BlockId) -> *const Op {

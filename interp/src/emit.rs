@@ -53,7 +53,7 @@ pub fn emit(body: &Body, counts: bool) -> Code {
     Code {
         body: Shared::to(body),
         ops: ops.into(),
-        frame_size: body.frame_size + Code::SCRATCH_SIZE,
+        frame_size: body.frame_size,
         il_offsets: il_offsets.into(),
         block_starts,
         loops,
@@ -81,8 +81,8 @@ impl Emitter<'_> {
 
     fn scratch(&mut self) -> Slot {
         self.scratch_used += 8;
-        assert!(self.scratch_used <= Code::SCRATCH_SIZE);
-        self.body.frame_size + self.scratch_used - 8
+        assert!(self.scratch_used <= Body::SCRATCH_SIZE);
+        self.body.scratch() + self.scratch_used - 8
     }
 
     fn source(&self, operand: Operand) -> Source {
@@ -232,7 +232,7 @@ impl Emitter<'_> {
             Inst::Call(ref call) => self.call(call),
             Inst::Helper { helper, dst, args } => self.helper(helper, dst, &args[..helper.arity()]),
             Inst::TakeException { exception, target } => {
-                let target = target.map_or(self.body.frame_size, |target| self.reg(target));
+                let target = target.map_or(self.body.scratch(), |target| self.reg(target));
                 Op::TakeException { exception: self.reg(exception), target }
             }
             Inst::MarkScratch { dst } => Op::MarkScratch { dst: self.reg(dst) },
@@ -246,7 +246,7 @@ impl Emitter<'_> {
             let slot = self.scratch();
             self.move_word(slot, word);
         }
-        Op::Helper { dst: dst.map_or(self.body.frame_size, |dst| self.reg(dst)), function: helper.function() }
+        Op::Helper { dst: dst.map_or(self.body.scratch(), |dst| self.reg(dst)), function: helper.function() }
     }
 
     fn address(&mut self, dst: Slot, place: Place) {
@@ -271,7 +271,7 @@ impl Emitter<'_> {
             return (self.slot(base), offset);
         }
         // The address takes the word of the first constant that went into it.
-        let (dst, used) = (self.body.frame_size + self.scratch_used, self.scratch_used + 8);
+        let (dst, used) = (self.body.scratch() + self.scratch_used, self.scratch_used + 8);
         self.address(dst, place);
         self.scratch_used = used;
         (dst, 0)

@@ -23,6 +23,7 @@ pub struct Body {
     pub locals: Range<u32>,
     /// If not, a local without references need not start as zero.
     pub init_locals: bool,
+    /// The registers, and after them [`Body::SCRATCH_SIZE`] bytes.
     pub frame_size: u32,
     /// The entry comes first.
     pub blocks: Vec<Block>,
@@ -455,6 +456,15 @@ impl Terminator {
 }
 
 impl Body {
+    /// Room at the end of every frame for the interpreter's own use, which a filter needs in compiled frames too.
+    pub const SCRATCH_SIZE: u32 = 24;
+
+    /// Where that room starts.
+    #[inline]
+    pub fn scratch(&self) -> u32 {
+        self.frame_size - Body::SCRATCH_SIZE
+    }
+
     #[inline]
     pub fn reg(&self, reg: Reg) -> &RegInfo {
         &self.regs[reg.0 as usize]

@@ -9,6 +9,7 @@ mod calls;
 mod flow;
 mod handlers;
 mod intrinsics;
+mod math_intrinsics;
 mod memory;
 mod objects;
 mod opcodes;
@@ -199,7 +200,7 @@ impl<'a> Translator<'a> {
             signature: self.method.shared_signature()?,
             locals: first_local..first_local + self.il.locals.len() as u32,
             init_locals: self.il.init_locals,
-            frame_size: self.frame_size.max(self.signature.buffer_size()),
+            frame_size: self.frame_size.max(self.signature.buffer_size()) + Body::SCRATCH_SIZE,
             regs: self.regs,
             handlers: self.handlers.iter().map(|state| (state.entry, state.filter)).collect(),
             profile: Profile::new(self.blocks.len(), self.call_sites),
