@@ -264,12 +264,15 @@ impl Utf8 {
 pub struct Utf16(*const u16);
 
 impl Utf16 {
-    pub fn chars<'a>(self) -> Option<&'a [u16]> {
+    /// Null has none.
+    pub fn length(self) -> usize {
         // SAFETY: CoreLib passed text that ends with a NUL, and nothing beyond it is read.
-        (!self.0.is_null()).then(|| unsafe {
-            let length = (0..).take_while(|&index| *self.0.add(index) != 0).count();
-            std::slice::from_raw_parts(self.0, length)
-        })
+        (0..).take_while(|&index| !self.0.is_null() && unsafe { self.0.add(index).read_unaligned() } != 0).count()
+    }
+
+    pub fn chars<'a>(self) -> Option<&'a [u16]> {
+        // SAFETY: the text has that many characters.
+        (!self.0.is_null()).then(|| unsafe { std::slice::from_raw_parts(self.0, self.length()) })
     }
 
     pub fn text(self) -> Option<String> {

@@ -71,6 +71,8 @@ natives! {
         /// Whether events go to LTTng.
         fn IsEventSourceLoggingEnabled() -> bool { false }
 
+        fn EventPipeInternal_GetProvider(_name: Utf16) -> usize { 0 }
+
         fn EventPipeInternal_DefineEvent(
             _provider: usize, _id: u32, _keywords: i64, _version: u32, _level: u32, _metadata: usize, _size: u32,
         ) -> usize {

@@ -8,6 +8,7 @@
 mod binding;
 mod arguments;
 mod arrays;
+mod context;
 mod diagnostics;
 mod environment;
 mod exit;
@@ -21,6 +22,7 @@ mod memory;
 mod objects;
 mod program;
 mod reflection;
+mod spans;
 mod strings;
 mod threading;
 mod value_types;
@@ -36,10 +38,10 @@ use ilrun_vm::{
     Signature, Thread,
 };
 use std::any::Any;
-use std::sync::OnceLock;
 
 const TABLES: &[&[Group]] = &[
     arrays::NATIVES,
+    context::NATIVES,
     diagnostics::NATIVES,
     environment::NATIVES,
     exit::NATIVES,
@@ -51,7 +53,7 @@ const TABLES: &[&[Group]] = &[
 ];
 
 fn all_natives() -> impl Iterator<Item = &'static Group> + Clone {
-    [TABLES, gc::TABLES, interop::TABLES, reflection::TABLES, threading::TABLES]
+    [TABLES, gc::TABLES, interop::TABLES, reflection::TABLES, spans::TABLES, threading::TABLES]
         .into_iter()
         .flatten()
         .copied()
@@ -69,8 +71,7 @@ pub struct LibraryOptions {
 pub struct Library {
     options: LibraryOptions,
     natives: Index,
-    /// Those that the program was started with.
-    properties: OnceLock<Vec<(String, String)>>,
+    context: context::Context,
     diagnostics: diagnostics::State,
     environment: environment::State,
     exit: exit::State,
@@ -83,10 +84,6 @@ pub struct Library {
 impl Library {
     pub fn new(options: LibraryOptions) -> Library {
         Library { options, ..Default::default() }
-    }
-
-    fn property(&self, name: &str) -> Option<&str> {
-        self.properties.get()?.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
     #[inline]

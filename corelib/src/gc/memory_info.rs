@@ -3,7 +3,9 @@
 use crate::fields::set;
 use crate::limits;
 use ilrun_gc::{Collection, Generation, Statistics};
-use ilrun_vm::{Method, Object, Result, Thread};
+use ilrun_vm::{Object, Result, Thread};
+use std::ffi::c_char;
+use std::mem::transmute;
 use std::time::Duration;
 
 /// The last young and the last full collection, each with the heap's figures just after it.
@@ -66,15 +68,15 @@ natives! {
     }
 
     qcall {
-        fn GCInterface_EnumerateConfigurationValues(thread, context: usize, callback: Method) -> Result<()> {
-            const INTEGER: usize = 0;
-            const BOOLEAN: usize = 2;
+        fn GCInterface_EnumerateConfigurationValues(thread, context: usize, callback: usize) {
+            const INTEGER: i32 = 0;
+            const BOOLEAN: i32 = 2;
+            // SAFETY: CoreLib passes the C entry point of a method with this signature.
+            let report: extern "C" fn(usize, *const c_char, *const c_char, i32, usize) = unsafe { transmute(callback) };
             let limit = thread.runtime().config.heap.max_bytes.unwrap_or(0);
-            let settings = [(c"ServerGC", BOOLEAN, 0), (c"ConcurrentGC", BOOLEAN, 0), (c"GCHeapHardLimit", INTEGER, limit)];
-            settings.into_iter().try_for_each(|(name, kind, value)| {
-                let name = name.as_ptr() as usize;
-                thread.call(callback, &[context, name, name, kind, value]).map(drop)
-            })
+            report(context, c"ServerGC".as_ptr(), c"System.GC.Server".as_ptr(), BOOLEAN, 0);
+            report(context, c"ConcurrentGC".as_ptr(), c"System.GC.Concurrent".as_ptr(), BOOLEAN, 0);
+            report(context, c"GCHeapHardLimit".as_ptr(), c"System.GC.HeapHardLimit".as_ptr(), INTEGER, limit);
         }
     }
 }

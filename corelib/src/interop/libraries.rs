@@ -46,7 +46,7 @@ fn variations(name: &str) -> Vec<String> {
 /// Looks in the framework's folder, the app's native folders, beside the assembly, and where the system looks.
 fn probe(thread: &Thread, assembly: Assembly, name: &str, failures: &mut String) -> Option<usize> {
     let runtime = thread.runtime();
-    let listed = crate::Library::of(thread).property("NATIVE_DLL_SEARCH_DIRECTORIES").unwrap_or_default();
+    let listed = crate::Library::of(thread).context.property("NATIVE_DLL_SEARCH_DIRECTORIES").unwrap_or_default();
     let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new);
     let beside = assembly.file.path.parent().filter(|_| !assembly.file.path.as_os_str().is_empty());
     let folders: Vec<&Path> = [runtime.config.framework.as_path()].into_iter().chain(listed).chain(beside).collect();
