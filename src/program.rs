@@ -7,7 +7,7 @@ use ilrun_metadata::Table;
 use ilrun_vm::{Assembly, Config, Method, Runtime, Stop};
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 const MAJOR_VERSION: u16 = 10;
 /// Crossing between the tiers takes more stack than a plain call, so `Main` gets more than dotnet's 8 MiB.
@@ -51,7 +51,10 @@ impl Program {
         let config = Config {
             framework: options.framework.clone(),
             app_folder: file.parent().unwrap_or(&file).to_owned(),
-            heap: ilrun_gc::Config { stress: options.gc_stress, ..Default::default() },
+            heap: ilrun_gc::Config {
+                stress: options.gc_stress,
+                max_bytes: ilrun_corelib::heap_limit(&options.properties),
+            },
         };
         let library = Library::new(LibraryOptions { own_signals: true });
         let runtime = Runtime::new(config, Box::new(Tiers::new(&options)), Box::new(library)).map_err(|cause| {
@@ -71,15 +74,8 @@ impl Program {
 
     /// Runs `Main`, and waits for the program to end. A program runs once: later calls give the same outcome.
     pub fn run(&self, args: &[String]) -> Outcome {
-        let main =
-            || Ok(ilrun_corelib::run_main(&*self.runtime.attach()?, self.app, self.entry, args, &self.properties));
-        let on_own_stack = || {
-            std::thread::scope(|scope| {
-                let thread = std::thread::Builder::new().name("main".to_owned()).stack_size(MAIN_STACK_SIZE);
-                thread.spawn_scoped(scope, main)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        };
-        let stop: std::io::Result<Stop> = self.runtime.stopped().map_or_else(on_own_stack, Ok);
+        let stop =
+            self.runtime.stopped().map_or_else(|| self.start(args).map(|()| self.runtime.wait_until_stopped()), Ok);
         match stop {
             Ok(Stop::Exit(status)) => Outcome::Exited(status),
             Ok(Stop::Abort) => Outcome::Aborted,
@@ -88,6 +84,22 @@ impl Program {
                 Outcome::Aborted
             }
         }
+    }
+
+    /// Starts the main thread. It is not joined, since another thread may end the program while it waits for input.
+    fn start(&self, args: &[String]) -> std::io::Result<()> {
+        let (runtime, app, entry) = (self.runtime.clone(), self.app, self.entry);
+        let (args, properties) = (args.to_vec(), self.properties.clone());
+        let (failure, failures) = mpsc::channel();
+        let main = move || match runtime.attach() {
+            Ok(thread) => {
+                drop(failure);
+                ilrun_corelib::run_main(&thread, app, entry, &args, &properties);
+            }
+            Err(cause) => _ = failure.send(cause),
+        };
+        std::thread::Builder::new().name("main".to_owned()).stack_size(MAIN_STACK_SIZE).spawn(main)?;
+        failures.recv().map_or(Ok(()), Err)
     }
 
     pub fn stats(&self) -> Stats {

@@ -86,10 +86,11 @@ pub enum Stop {
 /// A set of loaded types with their statics, heap and threads.
 pub struct Runtime {
     pub config: Config,
+    /// It frees its handles when it is dropped, so it comes before the heap.
+    pub library: Box<dyn CoreLibrary>,
     pub heap: Heap,
     pub barrier: Barrier,
     pub executor: Box<dyn Executor>,
-    pub library: Box<dyn CoreLibrary>,
     itself: Weak<Runtime>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
@@ -161,6 +162,11 @@ impl Runtime {
     /// Keeps a value, at a fixed address, until the runtime is dropped.
     pub fn keep<T: Any + Send + Sync>(&self, value: T) -> Ptr<T> {
         self.arena.keep(value)
+    }
+
+    /// Waits for the runtime to stop, on a thread that is not attached. Threads that are in native code may linger.
+    pub fn wait_until_stopped(&self) -> Stop {
+        *self.stop.wait()
     }
 
     /// Why the runtime stopped, if it has.

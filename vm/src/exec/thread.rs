@@ -88,6 +88,10 @@ impl Deref for Attached<'_> {
 
 impl Drop for Attached<'_> {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            // Other threads may be waiting for this one.
+            self.thread.stop(Stop::Abort);
+        }
         self.thread.with_allocator(|allocator| self.runtime.heap.retire(allocator));
         self.runtime.attached.lock().remove(&os::thread_id());
         self.runtime.world.remove(&self.thread);
