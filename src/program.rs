@@ -2,7 +2,7 @@
 
 use crate::tiering::Tiers;
 use crate::{Options, Stats};
-use ilrun_corelib::{Library, LibraryOptions};
+use ilrun_corelib::{ComponentResolver, Library, LibraryOptions};
 use ilrun_metadata::Table;
 use ilrun_vm::{Assembly, Config, Method, Runtime, Stop};
 use std::fmt;
@@ -12,6 +12,12 @@ use std::sync::{Arc, mpsc};
 const MAJOR_VERSION: u16 = 10;
 /// Crossing between the tiers takes more stack than a plain call, so `Main` gets more than dotnet's 8 MiB.
 const MAIN_STACK_SIZE: usize = 64 << 20;
+
+#[cfg(feature = "cli")]
+const RESOLVE_COMPONENT: Option<ComponentResolver> =
+    Some(|component| ilrun_sdk::Assets::of_component(component).map_err(|cause| cause.to_string()));
+#[cfg(not(feature = "cli"))]
+const RESOLVE_COMPONENT: Option<ComponentResolver> = None;
 
 /// Why a program cannot be run. The message names the file and the cause.
 #[derive(Debug)]
@@ -56,7 +62,7 @@ impl Program {
                 max_bytes: ilrun_corelib::heap_limit(&options.properties),
             },
         };
-        let library = Library::new(LibraryOptions { own_signals: true });
+        let library = Library::new(LibraryOptions { own_signals: true, resolve_component: RESOLVE_COMPONENT });
         let runtime = Runtime::new(config, Box::new(Tiers::new(&options)), Box::new(library)).map_err(|cause| {
             Error(format!(
                 "cannot use the framework in {}: {cause} Name an intact .NET 10 with --framework.",

@@ -56,9 +56,9 @@ impl Sandbox {
         self.compile_on_dotnet(CSC, &[&["-nostdlib", kind, &format!("-out:{output}"), "source.cs"], options].concat());
     }
 
-    fn write_deps(&self, library: serde_json::Value) {
+    fn write_deps(&self, owner: &str, library: serde_json::Value) {
         let deps = json!({"runtimeTarget": {"name": "net10"}, "targets": {"net10": {"Library/1.0.0": library}}});
-        self.write("app.deps.json", deps.to_string());
+        self.write(&format!("{owner}.deps.json"), deps.to_string());
     }
 }
 
@@ -94,7 +94,8 @@ fn the_visual_basic_compiler() {
 #[test]
 fn the_fsharp_compiler_and_what_it_writes() {
     let sandbox = Sandbox::new();
-    let code = "let rec even n = if n = 0 then true else odd (n - 1)\nand odd n = if n = 0 then false else even (n - 1)\n\
+    let code = "let rec even n = if n = 0 then true else odd (n - 1)\n\
+        and odd n = if n = 0 then false else even (n - 1)\n\
         printfn \"%b %A\" (even 1000001) [ for n in 1..3 -> Some(n * n) ]\n";
     sandbox.write("app.fs", code);
     fs::copy(in_sdk("FSharp/FSharp.Core.dll"), sandbox.path("FSharp.Core.dll")).unwrap();
@@ -116,7 +117,11 @@ fn newtonsoft_json_makes_a_round_trip() {
     let code = r#"using Newtonsoft.Json;
         var order = JsonConvert.DeserializeObject<Order>("{'id': 7, 'Prices': [1.5, 2], 'Day': 'Friday'}");
         System.Console.WriteLine(JsonConvert.SerializeObject(order));
-        class Order { [JsonProperty("id")] public int Number; public decimal[] Prices { get; set; } public System.DayOfWeek Day; }"#;
+        class Order {
+            [JsonProperty("id")] public int Number;
+            public decimal[] Prices { get; set; }
+            public System.DayOfWeek Day;
+        }"#;
     sandbox.build("app.dll", code, &["-r:Newtonsoft.Json.dll"]);
     sandbox.run("app.dll").exits(0).prints("{\"id\":7,\"Day\":5,\"Prices\":[1.5,2.0]}\n");
 }
@@ -133,12 +138,16 @@ fn assets_for_this_system_are_chosen() {
     sandbox.build("Library.dll", &library_saying("portable"), &[]);
     sandbox.build("runtimes/unix/lib/Library.dll", &library_saying("unix"), &[]);
     let code = r#"System.Console.WriteLine($"{Library.Say()} {Id() == System.Environment.ProcessId}");
-        [System.Runtime.InteropServices.DllImport("Helper", EntryPoint = "SystemNative_GetPid")] static extern int Id();"#;
+        [System.Runtime.InteropServices.DllImport("Helper", EntryPoint = "SystemNative_GetPid")]
+        static extern int Id();"#;
     sandbox.build("app.dll", code, &["-r:Library.dll"]);
-    sandbox.write_deps(json!({"runtime": {"lib/Library.dll": {}}, "runtimeTargets": {
-        "runtimes/unix/lib/Library.dll": {"rid": "unix", "assetType": "runtime"},
-        native: {"rid": "linux", "assetType": "native"},
-    }}));
+    sandbox.write_deps(
+        "app",
+        json!({"runtime": {"lib/Library.dll": {}}, "runtimeTargets": {
+            "runtimes/unix/lib/Library.dll": {"rid": "unix", "assetType": "runtime"},
+            native: {"rid": "linux", "assetType": "native"},
+        }}),
+    );
     sandbox.run("app.dll").exits(0).prints("unix True\n");
 }
 
@@ -171,7 +180,8 @@ fn satellite_assemblies_are_found_by_culture() {
     let code = r#"foreach (var culture in new[] { "fr", "de", "it" }) {
             try {
                 var satellite = typeof(Program).Assembly.GetSatelliteAssembly(new(culture));
-                System.Console.WriteLine(new System.IO.StreamReader(satellite.GetManifestResourceStream("greeting")).ReadToEnd());
+                var reader = new System.IO.StreamReader(satellite.GetManifestResourceStream("greeting"));
+                System.Console.WriteLine(reader.ReadToEnd());
             } catch (System.IO.FileNotFoundException) { System.Console.WriteLine($"no {culture}"); }
         }"#;
     sandbox.build("app.dll", code, &[]);
@@ -179,4 +189,28 @@ fn satellite_assemblies_are_found_by_culture() {
         json!({"System.Globalization.Invariant": true, "System.Globalization.PredefinedCulturesOnly": false});
     sandbox.write("app.runtimeconfig.json", json!({"runtimeOptions": {"configProperties": switches}}).to_string());
     sandbox.run("app.dll").exits(0).prints("Bonjour\nHallo\nno it\n");
+}
+
+#[test]
+fn a_plugin_gets_its_own_copy_of_a_dependency() {
+    let sandbox = Sandbox::new();
+    sandbox.build("Library.dll", &library_saying("host"), &[]);
+    sandbox.build("plugin/unix/Library.dll", &library_saying("plugin"), &[]);
+    let plugin = "public class Plugin { public override string ToString() => Library.Say(); }";
+    sandbox.build("plugin/Plugin.dll", plugin, &["-r:Library.dll"]);
+    let assets = json!({"unix/Library.dll": {"rid": "unix", "assetType": "runtime"}});
+    sandbox.write_deps("plugin/Plugin", json!({"runtimeTargets": assets}));
+    let code = r#"using System; using System.Reflection; using System.Runtime.Loader;
+        string path = System.IO.Path.GetFullPath("plugin/Plugin.dll");
+        var context = new Context(new(path));
+        Console.WriteLine($"{context.LoadFromAssemblyPath(path).CreateInstance("Plugin")} {Library.Say()}");
+        context.Unload();
+        try { new AssemblyDependencyResolver("absent.dll"); }
+        catch (InvalidOperationException e) { Console.WriteLine(e.Message.Contains("absent.dll")); }
+        class Context(AssemblyDependencyResolver resolver) : AssemblyLoadContext(isCollectible: true) {
+            protected override Assembly Load(AssemblyName name) =>
+                resolver.ResolveAssemblyToPath(name) is string path ? LoadFromAssemblyPath(path) : null;
+        }"#;
+    sandbox.build("app.dll", code, &["-r:Library.dll"]);
+    sandbox.run("app.dll").exits(0).prints("plugin host\nTrue\n");
 }

@@ -64,7 +64,12 @@ fn all_natives() -> impl Iterator<Item = &'static Group> + Clone {
 pub struct LibraryOptions {
     /// Whether the class library may install its process-wide signal and terminal handlers.
     pub own_signals: bool,
+    pub resolve_component: Option<ComponentResolver>,
 }
+
+/// Lists a plug-in's assemblies, its folders of native libraries and its folders of satellite assemblies, each
+/// as paths with colons between them, or says why it cannot.
+pub type ComponentResolver = fn(&std::path::Path) -> Result<[String; 3], String>;
 
 /// The natives, and all that they keep for one runtime.
 #[derive(Default)]

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::error::IoContext;
 use crate::installation::versions_in;
 use crate::runtime_config::{invalid, read_json};
 use crate::{Error, Framework, Result, RuntimeConfig, is_supported};
@@ -50,13 +51,30 @@ impl Assets {
             frameworks.push(folder);
         }
 
-        let manifest =
-            std::path::absolute(assembly).unwrap_or_else(|_| assembly.to_owned()).with_extension("deps.json");
+        Self::beyond(&frameworks, chosen, assembly)
+    }
+
+    /// What a plug-in brings, as `AssemblyDependencyResolver` wants it: lists of its assemblies, its folders of
+    /// native libraries and its folders of satellite assemblies. With no `deps.json` its whole folder counts.
+    pub fn of_component(assembly: &Path) -> Result<[String; 3]> {
+        let assembly = fs::canonicalize(assembly).trying_to("read", assembly)?;
+        let folder = assembly.parent().unwrap_or(&assembly).to_owned();
+        let mut assets = Self::beyond(&[], BTreeMap::new(), &assembly)?;
+        if assets.assemblies.is_empty() {
+            assets = Self { assemblies: assemblies_in(&folder).collect(), native_folders: vec![folder.clone()] };
+        }
+        Ok([joined(&assets.assemblies), joined(&assets.native_folders), joined([&folder])])
+    }
+
+    /// Adds, to what is `chosen` from frameworks, the files of the assembly's `deps.json`.
+    fn beyond(frameworks: &[PathBuf], mut chosen: BTreeMap<OsString, PathBuf>, assembly: &Path) -> Result<Self> {
+        let assembly = std::path::absolute(assembly).unwrap_or_else(|_| assembly.to_owned());
+        let manifest = assembly.with_extension("deps.json");
         let json = read_json(&manifest)?;
         let mut own = listed(json.as_ref(), &manifest, "runtime")?;
         own.sort_by(|a, b| a.version.cmp(&b.version));
         for asset in own {
-            if outranks_frameworks(&asset, &frameworks)? {
+            if outranks_frameworks(&asset, frameworks)? {
                 chosen.extend([by_name(asset.path)]);
             }
         }
@@ -73,13 +91,15 @@ impl Assets {
             return Vec::new();
         }
         let trusted: BTreeMap<_, _> = assemblies_in(base.dir()).chain(self.assemblies.clone()).map(by_name).collect();
-        let joined =
-            |paths: Vec<&PathBuf>| paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":");
         vec![
-            ("TRUSTED_PLATFORM_ASSEMBLIES".into(), joined(trusted.values().collect())),
-            ("NATIVE_DLL_SEARCH_DIRECTORIES".into(), joined(self.native_folders.iter().collect())),
+            ("TRUSTED_PLATFORM_ASSEMBLIES".into(), joined(trusted.values())),
+            ("NATIVE_DLL_SEARCH_DIRECTORIES".into(), joined(&self.native_folders)),
         ]
     }
+}
+
+fn joined<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
+    paths.into_iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(":")
 }
 
 fn assemblies_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -16,7 +16,9 @@ const STATIC_FIELD: u32 = 4;
 
 natives! {
     qcall {
-        fn UnsafeAccessors_ResolveGenericParamToTypeHandle(accessor: Method, of_method: bool, index: u32) -> Option<Ty> {
+        fn UnsafeAccessors_ResolveGenericParamToTypeHandle(
+            accessor: Method, of_method: bool, index: u32,
+        ) -> Option<Ty> {
             let arguments = if of_method { accessor.arguments() } else { accessor.owner.arguments() };
             arguments.get(index as usize).copied()
         }

@@ -25,7 +25,9 @@ natives! {
 
     qcall {
         fn AssemblyNative_GetIsCollectible(assembly: QCall<Assembly>) -> bool { is_collectible(assembly.0) }
-        fn AssemblyNative_GetFlags(assembly: QCall<Assembly>) -> Result<u32> { Ok(assembly.0.image().assembly(1)?.flags) }
+        fn AssemblyNative_GetFlags(assembly: QCall<Assembly>) -> Result<u32> {
+            Ok(assembly.0.image().assembly(1)?.flags)
+        }
         fn AssemblyNative_IsApplyUpdateSupported() -> bool { false }
 
         fn AssemblyNative_GetHashAlgorithm(assembly: QCall<Assembly>) -> Result<u32> {
@@ -73,7 +75,9 @@ natives! {
             result.set_text(thread, assembly.0.image().runtime_version())
         }
 
-        fn AssemblyNative_InternalTryGetRawMetadata(assembly: QCall<Assembly>, start: Out<*const u8>, length: Out<u32>) -> bool {
+        fn AssemblyNative_InternalTryGetRawMetadata(
+            assembly: QCall<Assembly>, start: Out<*const u8>, length: Out<u32>,
+        ) -> bool {
             let metadata = assembly.0.image().metadata_bytes();
             start.set(metadata.as_ptr());
             length.set(metadata.len() as u32);
@@ -96,7 +100,9 @@ natives! {
             Ok(())
         }
 
-        fn AssemblyNative_GetModules(thread, assembly: QCall<Assembly>, _load: bool, _resources: bool, result: ObjectSlot) -> Result<()> {
+        fn AssemblyNative_GetModules(
+            thread, assembly: QCall<Assembly>, _load: bool, _resources: bool, result: ObjectSlot,
+        ) -> Result<()> {
             let module = module_object(assembly.0)?;
             array_of(thread, module.ty(), [module], Ok).map(|modules| result.set(modules))
         }
@@ -117,7 +123,8 @@ natives! {
 
         fn AssemblyNative_GetExportedTypes(thread, assembly: QCall<Assembly>, result: ObjectSlot) -> Result<()> {
             let mut exported = Vec::new();
-            let is_public = |&row: &u32| matches!(assembly.0.image().type_flags(row) & VISIBILITY_MASK, PUBLIC | NESTED_PUBLIC);
+            let is_public =
+                |&row: &u32| matches!(assembly.0.image().type_flags(row) & VISIBILITY_MASK, PUBLIC | NESTED_PUBLIC);
             for row in type_rows(assembly.0).filter(is_public) {
                 let ty = assembly.0.type_def(row)?;
                 exported.extend(is_visible(ty)?.then_some(ty));
@@ -144,17 +151,24 @@ natives! {
         fn AssemblyNative_GetTypeCoreIgnoreCase(
             assembly: QCall<Assembly>, name: Utf16, nested: Out<Utf16>, count: u32, result: ObjectSlot,
         ) -> Result<()> {
-            let path = std::iter::once(name).chain(nested.slice(count as usize).iter().copied()).filter_map(Utf16::text);
+            let path =
+                std::iter::once(name).chain(nested.slice(count as usize).iter().copied()).filter_map(Utf16::text);
             TypePath { names: path.collect(), ignore_case: true }.resolve(assembly.0).map(|ty| result.set(ty))
         }
 
-        fn AssemblyNative_GetManifestResourceNames(thread, assembly: QCall<Assembly>, result: ObjectSlot) -> Result<()> {
-            let names = array_of(thread, thread.runtime().core().string, resources(assembly.0), |row| thread.new_string(row?.name))?;
+        fn AssemblyNative_GetManifestResourceNames(
+            thread, assembly: QCall<Assembly>, result: ObjectSlot,
+        ) -> Result<()> {
+            let names = array_of(thread, thread.runtime().core().string, resources(assembly.0), |row| {
+                thread.new_string(row?.name)
+            })?;
             result.set(names);
             Ok(())
         }
 
-        fn AssemblyNative_GetResource(thread, assembly: QCall<Assembly>, name: Utf16, length: Out<u32>) -> Result<*const u8> {
+        fn AssemblyNative_GetResource(
+            thread, assembly: QCall<Assembly>, name: Utf16, length: Out<u32>,
+        ) -> Result<*const u8> {
             let found = find_resource(thread, assembly.0, name)?.filter(|(_, row)| row.implementation.is_nil());
             let Some((home, row)) = found else { return Ok(std::ptr::null()) };
             let bytes = home.image().resource(row.offset)?;

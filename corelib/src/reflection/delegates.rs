@@ -41,9 +41,13 @@ natives! {
             try_bind(delegate.object()?, target.get(), method, flags)
         }
 
-        fn Delegate_BindToMethodName(delegate: ObjectSlot, target: ObjectSlot, ty: QCall<Ty>, name: Utf8, flags: u32) -> Result<bool> {
+        fn Delegate_BindToMethodName(
+            delegate: ObjectSlot, target: ObjectSlot, ty: QCall<Ty>, name: Utf8, flags: u32,
+        ) -> Result<bool> {
             let name = name.text().unwrap_or_default();
-            let is_named = |found: &str| found == name || (flags & IGNORE_CASE != 0 && found.to_lowercase() == name.to_lowercase());
+            let is_named = |found: &str| {
+                found == name || (flags & IGNORE_CASE != 0 && found.to_lowercase() == name.to_lowercase())
+            };
             for owner in ty.0.ancestry() {
                 for row in owner.method_rows() {
                     let method = owner.method(row)?;
@@ -84,7 +88,8 @@ fn try_bind(delegate: Object, target: Option<Object>, method: Method, flags: u32
         Some(1) if flags & OPEN_ONLY == 0 => (Some(parameters[0]), &parameters[1..]),
         _ => return Ok(false),
     };
-    if flags & if method.is_static() { INSTANCE_ONLY } else { STATIC_ONLY } != 0 {
+    let excluded_by = if method.is_static() { INSTANCE_ONLY } else { STATIC_ONLY };
+    if flags & excluded_by != 0 || offered.convention != wanted.convention {
         return Ok(false);
     }
     for (&from, &to) in wanted.parameters.iter().zip(passed).chain([(&offered.returns, &wanted.returns)]) {

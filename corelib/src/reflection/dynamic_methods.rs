@@ -20,11 +20,13 @@ natives! {
 
     qcall {
         fn ModuleHandle_GetDynamicMethod(
-            thread, module: QCall<Assembly>, name: Utf8, signature: Out<u8>, length: u32, resolver: ObjectSlot, result: ObjectSlot,
+            thread, module: QCall<Assembly>, name: Utf8, signature: Out<u8>, length: u32, resolver: ObjectSlot,
+            result: ObjectSlot,
         ) -> Result<()> {
             // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
             let signature = unsafe { module.0.scope().dynamic_signature(signature.slice(length as usize)) }?;
-            let handle = thread.runtime().heap.new_handle(HandleKind::WeakTrackResurrection, resolver.object()?.address());
+            let handle =
+                thread.runtime().heap.new_handle(HandleKind::WeakTrackResurrection, resolver.object()?.address());
             let name = name.text().unwrap_or_default();
             let method = Method::generate(module.0.module_type()?, name, Origin::Dynamic(handle), signature, None);
             let info = thread.method_handle(method)?;
@@ -60,7 +62,7 @@ fn invalid() -> Error {
 pub fn dynamic_body(method: Method) -> Result<Implementation> {
     method.runtime().with_current_thread(|thread| {
         let (thread, object) = thread.zip(resolver_of(method)).ok_or_else(invalid)?;
-        let resolver = Resolver { thread, object, scope: method.owner.assembly.scope() };
+        let resolver = Resolver { thread, method, object, scope: method.owner.assembly.scope() };
         // Whoever prepares a method may drop an error, so an exception must not be left under way.
         match thread.catching(|| Ok(resolver.body()))? {
             Ok(Err(Error::Unwinding)) | Err(_) => Err(invalid()),
@@ -72,6 +74,7 @@ pub fn dynamic_body(method: Method) -> Result<Implementation> {
 /// A `DynamicResolver`.
 struct Resolver<'a> {
     thread: &'a Thread,
+    method: Method,
     object: Object,
     scope: Scope<'a>,
 }
@@ -171,6 +174,11 @@ impl Resolver<'_> {
         // SAFETY: the resolver gives a handle of each kind, or zero.
         let (ty, method, field) =
             unsafe { (Ty::from_handle(ty), Method::from_address(method), Field::from_address(field)) };
+        // A running caller does not keep its resolver alive, nor that of a callee whose body is yet to be copied.
+        let unread = method.filter(|&callee| callee != self.method && callee.known_il().is_none());
+        if let Some(resolver) = unread.and_then(resolver_of) {
+            self.thread.runtime().heap.new_handle(HandleKind::Strong, resolver.address());
+        }
         method.map(Member::Method).or(field.map(Member::Field)).or(ty.map(Member::Type)).ok_or_else(invalid)
     }
 }

@@ -47,7 +47,12 @@ natives! {
         fn TypeBuilder_DefineGenericParam(
             module: Module, name: Utf16, owner: Token, flags: u32, position: u32, constraints: Out<Token>,
         ) -> Result<Token> {
-            let parameter = add(module, Table::GenericParam, owner, &[Number(position), Number(flags), Row(owner), Text(&text(name))])?;
+            let parameter = add(
+                module,
+                Table::GenericParam,
+                owner,
+                &[Number(position), Number(flags), Row(owner), Text(&text(name))],
+            )?;
             for constraint in listed(constraints) {
                 add(module, Table::GenericParamConstraint, parameter, &[Row(parameter), Row(constraint)])?;
             }
@@ -66,10 +71,17 @@ natives! {
             add(module, Table::ClassLayout, ty, &[Number(packing), Number(size), Row(ty)]).map(drop)
         }
 
-        fn TypeBuilder_DefineField(module: Module, ty: Token, name: Utf16, start: Out<u8>, length: u32, flags: u32) -> Result<Token> {
+        fn TypeBuilder_DefineField(
+            module: Module, ty: Token, name: Utf16, start: Out<u8>, length: u32, flags: u32,
+        ) -> Result<Token> {
             let name = text(name);
             let special = if name == "value__" { fields::SPECIAL_NAME | fields::RT_SPECIAL_NAME } else { 0 };
-            add(module, Table::Field, member_owner(module, ty)?, &[Number(flags | u32::from(special)), Text(&name), blob(start, length)])
+            add(
+                module,
+                Table::Field,
+                member_owner(module, ty)?,
+                &[Number(flags | u32::from(special)), Text(&name), blob(start, length)],
+            )
         }
 
         fn TypeBuilder_SetFieldLayoutOffset(module: Module, field: Token, offset: u32) -> Result<()> {
@@ -83,9 +95,12 @@ natives! {
             set_flags(module, field, "flags", fields::HAS_FIELD_RVA)
         }
 
-        fn TypeBuilder_DefineMethod(module: Module, ty: Token, name: Utf16, start: Out<u8>, length: u32, flags: u32) -> Result<Token> {
+        fn TypeBuilder_DefineMethod(
+            module: Module, ty: Token, name: Utf16, start: Out<u8>, length: u32, flags: u32,
+        ) -> Result<Token> {
             let name = text(name);
-            let special = if matches!(&*name, ".ctor" | ".cctor") { methods::SPECIAL_NAME | methods::RT_SPECIAL_NAME } else { 0 };
+            let special =
+                if matches!(&*name, ".ctor" | ".cctor") { methods::SPECIAL_NAME | methods::RT_SPECIAL_NAME } else { 0 };
             let values = [Number(0), Number(0), Number(flags | u32::from(special)), Text(&name), blob(start, length)];
             add(module, Table::MethodDef, member_owner(module, ty)?, &values)
         }
@@ -94,13 +109,16 @@ natives! {
             Ok(draft_of(module)?.update(method, "impl_flags", |_| flags)?)
         }
 
-        fn TypeBuilder_SetParamInfo(module: Module, method: Token, sequence: u32, flags: u32, name: Utf16) -> Result<Token> {
+        fn TypeBuilder_SetParamInfo(
+            module: Module, method: Token, sequence: u32, flags: u32, name: Utf16,
+        ) -> Result<Token> {
             add(module, Table::Param, method, &[Number(flags), Number(sequence), Text(&text(name))])
         }
 
         fn TypeBuilder_SetMethodIL(
-            module: Module, method: Token, init_locals: bool, code: Out<u8>, code_size: u32, locals: Out<u8>, locals_size: u32,
-            max_stack: u32, handlers: Out<EmittedHandler>, handler_count: u32, _fixups: Out<u32>, _fixup_count: u32,
+            module: Module, method: Token, init_locals: bool, code: Out<u8>, code_size: u32, locals: Out<u8>,
+            locals_size: u32, max_stack: u32, handlers: Out<EmittedHandler>, handler_count: u32, _fixups: Out<u32>,
+            _fixup_count: u32,
         ) -> Result<()> {
             let draft = draft_of(module)?;
             let has_locals = locals.slice(locals_size as usize).get(1).is_some_and(|&count| count > 0);
@@ -109,28 +127,44 @@ natives! {
                 code: code.slice(code_size as usize),
                 max_stack: max_stack as u16,
                 init_locals,
-                locals: if has_locals { draft.add(Table::StandAloneSig, Token::NIL, &[blob(locals, locals_size)]) } else { Token::NIL },
+                locals: if has_locals {
+                    draft.add(Table::StandAloneSig, Token::NIL, &[blob(locals, locals_size)])
+                } else {
+                    Token::NIL
+                },
                 clauses: clauses.collect::<Result<_>>()?,
             });
             Ok(draft.update(method, "rva", |_| address)?)
         }
 
-        fn TypeBuilder_SetPInvokeData(module: Module, library: Utf16, name: Utf16, method: Token, flags: u32) -> Result<()> {
+        fn TypeBuilder_SetPInvokeData(
+            module: Module, library: Utf16, name: Utf16, method: Token, flags: u32,
+        ) -> Result<()> {
             let library = add(module, Table::ModuleRef, Token::NIL, &[Text(&text(library))])?;
-            add(module, Table::ImplMap, method, &[Number(flags), Row(method), Text(&text(name)), Row(library)]).map(drop)
+            add(module, Table::ImplMap, method, &[Number(flags), Row(method), Text(&text(name)), Row(library)])
+                .map(drop)
         }
 
         fn TypeBuilder_DefineMethodImpl(module: Module, ty: Token, body: Token, declaration: Token) -> Result<()> {
             add(module, Table::MethodImpl, ty, &[Row(ty), Row(body), Row(declaration)]).map(drop)
         }
 
-        fn TypeBuilder_DefineProperty(module: Module, ty: Token, name: Utf16, flags: u32, start: Out<u8>, length: u32) -> Result<Token> {
+        fn TypeBuilder_DefineProperty(
+            module: Module, ty: Token, name: Utf16, flags: u32, start: Out<u8>, length: u32,
+        ) -> Result<Token> {
             let values = [Number(flags), Text(&text(name)), blob(start, length)];
             add(module, Table::Property, Token::new(Table::PropertyMap, ty.row()), &values)
         }
 
-        fn TypeBuilder_DefineEvent(module: Module, ty: Token, name: Utf16, flags: u32, handler: Token) -> Result<Token> {
-            add(module, Table::Event, Token::new(Table::EventMap, ty.row()), &[Number(flags), Text(&text(name)), Row(handler)])
+        fn TypeBuilder_DefineEvent(
+            module: Module, ty: Token, name: Utf16, flags: u32, handler: Token,
+        ) -> Result<Token> {
+            add(
+                module,
+                Table::Event,
+                Token::new(Table::EventMap, ty.row()),
+                &[Number(flags), Text(&text(name)), Row(handler)],
+            )
         }
 
         fn TypeBuilder_DefineMethodSemantics(module: Module, owner: Token, role: u32, method: Token) -> Result<()> {
@@ -141,7 +175,9 @@ natives! {
             define_constant(module, owner, element, value)
         }
 
-        fn TypeBuilder_DefineCustomAttribute(module: Module, owner: Token, constructor: Token, start: Out<u8>, length: u32) -> Result<()> {
+        fn TypeBuilder_DefineCustomAttribute(
+            module: Module, owner: Token, constructor: Token, start: Out<u8>, length: u32,
+        ) -> Result<()> {
             if !apply_pseudo_attribute(module, owner, constructor, start.slice(length as usize))? {
                 add(module, Table::CustomAttribute, owner, &[Row(owner), Row(constructor), blob(start, length)])?;
             }
@@ -189,15 +225,21 @@ natives! {
             import_member(module, parent, method.owner.assembly, method.token())
         }
 
-        fn ModuleBuilder_GetMemberRefOfFieldInfo(module: Module, parent: Token, owner: QCall<Ty>, field: Token) -> Result<Token> {
+        fn ModuleBuilder_GetMemberRefOfFieldInfo(
+            module: Module, parent: Token, owner: QCall<Ty>, field: Token,
+        ) -> Result<Token> {
             import_member(module, parent, owner.0.assembly, field)
         }
 
-        fn ModuleBuilder_GetMemberRefFromSignature(module: Module, parent: Token, name: Utf16, start: Out<u8>, length: u32) -> Result<Token> {
+        fn ModuleBuilder_GetMemberRefFromSignature(
+            module: Module, parent: Token, name: Utf16, start: Out<u8>, length: u32,
+        ) -> Result<Token> {
             member_ref(module, parent, &text(name), blob(start, length))
         }
 
-        fn ModuleBuilder_GetArrayMethodToken(module: Module, array: Token, name: Utf16, start: Out<u8>, length: u32) -> Result<Token> {
+        fn ModuleBuilder_GetArrayMethodToken(
+            module: Module, array: Token, name: Utf16, start: Out<u8>, length: u32,
+        ) -> Result<Token> {
             member_ref(module, array, &text(name), blob(start, length))
         }
     }

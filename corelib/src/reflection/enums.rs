@@ -8,7 +8,9 @@ use ilrun_vm::{Error, Field, Result, Ty};
 natives! {
     qcall {
         /// Both come in metadata order, and the values as unsigned integers.
-        fn Enum_GetValuesAndNames(thread, ty: QCall<Ty>, values: ObjectSlot, names: ObjectSlot, wants_names: bool) -> Result<()> {
+        fn Enum_GetValuesAndNames(
+            thread, ty: QCall<Ty>, values: ObjectSlot, names: ObjectSlot, wants_names: bool,
+        ) -> Result<()> {
             let (ty, core) = (ty.0, thread.runtime().core());
             let storage = match ty.underlying().element {
                 Some(Element::I1 | Element::Boolean) => core.u8,

@@ -41,7 +41,9 @@ natives! {
             Ok(is_mapped)
         }
 
-        fn RuntimeFieldHandle_GetFieldDataReference(thread, field: Field, target: ObjectSlot, result: Out<*mut u8>) -> Result<()> {
+        fn RuntimeFieldHandle_GetFieldDataReference(
+            thread, field: Field, target: ObjectSlot, result: Out<*mut u8>,
+        ) -> Result<()> {
             address(thread, field, data_of(target)).map(|address| result.set(address))
         }
 
@@ -62,13 +64,15 @@ natives! {
         }
 
         fn RuntimeFieldHandle_GetValueDirect(
-            thread, field: Field, target: Out<TypedReference>, _ty: QCall<Ty>, _owner: QCall<Option<Ty>>, result: ObjectSlot,
+            thread, field: Field, target: Out<TypedReference>, _ty: QCall<Ty>, _owner: QCall<Option<Ty>>,
+            result: ObjectSlot,
         ) -> Result<()> {
             get(thread, field, target.get().data_for(thread, field)?).map(|value| result.set(value))
         }
 
         fn RuntimeFieldHandle_SetValueDirect(
-            thread, field: Field, target: Out<TypedReference>, value: ObjectSlot, _ty: QCall<Ty>, _owner: QCall<Option<Ty>>,
+            thread, field: Field, target: Out<TypedReference>, value: ObjectSlot, _ty: QCall<Ty>,
+            _owner: QCall<Option<Ty>>,
         ) -> Result<()> {
             set(thread, field, target.get().data_for(thread, field)?, value.get())
         }

@@ -12,7 +12,8 @@ natives! {
         fn RuntimeMethodHandle_InvokeMethod(
             thread, target: ObjectSlot, arguments: usize, signature: ObjectSlot, creates: bool, result: ObjectSlot,
         ) -> Result<()> {
-            invoke(thread, method_of(signature.object()?)?, creates, target.get(), arguments).map(|value| result.set(value))
+            invoke(thread, method_of(signature.object()?)?, creates, target.get(), arguments)
+                .map(|value| result.set(value))
         }
     }
 }

@@ -41,8 +41,27 @@ natives! {
         fn IsTracingEnabled() -> bool { false }
     }
 
+    replace "Interop+HostPolicy" {
+        /// A failure is thrown instead.
+        fn corehost_set_error_writer(_writer: usize) -> usize { 0 }
+
+        /// Serves `AssemblyDependencyResolver`, whose callback takes three lists of paths as C strings.
+        fn corehost_resolve_component_dependencies(thread, component: Object, callback: Object) -> Result<i32> {
+            let resolve = crate::Library::of(thread).options.resolve_component;
+            let resolve = resolve.ok_or_else(|| Error::unimplemented("AssemblyDependencyResolver in this host"))?;
+            let lists = resolve(Path::new(&component.text()))
+                .map_err(|cause| Error::raise("System.InvalidOperationException", cause))?;
+            let lists = lists.map(|list| list + "\0");
+            let [assemblies, native, satellites] = lists.each_ref().map(|list| list.as_ptr() as usize);
+            let invoke = callback.ty().invoke_method()?;
+            thread.call(invoke, &[callback.address(), assemblies, native, satellites]).map(|_| 0)
+        }
+    }
+
     qcall {
-        fn AssemblyNative_InitializeAssemblyLoadContext(thread, handle: *const usize, is_default: bool, is_collectible: bool) -> usize {
+        fn AssemblyNative_InitializeAssemblyLoadContext(
+            thread, handle: *const usize, is_default: bool, is_collectible: bool,
+        ) -> usize {
             let (runtime, context) = (thread.runtime(), LoadContext(handle as usize));
             if is_default {
                 contexts(runtime).default_handle.get_or_init(|| context.0);
@@ -71,7 +90,9 @@ natives! {
             array_of(thread, class, runtime.assemblies(), assembly_object).map(|all| result.set(all))
         }
 
-        fn AssemblyNative_LoadFromPath(thread, context: usize, path: Utf16, _native_image: Utf16, result: ObjectSlot) -> Result<()> {
+        fn AssemblyNative_LoadFromPath(
+            thread, context: usize, path: Utf16, _native_image: Utf16, result: ObjectSlot,
+        ) -> Result<()> {
             let file = MappedImage::open(Path::new(&path.text().unwrap_or_default()))?;
             assembly_object(load_image(thread, LoadContext(context), file)?).map(|assembly| result.set(assembly))
         }
@@ -82,7 +103,10 @@ natives! {
             let file = MappedImage::from_bytes(image.slice(size as usize).to_vec())?;
             let (runtime, assembly) = (thread.runtime(), load_image(thread, LoadContext(context), file)?);
             if symbols_size > 0 {
-                contexts(runtime).symbols.lock().insert(assembly, runtime.keep(symbols.slice(symbols_size as usize).to_vec()));
+                contexts(runtime)
+                    .symbols
+                    .lock()
+                    .insert(assembly, runtime.keep(symbols.slice(symbols_size as usize).to_vec()));
             }
             assembly_object(assembly).map(|assembly| result.set(assembly))
         }

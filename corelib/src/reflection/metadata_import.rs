@@ -105,7 +105,9 @@ natives! {
             lend(signature, row.signature)
         }
 
-        fn GetCustomAttributeProps(scope: Assembly, token: Token, constructor: Out<Token>, value: Out<ConstArray>) -> Result<Done> {
+        fn GetCustomAttributeProps(
+            scope: Assembly, token: Token, constructor: Out<Token>, value: Out<ConstArray>,
+        ) -> Result<Done> {
             let row = scope.image().custom_attribute(token.row())?;
             constructor.set(row.constructor);
             lend(value, row.value)
@@ -137,13 +139,17 @@ natives! {
             answer(size, layout.map_or(0, |row| row.size))
         }
 
-        fn GetFieldOffset(scope: Assembly, _owner: Token, field: Token, offset: Out<u32>, found: Out<bool>) -> Result<Done> {
+        fn GetFieldOffset(
+            scope: Assembly, _owner: Token, field: Token, offset: Out<u32>, found: Out<bool>,
+        ) -> Result<Done> {
             let stated = scope.image().field_offset_of(field.row());
             offset.set(stated.unwrap_or(0));
             answer(found, stated.is_some())
         }
 
-        fn GetPInvokeMap(scope: Assembly, token: Token, flags: Out<u32>, name: Out<*const u8>, library: Out<*const u8>) -> Result<Done> {
+        fn GetPInvokeMap(
+            scope: Assembly, token: Token, flags: Out<u32>, name: Out<*const u8>, library: Out<*const u8>,
+        ) -> Result<Done> {
             let row = scope.image().impl_map_of(token.row()).ok_or_else(|| unexpected(token))?;
             flags.set(row.flags.into());
             name.set(metadata_name(row.name));
@@ -176,7 +182,8 @@ natives! {
         }
 
         fn MetadataImport_Enum(
-            thread, scope: Assembly, kind: Token, parent: Token, length: Out<u32>, buffer: Out<u32>, overflow: ObjectSlot,
+            thread, scope: Assembly, kind: Token, parent: Token, length: Out<u32>, buffer: Out<u32>,
+            overflow: ObjectSlot,
         ) -> Result<()> {
             let items = children_of(scope.image(), parent, kind)?;
             if items.len() <= length.get() as usize {
@@ -207,7 +214,10 @@ natives! {
                 0x2C => (&[], &[unused, unused, Some((marshaler, marshaler_length)), Some((cookie, cookie_length))]),
                 _ => (&[], &[]),
             };
-            numbers.iter().map_while(|out| blob.compressed().ok().map(|number| (out, number))).for_each(|(out, number)| out.set(number));
+            numbers
+                .iter()
+                .map_while(|out| blob.compressed().ok().map(|number| (out, number)))
+                .for_each(|(out, number)| out.set(number));
             for (out, text) in texts.iter().map_while(|out| Some((out, blob.counted().ok()?))) {
                 if let Some((start, length)) = out {
                     start.set(text.as_ptr());

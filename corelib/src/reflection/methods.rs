@@ -77,11 +77,15 @@ natives! {
 
         fn ReflectionInvocation_PrepareDelegate(_delegate: ObjectSlot) {}
 
-        fn RuntimeMethodHandle_ConstructInstantiation(thread, method: Method, format: u32, result: ObjectSlot) -> Result<()> {
+        fn RuntimeMethodHandle_ConstructInstantiation(
+            thread, method: Method, format: u32, result: ObjectSlot,
+        ) -> Result<()> {
             result.set_text(thread, &argument_list(method.arguments(), NameFormat::from_flags(format)))
         }
 
-        fn RuntimeMethodHandle_GetMethodInstantiation(thread, method: Method, result: ObjectSlot, exact: bool) -> Result<()> {
+        fn RuntimeMethodHandle_GetMethodInstantiation(
+            thread, method: Method, result: ObjectSlot, exact: bool,
+        ) -> Result<()> {
             return_arguments(thread, method.arguments(), exact, result)
         }
 
@@ -93,11 +97,16 @@ natives! {
             thread.method_handle(method.generic_definition()).map(|info| result.set(info))
         }
 
-        fn RuntimeMethodHandle_GetStubIfNeededSlow(method: Method, owner: QCall<Ty>, arguments: ObjectSlot) -> Result<Method> {
+        fn RuntimeMethodHandle_GetStubIfNeededSlow(
+            method: Method, owner: QCall<Ty>, arguments: ObjectSlot,
+        ) -> Result<Method> {
             let method = in_type(method, owner.0)?;
             let Some(array) = arguments.get() else { return Ok(method) };
             let objects = (0..array.length()).filter_map(|index| array.element(index).transpose());
-            instantiate_checked(method.generic_definition(), &objects.map(|ty| type_of(ty?)).collect::<Result<Vec<Ty>>>()?)
+            instantiate_checked(
+                method.generic_definition(),
+                &objects.map(|ty| type_of(ty?)).collect::<Result<Vec<Ty>>>()?,
+            )
         }
 
         fn RuntimeTypeHandle_GetNumVirtualsAndStaticVirtuals(ty: QCall<Ty>) -> u32 {
@@ -125,7 +134,9 @@ natives! {
             Ok(Some(found).filter(|found| !found.is_abstract() || !found.owner.is_interface()))
         }
 
-        fn RuntimeMethodHandle_GetMethodBody(thread, method: Method, _owner: QCall<Option<Ty>>, result: ObjectSlot) -> Result<()> {
+        fn RuntimeMethodHandle_GetMethodBody(
+            thread, method: Method, _owner: QCall<Option<Ty>>, result: ObjectSlot,
+        ) -> Result<()> {
             body_object(thread, method).map(|body| result.set(body))
         }
     }

@@ -45,7 +45,8 @@ natives! {
         }
 
         fn ModuleHandle_ResolveMethod(
-            module: QCall<Assembly>, token: Token, of_type: Out<usize>, type_count: i32, of_method: Out<usize>, method_count: i32,
+            module: QCall<Assembly>, token: Token, of_type: Out<usize>, type_count: i32, of_method: Out<usize>,
+            method_count: i32,
         ) -> Result<Method> {
             in_scope(module.0, [(of_type, type_count), (of_method, method_count)], |scope| scope.method(token))
         }
@@ -54,7 +55,8 @@ natives! {
             thread, module: QCall<Assembly>, token: Token, of_type: Out<usize>, type_count: i32, of_method: Out<usize>,
             method_count: i32, result: ObjectSlot,
         ) -> Result<()> {
-            let field = in_scope(module.0, [(of_type, type_count), (of_method, method_count)], |scope| scope.field(token))?;
+            let field =
+                in_scope(module.0, [(of_type, type_count), (of_method, method_count)], |scope| scope.field(token))?;
             thread.field_handle(field).map(|info| result.set(info))
         }
 

@@ -37,7 +37,9 @@ natives! {
             offset_after(blob, index, length)
         }
 
-        fn GetCallingConventionFromFunctionPointerAtOffsetInternal(start: Out<u8>, length: u32, offset: u32) -> Result<u8> {
+        fn GetCallingConventionFromFunctionPointerAtOffsetInternal(
+            start: Out<u8>, length: u32, offset: u32,
+        ) -> Result<u8> {
             let mut blob = blob_at(start, length, offset)?;
             Ok(if blob.element()? == Element::FnPtr { blob.method_header()?.convention } else { 0 })
         }
@@ -61,7 +63,8 @@ natives! {
         }
 
         fn Signature_AreEqual(
-            left: Out<u8>, left_length: u32, left_owner: QCall<Ty>, right: Out<u8>, right_length: u32, right_owner: QCall<Ty>,
+            left: Out<u8>, left_length: u32, left_owner: QCall<Ty>, right: Out<u8>, right_length: u32,
+            right_owner: QCall<Ty>,
         ) -> Result<bool> {
             let (left, right) = (left.slice(left_length as usize), right.slice(right_length as usize));
             left_owner.0.scope().same_signature(left, right_owner.0.scope(), right)

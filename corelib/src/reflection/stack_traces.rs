@@ -29,7 +29,9 @@ natives! {
             Ok(())
         }
 
-        fn StackTrace_GetStackFramesInternal(thread, helper: ObjectSlot, wants_lines: bool, exception: ObjectSlot) -> Result<()> {
+        fn StackTrace_GetStackFramesInternal(
+            thread, helper: ObjectSlot, wants_lines: bool, exception: ObjectSlot,
+        ) -> Result<()> {
             let entries = match exception.get() {
                 Some(exception) => exception.get("_stackTrace")?.map(TraceEntry::all_in).unwrap_or_default(),
                 None => live_entries(thread),

@@ -52,7 +52,7 @@ natives! {
         fn RuntimeTypeHandle_IsCollectible(ty: QCall<Ty>) -> bool { has_collectible_part(ty.0) }
 
         /// Nothing is ever unloaded, so nothing needs to be kept loaded.
-        fn RuntimeTypeHandle_RegisterCollectibleTypeDependency(_ty: QCall<Option<Ty>>, _user: QCall<Option<Assembly>>) {}
+        fn RuntimeTypeHandle_RegisterCollectibleTypeDependency(_ty: QCall<Option<Ty>>, _by: QCall<Option<Assembly>>) {}
 
         fn RuntimeTypeHandle_GetRuntimeTypeFromHandleSlow(ty: Ty, result: ObjectSlot) -> Result<()> {
             give(result, Ok(ty))
@@ -62,7 +62,9 @@ natives! {
             give(result, ty.0.loaded_definition())
         }
 
-        fn RuntimeTypeHandle_MakeSZArray(ty: QCall<Ty>, result: ObjectSlot) -> Result<()> { give(result, ty.0.vector()) }
+        fn RuntimeTypeHandle_MakeSZArray(ty: QCall<Ty>, result: ObjectSlot) -> Result<()> {
+            give(result, ty.0.vector())
+        }
 
         fn RuntimeTypeHandle_MakeArray(ty: QCall<Ty>, rank: u32, result: ObjectSlot) -> Result<()> {
             give(result, ty.0.array(rank))
@@ -76,13 +78,16 @@ natives! {
             give(result, not_byref(ty.0, "pointer to a ByRef")?.pointer())
         }
 
-        fn RuntimeTypeHandle_Instantiate(ty: QCall<Ty>, handles: Out<usize>, count: i32, result: ObjectSlot) -> Result<()> {
+        fn RuntimeTypeHandle_Instantiate(
+            ty: QCall<Ty>, handles: Out<usize>, count: i32, result: ObjectSlot,
+        ) -> Result<()> {
             let (definition, arguments) = (ty.0.loaded_definition()?, types_at(handles, count));
             let scope = Scope { type_arguments: &arguments, ..definition.scope() };
             if let Some(violation) = first_violation(definition.arguments(), &arguments, scope)? {
                 let (argument, parameter) = (arguments[violation], definition.arguments()[violation]);
                 return Err(Error::type_load(format!(
-                    "GenericArguments[{violation}], '{argument}', on '{definition}' violates the constraint of type parameter '{parameter}'."
+                    "GenericArguments[{violation}], '{argument}', on '{definition}' violates the constraint \
+                     of type parameter '{parameter}'."
                 )));
             }
             give(result, definition.instantiate(&arguments))
@@ -93,7 +98,9 @@ natives! {
         ) -> Result<bool> {
             let type_arguments = owner.0.map(Ty::arguments).unwrap_or_default();
             let method_arguments = method.map(Method::arguments).unwrap_or_default();
-            argument.0.satisfies(parameter.0, Scope { assembly: parameter.0.assembly, type_arguments, method_arguments })
+            argument
+                .0
+                .satisfies(parameter.0, Scope { assembly: parameter.0.assembly, type_arguments, method_arguments })
         }
 
         fn RuntimeTypeHandle_GetInstantiation(thread, ty: QCall<Ty>, result: ObjectSlot, exact: bool) -> Result<()> {
@@ -108,7 +115,9 @@ natives! {
             return_arguments(thread, ty.interfaces()?, false, result)
         }
 
-        fn RuntimeTypeHandle_GetArgumentTypesFromFunctionPointer(thread, ty: QCall<Ty>, result: ObjectSlot) -> Result<()> {
+        fn RuntimeTypeHandle_GetArgumentTypesFromFunctionPointer(
+            thread, ty: QCall<Ty>, result: ObjectSlot,
+        ) -> Result<()> {
             let TypeKind::FunctionPointer(function) = &ty.0.kind else { return Err(invalid_handle()) };
             return_arguments(thread, &function.types, false, result)
         }
@@ -120,7 +129,9 @@ natives! {
             }
         }
 
-        fn RuntimeTypeHandle_GetDeclaringMethodForGenericParameter(thread, ty: QCall<Ty>, result: ObjectSlot) -> Result<()> {
+        fn RuntimeTypeHandle_GetDeclaringMethodForGenericParameter(
+            thread, ty: QCall<Ty>, result: ObjectSlot,
+        ) -> Result<()> {
             result.set(declaring_method(ty.0)?.map(|method| thread.method_handle(method)).transpose()?);
             Ok(())
         }

@@ -1,6 +1,7 @@
 //! Tests the reader through its public interface, on bytes that the tests make.
 
 mod code;
+mod drafts;
 mod images;
 mod sample;
 mod signatures;

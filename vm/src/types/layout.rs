@@ -300,7 +300,8 @@ impl Ty {
             });
             if clashes || reference % 8 != 0 {
                 return Err(self.load_error(&format!(
-                    "it contains an object field at offset {reference} that is incorrectly aligned or overlapped by a non-object field"
+                    "it contains an object field at offset {reference} that is incorrectly aligned \
+                     or overlapped by a non-object field"
                 )));
             }
         }

@@ -204,7 +204,8 @@ impl Ty {
             _ => Err(Error::raise(
                 "System.Runtime.AmbiguousImplementationException",
                 format!(
-                    "Could not call method '{method}' on interface '{}' with type '{self}' from assembly '{}' because there are multiple incompatible interface methods overriding this method.",
+                    "Could not call method '{method}' on interface '{}' with type '{self}' from assembly '{}' \
+                     because there are multiple incompatible interface methods overriding this method.",
                     method.owner, self.assembly
                 ),
             )),
