@@ -236,6 +236,9 @@ fn settled(runtime: &Runtime, context: LoadContext, name: &AssemblyName) -> Resu
     }
 }
 
+/// One means of finding an assembly.
+type Step<'a> = &'a dyn Fn() -> Result<Option<Assembly>>;
+
 /// Finds an assembly by every means, in dotnet's order, and makes the answer stand.
 fn resolve(
     thread: &Thread,
@@ -244,9 +247,13 @@ fn resolve(
     name: &AssemblyName,
 ) -> Result<Option<Assembly>> {
     let (runtime, culture) = (thread.runtime(), name.culture.as_deref().unwrap_or_default());
+    // CoreLib asks for these while it words an exception, which is no time to run the program's handlers.
+    if name.name.strip_suffix(".resources") == Some(runtime.core().corelib.name()) {
+        return Ok(None);
+    }
     let is_custom = context != LoadContext::DEFAULT;
     let own = |method| ask_context(thread, context, method, name);
-    let steps: [(bool, &dyn Fn() -> Result<Option<Assembly>>); 7] = [
+    let steps: [(bool, Step); 7] = [
         (true, &|| settled(runtime, context, name)),
         (is_custom, &|| own("Resolve")),
         (is_custom && culture.is_empty(), &|| settled(runtime, LoadContext::DEFAULT, name)),
