@@ -106,11 +106,45 @@ impl CompileQueue {
     }
 }
 
+/// The requests that have not been started on.
+struct Backlog {
+    requests: Receiver<Request>,
+    waiting: Vec<Waiting>,
+}
+
+struct Waiting {
+    request: Request,
+    /// The interpreter's work in the method when last looked at, and a decaying sum of what it has done lately.
+    work: u64,
+    urgency: u64,
+}
+
+impl Backlog {
+    /// Waits for a request. Of several, it takes the one that the interpreter is now spending most time on,
+    /// which leaves for last those that have meanwhile been inlined into their callers.
+    fn take_hottest(&mut self) -> Option<Request> {
+        /// Looking at a long backlog would take longer than compiling, so only its two ends are looked at.
+        const LOOKED_AT: usize = 512;
+        let first = if self.waiting.is_empty() { Some(self.requests.recv().ok()?) } else { None };
+        let arrivals = first.into_iter().chain(self.requests.try_iter());
+        self.waiting.extend(arrivals.map(|request| Waiting { request, work: 0, urgency: 0 }));
+        let middle = LOOKED_AT / 2..self.waiting.len().saturating_sub(LOOKED_AT / 2);
+        for (_, waiting) in self.waiting.iter_mut().enumerate().filter(|(index, _)| !middle.contains(index)) {
+            let work = ilrun_ir::prepared(waiting.request.method).map_or(0, ilrun_ir::Body::work_done);
+            waiting.urgency = waiting.urgency - waiting.urgency / 4 + work.saturating_sub(waiting.work);
+            waiting.work = work;
+        }
+        let hottest = (0..self.waiting.len()).max_by_key(|&index| self.waiting[index].urgency)?;
+        Some(self.waiting.swap_remove(hottest).request)
+    }
+}
+
 fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
     let mut compiler =
         Compiler::new().inspect_err(|cause| eprintln!("ilrun: warning: only interpreting, since {cause}")).ok()?;
     let (counts, dump) = (&shared.counts, std::env::var("ILRUN_DUMP").ok());
-    for request in requests.iter().take_while(|_| !shared.is_closing.load(Relaxed)) {
+    let mut backlog = Backlog { requests, waiting: Vec::new() };
+    while let Some(request) = backlog.take_hottest().filter(|_| !shared.is_closing.load(Relaxed)) {
         let Request { method, header, .. } = request;
         if header.is_none() && method.compiled_entry().is_some() {
             continue;

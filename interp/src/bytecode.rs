@@ -139,6 +139,8 @@ macro_rules! define_ops {
             ReleaseScratch { mark: Slot },
 
             Call { site: Shared<CallSite>, method: Method },
+            /// As `Call`, after a `CheckNull`.
+            CallOn { object: Slot, site: Shared<CallSite>, method: Method },
             CallVirtual { site: Shared<CallSite>, method: Method },
             CallDelegate { target_offset: u32, method_offset: u32, site: Shared<CallSite> },
             CallIndirect { pointer: Slot, site: Shared<CallSite> },
@@ -250,14 +252,22 @@ unsafe impl<T: Sync> Sync for Shared<T> {}
 #[derive(Default)]
 pub struct CallSite {
     /// Where each word of the arguments comes from. Constants are then written over some.
-    pub words: Box<[Slot]>,
+    pub first_words: [Slot; CallSite::FIRST_WORDS],
+    pub more_words: Box<[Slot]>,
+    /// Whether there are more words, or constants.
+    pub has_more: bool,
     pub constants: Box<[(u32, i64)]>,
     pub dst: Slot,
     pub result_size: u32,
-    /// Room for the arguments or the result.
+    /// Room for the arguments or the result, and at least for the first words.
     pub buffer_size: u32,
     pub is_tail: bool,
     pub receivers: Option<Shared<Receivers>>,
+}
+
+impl CallSite {
+    /// This many words are copied for every call, since that is quicker than counting them.
+    pub const FIRST_WORDS: usize = 3;
 }
 
 pub struct Code {

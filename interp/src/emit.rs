@@ -4,6 +4,7 @@ use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
 use crate::hot::Loop;
 use ilrun_ir::{BinaryOp, BlockId, Body, Call, Callee, Inst, Num, Operand, Place, Reg, Terminator};
 use ilrun_vm::{Fault, Helper, Repr, Scalar};
+use smallvec::SmallVec;
 
 struct Emitter<'a> {
     body: &'a Body,
@@ -11,6 +12,8 @@ struct Emitter<'a> {
     ops: Vec<Op>,
     il_offsets: Vec<u32>,
     il_offset: u32,
+    /// The index of the current block's first instruction.
+    block_start: usize,
     /// Each jump, and the block that it goes to.
     jumps: Vec<(usize, BlockId)>,
     /// Those not filled in yet.
@@ -31,6 +34,7 @@ pub fn emit(body: &Body, counts: bool) -> Code {
         ops: Vec::with_capacity(capacity),
         il_offsets: Vec::with_capacity(capacity),
         il_offset: 0,
+        block_start: 0,
         jumps: Vec::new(),
         call_sites: call_sites.iter_mut(),
         scratch_used: 0,
@@ -115,7 +119,7 @@ impl Emitter<'_> {
 
     fn block(&mut self, id: BlockId, state: Option<&Loop>, next: Option<BlockId>) {
         let (body, block) = (self.body, self.body.block(id));
-        self.il_offset = block.il_offset;
+        (self.il_offset, self.block_start) = (block.il_offset, self.ops.len());
         match state {
             Some(state) => self.push(Op::CountLoop { state: Shared::to(state) }),
             None if block.loop_end.is_some() => self.push(Op::Poll),
@@ -135,9 +139,20 @@ impl Emitter<'_> {
         self.terminator(&block.terminator, next);
     }
 
+    fn is_only_exit(&self, id: BlockId) -> bool {
+        let block = self.body.block(id);
+        block.insts.is_empty()
+            && block.loop_end.is_none()
+            && matches!(block.terminator, Terminator::Branch { .. } | Terminator::Return(_))
+    }
+
     fn terminator(&mut self, terminator: &Terminator, next: Option<BlockId>) {
         match *terminator {
             Terminator::Jump(target) if Some(target) == next => {}
+            // A block that only tests or returns is repeated in place of the jump, unless it must be counted.
+            Terminator::Jump(target) if !self.counts && self.is_only_exit(target) => {
+                self.terminator(&self.body.block(target).terminator, next);
+            }
             Terminator::Jump(target) => self.push_jump(Op::Jump { to: 0 }, target),
             Terminator::Branch { cond, num, a, b, then, otherwise } => {
                 let (cond, then, otherwise) =
@@ -151,7 +166,9 @@ impl Emitter<'_> {
                     b: self.slot(b),
                 });
                 self.push_jump(op, then);
-                self.terminator(&Terminator::Jump(otherwise), next);
+                if Some(otherwise) != next {
+                    self.push_jump(Op::Jump { to: 0 }, otherwise);
+                }
             }
             Terminator::Switch { value, ref cases, default } => {
                 let value = self.slot(value);
@@ -335,7 +352,7 @@ impl Emitter<'_> {
     }
 
     fn call(&mut self, call: &Call) -> Op {
-        let mut words = Vec::with_capacity(call.signature.arguments_size as usize / 8);
+        let mut words: SmallVec<[Slot; 8]> = SmallVec::new();
         let mut constants = Vec::new();
         for (&arg, slot) in call.args.iter().zip(&call.signature.slots) {
             match self.source(arg) {
@@ -353,11 +370,13 @@ impl Emitter<'_> {
             _ => None,
         };
         let filled = CallSite {
-            words: words.into(),
+            first_words: std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)),
+            more_words: words.get(CallSite::FIRST_WORDS..).unwrap_or_default().into(),
+            has_more: words.len() > CallSite::FIRST_WORDS || !constants.is_empty(),
             constants: constants.into(),
             dst: call.dst.map_or(0, |dst| self.reg(dst)),
             result_size: call.signature.result.map_or(0, Repr::frame_size),
-            buffer_size: call.signature.buffer_size(),
+            buffer_size: call.signature.buffer_size().max(8 * CallSite::FIRST_WORDS as u32),
             is_tail: call.is_tail,
             receivers: profile.map(Shared::to),
         };
@@ -365,7 +384,14 @@ impl Emitter<'_> {
         *site = filled;
         let site = Shared::to(site);
         match call.callee {
-            Callee::Direct(method) => Op::Call { site, method },
+            Callee::Direct(method) => match self.ops.last() {
+                Some(&Op::CheckNull { object }) if self.ops.len() > self.block_start => {
+                    self.ops.pop();
+                    self.il_offsets.pop();
+                    Op::CallOn { object, site, method }
+                }
+                _ => Op::Call { site, method },
+            },
             Callee::Virtual { method, .. } => Op::CallVirtual { site, method },
             Callee::Delegate { .. } => {
                 let fields = self.body.method.runtime().core().fields();

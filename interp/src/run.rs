@@ -135,7 +135,7 @@ unsafe fn dispatch(
                 }
                 if let Some(code) = code {
                     let callee = if site.is_tail {
-                        locals.0.copy_from($arguments.0, site.words.len() * 8);
+                        locals.0.copy_from($arguments.0, site.buffer_size.min(code.frame_size) as usize);
                         Header::push(thread, code, locals.0, (*frame).caller, (*frame).result)
                     } else {
                         Header::push(thread, code, $arguments.0, frame, locals.at(site.dst))
@@ -293,6 +293,10 @@ unsafe fn dispatch(
                 Op::ReleaseScratch { mark } => thread.scratch_top.set(locals.get(mark)),
 
                 Op::Call { site, method } => call!(site, |arguments| method),
+                Op::CallOn { object, site, method } => {
+                    attempt!(pointee(locals.get(object), 0));
+                    call!(site, |arguments| method);
+                }
                 Op::CallVirtual { site, method } => call!(site, |arguments| {
                     let Some(receiver) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
                     site.get().receivers.inspect(|seen| seen.get().record(receiver.ty().address()));
@@ -351,11 +355,17 @@ unsafe fn dispatch(
 unsafe fn pass_arguments(site: &CallSite, locals: Locals, arguments: Locals) {
     // SAFETY: the caller's promise. Volatile writes keep these short loops from being vectorised.
     unsafe {
-        for (index, &slot) in site.words.iter().enumerate() {
-            arguments.0.cast::<i64>().add(index).write_volatile(locals.get(slot));
+        let words = arguments.0.cast::<i64>();
+        for (index, &slot) in site.first_words.iter().enumerate() {
+            words.add(index).write_volatile(locals.get(slot));
         }
-        for &(offset, bits) in &site.constants {
-            arguments.at(offset).cast::<i64>().write_volatile(bits);
+        if site.has_more {
+            for (index, &slot) in site.more_words.iter().enumerate() {
+                words.add(CallSite::FIRST_WORDS + index).write_volatile(locals.get(slot));
+            }
+            for &(offset, bits) in &site.constants {
+                arguments.at(offset).cast::<i64>().write_volatile(bits);
+            }
         }
     }
 }
@@ -403,6 +413,10 @@ unsafe fn element(array: Option<Object>, index: u32, size: usize) -> Result<*mut
     Ok(array.at(offsets::ELEMENTS).wrapping_add(index as usize * size))
 }
 
+#[repr(C, packed)]
+#[derive(Clone, Copy)]
+struct Word(u64);
+
 /// Copies a value, which may overlap its copy. The commonest sizes need no call.
 ///
 /// # Safety
@@ -411,11 +425,19 @@ unsafe fn element(array: Option<Object>, index: u32, size: usize) -> Result<*mut
 unsafe fn copy(to: *mut u8, from: *const u8, size: u32) {
     // SAFETY: the caller's promise.
     unsafe {
+        // Whole words go one at a time, as they were written, or the processor cannot forward the stores.
+        macro_rules! words {
+            ($($index:literal)*) => {{
+                let words = [$(from.cast::<Word>().add($index).read_volatile()),*];
+                $(to.cast::<Word>().add($index).write_volatile(words[$index]);)*
+            }};
+        }
         match size {
+            8 => words!(0),
+            16 => words!(0 1),
+            24 => words!(0 1 2),
+            32 => words!(0 1 2 3),
             0 => {}
-            8 => to.copy_from(from, 8),
-            16 => to.copy_from(from, 16),
-            24 => to.copy_from(from, 24),
             _ => to.copy_from(from, size as usize),
         }
     }

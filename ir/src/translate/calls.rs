@@ -50,7 +50,8 @@ impl Translator<'_> {
             }
             return self.call_direct(method);
         }
-        if self.intrinsic(method)? {
+        let is_overridable = method.is_virtual() && !method.is_final() && !method.owner.is_sealed();
+        if self.intrinsic(method)? || (!is_overridable && !method.owner.is_value_type() && self.accessor(method)?) {
             return Ok(());
         }
         let signature = method.shared_signature()?;
@@ -60,7 +61,7 @@ impl Translator<'_> {
             Callee::Delegate { site: self.new_site() }
         } else if let Source::Boxed(ty, _) = receiver.source {
             Callee::Direct(ty.implementation_of(method)?.boxed_entry()?)
-        } else if method.is_virtual() && !method.is_final() && !method.owner.is_sealed() {
+        } else if is_overridable {
             Callee::Virtual { method, site: self.new_site() }
         } else {
             if !receiver.is_non_null() {
@@ -73,7 +74,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn call_direct(&mut self, method: Method) -> Result<()> {
-        if self.intrinsic(method)? {
+        if self.intrinsic(method)? || self.accessor(method)? {
             return Ok(());
         }
         let signature = method.shared_signature()?;

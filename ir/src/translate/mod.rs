@@ -4,6 +4,7 @@
 //! never be needed. Where blocks join, every entry is in the temporary for its depth and type, so that all
 //! paths agree. The first path to arrive sets the types, and later ones are checked against it.
 
+mod accessors;
 mod arithmetic;
 mod calls;
 mod flow;
@@ -190,7 +191,10 @@ impl<'a> Translator<'a> {
         decode(&self.il.code, self.next).ok().filter(|_| !self.flow.is_leader(self.next))
     }
 
-    fn finish(self) -> Result<Body> {
+    fn finish(mut self) -> Result<Body> {
+        self.blocks.iter_mut().for_each(|block| block.insts.shrink_to_fit());
+        self.blocks.shrink_to_fit();
+        self.regs.shrink_to_fit();
         if self.frame_size > MAX_FRAME_SIZE {
             return Err(self.invalid("its locals are too large"));
         }

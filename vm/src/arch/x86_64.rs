@@ -102,6 +102,27 @@ pub unsafe extern "C" fn enter(thread: &Thread, entry: usize, registers: &mut Re
     )
 }
 
+/// As [`enter`], for a call that uses only the integer registers.
+///
+/// # Safety
+/// `words` has room for six, and starts with what the code at `entry` expects. Four are then overwritten.
+#[unsafe(naked)]
+pub unsafe extern "C" fn enter_with_words(thread: &Thread, entry: usize, words: *mut u8) -> bool {
+    naked_asm!(
+        "push rbp; mov rbp, rsp",
+        "push rbx; push r12; push r13; push r14; push r15; push rdx",
+        "mov r15, rdi; mov r11, rsi; mov rax, rdx",
+        "mov rdi, [rax]; mov rsi, [rax + 8]; mov rdx, [rax + 16]",
+        "mov rcx, [rax + 24]; mov r8, [rax + 32]; mov r9, [rax + 40]",
+        "call r11",
+        "pop rdi",
+        "mov [rdi], rax; mov [rdi + 8], rcx; mov [rdi + 16], rdx; mov [rdi + 24], rsi",
+        "mov eax, 1",
+        "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
+        "ret",
+    )
+}
+
 /// The other end of [`enter`].
 #[unsafe(naked)]
 unsafe extern "C" fn leave_unwinding() {

@@ -39,6 +39,26 @@ pub struct Abi {
     pub arguments: Box<[Passing]>,
     /// For `void`, no pieces. An indirect result's address is passed after the arguments.
     pub result: Passing,
+    /// Whether the arguments and the result are whole words that go in the integer registers, in order.
+    pub(crate) is_words: bool,
+}
+
+/// Whether piece n is in word n and in integer register n, and needs no widening.
+fn are_words<'a>(values: impl Iterator<Item = (u32, &'a Passing)>) -> bool {
+    let mut count = 0;
+    for (start, passing) in values {
+        let Passing::Pieces(pieces) = passing else { return false };
+        for piece in pieces {
+            if piece.location != Location::Integer(count)
+                || start + piece.offset != 8 * u32::from(count)
+                || piece.scalar.size() < 4
+            {
+                return false;
+            }
+            count += 1;
+        }
+    }
+    true
 }
 
 #[derive(Default)]
@@ -79,14 +99,16 @@ impl Abi {
     pub(crate) fn new(signature: &Signature) -> Abi {
         let mut assigner = Assigner::default();
         let mut pass = |repr| assigner.pieces(repr).unwrap_or_else(|| Passing::Indirect(assigner.next(Scalar::ByRef)));
-        let arguments = signature.slots.iter().map(|slot| pass(slot.repr)).collect();
+        let arguments: Box<[Passing]> = signature.slots.iter().map(|slot| pass(slot.repr)).collect();
         let result = match signature.result {
             None => Passing::Pieces(SmallVec::new()),
             Some(repr) => {
                 Assigner::default().pieces(repr).unwrap_or_else(|| Passing::Indirect(assigner.next(Scalar::ByRef)))
             }
         };
-        Abi { arguments, result }
+        let offsets = signature.slots.iter().map(|slot| slot.offset);
+        let is_words = are_words(offsets.zip(&arguments)) && are_words([(0, &result)].into_iter());
+        Abi { arguments, result, is_words }
     }
 }
 

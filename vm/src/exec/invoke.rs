@@ -123,7 +123,20 @@ impl Thread {
         if returned { Ok(()) } else { Err(crate::Error::Unwinding) }
     }
 
+    #[inline]
     fn call_compiled(&self, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
+        let abi = signature.abi();
+        if abi.is_words {
+            // SAFETY: the buffer is the registers' image, and above it is only unused stack.
+            let returned =
+                self.activate(&Activation::compiled(), || unsafe { arch::enter_with_words(self, entry, arguments.0) });
+            return if returned { Ok(()) } else { Err(crate::Error::Unwinding) };
+        }
+        self.call_compiled_by_pieces(entry, signature, arguments)
+    }
+
+    #[inline(never)]
+    fn call_compiled_by_pieces(&self, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
         let abi = signature.abi();
         let mut registers = Registers::default();
         // SAFETY: the buffer holds the signature's arguments, and the code was compiled for its ABI.

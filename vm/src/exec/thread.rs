@@ -201,10 +201,10 @@ impl Thread {
         self.native_stack.start + NATIVE_RESERVE.min(self.native_stack.len() / 2)
     }
 
-    /// The end of the interpreter's stack.
+    /// The end of the interpreter's stack, less the argument registers that a call may take with it.
     #[inline]
     pub fn frames_limit(&self) -> usize {
-        self.frames.end
+        self.frames.end - size_of::<crate::Registers>()
     }
 
     /// Whether [`Thread::poll`] has something to do.

@@ -1,0 +1,49 @@
+//! Replaces a call of a property accessor that only moves one field with the access itself.
+//!
+//! Such a method fails only on a null receiver, which is its caller's fault, so no stack trace misses it and it
+//! need never be prepared, counted or compiled.
+
+use super::Translator;
+use super::memory::Access;
+use ilrun_metadata::Token;
+use ilrun_metadata::flags::method_impls::{NO_INLINING, SYNCHRONIZED};
+use ilrun_metadata::flags::methods::SPECIAL_NAME;
+use ilrun_vm::{Member, Method, Origin, Result, Tokens};
+
+const LDARG_0: u8 = 0x02;
+const LDARG_1: u8 = 0x03;
+const RET: u8 = 0x2A;
+const LDFLD: u8 = 0x7B;
+const STFLD: u8 = 0x7D;
+
+impl Translator<'_> {
+    /// Expands a call that is not virtual. If it gives false, it has changed nothing.
+    pub(super) fn accessor(&mut self, method: Method) -> Result<bool> {
+        let (owner, assembly) = (method.owner, method.owner.assembly);
+        let is_plain = method.flags & SPECIAL_NAME != 0 && method.impl_flags & (NO_INLINING | SYNCHRONIZED) == 0;
+        if !is_plain || method.origin != Origin::Definition || method.is_static() || method.is_constructor() {
+            return Ok(false);
+        }
+        let body = assembly.image().method_def(method.row).and_then(|row| assembly.image().method_body(row.rva));
+        let (access, token) = match body.map(|body| body.code) {
+            Ok(&[LDARG_0, LDFLD, a, b, c, d, RET]) => (Access::Load, [a, b, c, d]),
+            Ok(&[LDARG_0, LDARG_1, STFLD, a, b, c, d, RET]) => (Access::Store, [a, b, c, d]),
+            _ => return Ok(false),
+        };
+        let token = Token(u32::from_le_bytes(token));
+        let Ok(Member::Field(field)) = method.scope().resolve(token) else { return Ok(false) };
+        let (signature, held) = (method.signature()?, field.repr().ok());
+        let is_exact = match (access, &*signature.parameters) {
+            (Access::Load, []) => signature.result == held,
+            (Access::Store, [value]) => signature.result.is_none() && Some(value.repr()) == held,
+            _ => false,
+        };
+        // A struct's method may be what runs its static constructor, and any method its module's initialiser.
+        let initializes = (owner.is_value_type() && owner.needs_initialization())
+            || (assembly != self.method.owner.assembly && assembly.module_type()?.needs_initialization());
+        if !is_exact || initializes || field.owner != owner || field.is_static() {
+            return Ok(false);
+        }
+        self.field(access, field, true).map(|()| true)
+    }
+}
