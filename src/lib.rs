@@ -9,6 +9,13 @@
 //! # Ok::<(), ilrun::Error>(())
 //! ```
 
+// The command line names the API as any other client does.
+#[cfg(feature = "cli")]
+extern crate self as ilrun;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod compile_queue;
 mod options;
 mod program;

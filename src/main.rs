@@ -1,7 +1,5 @@
 //! The `ilrun` command.
 
-mod cli;
-
 fn main() -> ! {
-    cli::main()
+    ilrun::cli::main()
 }

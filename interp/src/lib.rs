@@ -14,6 +14,7 @@ pub use hot::{Thresholds, Tiering, install_loop};
 
 use bytecode::Code;
 use frame::Header;
+use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Frame, Method, Result, Thread};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -94,6 +95,7 @@ impl Interpreter {
         let code = self.code(method)?;
         if !code.was_entered.swap(true, Relaxed) {
             self.methods_entered.fetch_add(1, Relaxed);
+            method.runtime().events.emit(Event::Interpreted(method));
             method.interpreted.store(std::ptr::from_ref(code) as usize, Release);
         }
         Ok(code)

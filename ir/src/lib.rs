@@ -18,6 +18,7 @@ pub use ops::{BinaryOp, Cond, Num, UnaryOp};
 pub use profile::{Counter, Profile, Receivers};
 pub use translate::constant_static;
 
+use ilrun_vm::events::Event;
 use ilrun_vm::{Error, Implementation, Method, Result};
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
@@ -26,11 +27,15 @@ pub fn prepare<'a>(method: Method) -> Result<&'a Body> {
     if let Some(body) = prepared(method) {
         return Ok(body);
     }
+    let events = &method.runtime().events;
+    let start = events.start();
     let Implementation::Il(il) = method.implementation()? else {
         return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
     };
     let body = translate::translate(method, il)?;
-    method.ir.get_or_init(|| Box::new(body));
+    if let (Ok(()), Some(start)) = (method.ir.set(Box::new(body)), start) {
+        events.emit(Event::MethodLoaded(method, start.elapsed()));
+    }
     Ok(prepared(method).expect("set just above"))
 }
 

@@ -1,4 +1,5 @@
-//! The command line: a client of the embedding API, with no other way into the runtime.
+//! The command line. It runs programs as a client of the embedding API. Its tools also look inside the runtime, which
+//! is why it lives in the library, though it is no part of the library's API.
 //!
 //! Standard input and output belong to the program. Whatever ilrun has to say goes to standard error, and whenever
 //! ilrun itself fails, the exit status is [`CANNOT_RUN`].
@@ -11,7 +12,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// The status for ilrun's own failures, misuse included. As with `env` and `timeout`, few programs use it.
 const CANNOT_RUN: i32 = 125;
@@ -34,7 +36,7 @@ a stack overflow, FailFast), or 125 if ilrun cannot run it.";
 #[command(
     name = "ilrun",
     version = concat!(env!("CARGO_PKG_VERSION"), " (for .NET 10)"),
-    override_usage = "ilrun [OPTIONS] <app.dll|app.exe|app.cs> [ARGS]...\n       ilrun --setup",
+    override_usage = "ilrun [OPTIONS] <app.dll|app.exe|app.cs> [ARGS]...\n       ilrun <COMMAND> ...\n       ilrun --setup",
     after_help = AFTER_HELP,
     arg_required_else_help = true,
     args_override_self = true
@@ -44,17 +46,47 @@ struct Cli {
     run: run::Args,
 }
 
+/// The commands other than running. They have a parser of their own, so that a run does not pay for building it.
+#[derive(Debug, Parser)]
+#[command(name = "ilrun", args_override_self = true)]
+enum Tool {}
+
+impl Tool {
+    /// Gives the exit status.
+    fn execute(self) -> Result<i32> {
+        match self {}
+    }
+}
+
 pub fn main() -> ! {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        let _ = error.print();
-        process::exit(if error.use_stderr() { CANNOT_RUN } else { 0 })
-    });
-    let Err(error) = run::execute(cli.run);
+    let is_tool = std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(Tool::has_subcommand));
+    let outcome = if is_tool {
+        Tool::try_parse().map_or_else(|error| refuse(error), Tool::execute)
+    } else {
+        let cli = Cli::try_parse().unwrap_or_else(|error| refuse(with_tools(error)));
+        run::execute(cli.run).map(|never| match never {})
+    };
+    let Err(error) = outcome.map(|status| process::exit(status));
     if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
         say(diagnostics);
     }
     say(format_args!("ilrun: {error}\n"));
     process::exit(CANNOT_RUN)
+}
+
+/// Makes the help list the tools too.
+fn with_tools(error: clap::Error) -> clap::Error {
+    if !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) {
+        return error;
+    }
+    let whole = Cli::command().subcommands(Tool::command().get_subcommands().cloned()).disable_help_subcommand(true);
+    whole.try_get_matches().err().unwrap_or(error)
+}
+
+/// Prints a usage error, the help or the version.
+fn refuse(error: clap::Error) -> ! {
+    let _ = error.print();
+    process::exit(if error.use_stderr() { CANNOT_RUN } else { 0 })
 }
 
 /// Writes to standard error. Unlike `eprint!`, it does not panic when that is closed.
@@ -69,5 +101,6 @@ mod tests {
     #[test]
     fn the_options_are_consistent() {
         super::Cli::command().debug_assert();
+        super::Tool::command().debug_assert();
     }
 }

@@ -11,6 +11,7 @@
 mod arch;
 mod arena;
 mod error;
+pub mod events;
 mod exec;
 mod field;
 mod loader;

@@ -1,6 +1,7 @@
 //! One instance of the runtime, and the two traits through which it reaches the crates above it.
 
 use crate::arena::{Arena, Ptr};
+use crate::events::Events;
 use crate::exec::code_map::CodeMap;
 use crate::exec::safepoint::World;
 use crate::exec::type_init::Initializers;
@@ -91,6 +92,7 @@ pub struct Runtime {
     pub heap: Heap,
     pub barrier: Barrier,
     pub executor: Box<dyn Executor>,
+    pub events: Events,
     itself: Weak<Runtime>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
@@ -123,6 +125,7 @@ impl Runtime {
             heap,
             executor,
             library,
+            events: Events::default(),
             itself: itself.clone(),
             core: OnceLock::new(),
             binder: Binder::default(),

@@ -113,6 +113,7 @@ impl Thread {
             unsafe { runtime.heap.collect(generation, roots) }
         });
         if let Some(collection) = collection {
+            runtime.events.emit(crate::events::Event::Collected(collection));
             runtime.library.after_collection(self, collection);
         }
     }

@@ -5,6 +5,7 @@
 //! program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
 
 use super::assembly::AssemblyData;
+use crate::events::Event;
 use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -65,6 +66,8 @@ impl Runtime {
         let new = self.keep(data);
         bindings.by_name.insert(key, new);
         bindings.assemblies.push(new);
+        drop(bindings);
+        self.events.emit(Event::AssemblyLoaded(new));
         Ok(new)
     }
 
@@ -72,6 +75,7 @@ impl Runtime {
     pub fn add_unnamed_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
         let new = self.keep(AssemblyData::new(self, context, file, false)?);
         self.binder.0.lock().assemblies.push(new);
+        self.events.emit(Event::AssemblyLoaded(new));
         Ok(new)
     }
 

@@ -1,0 +1,160 @@
+//! What a runtime tells those who watch it: the life of each method, assembly loads and collections.
+//!
+//! While nobody watches, an event costs one load and a branch, and none is raised on a hot path.
+
+use crate::{Assembly, Method, Runtime};
+use ilrun_gc::Collection;
+use parking_lot::RwLock;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// Something that has just happened, or has just ended if it has a duration.
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    AssemblyLoaded(Assembly),
+    /// Its IL has been read, the types that it needs loaded, and its IR made.
+    MethodLoaded(Method, Duration),
+    /// The interpreter is entering it for the first time.
+    Interpreted(Method),
+    Queued(Unit, Trigger),
+    /// The code is complete, and has not yet run.
+    Compiled(&'a Compilation, Duration),
+    /// It stays interpreted, for this reason.
+    NotCompiled(Unit, &'a str),
+    /// A running loop is moving into its compiled code for the first time.
+    LoopEntered(Unit),
+    Collected(Collection),
+}
+
+/// Hears each event on the thread where it happens, which may be the compiler's. It must not run managed code, and
+/// while it takes its time a collection may be waiting.
+pub trait Observer: Send + Sync {
+    fn observe(&self, event: Event);
+
+    /// Whether compilations of this method should come with their [`Listing`].
+    fn wants_listing(&self, _: Method) -> bool {
+        false
+    }
+}
+
+/// What is compiled at a time: a method, or one of its loops.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Unit {
+    pub method: Method,
+    /// The IL offset of the loop's header.
+    pub loop_offset: Option<u32>,
+}
+
+/// The counter that tripped, with its count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Calls(u32),
+    Iterations(u32),
+    /// Entries into the compiled code of its loops, which warm a method faster than calls.
+    LoopEntries(u32),
+    /// No counter: it is compiled before it runs.
+    Demand,
+}
+
+pub struct Compilation {
+    pub unit: Unit,
+    pub addresses: Range<usize>,
+    /// In the order of the code, with the calls in an inlined method after the call to it.
+    pub inlining: Vec<Inlining>,
+    pub listing: Option<Listing>,
+    /// For code that was compiled to be debugged.
+    pub layout: Option<DebugLayout>,
+}
+
+/// What became of one call.
+pub struct Inlining {
+    pub callee: Method,
+    /// How many inlined methods the call is within.
+    pub depth: u32,
+    /// Where the call is in the innermost of them.
+    pub il_offset: u32,
+    /// Why it is still a call, if it is.
+    pub refusal: Option<&'static str>,
+}
+
+/// The compiler's stages as text.
+pub struct Listing {
+    pub ssa: String,
+    pub clif: String,
+    pub asm: String,
+}
+
+pub struct DebugLayout {
+    /// For each argument and then each local, where it is from the frame pointer, unless it is never used.
+    pub variables: Vec<Option<i32>>,
+    /// Offsets in the code, rising, each with the IL offset of what begins there. The prologue has none.
+    pub il_offsets: Vec<(u32, u32)>,
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.method.fmt(f)?;
+        self.loop_offset.map_or(Ok(()), |offset| write!(f, " loop at IL_{offset:04x}"))
+    }
+}
+
+impl Trigger {
+    /// The counter's name and count.
+    pub fn counter(self) -> Option<(&'static str, u32)> {
+        match self {
+            Trigger::Calls(count) => Some(("calls", count)),
+            Trigger::Iterations(count) => Some(("iterations", count)),
+            Trigger::LoopEntries(count) => Some(("loop entries", count)),
+            Trigger::Demand => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Events {
+    is_observed: AtomicBool,
+    observers: RwLock<Vec<Arc<dyn Observer>>>,
+}
+
+impl Events {
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.is_observed.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn emit(&self, event: Event) {
+        if self.is_observed() {
+            self.tell(event);
+        }
+    }
+
+    /// The start of something whose duration an event will carry. The clock is read only if somebody watches.
+    #[inline]
+    pub fn start(&self) -> Option<Instant> {
+        self.is_observed().then(Instant::now)
+    }
+
+    pub fn wants_listing(&self, method: Method) -> bool {
+        self.is_observed() && self.observers.read_recursive().iter().any(|observer| observer.wants_listing(method))
+    }
+
+    #[cold]
+    fn tell(&self, event: Event) {
+        // An observer that names a method may load an assembly, and so come back here.
+        self.observers.read_recursive().iter().for_each(|observer| observer.observe(event));
+    }
+}
+
+impl Runtime {
+    /// Adds an observer, which first hears of the assemblies that are loaded already.
+    pub fn observe(&self, observer: Arc<dyn Observer>) {
+        self.assemblies().into_iter().for_each(|assembly| observer.observe(Event::AssemblyLoaded(assembly)));
+        self.events.observers.write().push(observer);
+        self.events.is_observed.store(true, Relaxed);
+    }
+}
