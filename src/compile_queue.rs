@@ -1,8 +1,9 @@
 //! The thread that compiles. It starts with the first request, so a short program never pays for it.
 
 use ilrun_ir::BlockId;
-use ilrun_jit::{Compiler, Error};
+use ilrun_jit::{Compiler, Error, Settings, unit};
 use ilrun_vm::Method;
+use ilrun_vm::events::{Event, Trigger};
 use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -31,7 +32,6 @@ pub(crate) struct CompileCounts {
     pub microseconds: AtomicU64,
 }
 
-#[derive(Default)]
 pub(crate) struct CompileQueue {
     worker: Mutex<Worker>,
     shared: Arc<Shared>,
@@ -39,6 +39,7 @@ pub(crate) struct CompileQueue {
 
 #[derive(Default)]
 struct Shared {
+    settings: Settings,
     counts: CompileCounts,
     is_closing: AtomicBool,
 }
@@ -55,24 +56,33 @@ enum Worker {
 }
 
 impl CompileQueue {
+    pub fn new(settings: Settings) -> CompileQueue {
+        CompileQueue { worker: Mutex::default(), shared: Arc::new(Shared { settings, ..Shared::default() }) }
+    }
+
     pub fn counts(&self) -> &CompileCounts {
         &self.shared.counts
     }
 
     /// Asks for a method, or one of its loops, to be compiled and put to use.
-    pub fn request(&self, method: Method, header: Option<BlockId>) {
-        self.send(Request { method, header, _waiter: None });
+    pub fn request(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
+        self.send(Request { method, header, _waiter: None }, trigger);
     }
 
-    /// Compiles a method, if that can be done, before returning.
-    pub fn compile_now(&self, method: Method) {
+    /// As [`CompileQueue::request`], and returns only when that has been dealt with.
+    pub fn compile_now(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
         let (waiter, done) = channel();
-        self.send(Request { method, header: None, _waiter: Some(waiter) });
+        self.send(Request { method, header, _waiter: Some(waiter) }, trigger);
         // Nothing is ever sent: this ends when the request is dropped.
         let _ = done.recv();
     }
 
-    fn send(&self, request: Request) {
+    fn send(&self, request: Request, trigger: Trigger) {
+        let (events, unit) = (&request.method.runtime().events, unit(request.method, request.header));
+        if self.shared.settings.keeps_interpreted(request.method) {
+            return events.emit(Event::NotCompiled(unit, "it is kept interpreted"));
+        }
+        events.emit(Event::Queued(unit, trigger));
         let mut worker = self.worker.lock();
         if let Worker::NotStarted = *worker {
             let ((sender, requests), shared) = (channel(), self.shared.clone());
@@ -140,8 +150,9 @@ impl Backlog {
 }
 
 fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
-    let mut compiler =
-        Compiler::new().inspect_err(|cause| eprintln!("ilrun: warning: only interpreting, since {cause}")).ok()?;
+    let mut compiler = Compiler::new(shared.settings.clone())
+        .inspect_err(|cause| eprintln!("ilrun: warning: only interpreting, since {cause}"))
+        .ok()?;
     let (counts, dump) = (&shared.counts, std::env::var("ILRUN_DUMP").ok());
     let mut backlog = Backlog { requests, waiting: Vec::new() };
     while let Some(request) = backlog.take_hottest().filter(|_| !shared.is_closing.load(Relaxed)) {
@@ -156,10 +167,13 @@ fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
         }
         let start = Instant::now();
         let attempt = catch_unwind(AssertUnwindSafe(|| compiler.compile(method, header)));
-        let microseconds = start.elapsed().as_micros() as u64;
+        let (took, events) = (start.elapsed(), &method.runtime().events);
+        let microseconds = took.as_micros() as u64;
         counts.microseconds.fetch_add(microseconds, Relaxed);
         match attempt.unwrap_or_else(|_| Err(Error::Internal("the compiler panicked".to_owned()))) {
-            Ok(entry) => {
+            Ok(compilation) => {
+                events.emit(Event::Compiled(&compilation, took));
+                let entry = compilation.addresses.start;
                 // SAFETY: the code was compiled for exactly this, and lives as long as the queue and so the runtime.
                 unsafe {
                     match header {
@@ -173,10 +187,12 @@ fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
                     eprintln!("ilrun: compiled at {entry:#x} in {microseconds} us: {method}{part}");
                 }
             }
-            Err(Error::TooLarge | Error::MemoryFull) => {}
             Err(cause) => {
-                counts.failures.fetch_add(1, Relaxed);
-                eprintln!("ilrun: warning: {method} stays interpreted, since it cannot be compiled: {cause}");
+                events.emit(Event::NotCompiled(unit(method, header), &cause.to_string()));
+                if !matches!(cause, Error::TooLarge | Error::MemoryFull) {
+                    counts.failures.fetch_add(1, Relaxed);
+                    eprintln!("ilrun: warning: {method} stays interpreted, since it cannot be compiled: {cause}");
+                }
             }
         }
     }

@@ -4,7 +4,8 @@ use crate::compile_queue::CompileQueue;
 use crate::{Options, Tier};
 use ilrun_interp::{Interpreter, Role, Thresholds, Tiering};
 use ilrun_ir::BlockId;
-use ilrun_vm::{Arguments, Executor, Frame, Method, Result, Runtime, Thread};
+use ilrun_vm::events::Trigger;
+use ilrun_vm::{Arguments, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
 use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,29 +16,56 @@ pub(crate) struct Tiers {
     compiles_first: bool,
 }
 
-/// Queues what is hot, and lets the program go on meanwhile.
-struct InBackground(Arc<CompileQueue>);
+/// Sends what is hot to the compiler.
+struct Promoter {
+    queue: Arc<CompileQueue>,
+    /// Whether the thread then waits for the code, or goes on meanwhile.
+    waits: bool,
+}
 
-impl Tiering for InBackground {
-    fn method_is_hot(&self, _: &Thread, method: Method) {
-        self.0.request(method, None);
+impl Promoter {
+    fn promote(&self, thread: &Thread, method: Method, header: Option<BlockId>, trigger: Trigger) {
+        if self.waits {
+            thread.blocking(|| self.queue.compile_now(method, header, trigger));
+        } else {
+            self.queue.request(method, header, trigger);
+        }
+    }
+}
+
+impl Tiering for Promoter {
+    fn method_is_hot(&self, thread: &Thread, method: Method, trigger: Trigger) {
+        self.promote(thread, method, None, trigger);
     }
 
-    fn loop_is_hot(&self, _: &Thread, method: Method, header: BlockId) {
-        self.0.request(method, Some(header));
+    fn loop_is_hot(&self, thread: &Thread, method: Method, header: BlockId, trigger: Trigger) {
+        self.promote(thread, method, Some(header), trigger);
     }
 }
 
 impl Tiers {
     pub fn new(options: &Options) -> Tiers {
-        let queue = Arc::<CompileQueue>::default();
+        let queue = Arc::new(CompileQueue::new(ilrun_jit::Settings::default()));
         let thresholds = Thresholds { calls: options.tier_threshold, iterations: options.osr_threshold };
         let role = match options.tier {
-            Tier::Tiered => Role::FirstTier(thresholds, Box::new(InBackground(queue.clone()))),
+            Tier::Tiered => Role::FirstTier(thresholds, Box::new(Promoter { queue: queue.clone(), waits: false })),
             Tier::Interp => Role::Only,
             Tier::Jit => Role::Fallback,
         };
         Tiers { interpreter: Interpreter::new(role), queue, compiles_first: options.tier == Tier::Jit }
+    }
+
+    /// Compiles a method if that comes before its first call, and tells whether it then has code.
+    #[inline]
+    fn compile_first(&self, thread: &Thread, method: Method) -> Result<bool> {
+        // A method that the interpreter has entered is one that could not be compiled.
+        if !self.compiles_first || method.interpreted.load(Relaxed) != 0 {
+            return Ok(false);
+        }
+        // Only this thread may load what the program would notice, and it must hear of a failure.
+        ilrun_ir::prepare(method)?;
+        thread.blocking(|| self.queue.compile_now(method, None, Trigger::Demand));
+        Ok(method.compiled_entry().is_some())
     }
 
     pub fn of(runtime: &Runtime) -> &Tiers {
@@ -47,16 +75,16 @@ impl Tiers {
 
 impl Executor for Tiers {
     fn execute(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()> {
-        // A method that the interpreter has entered is one that could not be compiled.
-        if self.compiles_first && method.interpreted.load(Relaxed) == 0 {
-            // Only this thread may load what the program would notice, and it must hear of a failure.
-            ilrun_ir::prepare(method)?;
-            thread.blocking(|| self.queue.compile_now(method));
-            if method.compiled_entry().is_some() {
-                return thread.execute(method, arguments);
-            }
+        if self.compile_first(thread, method)? {
+            return thread.execute(method, arguments);
         }
         self.interpreter.run(thread, method, arguments)
+    }
+
+    fn compile_ahead(&self, thread: &Thread, method: Method) {
+        if method.compiled_entry().is_none() && matches!(method.implementation(), Ok(Implementation::Il(_))) {
+            let _ = self.compile_first(thread, method);
+        }
     }
 
     fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {

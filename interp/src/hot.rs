@@ -7,6 +7,7 @@ use crate::bytecode::{Code, Op, Shared};
 use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Counter};
+use ilrun_vm::events::{Event, Trigger, Unit};
 use ilrun_vm::{Method, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -24,8 +25,8 @@ pub struct Thresholds {
 
 /// Who hears that something is hot. Each method and each loop is reported once.
 pub trait Tiering: Send + Sync {
-    fn method_is_hot(&self, thread: &Thread, method: Method);
-    fn loop_is_hot(&self, thread: &Thread, method: Method, header: BlockId);
+    fn method_is_hot(&self, thread: &Thread, method: Method, trigger: Trigger);
+    fn loop_is_hot(&self, thread: &Thread, method: Method, header: BlockId, trigger: Trigger);
 }
 
 pub struct Loop {
@@ -35,12 +36,14 @@ pub struct Loop {
     pub next_look: AtomicU32,
     entry: AtomicUsize,
     was_requested: AtomicBool,
+    was_entered: AtomicBool,
 }
 
 impl Loop {
     pub fn new(body: &Body, header: BlockId) -> Loop {
         let iterations = Shared::to(&body.profile.blocks[header.0 as usize]);
-        Loop { header, iterations, next_look: 0.into(), entry: 0.into(), was_requested: false.into() }
+        let (was_requested, was_entered) = (false.into(), false.into());
+        Loop { header, iterations, next_look: 0.into(), entry: 0.into(), was_requested, was_entered }
     }
 }
 
@@ -62,12 +65,22 @@ impl Interpreter {
         if let Role::FirstTier(thresholds, _) = &self.role { thresholds.calls } else { u32::MAX }
     }
 
+    /// Reports a method whose heat has reached the threshold for calls.
     #[cold]
     pub(crate) fn request_method(&self, thread: &Thread, code: &Code) {
+        let calls = code.body.get().profile.count(BlockId(0));
+        let trigger = match code.heat.get().saturating_sub(calls) / HEAT_OF_LOOP_ENTRY {
+            0 => Trigger::Calls(calls),
+            entries => Trigger::LoopEntries(entries),
+        };
+        self.request_method_for(thread, code, trigger);
+    }
+
+    fn request_method_for(&self, thread: &Thread, code: &Code, trigger: Trigger) {
         if let Role::FirstTier(_, tiering) = &self.role
             && !code.was_requested.swap(true, Relaxed)
         {
-            tiering.method_is_hot(thread, code.body.get().method);
+            tiering.method_is_hot(thread, code.body.get().method, trigger);
         }
     }
 
@@ -96,17 +109,22 @@ impl Interpreter {
             }
             let recurs = body.profile.count(BlockId(0)) >= RECURRING_CALLS;
             if recurs && !code.was_requested.load(Relaxed) {
-                self.request_method(thread, code);
+                self.request_method_for(thread, code, Trigger::Iterations(count));
             } else if !(recurs && body.method.compiled_entry().is_none() && count / 64 < thresholds.iterations)
                 && !state.was_requested.swap(true, Relaxed)
             {
-                tiering.loop_is_hot(thread, body.method, state.header);
+                tiering.loop_is_hot(thread, body.method, state.header, Trigger::Iterations(count));
             }
             return Ok(None);
         }
 
         state.next_look.store(0, Relaxed);
         self.osr_entries.fetch_add(1, Relaxed);
+        let events = &thread.runtime().events;
+        if events.is_observed() && !state.was_entered.swap(true, Relaxed) {
+            let loop_offset = Some(body.block(state.header).il_offset);
+            events.emit(Event::LoopEntered(Unit { method: body.method, loop_offset }));
+        }
         if body.profile.count(BlockId(0)) > 1 && code.heat.add(HEAT_OF_LOOP_ENTRY) >= thresholds.calls {
             self.request_method(thread, code);
         }

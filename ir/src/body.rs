@@ -52,6 +52,8 @@ pub struct Block {
     pub il_offset: u32,
     pub insts: Vec<Located<Inst>>,
     pub terminator: Terminator,
+    /// The IL offset of the terminator.
+    pub end_offset: u32,
     /// The [`Terminator::Dispatch`] that an exception here comes to first.
     pub unwind: Option<BlockId>,
     /// If IL branches back to this block, the offset of the last branch that does.

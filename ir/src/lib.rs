@@ -16,10 +16,10 @@ mod translate;
 pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
 pub use profile::{Counter, Profile, Receivers};
-pub use translate::constant_static;
+pub use translate::{StackStates, constant_static};
 
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, Implementation, Method, Result};
+use ilrun_vm::{Error, IlBody, Implementation, Method, Result};
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
@@ -32,11 +32,18 @@ pub fn prepare<'a>(method: Method) -> Result<&'a Body> {
     let Implementation::Il(il) = method.implementation()? else {
         return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
     };
-    let body = translate::translate(method, il)?;
+    let body = translate::translate(method, il, None)?;
     if let (Ok(()), Some(start)) = (method.ir.set(Box::new(body)), start) {
         events.emit(Event::MethodLoaded(method, start.elapsed()));
     }
     Ok(prepared(method).expect("set just above"))
+}
+
+/// Simulates a method's IL afresh, for a listing. Malformed IL gives the states up to its fault.
+pub fn stack_states(method: Method, il: &IlBody) -> (StackStates, Option<Error>) {
+    let mut states = StackStates::new();
+    let fault = translate::translate(method, il, Some(&mut states)).err();
+    (states, fault)
 }
 
 /// The IR of a method, if it has been made already.

@@ -67,6 +67,11 @@ impl Receivers {
         self.others.add(1);
     }
 
+    /// How many calls were recorded.
+    pub fn total(&self) -> u64 {
+        self.seen.iter().map(|(_, count)| count).chain([&self.others]).map(|count| u64::from(count.get())).sum()
+    }
+
     /// Each address with its share of all calls, the commonest first.
     pub fn shares(&self) -> Vec<(usize, f32)> {
         let counts = self.seen.iter().map(|(address, count)| (address.load(Relaxed), count.get() as f32));

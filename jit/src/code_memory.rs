@@ -34,6 +34,24 @@ impl CodeMemory {
         }
     }
 
+    /// As [`CodeMemory::new`], but backed by no file, since only for such memory does `perf` read a map of names.
+    /// It is not the rule because emulators cannot map anonymous memory twice.
+    pub fn anonymous() -> io::Result<CodeMemory> {
+        use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_SHARED, MREMAP_FIXED, MREMAP_MAYMOVE};
+        let (mut writable, mut twin) = (MmapMut::map_anon(SIZE)?, MmapMut::map_anon(SIZE)?);
+        let (first, second) = (writable.as_mut_ptr().cast(), twin.as_mut_ptr());
+        let flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+        // SAFETY: each call replaces a mapping that was made just above, and that nothing refers to, with its like.
+        let is_mapped = unsafe {
+            libc::mmap(first, SIZE, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) != libc::MAP_FAILED
+                && libc::mremap(first, 0, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, second) != libc::MAP_FAILED
+        };
+        if !is_mapped {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(CodeMemory { writable, executable: twin.make_exec()?, used: 0 })
+    }
+
     /// Room for a function, and the address at which it will run. There is none once the memory is full.
     pub fn allocate(&mut self, size: usize) -> Option<(&mut [u8], usize)> {
         let start = self.used.next_multiple_of(ALIGNMENT);

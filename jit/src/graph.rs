@@ -5,6 +5,7 @@
 //! nothing that it computes or proves reaches the handler.
 
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Num, Operand, UnaryOp};
+use ilrun_vm::events::Inlining;
 use ilrun_vm::{Fault, Helper, Method, Position, Ptr, Scalar, Signature, Ty};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -30,6 +31,9 @@ pub struct Graph {
     pub results: Vec<Num>,
     /// The slot that holds the address of locals in the interpreter's layout, if there are any.
     pub locals_slot: Option<u32>,
+    /// In debuggable code, the slot of each argument and local, and its offset there.
+    pub variables: Vec<(u32, i32)>,
+    pub inlining: Vec<Inlining>,
     constants: FxHashMap<(Operand, Num), Value>,
 }
 

@@ -8,18 +8,23 @@ mod build;
 mod cfg;
 mod code_memory;
 mod graph;
+mod listing;
 mod lower;
 mod optimize;
+mod settings;
+
+pub use settings::{MethodFilter, Optimization, Settings};
 
 use code_memory::CodeMemory;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::settings::{Configurable, Flags};
 use cranelift_codegen::{Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use graph::Graph;
 use ilrun_ir::BlockId;
+use ilrun_vm::events::{Compilation, Listing, Unit};
 use ilrun_vm::{CallSite, CompiledCode, LandingPad, Method};
 
 /// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
@@ -48,17 +53,24 @@ fn internal(cause: impl std::fmt::Debug) -> Error {
     Error::Internal(format!("{cause:?}"))
 }
 
+/// How events name a method, or its loop with this header.
+pub fn unit(method: Method, loop_header: Option<BlockId>) -> Unit {
+    let offset = |header| Some(ilrun_ir::prepared(method)?.block(header).il_offset);
+    Unit { method, loop_offset: loop_header.and_then(offset) }
+}
+
 /// Compiles for one runtime, and owns the code. It must outlive every thread that may run that code.
 pub struct Compiler {
     isa: OwnedTargetIsa,
     context: Context,
     memory: CodeMemory,
     flows: build::FlowCache,
+    settings: Settings,
 }
 
 impl Compiler {
-    pub fn new() -> Result<Compiler, Error> {
-        let mut flags = settings::builder();
+    pub fn new(settings: Settings) -> Result<Compiler, Error> {
+        let mut flags = cranelift_codegen::settings::builder();
         for (name, value) in [
             // Our own passes have done the optimising, and Cranelift's would hide pointers from the collector.
             ("opt_level", "none"),
@@ -70,16 +82,16 @@ impl Compiler {
         ] {
             flags.set(name, value).map_err(internal)?;
         }
-        let isa =
-            cranelift_native::builder().map_err(internal)?.finish(settings::Flags::new(flags)).map_err(internal)?;
-        Ok(Compiler { isa, context: Context::new(), memory: CodeMemory::new()?, flows: Default::default() })
+        let isa = cranelift_native::builder().map_err(internal)?.finish(Flags::new(flags)).map_err(internal)?;
+        let memory = if settings.is_profiled { CodeMemory::anonymous() } else { CodeMemory::new() }?;
+        Ok(Compiler { isa, context: Context::new(), memory, flows: Default::default(), settings })
     }
 
-    /// Compiles a method, or just its loop with this header, and gives the address of registered code.
+    /// Compiles a method, or just its loop with this header, and describes the code, which is registered.
     ///
     /// A method's code follows its [`ilrun_vm::Abi`]. A loop's takes the address of an interpreter frame's
     /// locals, and returns the block at which the interpreter is to go on.
-    pub fn compile(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<usize, Error> {
+    pub fn compile(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Compilation, Error> {
         let graph = self.optimized(method, loop_header)?;
         self.context.clear();
         let own_method = loop_header.is_none().then_some(method);
@@ -89,8 +101,16 @@ impl Compiler {
         {
             return Err(Error::TooLarge);
         }
+        let clif = method.runtime().events.wants_listing(method).then(|| self.context.func.to_string());
+        self.context.set_disasm(clif.is_some());
         self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| internal(error.inner))?;
-        let buffer = &self.context.compiled_code().expect("compiled just above").buffer;
+        let code = self.context.compiled_code().expect("compiled just above");
+        let buffer = &code.buffer;
+        let listing = clif.zip(code.vcode.as_ref()).map(|(clif, asm)| {
+            let symbols = listing::Symbols::of(method, &graph, &lowered);
+            Listing { ssa: graph.to_string(), clif: symbols.annotate(&clif), asm: symbols.annotate(asm) }
+        });
+        let layout = self.settings.is_debuggable.then(|| listing::debug_layout(&graph, &lowered, code));
 
         let (room, entry) = self.memory.allocate(buffer.data().len()).ok_or(Error::MemoryFull)?;
         room.copy_from_slice(buffer.data());
@@ -127,7 +147,8 @@ impl Compiler {
                 .map(|slot| frame.stackslots[slot].offset as i32 - frame.frame_to_fp_offset as i32),
             is_osr: loop_header.is_some(),
         });
-        Ok(entry)
+        let unit = unit(method, loop_header);
+        Ok(Compilation { unit, addresses: entry..entry + room.len(), inlining: graph.inlining, listing, layout })
     }
 
     /// The optimised graph of a method or of one of its loops, as text.
@@ -140,8 +161,8 @@ impl Compiler {
         if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
             return Err(Error::TooLarge);
         }
-        let mut graph = build::build(body, loop_header, &mut self.flows);
-        optimize::optimize(&mut graph);
+        let mut graph = build::build(body, loop_header, &mut self.flows, &self.settings);
+        optimize::optimize(&mut graph, &self.settings);
         Ok(graph)
     }
 }

@@ -32,6 +32,9 @@ pub trait Executor: Any + Send + Sync {
     /// Runs a method that has IL and no compiled code yet.
     fn execute(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()>;
 
+    /// Compiles a method that is about to be called, if it would be on entry. A failure is left for the call to report.
+    fn compile_ahead(&self, _: &Thread, _: Method) {}
+
     /// Runs the filter of one of a suspended frame's handlers, on that frame's locals.
     fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool>;
 

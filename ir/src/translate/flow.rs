@@ -124,8 +124,8 @@ impl Translator<'_> {
 
     pub(super) fn new_block(&mut self, il_offset: u32, unwind: Option<BlockId>) -> BlockId {
         let is_filter = self.is_in_filter(il_offset);
-        let terminator = Terminator::Unreachable;
-        self.blocks.push(Block { il_offset, insts: Vec::new(), terminator, unwind, loop_end: None, is_filter });
+        let (insts, terminator, end_offset) = (Vec::new(), Terminator::Unreachable, il_offset);
+        self.blocks.push(Block { il_offset, insts, terminator, end_offset, unwind, loop_end: None, is_filter });
         BlockId(self.blocks.len() as u32 - 1)
     }
 

@@ -60,12 +60,18 @@ struct Translator<'a> {
     call_sites: u32,
     /// How much of the `localloc` stack was in use on entry.
     scratch_mark: Option<Reg>,
+    /// Kept only for those who ask.
+    states: Option<&'a mut StackStates>,
 }
 
-pub(crate) fn translate(method: Method, il: &IlBody) -> Result<Body> {
+/// For the IL offset of each instruction that was simulated by itself, the stack after it, with the top last.
+pub type StackStates = std::collections::BTreeMap<u32, Vec<Repr>>;
+
+pub(crate) fn translate(method: Method, il: &IlBody, mut states: Option<&mut StackStates>) -> Result<Body> {
     let mut widened = Vec::new();
     loop {
         let mut translator = Translator::new(method, il, widened)?;
+        translator.states = states.as_deref_mut();
         translator.run()?;
         if !translator.flow.must_restart {
             return translator.finish();
@@ -96,6 +102,7 @@ impl<'a> Translator<'a> {
             prefixes: Prefixes::default(),
             call_sites: 0,
             scratch_mark: None,
+            states: None,
         };
         for slot in &signature.slots {
             translator.new_reg(slot.repr);
@@ -171,6 +178,9 @@ impl<'a> Translator<'a> {
             self.next = instruction.next;
             self.temporaries.begin_instruction();
             self.translate(instruction)?;
+            if let Some(states) = &mut self.states {
+                states.insert(offset, self.stack.iter().map(|value| value.repr).collect());
+            }
             if !instruction.opcode.is_prefix() {
                 self.prefixes = Prefixes::default();
             }
@@ -248,6 +258,7 @@ impl<'a> Translator<'a> {
 
     fn terminate(&mut self, terminator: Terminator) {
         self.block().terminator = terminator;
+        self.block().end_offset = self.offset;
         self.current = None;
     }
 

@@ -3,6 +3,7 @@
 use super::entry::spill_offset;
 use super::memory::Address;
 use super::{Builder, Continuation, Join, num_of};
+use crate::Optimization;
 use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Values};
 use crate::optimize::simplify::exact_type;
 use ilrun_ir::{Call, Callee, Cond, Num, Operand};
@@ -32,7 +33,8 @@ impl Builder<'_> {
         let is_tail = call.is_tail && self.scopes.len() == 1 && self.frame.is_none();
 
         let body = self.scope().body;
-        let seen = |site: u32| body.profile.receivers[site as usize].shares().into_iter().filter(|_| !call.is_tail);
+        let may_guess = !call.is_tail && self.settings.allows(Optimization::Guess);
+        let seen = |site: u32| body.profile.receivers[site as usize].shares().into_iter().filter(move |_| may_guess);
         let callee = match call.callee {
             Callee::Direct(method) => self.graph.constant(Num::I64, Operand::Method(method)),
             Callee::Indirect(pointer) => self.read(pointer, Num::I64),
@@ -68,7 +70,14 @@ impl Builder<'_> {
             Op::Const(Operand::Method(method)) if !call.is_tail => {
                 after = self.call_known(method, signature, &args, after)
             }
-            _ => self.call_compiled(callee, signature, &args, is_tail, &mut after),
+            _ => {
+                if let Callee::Virtual { method, .. } = call.callee
+                    && !after.join.is_reached
+                {
+                    self.note_inlining(method, Some("the receiver's type is not known"));
+                }
+                self.call_compiled(callee, signature, &args, is_tail, &mut after)
+            }
         }
 
         self.current = after.join.is_reached.then_some(after.join.block);
@@ -101,7 +110,8 @@ impl Builder<'_> {
             ));
             self.current = Some(hit);
             let mut args: Values = args.into();
-            if let Operand::Type(ty) = guess.key {
+            // It is value numbering that takes this node out again.
+            if let (Operand::Type(ty), true) = (guess.key, self.settings.allows(Optimization::Number)) {
                 args[0] = self.node(Op::Exactly(ty), Num::I64, &[args[0]]);
             }
             after = self.inline(callee, &args, after);
@@ -128,6 +138,7 @@ impl Builder<'_> {
         }
         let callee = self.graph.constant(Num::I64, Operand::Method(method));
         if self.never_returns(method) {
+            self.compile_ahead(callee);
             self.emit_call(callee, signature, args);
             self.end(Terminator::default());
         } else {
@@ -174,6 +185,7 @@ impl Builder<'_> {
         is_tail: bool,
         after: &mut Continuation,
     ) {
+        self.compile_ahead(callee);
         // An argument that is passed by address would be in the frame that is going.
         if is_tail && signature.abi().arguments.iter().all(|passing| matches!(passing, Passing::Pieces(_))) {
             let registers = self.pass(callee, &signature, args, self.result_address);

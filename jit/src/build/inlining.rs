@@ -2,10 +2,12 @@
 
 use super::flow::Flow;
 use super::{Builder, Continuation};
+use crate::Optimization;
 use crate::graph::Value;
 use ilrun_ir::{BlockId, Body, Terminator};
 use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
+use ilrun_vm::events::Inlining;
 use ilrun_vm::{Implementation, Method};
 use std::sync::Arc;
 
@@ -54,14 +56,26 @@ impl<'a> Builder<'a> {
 
     /// The body to inline for a call of this weight, if it should be.
     pub(super) fn inlinable(&mut self, method: Method, args: &[Value], weight: f32) -> Option<&'a Body> {
+        let verdict = self.judge(method, args, weight);
+        self.note_inlining(method, verdict.err());
+        verdict.ok()
+    }
+
+    pub(super) fn note_inlining(&mut self, callee: Method, refusal: Option<&'static str>) {
+        let (depth, il_offset) = (self.scopes.len() as u32 - 1, self.scope().il_offset);
+        self.graph.inlining.push(Inlining { callee, depth, il_offset, refusal });
+    }
+
+    /// The body to inline, or the reason that users are given for not doing so.
+    fn judge(&mut self, method: Method, args: &[Value], weight: f32) -> Result<&'a Body, &'static str> {
+        let require = |holds: bool, refusal| if holds { Ok(()) } else { Err(refusal) };
         let nodes = self.graph.nodes.len();
-        if method.impl_flags & (NO_INLINING | NO_OPTIMIZATION) != 0
-            || method.flags & REQUIRE_SEC_OBJECT != 0
-            || self.scopes.len() > MAX_DEPTH
-            || nodes > 2 * BUDGET
-        {
-            return None;
-        }
+        require(self.settings.allows(Optimization::Inline), "inlining is off")?;
+        require(!self.settings.keeps_interpreted(method), "it is kept interpreted")?;
+        require(method.impl_flags & (NO_INLINING | NO_OPTIMIZATION) == 0, "it asks not to be")?;
+        require(method.flags & REQUIRE_SEC_OBJECT == 0, "it looks for its caller on the stack")?;
+        require(self.scopes.len() <= MAX_DEPTH, "inlining is too deep already")?;
+        require(nodes <= 2 * BUDGET, "the caller has grown too large")?;
         let earned = ALLOWANCES.iter().find(|(least, _)| weight >= *least).map_or(TINY, |&(_, size)| size);
         let allowed = match self.scopes.iter().filter(|scope| scope.body.method == method).count() {
             _ if nodes > BUDGET => TINY,
@@ -69,22 +83,30 @@ impl<'a> Builder<'a> {
             0 if self.scopes[0].samples == 0 => earned.min(UNPROFILED),
             0 => earned,
             1 if self.scopes[0].samples > 0 => earned.min(RECURSIVE),
-            _ => return None,
+            _ => return Err("it is recursive"),
         };
-        let body = Self::body_within(method, allowed)?;
+        let too_large = match () {
+            () if nodes > BUDGET => "the caller has grown too large",
+            () if weight == 0.0 => "the call is cold",
+            () => "it is too large for how often the call runs",
+        };
+        let body = Self::body_within(method, allowed).ok_or_else(|| match method.implementation() {
+            Ok(Implementation::Il(il)) if il.code.len() > allowed * IL_BYTES_PER_INSTRUCTION => too_large,
+            Ok(Implementation::Native(_)) => "it is native",
+            _ => "it cannot be loaded yet",
+        })?;
         // What never ran costs less: nothing is inlined into it, and it is laid out elsewhere.
         let has_run = |id| body.profile.count(id) > 0 || body.profile.count(BlockId(0)) == 0;
         let size: usize =
             body.block_ids().map(|id| (body.block(id).insts.len() + 1) * if has_run(id) { 2 } else { 1 }).sum();
         let constants = args.iter().filter(|&&arg| self.graph.bits(arg).is_some()).count();
-        if size / 2 > allowed + allowed * constants / 4
-            || body.has_filters()
-            || body.signature.slots.len() != args.len()
-        {
-            return None;
-        }
+        require(size / 2 <= allowed + allowed * constants / 4, too_large)?;
+        require(!body.has_filters(), "it has an exception filter")?;
+        require(body.signature.slots.len() == args.len(), "the call has another signature")?;
         let flow = self.flow_of(body);
-        (flow.returns && !flow.has_tail_calls).then_some(body)
+        require(flow.returns, "it never returns")?;
+        require(!flow.has_tail_calls, "it makes a tail call")?;
+        Ok(body)
     }
 
     pub(super) fn inline(&mut self, body: &'a Body, args: &[Value], after: Continuation) -> Continuation {

@@ -5,12 +5,14 @@
 //! that they decide are never built.
 
 mod calls;
+mod debuggable;
 mod entry;
 pub mod flow;
 mod inlining;
 mod instructions;
 mod memory;
 
+use crate::Settings;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value, Values};
 use crate::optimize::simplify::{decide, simplify};
 use flow::{Flow, Home};
@@ -28,6 +30,7 @@ pub type FlowCache = FxHashMap<Method, Arc<Flow>>;
 struct Builder<'a> {
     graph: Graph,
     flows: &'a mut FlowCache,
+    settings: &'a Settings,
     /// The method being compiled, then each that is being inlined into the one before.
     scopes: Vec<Scope<'a>>,
     /// The block being filled, or `None` where control cannot reach.
@@ -39,6 +42,8 @@ struct Builder<'a> {
     frame: Option<Value>,
     /// Where the function puts a result that does not fit in registers.
     result_address: Option<Value>,
+    /// Where debuggable code stores the IL offset that it has reached, once past its prologue.
+    il_offset_cell: Option<Value>,
 }
 
 /// One copy of a method's body.
@@ -94,12 +99,13 @@ fn num_of(repr: Repr) -> Num {
 }
 
 /// The graph of a whole method, or of the loop with this header.
-pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache) -> Graph {
+pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache, settings: &Settings) -> Graph {
     let mut graph = Graph::default();
     let (entry, thread) = (graph.add_block(1.0), graph.add(Node::new(Op::Thread, Num::I64, &[])));
     let mut builder = Builder {
         graph,
         flows,
+        settings,
         scopes: Vec::new(),
         current: Some(entry),
         positions: FxHashMap::default(),
@@ -107,15 +113,24 @@ pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache) -
         thread,
         frame: None,
         result_address: None,
+        il_offset_cell: None,
     };
     let start = loop_header.unwrap_or(BlockId(0));
-    builder.open_scope(body, Arc::new(Flow::new(body, loop_header)), start, None);
+    let mut flow = Flow::new(body, loop_header);
+    let is_debuggable = settings.is_debuggable && loop_header.is_none();
+    if is_debuggable {
+        flow.keep_variables(body);
+    }
+    builder.open_scope(body, Arc::new(flow), start, None);
     // The first position is that of the polls.
     builder.position();
     if loop_header.is_some() {
         builder.enter_loop(start)
     } else {
         builder.enter_method()
+    }
+    if is_debuggable {
+        builder.note_variables();
     }
     builder.build_blocks(start);
     builder.graph
@@ -176,11 +191,12 @@ impl<'a> Builder<'a> {
             }
             for inst in &body.block(id).insts {
                 if self.current.is_some() {
-                    self.scope().il_offset = inst.il_offset;
+                    self.reach(inst.il_offset);
                     self.instruction(&inst.item);
                 }
             }
             if self.current.is_some() {
+                self.reach(body.block(id).end_offset);
                 self.terminator(&body.block(id).terminator);
             }
         }
@@ -266,7 +282,7 @@ impl<'a> Builder<'a> {
         if let Some(value) = simplify(&mut self.graph, &mut node) {
             return value;
         }
-        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) {
+        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) || self.il_offset_cell.is_some() {
             node.position = self.position();
         }
         if let Some(unwind) = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten() {

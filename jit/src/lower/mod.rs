@@ -28,6 +28,8 @@ pub struct Lowered {
     /// For each of the function's user names, the code that it stands for. `None` is the function itself.
     pub callees: Vec<Option<usize>>,
     pub locals_slot: Option<clif::StackSlot>,
+    /// For each of the graph's slots that is used.
+    pub slots: Vec<Option<clif::StackSlot>>,
 }
 
 struct Lowering<'a> {
@@ -108,7 +110,8 @@ pub fn lower(graph: &Graph, own_method: Option<Method>, barrier: Barrier, functi
         };
         lowering.block(&cfg, id, polls);
     }
-    Lowered { locals_slot: graph.locals_slot.map(|slot| lowering.slot(slot)), callees: lowering.callees }
+    let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
+    Lowered { locals_slot, callees: lowering.callees, slots: lowering.slots }
 }
 
 fn needs_stack_check(graph: &Graph, cfg: &Cfg) -> bool {
@@ -270,7 +273,7 @@ impl<'a> Lowering<'a> {
     fn node(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
         let args = &node.args[..];
-        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) {
+        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) || node.position != 0 {
             self.locate(node.position);
         }
         match node.op {

@@ -14,27 +14,35 @@ mod select;
 pub mod simplify;
 
 use crate::graph::Graph;
+use crate::{Optimization, Settings};
 
 /// Each round of promotion can uncover more: a struct that held the only reference to an object, say.
 const MAX_ROUNDS: usize = 3;
 
-pub fn optimize(graph: &mut Graph) {
+pub fn optimize(graph: &mut Graph, settings: &Settings) {
+    let numbers = settings.allows(Optimization::Number);
     cleanup::run(graph);
     for round in 0..MAX_ROUNDS {
-        if promote::run(graph) {
+        if settings.allows(Optimization::Promote) && promote::run(graph) {
             cleanup::run(graph);
         } else if round > 0 {
             break;
         }
-        number::run(graph);
+        if numbers {
+            number::run(graph);
+            cleanup::run(graph);
+        }
+    }
+    if settings.allows(Optimization::Hoist) && hoist::run(graph) {
+        if numbers {
+            number::run(graph);
+        }
         cleanup::run(graph);
     }
-    if hoist::run(graph) {
-        number::run(graph);
+    if settings.allows(Optimization::Select) && select::run(graph) {
         cleanup::run(graph);
     }
-    if select::run(graph) {
-        cleanup::run(graph);
+    if settings.allows(Optimization::Barriers) {
+        barriers::run(graph);
     }
-    barriers::run(graph);
 }

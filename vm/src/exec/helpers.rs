@@ -34,6 +34,8 @@ macro_rules! helpers {
         pub enum Helper { $($(#[$doc])* $name,)* }
 
         impl Helper {
+            pub const ALL: &[Helper] = &[$(Helper::$name),*];
+
             /// How many words it takes.
             pub fn arity(self) -> usize {
                 match self { $(Helper::$name => <[&str]>::len(&[$(stringify!($argument)),*]),)* }
@@ -129,6 +131,12 @@ helpers! {
             Implementation::Native(native) => (native.function)(thread, arguments).map(|()| 0),
             Implementation::Il(_) => unreachable!("{method} is not native"),
         }
+    }
+
+    /// See [`crate::Executor::compile_ahead`].
+    CompileAhead(thread, method: Method) {
+        thread.runtime().executor.compile_ahead(thread, method);
+        Ok(0)
     }
 
     Throw(thread, exception: Option<Object>) { Err(thread.throw(non_null(exception)?)) }

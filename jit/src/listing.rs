@@ -1,0 +1,72 @@
+//! What the compiler tells tools about a function: its stages as text, and where its variables and statements are.
+
+use crate::graph::{Graph, Op};
+use crate::lower::Lowered;
+use cranelift_codegen::CompiledCode;
+use ilrun_ir::Operand;
+use ilrun_vm::events::DebugLayout;
+use ilrun_vm::{Helper, Method, exit_stub, preserving_stub};
+use rustc_hash::FxHashMap;
+
+/// What the run-time addresses in a function stand for.
+pub struct Symbols {
+    addresses: FxHashMap<u64, String>,
+    /// For each of Cranelift's user names.
+    callees: Vec<String>,
+}
+
+impl Symbols {
+    pub fn of(method: Method, graph: &Graph, lowered: &Lowered) -> Symbols {
+        let operands = graph.nodes.iter().filter_map(|node| match node.op {
+            Op::Const(Operand::Const(_)) => None,
+            Op::Const(operand) => Some(operand),
+            Op::New(ty) | Op::NewVector(ty) | Op::Cast { ty, .. } | Op::CheckBox(ty) | Op::Initialize(ty) => {
+                Some(Operand::Type(ty))
+            }
+            Op::Target(method) => Some(Operand::Method(method)),
+            _ => None,
+        });
+        let mut addresses = FxHashMap::default();
+        for operand in operands {
+            addresses.extend(operand.bits().map(|bits| (bits as u64, operand.to_string())));
+            if let Operand::Method(callee) = operand {
+                addresses.extend(callee.compiled_entry().map(|entry| (entry as u64, callee.to_string())));
+            }
+        }
+        addresses
+            .extend(Helper::ALL.iter().map(|helper| (helper.function() as usize as u64, format!("helper {helper:?}"))));
+        addresses.extend([exit_stub(), preserving_stub()].map(|stub| (stub as u64, "into the runtime".to_owned())));
+        let name = |entry: &Option<usize>| match entry {
+            Some(entry) => addresses.get(&(*entry as u64)).cloned().unwrap_or_default(),
+            None => method.to_string(),
+        };
+        Symbols { callees: lowered.callees.iter().map(name).collect(), addresses }
+    }
+
+    /// Names, at the end of each line, the address or the function in it.
+    pub fn annotate(&self, text: &str) -> String {
+        let name = |word: &str| match (word.strip_prefix("0x"), word.strip_prefix("userextname")) {
+            (Some(digits), _) => self.addresses.get(&u64::from_str_radix(&digits.replace('_', ""), 16).ok()?),
+            (_, Some(index)) => self.callees.get(index.parse::<usize>().ok()?),
+            _ => self.callees.get(word.strip_prefix("u0:")?.parse::<usize>().ok()?),
+        };
+        let annotated = |line: &str| {
+            let mut words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"_:".contains(c));
+            words.find_map(name).map_or_else(|| format!("{line}\n"), |name| format!("{line}  ; {name}\n"))
+        };
+        text.lines().map(annotated).collect()
+    }
+}
+
+pub fn debug_layout(graph: &Graph, lowered: &Lowered, code: &CompiledCode) -> DebugLayout {
+    let frame = code.buffer.frame_layout().expect("every function has a frame");
+    let place = |&(slot, offset): &(u32, i32)| {
+        Some(frame.stackslots[lowered.slots[slot as usize]?].offset as i32 - frame.frame_to_fp_offset as i32 + offset)
+    };
+    let located =
+        code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default() && range.loc.bits() > 0);
+    let mut il_offsets: Vec<_> =
+        located.map(|range| (range.start, graph.positions[range.loc.bits() as usize].il_offset)).collect();
+    il_offsets.dedup_by_key(|&mut (_, il_offset)| il_offset);
+    DebugLayout { variables: graph.variables.iter().map(place).collect(), il_offsets }
+}

@@ -1,0 +1,57 @@
+//! What can be changed about the compiler, for experiments and for debuggers.
+
+use ilrun_vm::Method;
+use std::sync::Arc;
+
+macro_rules! optimizations {
+    ($($variant:ident $name:literal $purpose:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Optimization { $(#[doc = $purpose] $variant),* }
+
+        impl Optimization {
+            pub const ALL: &[Optimization] = &[$(Optimization::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Optimization::$variant => $name),* }
+            }
+
+            pub fn purpose(self) -> &'static str {
+                match self { $(Optimization::$variant => $purpose),* }
+            }
+        }
+    };
+}
+
+// Users type these names.
+optimizations! {
+    Inline "inline" "Inlines calls",
+    Guess "guess" "Inlines the likely targets of virtual and delegate calls, behind a test",
+    Promote "promote" "Keeps structs, and objects that do not escape, in registers",
+    Number "number" "Removes repeated computations, loads and checks",
+    Hoist "hoist" "Moves what does not change out of loops",
+    Select "select" "Turns short branches into conditional moves",
+    Barriers "barriers" "Drops the write barriers of stores into new objects",
+}
+
+pub type MethodFilter = Arc<dyn Fn(Method) -> bool + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub disabled: Vec<Optimization>,
+    /// No optimisation, every variable in memory, and code for each IL offset.
+    pub is_debuggable: bool,
+    /// Whether code goes where Linux `perf` will look for its names.
+    pub is_profiled: bool,
+    /// Methods that are not to be compiled, and so not inlined either.
+    pub kept_interpreted: Option<MethodFilter>,
+}
+
+impl Settings {
+    pub fn allows(&self, optimization: Optimization) -> bool {
+        !self.is_debuggable && !self.disabled.contains(&optimization)
+    }
+
+    pub fn keeps_interpreted(&self, method: Method) -> bool {
+        self.kept_interpreted.as_ref().is_some_and(|filter| filter(method))
+    }
+}
