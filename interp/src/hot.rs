@@ -108,11 +108,10 @@ impl Interpreter {
                 return Ok(None);
             }
             let recurs = body.profile.count(BlockId(0)) >= RECURRING_CALLS;
+            let awaits_method = recurs && body.method.compiled_entry().is_none() && count / 64 < thresholds.iterations;
             if recurs && !code.was_requested.load(Relaxed) {
                 self.request_method_for(thread, code, Trigger::Iterations(count));
-            } else if !(recurs && body.method.compiled_entry().is_none() && count / 64 < thresholds.iterations)
-                && !state.was_requested.swap(true, Relaxed)
-            {
+            } else if !awaits_method && !state.was_requested.swap(true, Relaxed) {
                 tiering.loop_is_hot(thread, body.method, state.header, Trigger::Iterations(count));
             }
             return Ok(None);
