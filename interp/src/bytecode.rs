@@ -3,7 +3,7 @@
 //! Every scalar has a whole word in the frame. The upper half of a 32-bit one is undefined.
 
 use crate::hot::Loop;
-use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Num, Receivers, UnaryOp};
+use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Lane, Num, Receivers, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, HelperFunction, Method, Scalar, Ty};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
@@ -107,6 +107,7 @@ macro_rules! define_ops {
             Unary { op: UnaryOp, num: Num, dst: Slot, a: Slot },
             Binary { op: BinaryOp, num: Num, dst: Slot, a: Slot, b: Slot },
             Compare { cond: Cond, num: Num, dst: Slot, a: Slot, b: Slot },
+            Vector { op: VectorOp, lane: Lane, dst: Slot, operands: [Slot; 3] },
             If { cond: Cond, num: Num, to: Jump, a: Slot, b: Slot },
             Check { cond: Cond, num: Num, fault: Fault, a: Slot, b: Slot },
             CheckNull { object: Slot },
@@ -156,7 +157,6 @@ macro_rules! define_ops {
             CountCall,
             Count { counter: Shared<Counter> },
             CountLoop { state: Shared<Loop> },
-            Poll,
         }
 
         impl Op {
@@ -195,6 +195,7 @@ macro_rules! define_ops {
                         ($(Scalar::$loaded)|+, Access::Local(from)) => Op::$load_local { dst, from },
                         ($(Scalar::$loaded)|+, Access::Element { array, index }) => Op::$load_element { dst, array, index },
                     )*
+                    (Scalar::V128, _) => unreachable!("the IR has vectors as structs"),
                 }
             }
 
@@ -206,6 +207,7 @@ macro_rules! define_ops {
                         ($(Scalar::$stored)|+, Access::Local(to)) => Op::$store_local { src, to },
                         ($(Scalar::$stored)|+, Access::Element { array, index }) => Op::$store_element { src, array, index },
                     )*
+                    (Scalar::V128, _) => unreachable!("the IR has vectors as structs"),
                 }
             }
 

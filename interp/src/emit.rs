@@ -1,6 +1,7 @@
 //! Flattens IR into bytecode.
 
 use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
+use crate::fuse::needless_copy;
 use crate::hot::Loop;
 use ilrun_ir::{BinaryOp, BlockId, Body, Call, Callee, Inst, Num, Operand, Place, Reg, Terminator};
 use ilrun_vm::{Fault, Helper, Repr, Scalar};
@@ -14,6 +15,8 @@ struct Emitter<'a> {
     il_offset: u32,
     /// The index of the current block's first instruction.
     block_start: usize,
+    /// Temporaries that were never copied into, and where their values are.
+    aliases: SmallVec<[(Reg, Slot); 4]>,
     /// Each jump, and the block that it goes to.
     jumps: Vec<(usize, BlockId)>,
     /// Those not filled in yet.
@@ -35,6 +38,7 @@ pub fn emit(body: &Body, counts: bool) -> Code {
         il_offsets: Vec::with_capacity(capacity),
         il_offset: 0,
         block_start: 0,
+        aliases: SmallVec::new(),
         jumps: Vec::new(),
         call_sites: call_sites.iter_mut(),
         scratch_used: 0,
@@ -79,8 +83,12 @@ impl Emitter<'_> {
         self.push(op);
     }
 
-    fn reg(&self, reg: Reg) -> Slot {
+    fn dst(&self, reg: Reg) -> Slot {
         self.body.reg(reg).offset
+    }
+
+    fn reg(&self, reg: Reg) -> Slot {
+        self.aliases.iter().find(|alias| alias.0 == reg).map_or(self.dst(reg), |alias| alias.1)
     }
 
     fn scratch(&mut self) -> Slot {
@@ -122,7 +130,6 @@ impl Emitter<'_> {
         (self.il_offset, self.block_start) = (block.il_offset, self.ops.len());
         match state {
             Some(state) => self.push(Op::CountLoop { state: Shared::to(state) }),
-            None if block.loop_end.is_some() => self.push(Op::Poll),
             None if self.counts && id.0 == 0 => self.push(Op::CountCall),
             None if self.counts => self.push(Op::Count { counter: Shared::to(&body.profile.blocks[id.0 as usize]) }),
             None => {}
@@ -131,19 +138,29 @@ impl Emitter<'_> {
             let (dst, last) = (self.reg(Reg(body.locals.start)), body.reg(Reg(body.locals.end - 1)));
             self.push(Op::ClearLocal { dst, size: last.offset + last.size - dst });
         }
-        for inst in &block.insts {
+        for (index, inst) in block.insts.iter().enumerate() {
             (self.il_offset, self.scratch_used) = (inst.il_offset, 0);
-            self.inst(&inst.item);
+            let is_alias = |reg| self.aliases.iter().any(|alias| alias.0 == reg);
+            let mut alias = needless_copy(body, block, index);
+            if alias.is_some() {
+                inst.item.for_each_use(|source| alias = alias.filter(|_| !is_alias(source)));
+            }
+            if alias.is_none() {
+                self.inst(&inst.item);
+            }
+            if !self.aliases.is_empty() {
+                inst.item.for_each_def(|reg| self.aliases.retain(|alias| alias.0 != reg));
+            }
+            self.aliases.extend(alias);
         }
         self.scratch_used = 0;
         self.terminator(&block.terminator, next);
+        self.aliases.clear();
     }
 
     fn is_only_exit(&self, id: BlockId) -> bool {
         let block = self.body.block(id);
-        block.insts.is_empty()
-            && block.loop_end.is_none()
-            && matches!(block.terminator, Terminator::Branch { .. } | Terminator::Return(_))
+        block.insts.is_empty() && matches!(block.terminator, Terminator::Branch { .. } | Terminator::Return(_))
     }
 
     fn terminator(&mut self, terminator: &Terminator, next: Option<BlockId>) {
@@ -189,12 +206,12 @@ impl Emitter<'_> {
     fn inst(&mut self, inst: &Inst) {
         let op = match *inst {
             Inst::Move { dst, src: Operand::Reg(src) } => {
-                return self.move_bytes(self.reg(dst), self.reg(src), self.body.reg(dst).size);
+                return self.move_bytes(self.dst(dst), self.reg(src), self.body.reg(dst).size);
             }
-            Inst::Move { dst, src } => return self.move_word(self.reg(dst), src),
-            Inst::Unary { op, num, dst, a } => Op::unary(op, num, self.reg(dst), self.slot(a)),
+            Inst::Move { dst, src } => return self.move_word(self.dst(dst), src),
+            Inst::Unary { op, num, dst, a } => Op::unary(op, num, self.dst(dst), self.slot(a)),
             Inst::Binary { op, num, dst, a, b } => {
-                let (dst, a) = (self.reg(dst), self.slot(a));
+                let (dst, a) = (self.dst(dst), self.slot(a));
                 Op::binary(op, num, dst, a, self.source(b)).unwrap_or_else(|| Op::Binary {
                     op,
                     num,
@@ -204,11 +221,16 @@ impl Emitter<'_> {
                 })
             }
             Inst::Compare { cond, num, dst, a, b } => {
-                Op::Compare { cond, num, dst: self.reg(dst), a: self.slot(a), b: self.slot(b) }
+                Op::Compare { cond, num, dst: self.dst(dst), a: self.slot(a), b: self.slot(b) }
+            }
+            Inst::Vector { op, lane, dst, args } => {
+                let count = op.operands(lane).len();
+                let operands = std::array::from_fn(|index| if index < count { self.slot(args[index]) } else { 0 });
+                Op::Vector { op, lane, dst: self.dst(dst), operands }
             }
             Inst::Check { a, fault: Fault::NullReference, .. } => Op::CheckNull { object: self.slot(a) },
             Inst::Check { cond, num, a, b, fault } => Op::Check { cond, num, fault, a: self.slot(a), b: self.slot(b) },
-            Inst::Load { dst, place, repr, .. } => return self.load(self.reg(dst), place, repr),
+            Inst::Load { dst, place, repr, .. } => return self.load(self.dst(dst), place, repr),
             Inst::Store { place, repr, src, .. } => return self.store(place, repr, src),
             Inst::Clear { place: Place::Local { reg, offset }, repr } => {
                 Op::ClearLocal { dst: self.reg(reg) + offset, size: repr.size() }
@@ -217,9 +239,9 @@ impl Emitter<'_> {
                 let (base, offset) = self.indirect(place);
                 Op::Clear { base, offset, size: repr.size() }
             }
-            Inst::AddressOf { dst, place } => return self.address(self.reg(dst), place),
+            Inst::AddressOf { dst, place } => return self.address(self.dst(dst), place),
             Inst::Index { dst, base, index, length, size } => Op::Index {
-                dst: self.reg(dst),
+                dst: self.dst(dst),
                 base: self.slot(base),
                 index: self.slot(index),
                 length: self.slot(length),
@@ -227,19 +249,19 @@ impl Emitter<'_> {
             },
             Inst::Atomic { op, scalar, dst, address, value, expected } => {
                 let (address, value, expected) = (self.slot(address), self.slot(value), self.slot(expected));
-                Op::Atomic { op, scalar, dst: self.reg(dst), address, value, expected }
+                Op::Atomic { op, scalar, dst: self.dst(dst), address, value, expected }
             }
             Inst::Fence { full: true } => Op::Fence,
             // x86-64 already orders accesses so, and a frame keeps its objects until it returns or reuses a slot.
             Inst::Fence { full: false } | Inst::KeepAlive { .. } => return,
-            Inst::Length { dst, object, offset } => Op::Load32 { dst: self.reg(dst), base: self.slot(object), offset },
-            Inst::TypeOf { dst, object } => Op::Load64 { dst: self.reg(dst), base: self.slot(object), offset: 0 },
-            Inst::New { dst, ty } => Op::New { dst: self.reg(dst), ty },
+            Inst::Length { dst, object, offset } => Op::Load32 { dst: self.dst(dst), base: self.slot(object), offset },
+            Inst::TypeOf { dst, object } => Op::Load64 { dst: self.dst(dst), base: self.slot(object), offset: 0 },
+            Inst::New { dst, ty } => Op::New { dst: self.dst(dst), ty },
             Inst::NewVector { dst, ty, length } => {
                 self.helper(Helper::NewVector, Some(dst), &[Operand::Type(ty), length])
             }
             Inst::Cast { dst, ty, object, throws } => {
-                Op::Cast { throws, dst: self.reg(dst), object: self.slot(object), ty }
+                Op::Cast { throws, dst: self.dst(dst), object: self.slot(object), ty }
             }
             Inst::Unbox { dst, ty, object } => self.helper(Helper::Unbox, Some(dst), &[Operand::Type(ty), object]),
             Inst::StoreChecked { array, index, value } => {
@@ -249,10 +271,10 @@ impl Emitter<'_> {
             Inst::Call(ref call) => self.call(call),
             Inst::Helper { helper, dst, args } => self.helper(helper, dst, &args[..helper.arity()]),
             Inst::TakeException { exception, target } => {
-                let target = target.map_or(self.body.scratch(), |target| self.reg(target));
-                Op::TakeException { exception: self.reg(exception), target }
+                let target = target.map_or(self.body.scratch(), |target| self.dst(target));
+                Op::TakeException { exception: self.dst(exception), target }
             }
-            Inst::MarkScratch { dst } => Op::MarkScratch { dst: self.reg(dst) },
+            Inst::MarkScratch { dst } => Op::MarkScratch { dst: self.dst(dst) },
             Inst::ReleaseScratch { mark } => Op::ReleaseScratch { mark: self.reg(mark) },
         };
         self.push(op);
@@ -263,7 +285,7 @@ impl Emitter<'_> {
             let slot = self.scratch();
             self.move_word(slot, word);
         }
-        Op::Helper { dst: dst.map_or(self.body.scratch(), |dst| self.reg(dst)), function: helper.function() }
+        Op::Helper { dst: dst.map_or(self.body.scratch(), |dst| self.dst(dst)), function: helper.function() }
     }
 
     fn address(&mut self, dst: Slot, place: Place) {
@@ -374,7 +396,7 @@ impl Emitter<'_> {
             more_words: words.get(CallSite::FIRST_WORDS..).unwrap_or_default().into(),
             has_more: words.len() > CallSite::FIRST_WORDS || !constants.is_empty(),
             constants: constants.into(),
-            dst: call.dst.map_or(0, |dst| self.reg(dst)),
+            dst: call.dst.map_or(0, |dst| self.dst(dst)),
             result_size: call.signature.result.map_or(0, Repr::frame_size),
             buffer_size: call.signature.buffer_size().max(8 * CallSite::FIRST_WORDS as u32),
             is_tail: call.is_tail,

@@ -7,6 +7,7 @@
 mod bytecode;
 mod emit;
 mod frame;
+mod fuse;
 mod hot;
 mod run;
 

@@ -3,10 +3,10 @@
 //! The instruction and frame pointers live in machine registers. Before anything that may collect, throw or
 //! call out, a handler must `publish!` them, or stack walks and the collector see a stale frame.
 
-use crate::bytecode::{CallSite, Code, Op, with_quick_ops};
+use crate::bytecode::{CallSite, Code, Op, Slot, with_quick_ops};
 use crate::frame::{Header, Locals};
 use crate::{Interpreter, Role};
-use ilrun_ir::{AtomicOp, BinaryOp, Cond, Num, UnaryOp};
+use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
 use ilrun_vm::{
     Activation, Arguments, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object, Result,
     Scalar, Thread, offsets,
@@ -100,6 +100,8 @@ unsafe fn dispatch(
         }
         macro_rules! jump {
             ($distance:expr) => {{
+                // Every loop has a jump, and this costs less than an instruction of its own at the loop's head.
+                poll!();
                 ip = ip.byte_offset($distance as isize);
                 continue;
             }};
@@ -202,6 +204,7 @@ unsafe fn dispatch(
                 Op::Unary { op, num, dst, a } => locals.set(dst, unary(op, num, locals.get(a))),
                 Op::Binary { op, num, dst, a, b } => locals.set(dst, attempt!(binary(op, num, locals.get(a), locals.get(b)))),
                 Op::Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
+                Op::Vector { op, lane, dst, ref operands } => vector(op, lane, locals, dst, operands),
                 Op::If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
                 Op::Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
                 Op::CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
@@ -333,7 +336,6 @@ unsafe fn dispatch(
                 }
                 Op::Count { counter } => _ = counter.get().add(1),
                 Op::CountLoop { state } => {
-                    poll!();
                     if state.get().iterations.get().add(1) >= state.get().next_look.load(Acquire) {
                         publish!();
                         if let Some(next) = interpreter.look_at_loop(thread, frame, state.get())? {
@@ -342,7 +344,6 @@ unsafe fn dispatch(
                         }
                     }
                 }
-                Op::Poll => poll!(),
             }
             ip = ip.add(1);
         }
@@ -495,6 +496,21 @@ fn unary(op: UnaryOp, num: Num, a: i64) -> i64 {
 #[inline(never)]
 fn binary(op: BinaryOp, num: Num, a: i64, b: i64) -> Result<i64, Fault> {
     op.apply(num, a, b)
+}
+
+/// # Safety
+/// The slots are of this frame. A scalar is read with the word after it, which is at most the first past the frame.
+#[inline(never)]
+unsafe fn vector(op: VectorOp, lane: Lane, locals: Locals, dst: Slot, operands: &[Slot; 3]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let [a, b, c] = operands.map(|slot| &*locals.at(slot).cast::<Vector>());
+        let result = op.apply(lane, a, b, c);
+        match op.result(lane) {
+            Num::V128 => locals.at(dst).cast::<Vector>().write(result),
+            _ => locals.set(dst, VectorOp::to_scalar(result)),
+        }
+    }
 }
 
 #[inline(never)]

@@ -3,7 +3,7 @@
 //! Registers may be assigned many times. An instruction reads all its operands before it writes its
 //! result, and writes nothing if it throws.
 
-use crate::{BinaryOp, Cond, Num, Profile, UnaryOp};
+use crate::{BinaryOp, Cond, Lane, Num, Profile, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, Field, Helper, Method, Object, Ptr, Repr, Scalar, Signature, Ty};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -38,6 +38,8 @@ pub struct RegInfo {
     pub offset: u32,
     /// More than `repr` takes, if the register is the memory of a `localloc`.
     pub size: u32,
+    /// Whether it only holds entries of the evaluation stack.
+    pub is_temporary: bool,
     /// Whether its address is taken.
     pub is_exposed: bool,
     /// Whether that address is only ever lent to a constructor.
@@ -59,6 +61,8 @@ pub struct Block {
     /// If IL branches back to this block, the offset of the last branch that does.
     pub loop_end: Option<u32>,
     pub is_filter: bool,
+    /// Whether the evaluation stack holds anything at its end.
+    pub keeps_temporaries: bool,
 }
 
 #[derive(Clone)]
@@ -137,6 +141,13 @@ pub enum Inst {
         dst: Reg,
         a: Operand,
         b: Operand,
+    },
+    /// A vector is in a register of any 16-byte struct.
+    Vector {
+        op: VectorOp,
+        lane: Lane,
+        dst: Reg,
+        args: [Operand; 3],
     },
     /// Raises the fault if the condition holds. A null reference is only ever checked for in `a`.
     Check {
@@ -359,25 +370,33 @@ impl Place {
     }
 }
 
+/// Matches the instructions that always have one result.
+macro_rules! with_result {
+    ($dst:ident) => {
+        Inst::Move { dst: $dst, .. }
+            | Inst::Unary { dst: $dst, .. }
+            | Inst::Binary { dst: $dst, .. }
+            | Inst::Compare { dst: $dst, .. }
+            | Inst::Vector { dst: $dst, .. }
+            | Inst::Load { dst: $dst, .. }
+            | Inst::AddressOf { dst: $dst, .. }
+            | Inst::Index { dst: $dst, .. }
+            | Inst::Atomic { dst: $dst, .. }
+            | Inst::Length { dst: $dst, .. }
+            | Inst::TypeOf { dst: $dst, .. }
+            | Inst::New { dst: $dst, .. }
+            | Inst::NewVector { dst: $dst, .. }
+            | Inst::Cast { dst: $dst, .. }
+            | Inst::Unbox { dst: $dst, .. }
+            | Inst::MarkScratch { dst: $dst }
+    };
+}
+
 impl Inst {
     /// The register that takes the result, which may be redirected.
     pub fn dst_mut(&mut self) -> Option<&mut Reg> {
         match self {
-            Inst::Move { dst, .. }
-            | Inst::Unary { dst, .. }
-            | Inst::Binary { dst, .. }
-            | Inst::Compare { dst, .. }
-            | Inst::Load { dst, .. }
-            | Inst::AddressOf { dst, .. }
-            | Inst::Index { dst, .. }
-            | Inst::Atomic { dst, .. }
-            | Inst::Length { dst, .. }
-            | Inst::TypeOf { dst, .. }
-            | Inst::New { dst, .. }
-            | Inst::NewVector { dst, .. }
-            | Inst::Cast { dst, .. }
-            | Inst::Unbox { dst, .. }
-            | Inst::MarkScratch { dst } => Some(dst),
+            with_result!(dst) => Some(dst),
             Inst::Call(call) => call.dst.as_mut(),
             Inst::Helper { dst, .. } => dst.as_mut(),
             _ => None,
@@ -386,12 +405,14 @@ impl Inst {
 
     /// Visits the registers that it assigns as a whole.
     pub fn for_each_def(&self, mut visit: impl FnMut(Reg)) {
-        match self {
-            Inst::Call(call) => call.dst.into_iter().for_each(visit),
+        match *self {
+            Inst::Call(ref call) => call.dst.into_iter().for_each(visit),
+            Inst::Helper { dst, .. } => dst.into_iter().for_each(visit),
             Inst::TakeException { exception, target } => {
-                [Some(*exception), *target].into_iter().flatten().for_each(visit)
+                [Some(exception), target].into_iter().flatten().for_each(visit)
             }
-            other => other.clone().dst_mut().into_iter().for_each(|dst| visit(*dst)),
+            with_result!(dst) => visit(dst),
+            _ => {}
         }
     }
 
@@ -418,6 +439,7 @@ impl Inst {
             Inst::Index { base: a, index: b, length: c, .. }
             | Inst::Atomic { address: a, value: b, expected: c, .. }
             | Inst::StoreChecked { array: a, index: b, value: c }
+            | Inst::Vector { args: [a, b, c], .. }
             | Inst::Helper { args: [a, b, c], .. } => all(&[a, b, c]),
             Inst::Call(ref call) => {
                 all(&call.args);

@@ -12,11 +12,13 @@ mod ops;
 mod print;
 mod profile;
 mod translate;
+mod vector;
 
 pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
 pub use profile::{Counter, Profile, Receivers};
 pub use translate::{StackStates, constant_static};
+pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
 
 use ilrun_vm::events::Event;
 use ilrun_vm::{Error, IlBody, Implementation, Method, Result};

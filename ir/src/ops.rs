@@ -6,13 +6,15 @@
 
 use ilrun_vm::{Fault, Scalar};
 
-/// The four types that arithmetic is done in. References and pointers are `I64`.
+/// The types that arithmetic is done in. References and pointers are `I64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Num {
     I32,
     I64,
     F32,
     F64,
+    /// Only for a [`VectorOp`](crate::VectorOp).
+    V128,
 }
 
 impl Num {
@@ -22,6 +24,7 @@ impl Num {
             Scalar::I64 | Scalar::Ref | Scalar::ByRef => Num::I64,
             Scalar::F32 => Num::F32,
             Scalar::F64 => Num::F64,
+            Scalar::V128 => Num::V128,
             _ => Num::I32,
         }
     }
@@ -33,6 +36,7 @@ impl Num {
             Num::I64 => Scalar::I64,
             Num::F32 => Scalar::F32,
             Num::F64 => Scalar::F64,
+            Num::V128 => Scalar::V128,
         }
     }
 
@@ -108,6 +112,7 @@ impl Cond {
             Num::I64 => compare!(a, b, a as u64, b as u64),
             Num::F32 => compare!(single(a), single(b), single(a), single(b)),
             Num::F64 => compare!(double(a), double(b), double(a), double(b)),
+            Num::V128 => unreachable!("vectors have operations of their own"),
         }
     }
 
@@ -229,6 +234,7 @@ impl BinaryOp {
             Num::I64 => integer!(i64, u64),
             Num::F32 => Ok(single_bits(float!(single(a), single(b)))),
             Num::F64 => Ok(double_bits(float!(double(a), double(b)))),
+            Num::V128 => unreachable!("vectors have operations of their own"),
         }
     }
 
@@ -337,6 +343,7 @@ impl UnaryOp {
             Num::I64 => integer!(i64, u64),
             Num::F32 => float!(single(a), single_bits, i32),
             Num::F64 => float!(double(a), double_bits, i64),
+            Num::V128 => unreachable!("vectors have operations of their own"),
         }
     }
 

@@ -69,6 +69,9 @@ impl Display for Inst {
             Inst::Unary { op, num, a, .. } => write!(f, "{op:?}.{num:?} {a}"),
             Inst::Binary { op, num, a, b, .. } => write!(f, "{op:?}.{num:?} {a}, {b}"),
             Inst::Compare { cond, num, a, b, .. } => write!(f, "{cond:?}.{num:?} {a}, {b}"),
+            Inst::Vector { op, lane, args, .. } => {
+                write!(f, "{op:?}.{lane:?}x{} {}", lane.count(), list(&args[..op.operands(*lane).len()]))
+            }
             Inst::Check { cond, num, a, b, fault } => write!(f, "raise {fault:?} if {cond:?}.{num:?} {a}, {b}"),
             Inst::Load { place, repr: r, volatile, .. } => {
                 write!(f, "{}load {} {place}", prefix("volatile ", volatile), repr(*r))

@@ -4,7 +4,7 @@
 //! may throw inside a protected region comes first in its block, which an [`Exit::Try`] leads to: so
 //! nothing that it computes or proves reaches the handler.
 
-use ilrun_ir::{AtomicOp, BinaryOp, Cond, Num, Operand, UnaryOp};
+use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, Operand, UnaryOp, Vector, VectorOp};
 use ilrun_vm::events::Inlining;
 use ilrun_vm::{Fault, Helper, Method, Position, Ptr, Scalar, Signature, Ty};
 use rustc_hash::FxHashMap;
@@ -34,7 +34,7 @@ pub struct Graph {
     /// In debuggable code, the slot of each argument and local, and its offset there.
     pub variables: Vec<(u32, i32)>,
     pub inlining: Vec<Inlining>,
-    constants: FxHashMap<(Operand, Num), Value>,
+    constants: FxHashMap<(Op, Num), Value>,
 }
 
 /// Memory in the function's frame.
@@ -57,6 +57,7 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Const(Operand),
+    VectorConst(Vector),
     /// The address of a slot, and of the thread.
     Slot(u32),
     Thread,
@@ -70,6 +71,7 @@ pub enum Op {
     /// A division's operands have been checked.
     Binary(BinaryOp, Num),
     Compare(Cond, Num),
+    Vector(VectorOp, Lane),
     /// The third argument if the first two meet the condition, else the fourth.
     Select(Cond, Num),
     Check(Cond, Num, Fault),
@@ -107,6 +109,8 @@ pub enum Op {
     Result(u32),
     /// Calls a C function that has no effects.
     Leaf(usize),
+    /// Calls one that may read and write memory, but neither throws nor collects.
+    Foreign(usize),
     Helper(Helper),
 }
 
@@ -240,7 +244,7 @@ impl Op {
             Op::New(ty) => !ty.has_finalizer(),
             Op::Cast { throws, .. } => !throws,
             Op::TypeObject | Op::Helper(Helper::ThreadStatics) => true,
-            Op::Store(..) | Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) => false,
+            Op::Store(..) | Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) | Op::Foreign(_) => false,
             _ => !self.may_throw(),
         }
     }
@@ -249,7 +253,7 @@ impl Op {
     pub fn is_repeatable(self) -> bool {
         match self {
             Op::Load(access) => access.region == Region::Immutable,
-            Op::Unary(..) | Op::Binary(..) | Op::Compare(..) | Op::Select(..) | Op::Check(..) => true,
+            Op::Unary(..) | Op::Binary(..) | Op::Compare(..) | Op::Vector(..) | Op::Select(..) | Op::Check(..) => true,
             Op::Interior(..) | Op::Scaled(_) | Op::Leaf(_) | Op::Helper(Helper::ThreadStatics) => true,
             Op::Cast { .. }
             | Op::CheckBox(_)
@@ -267,6 +271,7 @@ impl Op {
             Op::Load(access) | Op::Store(access, _) => access.region == Region::Volatile,
             Op::Helper(helper) => !matches!(helper, Helper::ThreadStatics | Helper::NewString | Helper::BoxNullable),
             Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) | Op::Initialize(_) | Op::Call(_) => true,
+            Op::Foreign(_) => true,
             _ => false,
         }
     }
@@ -279,17 +284,33 @@ impl Graph {
         Value(self.nodes.len() as u32 - 1)
     }
 
-    pub fn constant(&mut self, num: Num, operand: Operand) -> Value {
+    fn intern(&mut self, op: Op, num: Num) -> Value {
         let next = Value(self.nodes.len() as u32);
-        let value = *self.constants.entry((operand, num)).or_insert(next);
+        let value = *self.constants.entry((op, num)).or_insert(next);
         if value == next {
-            self.add(Node::new(Op::Const(operand), num, &[]));
+            self.add(Node::new(op, num, &[]));
         }
         value
     }
 
+    pub fn constant(&mut self, num: Num, operand: Operand) -> Value {
+        self.intern(Op::Const(operand), num)
+    }
+
+    pub fn vector_constant(&mut self, bytes: Vector) -> Value {
+        self.intern(Op::VectorConst(bytes), Num::V128)
+    }
+
     pub fn int(&mut self, num: Num, bits: i64) -> Value {
-        self.constant(num, Operand::Const(if num == Num::I32 { (bits as i32).into() } else { bits }))
+        match num {
+            Num::V128 => self.vector_constant(VectorOp::from_scalar(bits)),
+            Num::I32 => self.constant(num, Operand::Const((bits as i32).into())),
+            _ => self.constant(num, Operand::Const(bits)),
+        }
+    }
+
+    pub fn vector(&self, value: Value) -> Option<Vector> {
+        if let Op::VectorConst(bytes) = self[value].op { Some(bytes) } else { None }
     }
 
     pub fn bits(&self, value: Value) -> Option<i64> {
@@ -363,6 +384,7 @@ impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let name = |value: &Value| match self[self.resolve(*value)].op {
             Op::Const(operand) => operand.to_string(),
+            Op::VectorConst(bytes) => format!("{:#034x}", u128::from_le_bytes(bytes)),
             Op::Slot(slot) => format!("&s{slot}"),
             Op::Thread => "thread".to_owned(),
             _ => format!("v{}", self.resolve(*value).0),

@@ -17,6 +17,8 @@ pub enum Scalar {
     F64,
     Ref,
     ByRef,
+    /// No type is held so, but compiled code moves a [machine vector](Ty::is_machine_vector) in these.
+    V128,
 }
 
 impl Scalar {
@@ -27,6 +29,7 @@ impl Scalar {
             Scalar::I16 | Scalar::U16 => 2,
             Scalar::I32 | Scalar::F32 => 4,
             Scalar::I64 | Scalar::F64 | Scalar::Ref | Scalar::ByRef => 8,
+            Scalar::V128 => 16,
         }
     }
 

@@ -125,7 +125,16 @@ impl Translator<'_> {
     pub(super) fn new_block(&mut self, il_offset: u32, unwind: Option<BlockId>) -> BlockId {
         let is_filter = self.is_in_filter(il_offset);
         let (insts, terminator, end_offset) = (Vec::new(), Terminator::Unreachable, il_offset);
-        self.blocks.push(Block { il_offset, insts, terminator, end_offset, unwind, loop_end: None, is_filter });
+        self.blocks.push(Block {
+            il_offset,
+            insts,
+            terminator,
+            end_offset,
+            unwind,
+            loop_end: None,
+            is_filter,
+            keeps_temporaries: false,
+        });
         BlockId(self.blocks.len() as u32 - 1)
     }
 

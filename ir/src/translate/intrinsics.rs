@@ -2,9 +2,11 @@
 //! and those that are one instruction.
 
 use super::Translator;
+use super::instruction_sets::is_instruction_set;
 use super::stack::Value;
+use super::vectors::lane_for;
 use crate::{AtomicOp, BinaryOp, Cond, Inst, Num, Operand, Place, UnaryOp};
-use ilrun_vm::{Fault, Helper, Method, Origin, Repr, Result, Scalar, Ty, offsets};
+use ilrun_vm::{Helper, Method, Origin, Repr, Result, Scalar, Ty, offsets};
 
 const POINTER: Repr = Repr::Scalar(Scalar::ByRef);
 
@@ -69,13 +71,16 @@ impl Translator<'_> {
                 let (object, dst) = (self.pop_scalar(Scalar::Ref)?, self.push_result(POINTER));
                 self.emit(Inst::AddressOf { dst, place: Place::Field { object, offset: offsets::ELEMENTS } });
             }
+            ("System.Numerics", "Vector" | "Vector`1") | ("System.Runtime.Intrinsics", "Vector128" | "Vector128`1") => {
+                return self.vector_intrinsic(method);
+            }
+            ("System", "ThrowHelper")
+                if name.starts_with("ThrowForUnsupported")
+                    && matches!(method.arguments(), &[element] if lane_for(element).is_some()) => {}
             ("System.Numerics" | "System.Runtime.Intrinsics", _) if name == "get_IsHardwareAccelerated" => {
                 self.push_bool(false)
             }
-            _ if is_hardware_class(owner)? => match name {
-                "get_IsSupported" => self.push_bool(false),
-                _ => self.throw_with(Helper::Raise, &[Operand::Const(Fault::PlatformNotSupported as i64)]),
-            },
+            _ if is_instruction_set(owner)? => self.machine_instruction(method)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -237,13 +242,4 @@ impl Translator<'_> {
         self.emit(Inst::Atomic { op, scalar, dst, address, value, expected });
         Ok(true)
     }
-}
-
-/// Whether a class stands for an instruction set, or is nested in one that does. None is supported.
-fn is_hardware_class(mut class: Ty) -> Result<bool> {
-    while class.namespace().is_empty() && matches!(class.name(), "X64" | "Arm64" | "VL" | "V256" | "V512") {
-        let Some(outer) = class.enclosing()? else { break };
-        class = outer;
-    }
-    Ok(class.namespace().starts_with("System.Runtime.Intrinsics.") && !class.is_value_type())
 }

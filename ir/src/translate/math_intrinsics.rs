@@ -2,7 +2,7 @@
 
 use super::Translator;
 use super::stack::Value;
-use crate::{BinaryOp, Cond, Inst, Num, Operand, UnaryOp};
+use crate::{BinaryOp, Cond, Inst, Num, Operand, UnaryOp, has_fused_multiply_add};
 use ilrun_metadata::{Element, Table, Token};
 use ilrun_vm::{Method, Repr, Result, Scalar};
 
@@ -112,6 +112,7 @@ impl Translator<'_> {
                 let reciprocal = self.binary(BinaryOp::Div, num, Operand::Const(num.float(1.0)), value);
                 self.push(Repr::Scalar(num.scalar()), reciprocal);
             }
+            "FusedMultiplyAdd" | "MultiplyAddEstimate" if has_fused_multiply_add() => self.fused_multiply_add()?,
             "MultiplyAddEstimate" => {
                 let ((num, c), (_, b), (_, a)) = (self.pop_number()?, self.pop_number()?, self.pop_number()?);
                 let product = self.binary(BinaryOp::Mul, num, a, b);

@@ -9,6 +9,7 @@ mod arithmetic;
 mod calls;
 mod flow;
 mod handlers;
+mod instruction_sets;
 mod intrinsics;
 mod math_intrinsics;
 mod memory;
@@ -16,6 +17,7 @@ mod objects;
 mod opcodes;
 mod stack;
 mod type_intrinsics;
+mod vectors;
 
 pub use memory::constant_static;
 
@@ -238,6 +240,7 @@ impl<'a> Translator<'a> {
             repr,
             offset,
             size,
+            is_temporary: false,
             is_exposed: false,
             is_transient: false,
             is_place: false,
@@ -259,6 +262,7 @@ impl<'a> Translator<'a> {
     fn terminate(&mut self, terminator: Terminator) {
         self.block().terminator = terminator;
         self.block().end_offset = self.offset;
+        self.block().keeps_temporaries = !self.stack.is_empty();
         self.current = None;
     }
 

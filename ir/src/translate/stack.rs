@@ -94,6 +94,7 @@ impl Translator<'_> {
             return known.2;
         }
         let reg = self.new_reg(key.0);
+        self.regs[reg.0 as usize].is_temporary = true;
         self.temporaries.by_depth[depth].push((key.0, key.1, reg));
         reg
     }
@@ -107,6 +108,7 @@ impl Translator<'_> {
             return free.2;
         }
         let reg = self.new_reg(key.0);
+        self.regs[reg.0 as usize].is_temporary = true;
         self.temporaries.scratch.push((key.0, key.1, reg, true));
         reg
     }

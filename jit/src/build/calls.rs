@@ -160,11 +160,13 @@ impl Builder<'_> {
     }
 
     fn call_native(&mut self, method: Method, native: &Native, signature: &Signature, args: &[Value]) -> Option<Value> {
-        if let (Some(function), Some(Repr::Scalar(result))) = (native.leaf, signature.result)
-            && result.is_float()
-            && signature.slots.iter().all(|slot| slot.repr == Repr::Scalar(result))
-        {
-            return Some(self.node(Op::Leaf(function), Num::of(result), args));
+        let reprs = || signature.slots.iter().map(|slot| slot.repr).chain(signature.result);
+        if let Some(function) = native.leaf.filter(|_| reprs().all(|repr| matches!(repr, Repr::Scalar(_)))) {
+            let is_math = signature.result.is_some()
+                && reprs().all(|repr| matches!(repr, Repr::Scalar(scalar) if scalar.is_float()));
+            let op = if is_math { Op::Leaf(function) } else { Op::Foreign(function) };
+            let result = self.node(op, signature.result.map_or(Num::I64, num_of), args);
+            return signature.result.map(|_| result);
         }
         let buffer = Address::of(self.graph.add_slot(signature.buffer_size().max(8), false));
         for (slot, &arg) in signature.slots.iter().zip(args) {

@@ -3,7 +3,7 @@
 
 use crate::cfg::reverse_postorder;
 use fixedbitset::FixedBitSet;
-use ilrun_ir::{BlockId, Body, Inst, Reg, Terminator};
+use ilrun_ir::{BlockId, Body, Inst, Place, Reg, Terminator};
 use ilrun_vm::Repr;
 
 /// Where a register is kept.
@@ -71,7 +71,7 @@ impl Flow {
         let compiled: Vec<BlockId> = order.iter().copied().filter(|block| !is_exit[block.0 as usize]).collect();
         let blocks = || compiled.iter().map(|&id| body.block(id));
         Flow {
-            homes: homes(body, &compiled, &live_in[entry.0 as usize], loop_header.is_some()),
+            homes: homes(body, &compiled, &live_in[entry.0 as usize], loop_header),
             returns: blocks().any(|block| matches!(block.terminator, Terminator::Return(_))),
             has_tail_calls: blocks()
                 .flat_map(|block| &block.insts)
@@ -129,7 +129,24 @@ fn liveness(body: &Body) -> Vec<FixedBitSet> {
     live_in
 }
 
-fn homes(body: &Body, compiled: &[BlockId], live_at_entry: &FixedBitSet, is_osr: bool) -> Vec<Home> {
+/// The registers that a byref may point into when control reaches a loop, or while it runs.
+fn lent_before(body: &Body, target: BlockId, compiled: &[BlockId]) -> FixedBitSet {
+    let mut predecessors = vec![Vec::new(); body.blocks.len()];
+    body.block_ids().for_each(|id| successors(body, id).for_each(|next| predecessors[next.0 as usize].push(id.0)));
+    let mut lent = FixedBitSet::with_capacity(body.regs.len());
+    let earlier = reverse_postorder(body.blocks.len(), target.0, |block| predecessors[block as usize].iter().copied());
+    for block in earlier.into_iter().map(BlockId).chain(compiled.iter().copied()) {
+        for inst in &body.block(block).insts {
+            if let Inst::AddressOf { place: Place::Local { reg, .. }, .. } = inst.item {
+                lent.set(reg.0 as usize, !body.reg(reg).is_transient);
+            }
+        }
+    }
+    lent
+}
+
+fn homes(body: &Body, compiled: &[BlockId], live_at_entry: &FixedBitSet, loop_header: Option<BlockId>) -> Vec<Home> {
+    let lent = loop_header.map(|header| lent_before(body, header, compiled));
     let mut definitions: Vec<u32> = (0..body.regs.len()).map(|index| live_at_entry[index].into()).collect();
     let mention = |block: &ilrun_ir::Block, set: &mut FixedBitSet| {
         for inst in &block.insts {
@@ -145,7 +162,7 @@ fn homes(body: &Body, compiled: &[BlockId], live_at_entry: &FixedBitSet, is_osr:
         block.insts.iter().for_each(|inst| inst.item.for_each_def(|reg| definitions[reg.0 as usize] += 1));
     }
     let home = |(index, reg): (usize, &ilrun_ir::RegInfo)| match () {
-        () if in_filter[index] || (is_osr && (reg.is_pinned || (reg.is_exposed && !reg.is_transient))) => Home::Frame,
+        () if in_filter[index] || lent.as_ref().is_some_and(|lent| reg.is_pinned || lent[index]) => Home::Frame,
         () if !mentioned[index] => Home::Unused,
         () if reg.is_place || reg.is_pinned || matches!(reg.repr, Repr::Struct(_)) => Home::Slot,
         () if definitions[index] <= 1 => Home::Stable,

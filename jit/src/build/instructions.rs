@@ -3,7 +3,7 @@
 use super::Builder;
 use super::memory::{Address, scalars_covering};
 use crate::graph::{Op, Region, Value, Values};
-use ilrun_ir::{BinaryOp, Cond, Inst, Num, Place, Reg, UnaryOp};
+use ilrun_ir::{BinaryOp, Cond, Inst, Num, Operand, Place, Reg, UnaryOp};
 use ilrun_vm::{Fault, Helper, Repr, Scalar, Thread, offsets};
 
 /// A block copy or fill of a constant size up to this is done in line.
@@ -42,6 +42,22 @@ impl Builder<'_> {
             Inst::Compare { cond, num, dst, a, b } => {
                 let args = [self.read(a, num), self.read(b, num)];
                 return Some((dst, self.node(Op::Compare(cond, num), Num::I32, &args)));
+            }
+            Inst::Vector { op, lane, dst, args } => {
+                let operand = |(arg, num)| match (arg, num) {
+                    (Operand::Reg(reg), Num::V128) => {
+                        let home = self.home(reg);
+                        self.load(home, Scalar::V128)
+                    }
+                    _ => self.read(arg, num),
+                };
+                let args: Values = args.into_iter().zip(op.operands(lane)).map(operand).collect();
+                let result = self.node(Op::Vector(op, lane), op.result(lane), &args);
+                if op.result(lane) != Num::V128 {
+                    return Some((dst, result));
+                }
+                let home = self.home(dst);
+                self.store(home, Scalar::V128, result);
             }
             Inst::Check { cond, num, a, b, fault } => {
                 let (a, b) = (self.read(a, num), self.read(b, num));

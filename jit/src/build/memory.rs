@@ -147,7 +147,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn copy(&mut self, to: Address, from: Address, ty: Ty) {
-        if let Some(fields) = ty.scalars(MAX_FIELDS) {
+        if let Some(fields) = ty.scalars_and_vectors(MAX_FIELDS) {
             let values: Vec<Value> =
                 fields.iter().map(|&(offset, scalar)| self.load(from.plus(offset), scalar)).collect();
             return fields
@@ -167,7 +167,7 @@ impl Builder<'_> {
         let fields = match repr {
             Repr::Scalar(scalar) => Some(vec![(0, scalar)]),
             // Its padding is zeroed too, since a pointer may look at it.
-            Repr::Struct(ty) => ty.scalars(MAX_FIELDS),
+            Repr::Struct(ty) => ty.scalars_and_vectors(MAX_FIELDS),
         };
         let Some(mut fields) = fields else {
             let pointer = self.pointer(address);

@@ -59,7 +59,7 @@ impl Lowering<'_> {
         self.integer(BinaryOp::Add, base, distance)
     }
 
-    fn widen(&mut self, scalar: Scalar, value: clif::Value) -> clif::Value {
+    pub(super) fn widen(&mut self, scalar: Scalar, value: clif::Value) -> clif::Value {
         match scalar {
             Scalar::I8 | Scalar::I16 => self.cursor.ins().sextend(types::I32, value),
             Scalar::U8 | Scalar::U16 => self.cursor.ins().uextend(types::I32, value),
@@ -67,7 +67,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn narrow(&mut self, scalar: Scalar, value: Value) -> clif::Value {
+    pub(super) fn narrow(&mut self, scalar: Scalar, value: Value) -> clif::Value {
         match (scalar.size(), self.graph.bits(value)) {
             (1 | 2, Some(bits)) => self.int(stored_type(scalar), bits),
             (1 | 2, None) => {
@@ -135,14 +135,11 @@ impl Lowering<'_> {
             return;
         }
         let mut offset = 0;
-        for ty in [types::I64X2, types::I64, types::I32, types::I16, types::I8] {
+        for ty in [types::I8X16, types::I64, types::I32, types::I16, types::I8] {
             while offset + ty.bytes() <= size {
                 let value = match from {
                     Some(from) => self.read(ty, from, offset),
-                    None if ty.is_vector() => {
-                        let zeros = self.cursor.func.dfg.constants.insert([0_u8; 16][..].into());
-                        self.cursor.ins().vconst(ty, zeros)
-                    }
+                    None if ty.is_vector() => self.vector_constant([0; 16]),
                     None => self.int(ty, 0),
                 };
                 self.write(to, offset, value);

@@ -7,6 +7,7 @@ mod arithmetic;
 mod calls;
 mod memory;
 mod objects;
+mod vectors;
 
 use crate::cfg::{Cfg, Dominators, Loop};
 use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Terminator, Value};
@@ -58,6 +59,7 @@ fn type_of(num: Num) -> clif::Type {
         Num::I64 => types::I64,
         Num::F32 => types::F32,
         Num::F64 => types::F64,
+        Num::V128 => types::I8X16,
     }
 }
 
@@ -208,6 +210,7 @@ impl<'a> Lowering<'a> {
             (_, Some(bits), Num::F32) => self.cursor.ins().f32const(clif::immediates::Ieee32::with_bits(bits as u32)),
             (_, Some(bits), Num::F64) => self.cursor.ins().f64const(clif::immediates::Ieee64::with_bits(bits as u64)),
             (_, Some(bits), num) => self.int(type_of(num), bits),
+            (Op::VectorConst(bytes), ..) => self.vector_constant(bytes),
             (Op::Slot(slot), ..) => {
                 let slot = self.slot(slot);
                 self.cursor.ins().stack_addr(types::I64, slot, 0)
@@ -277,11 +280,18 @@ impl<'a> Lowering<'a> {
             self.locate(node.position);
         }
         match node.op {
-            Op::Const(_) | Op::Slot(_) | Op::Thread | Op::Param(_) | Op::Alias(_) | Op::Exactly(_) => {
+            Op::Const(_)
+            | Op::VectorConst(_)
+            | Op::Slot(_)
+            | Op::Thread
+            | Op::Param(_)
+            | Op::Alias(_)
+            | Op::Exactly(_) => {
                 unreachable!("{:?} is in no block after optimisation", node.op)
             }
             Op::Unary(op, num) => return Some(self.unary(op, num, args[0])),
             Op::Binary(op, num) => return Some(self.binary(op, num, args[0], args[1])),
+            Op::Vector(op, lane) => return Some(self.vector(op, lane, args)),
             Op::Compare(cond, num) => {
                 let flag = self.test(cond, num, args);
                 return Some(self.cursor.ins().uextend(types::I32, flag));
@@ -317,8 +327,9 @@ impl<'a> Lowering<'a> {
             Op::Target(method) => return Some(self.call_target(method, args[0], args[1])),
             Op::Call(signature) => self.call(&signature.0, args, false),
             Op::Result(index) => return Some(self.results[index as usize]),
-            Op::Leaf(function) => return Some(self.call_leaf(function, node.num, args)),
+            Op::Leaf(function) | Op::Foreign(function) => return Some(self.call_leaf(function, node.num, args)),
             Op::Helper(Helper::NewString) => return Some(self.new_string(args[0])),
+            Op::Helper(Helper::ThreadStatics) => return Some(self.thread_statics(args[0])),
             Op::Helper(helper) => {
                 let words = self.values(args);
                 return Some(self.call_helper(helper, &words));

@@ -1,10 +1,10 @@
 //! The fast paths of allocation, casts and dispatch. Each leaves the rest to a helper.
 
 use super::Lowering;
-use crate::graph::Value;
+use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use ilrun_ir::BinaryOp;
+use ilrun_ir::{BinaryOp, Operand};
 use ilrun_vm::{Dispatch, Helper, InterfaceEntry, Method, QuickCast, Thread, Ty, TypeData, offsets};
 use std::mem::offset_of;
 
@@ -188,6 +188,18 @@ impl Lowering<'_> {
         self.with_fallback(Helper::TypeOf, &[object.into()], |this, paths| {
             let ty = this.value(ty);
             this.read_or(ty, TypeData::OBJECT_OFFSET, paths.slow)
+        })
+    }
+
+    pub(super) fn thread_statics(&mut self, owner: Value) -> clif::Value {
+        let Op::Const(Operand::Type(ty)) = self.graph[owner].op else { unreachable!("a field's owner is known") };
+        let index = ty.thread_statics_index().expect("the front end found the field's place");
+        self.with_fallback(Helper::ThreadStatics, &[ty.into()], |this, paths| {
+            let count = this.read_thread(Thread::STATICS_OFFSET + 8);
+            let is_missing = this.compare(IntCC::UnsignedLessThanOrEqual, count, index as i64);
+            this.leave_if(is_missing, paths.slow, &[]);
+            let blocks = this.read_thread(Thread::STATICS_OFFSET);
+            this.read_or(blocks, 8 * index as u32, paths.slow)
         })
     }
 

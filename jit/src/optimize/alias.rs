@@ -2,7 +2,6 @@
 
 use crate::cfg::Loop;
 use crate::graph::{Access, Graph, Op, Region, Value};
-use ilrun_ir::Num;
 use ilrun_vm::Scalar;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +29,7 @@ impl Location {
             return overlap(0, 0);
         }
         // A reference is only ever written or read whole, or the collector would see a torn one.
-        let splits_reference = |a: Scalar, b: Scalar| a == Scalar::Ref && Num::of(b) != Num::I64;
+        let splits_reference = |a: Scalar, b: Scalar| a == Scalar::Ref && (b.size() < 8 || b.is_float());
         if splits_reference(a.scalar, b.scalar) || splits_reference(b.scalar, a.scalar) {
             return false;
         }

@@ -8,6 +8,7 @@ mod barriers;
 mod cleanup;
 pub mod facts;
 mod hoist;
+mod lanes;
 mod number;
 mod promote;
 mod select;

@@ -4,7 +4,8 @@
 use super::simplify::simplify;
 use crate::cfg::Cfg;
 use crate::graph::{Access, BlockRef, Graph, Node, Op, Region, Value};
-use ilrun_ir::{Num, UnaryOp};
+use ilrun_ir::{Lane, Num, UnaryOp, VectorOp};
+use ilrun_vm::Scalar;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -16,6 +17,8 @@ struct Promoter<'a> {
     cfg: &'a Cfg,
     /// The type that each promoted variable is carried as.
     variables: FxHashMap<Variable, Num>,
+    /// For the fields that are lanes of a promoted vector, that vector.
+    lanes: FxHashMap<Variable, Variable>,
     at_exit: FxHashMap<(BlockRef, Variable), Value>,
     at_entry: FxHashMap<(BlockRef, Variable), Value>,
 }
@@ -23,12 +26,12 @@ struct Promoter<'a> {
 /// Tells whether anything was promoted.
 pub fn run(graph: &mut Graph) -> bool {
     let cfg = Cfg::new(graph);
-    let variables = find_variables(graph, &cfg);
+    let (variables, lanes) = find_variables(graph, &cfg);
     if variables.is_empty() {
         return false;
     }
     let mut promoter =
-        Promoter { graph, cfg: &cfg, variables, at_exit: FxHashMap::default(), at_entry: FxHashMap::default() };
+        Promoter { graph, cfg: &cfg, variables, lanes, at_exit: FxHashMap::default(), at_entry: FxHashMap::default() };
     let unresolved: Vec<_> = cfg.order.iter().flat_map(|&block| promoter.rewrite_block(block)).collect();
     for (block, variable, placeholder) in unresolved {
         let value = promoter.value_at_entry(block, variable);
@@ -41,8 +44,8 @@ fn access_of(node: &Node) -> Option<Access> {
     if let Op::Load(access) | Op::Store(access, _) = node.op { Some(access) } else { None }
 }
 
-/// The parts of slots and objects that are only ever loaded and stored, and always whole.
-fn find_variables(graph: &Graph, cfg: &Cfg) -> FxHashMap<Variable, Num> {
+/// The parts of slots and objects that are only ever loaded and stored, and always whole or by lanes.
+fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHashMap<Variable, Variable>) {
     let mut escapes = vec![false; graph.nodes.len()];
     let mut accesses: FxHashMap<Value, SmallVec<[Access; 4]>> = FxHashMap::default();
     for block in cfg.order.iter().map(|&block| &graph[block]) {
@@ -65,16 +68,24 @@ fn find_variables(graph: &Graph, cfg: &Cfg) -> FxHashMap<Variable, Num> {
         }
         block.end.uses().for_each(|arg| escapes[arg.0 as usize] = true);
     }
-    let mut variables = FxHashMap::default();
+    let (mut variables, mut lanes) = (FxHashMap::default(), FxHashMap::default());
     for (&base, accesses) in accesses.iter().filter(|(base, _)| !escapes[base.0 as usize]) {
         let span = |access: &Access| access.offset..access.offset + access.scalar.size() as i32;
         let clash =
             |a: &Access, b: &Access| span(a) != span(b) && span(a).start < span(b).end && span(b).start < span(a).end;
-        for access in accesses.iter().filter(|access| !accesses.iter().any(|other| clash(access, other))) {
-            variables.entry((base, access.offset)).or_insert(Num::of(access.scalar));
+        let is_lane = |part: &Access, whole: &Access| {
+            let (start, size) = (part.offset - whole.offset, part.scalar.size() as i32);
+            whole.scalar == Scalar::V128 && part.scalar != Scalar::Ref && (0..16).contains(&start) && start % size == 0
+        };
+        for access in accesses {
+            let overlapping = || accesses.iter().filter(|other| clash(access, other));
+            if overlapping().all(|other| is_lane(other, access)) {
+                variables.entry((base, access.offset)).or_insert(Num::of(access.scalar));
+                lanes.extend(overlapping().map(|lane| ((base, lane.offset), (base, access.offset))));
+            }
         }
     }
-    variables
+    (variables, lanes)
 }
 
 impl Promoter<'_> {
@@ -89,26 +100,46 @@ impl Promoter<'_> {
                 }
             }
             let promoted = access_of(&node).and_then(|access| {
-                let variable = (node.args[0], access.offset);
-                Some((access.scalar, variable, *self.variables.get(&variable)?))
+                let part = (node.args[0], access.offset);
+                let variable = self.lanes.get(&part).copied().unwrap_or(part);
+                Some((access, variable, *self.variables.get(&variable)?))
             });
-            let Some((scalar, variable, num)) = promoted else {
+            let Some((Access { scalar, offset, .. }, variable, num)) = promoted else {
                 nodes.push(value);
                 continue;
             };
+            let mut held = |this: &mut Self| {
+                *this.at_exit.entry((block, variable)).or_insert_with(|| {
+                    unresolved.push_mut((block, variable, this.graph.add(Node::new(Op::Param(block), num, &[])))).2
+                })
+            };
+            let mut append = |graph: &mut Graph, mut node: Node| {
+                node.args.iter_mut().for_each(|arg| *arg = graph.resolve(*arg));
+                simplify(graph, &mut node).unwrap_or_else(|| *nodes.push_mut(graph.add(node)))
+            };
+            if num == Num::V128 && scalar != Scalar::V128 {
+                let (vector, lane) = (held(self), Lane::of(scalar));
+                let number = self.graph.int(Num::I32, i64::from(offset - variable.1) / i64::from(scalar.size()));
+                if let Op::Store(..) = node.op {
+                    let insert = Node::new(Op::Vector(VectorOp::Insert, lane), num, &[vector, node.args[1], number]);
+                    self.at_exit.insert((block, variable), append(self.graph, insert));
+                } else {
+                    let extract = Node::new(Op::Vector(VectorOp::Extract, lane), node.num, &[vector, number]);
+                    let loaded = append(self.graph, extract);
+                    self.graph.replace(value, loaded);
+                }
+                continue;
+            }
             let mut convert = |graph: &mut Graph, op: Option<UnaryOp>, value: Value| {
                 let (value, Some(op)) = (graph.resolve(value), op) else { return value };
-                let mut node = Node::new(Op::Unary(op, graph[value].num), op.result(graph[value].num), &[value]);
-                simplify(graph, &mut node).unwrap_or_else(|| *nodes.push_mut(graph.add(node)))
+                append(graph, Node::new(Op::Unary(op, graph[value].num), op.result(graph[value].num), &[value]))
             };
             let reinterpret = (Num::of(scalar) != num).then_some(UnaryOp::Reinterpret);
             if let Op::Store(..) = node.op {
                 self.at_exit.insert((block, variable), convert(self.graph, reinterpret, node.args[1]));
                 continue;
             }
-            let held = *self.at_exit.entry((block, variable)).or_insert_with(|| {
-                unresolved.push_mut((block, variable, self.graph.add(Node::new(Op::Param(block), num, &[])))).2
-            });
+            let held = held(self);
             let loaded = convert(self.graph, reinterpret.or(UnaryOp::narrowing(scalar)), held);
             self.graph.replace(value, loaded);
         }

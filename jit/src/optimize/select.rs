@@ -2,7 +2,7 @@
 
 use crate::cfg::Cfg;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
-use ilrun_ir::{BinaryOp, UnaryOp};
+use ilrun_ir::{BinaryOp, Num, UnaryOp};
 
 /// A branch whose rarer side is taken at least this often is worth removing.
 const UNPREDICTABLE_SHARE: f32 = 0.15;
@@ -12,7 +12,7 @@ const MAX_SELECTS: usize = 2;
 /// Tells whether anything changed.
 pub fn run(graph: &mut Graph) -> bool {
     let cfg = Cfg::new(graph);
-    cfg.order.iter().rev().fold(false, |changed, &block| convert(graph, &cfg, block).is_some() || changed)
+    cfg.order.iter().rev().filter_map(|&block| convert(graph, &cfg, block)).count() > 0
 }
 
 /// Where an edge ends up, and the block of cheap nodes that it passes on the way.
@@ -42,7 +42,7 @@ fn convert(graph: &mut Graph, cfg: &Cfg, block: BlockRef) -> Option<()> {
     if then.to != otherwise.to
         || !(UNPREDICTABLE_SHARE..=1.0 - UNPREDICTABLE_SHARE).contains(&share)
         || differing().count() > MAX_SELECTS
-        || differing().any(|(&value, _): (&Value, _)| graph[value].num.is_float())
+        || differing().any(|(&value, _): (&Value, _)| !matches!(graph[value].num, Num::I32 | Num::I64))
     {
         return None;
     }

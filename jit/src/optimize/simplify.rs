@@ -1,5 +1,6 @@
 //! Rewrites that look at one node and the nodes that define its arguments.
 
+use super::lanes::simplify_vector;
 use crate::graph::{Access, Barrier, Graph, Node, Op, Region, Value};
 use ilrun_ir::{BinaryOp, Cond, Num, Operand, UnaryOp};
 use ilrun_vm::{NULL_PAGE_SIZE, Scalar, Ty, offsets};
@@ -11,6 +12,7 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
     match node.op {
         Op::Unary(op, num) => unary(graph, node, op, num),
         Op::Binary(op, num) => binary(graph, node, op, num),
+        Op::Vector(op, lane) => simplify_vector(graph, node, op, lane),
         Op::Compare(cond, num) => {
             let mut test = (cond, num);
             let known = decide(graph, &mut test, &mut node.args);

@@ -117,12 +117,32 @@ impl Ty {
     /// than `most`. They are its fields where those say everything.
     pub fn scalars(self, most: usize) -> Option<Vec<(u32, Scalar)>> {
         let mut found = Vec::new();
-        self.collect_scalars(0, most, &mut found).map(|()| found)
+        self.collect_scalars(0, most, false, &mut found).map(|()| found)
     }
 
-    fn collect_scalars(self, base: u32, most: usize, found: &mut Vec<(u32, Scalar)>) -> Option<()> {
+    /// As [`Ty::scalars`], but with machine vectors whole.
+    pub fn scalars_and_vectors(self, most: usize) -> Option<Vec<(u32, Scalar)>> {
+        let mut found = Vec::new();
+        self.collect_scalars(0, most, true, &mut found).map(|()| found)
+    }
+
+    /// Whether it is one of the structs that CoreLib works on 16 bytes at a time.
+    pub fn is_machine_vector(self) -> bool {
+        self.assembly.is_corelib()
+            && matches!(self.repr(), Repr::Struct(_))
+            && matches!(
+                (self.namespace(), self.name()),
+                ("System.Runtime.Intrinsics", "Vector128`1")
+                    | ("System.Numerics", "Vector`1" | "Vector4" | "Quaternion" | "Plane" | "Matrix4x4")
+            )
+    }
+
+    fn collect_scalars(self, base: u32, most: usize, vectors: bool, found: &mut Vec<(u32, Scalar)>) -> Option<()> {
         match self.repr() {
             Repr::Scalar(scalar) => found.push((base, scalar)),
+            Repr::Struct(_) if vectors && self.is_machine_vector() => {
+                found.extend((base..base + self.size()).step_by(16).map(|offset| (offset, Scalar::V128)));
+            }
             Repr::Struct(_) if self.is_opaque() => {
                 let mut offset = 0;
                 for scalar in [Scalar::I64, Scalar::I32, Scalar::U16, Scalar::U8] {
@@ -137,7 +157,7 @@ impl Ty {
                 for field in self.fields().filter(|field| !field.is_static()) {
                     match field.held_as {
                         Repr::Scalar(scalar) => found.push((base + field.offset, scalar)),
-                        Repr::Struct(inner) => inner.collect_scalars(base + field.offset, most, found)?,
+                        Repr::Struct(inner) => inner.collect_scalars(base + field.offset, most, vectors, found)?,
                     }
                 }
             }

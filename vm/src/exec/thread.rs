@@ -50,6 +50,8 @@ pub struct Thread {
     pub(super) is_parked: AtomicBool,
     pub(super) parked_registers: Cell<SavedRegisters>,
     pub(super) statics: RefCell<Vec<Option<Object>>>,
+    /// The address and length of those, for compiled code.
+    statics_slice: Cell<[usize; 2]>,
     /// Whether the next throw adds to its exception's stack trace, as after an `await`.
     pub continues_trace: Cell<bool>,
     pub(super) raise_depth: Cell<u32>,
@@ -69,6 +71,7 @@ impl Thread {
     pub const TARGET_OFFSET: u32 = offset_of!(Thread, target) as u32;
     pub const HANDLER_OFFSET: u32 = offset_of!(Thread, handler) as u32;
     pub const SCRATCH_TOP_OFFSET: u32 = offset_of!(Thread, scratch_top) as u32;
+    pub const STATICS_OFFSET: u32 = offset_of!(Thread, statics_slice) as u32;
     pub const SPILL_OFFSET: u32 = offset_of!(Thread, spill) as u32;
     pub(crate) const EXIT_FRAME_OFFSET: usize = offset_of!(Thread, exit_frame);
 }
@@ -152,6 +155,7 @@ impl Runtime {
             is_parked: false.into(),
             parked_registers: Cell::default(),
             statics: RefCell::default(),
+            statics_slice: Cell::default(),
             continues_trace: Cell::new(false),
             raise_depth: Cell::new(0),
             library_state: OnceCell::new(),
@@ -271,6 +275,7 @@ impl Thread {
         let mut blocks = self.statics.borrow_mut();
         let length = blocks.len().max(index + 1);
         blocks.resize(length, None);
+        self.statics_slice.set([blocks.as_ptr() as usize, length]);
         Ok(*blocks[index].insert(block))
     }
 }

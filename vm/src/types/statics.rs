@@ -43,6 +43,11 @@ impl Block {
 }
 
 impl Ty {
+    /// Where each thread keeps the block of this type's `[ThreadStatic]` fields.
+    pub fn thread_statics_index(self) -> Option<usize> {
+        Some(self.statics().ok()?.per_thread?.1)
+    }
+
     pub(crate) fn statics<'a>(self) -> Result<&'a Statics> {
         lazily(&self.get().statics, || self.place_statics())
     }

@@ -1,0 +1,71 @@
+//! Finds copies within the frame that the bytecode can do without. Its operands are frame offsets, so an
+//! instruction can read a field of a local struct where it lies.
+
+use ilrun_ir::{Block, Body, Inst, Operand, Place, Reg};
+
+/// How many instructions ahead to look.
+const WINDOW: usize = 10;
+
+fn reads(inst: &Inst, reg: Reg) -> bool {
+    let mut found = false;
+    inst.for_each_use(|used| found |= used == reg);
+    found
+}
+
+fn assigns(inst: &Inst, reg: Reg) -> bool {
+    let mut found = false;
+    inst.for_each_def(|assigned| found |= assigned == reg);
+    found
+}
+
+/// Whether an instruction changes part of a register, or lends it out.
+fn touches(inst: &Inst, reg: Reg) -> bool {
+    let (Inst::Store { place, .. } | Inst::Clear { place, .. } | Inst::AddressOf { place, .. }) = inst else {
+        return false;
+    };
+    matches!(place, Place::Local { reg: touched, .. } if *touched == reg)
+}
+
+fn may_write_through_pointer(inst: &Inst) -> bool {
+    match inst {
+        Inst::Store { place, .. } | Inst::Clear { place, .. } => matches!(place, Place::Pointer { .. }),
+        other => matches!(
+            other,
+            Inst::Call(_) | Inst::Helper { .. } | Inst::Initialize { .. } | Inst::Atomic { .. } | Inst::Fence { .. }
+        ),
+    }
+}
+
+/// If the instruction at `index` only copies part of the frame into a temporary, and that part stays as it
+/// is for as long as the temporary is used: the temporary, and the offset that can stand for it.
+pub fn needless_copy(body: &Body, block: &Block, index: usize) -> Option<(Reg, u32)> {
+    let (temporary, source, offset) = match block.insts[index].item {
+        Inst::Load { dst, place: Place::Local { reg, offset }, repr, .. } if repr == repr.widened() => {
+            (dst, reg, offset)
+        }
+        Inst::Unary { op: ilrun_ir::UnaryOp::ToI32, num: ilrun_ir::Num::I64, dst, a: Operand::Reg(reg) } => {
+            (dst, reg, 0)
+        }
+        _ => return None,
+    };
+    if !body.reg(temporary).is_temporary || source == temporary {
+        return None;
+    }
+    let mut has_changed = false;
+    let rest = &block.insts[index + 1..];
+    for inst in rest.iter().take(WINDOW).map(|inst| &inst.item) {
+        if (has_changed && reads(inst, temporary)) || touches(inst, temporary) {
+            return None;
+        }
+        if assigns(inst, temporary) {
+            return Some((temporary, body.reg(source).offset + offset));
+        }
+        has_changed |= assigns(inst, source)
+            || touches(inst, source)
+            || (body.reg(source).is_exposed && may_write_through_pointer(inst));
+    }
+    let mut is_read_late = false;
+    block.terminator.for_each_use(|used| is_read_late |= used == temporary && has_changed);
+    (rest.len() <= WINDOW && !block.keeps_temporaries && !is_read_late)
+        .then(|| (temporary, body.reg(source).offset + offset))
+}

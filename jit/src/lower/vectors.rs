@@ -1,0 +1,161 @@
+//! Operations on vectors. Between operations each is 16 bytes, whatever its lanes.
+
+use super::{Lowering, type_of};
+use crate::graph::Value;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, types};
+use ilrun_ir::{Lane, Num, Vector, VectorOp};
+
+fn vector_type(lane: Lane) -> clif::Type {
+    let element = if lane.is_float() { type_of(Num::of(lane.scalar())) } else { integer_type(lane) };
+    element.by(lane.count()).expect("lanes fill a vector")
+}
+
+fn integer_type(lane: Lane) -> clif::Type {
+    clif::Type::int_with_byte_size(lane.size() as u16).expect("a lane has an integer's size")
+}
+
+impl Lowering<'_> {
+    pub(super) fn vector_constant(&mut self, bytes: Vector) -> clif::Value {
+        let constant = self.cursor.func.dfg.constants.insert(bytes[..].into());
+        self.cursor.ins().vconst(types::I8X16, constant)
+    }
+
+    fn view(&mut self, vector: clif::Value, ty: clif::Type) -> clif::Value {
+        if self.cursor.func.dfg.value_type(vector) == ty {
+            return vector;
+        }
+        self.cursor.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), vector)
+    }
+
+    pub(super) fn vector(&mut self, op: VectorOp, lane: Lane, args: &[Value]) -> clif::Value {
+        use VectorOp::*;
+        let (ty, scalar) = (vector_type(lane), lane.scalar());
+        let index = self.graph.bits(args[args.len() - 1]).map(|index| index as u8);
+        let result = match op {
+            Splat => {
+                let element = self.narrow(scalar, args[0]);
+                self.cursor.ins().splat(ty, element)
+            }
+            Pair => {
+                let halves = self.values(args);
+                let lower = self.cursor.ins().scalar_to_vector(types::I64X2, halves[0]);
+                self.cursor.ins().insertlane(lower, halves[1], 1)
+            }
+            Extract => {
+                let vector = self.operand(args[0], ty);
+                let element = self.cursor.ins().extractlane(vector, index.expect("a lane's number is a constant"));
+                return self.widen(scalar, element);
+            }
+            Insert => {
+                let (vector, element) = (self.operand(args[0], ty), self.narrow(scalar, args[1]));
+                self.cursor.ins().insertlane(vector, element, index.expect("a lane's number is a constant"))
+            }
+            SignBits => {
+                let vector = self.operand(args[0], ty.as_int());
+                return self.cursor.ins().vhigh_bits(types::I32, vector);
+            }
+            Swizzle | Permute => self.pick_bytes(args),
+            And | Or | Xor | Not => self.lanewise(op, Lane::U8, args),
+            _ => self.lanewise(op, lane, args),
+        };
+        self.view(result, types::I8X16)
+    }
+
+    fn operand(&mut self, value: Value, ty: clif::Type) -> clif::Value {
+        let lowered = self.value(value);
+        if self.graph[value].num == Num::V128 { self.view(lowered, ty) } else { lowered }
+    }
+
+    fn pick_bytes(&mut self, args: &[Value]) -> clif::Value {
+        let (&indexes, sources) = args.split_last().expect("the indexes come last");
+        let sources = self.values(sources);
+        let (first, last) = (sources[0], sources[sources.len() - 1]);
+        match self.graph.vector(indexes) {
+            Some(known) if known.iter().all(|&index| usize::from(index) < 16 * sources.len()) => {
+                let mask = self.cursor.func.dfg.immediates.push(known[..].into());
+                self.cursor.ins().shuffle(first, last, mask)
+            }
+            _ => {
+                let indexes = self.value(indexes);
+                let from_first = self.cursor.ins().swizzle(first, indexes);
+                if sources.len() == 1 {
+                    return from_first;
+                }
+                let sixteen = self.vector_constant([16; 16]);
+                let indexes = self.cursor.ins().isub(indexes, sixteen);
+                let from_last = self.cursor.ins().swizzle(last, indexes);
+                self.cursor.ins().bor(from_first, from_last)
+            }
+        }
+    }
+
+    fn lanewise(&mut self, op: VectorOp, lane: Lane, args: &[Value]) -> clif::Value {
+        use VectorOp::*;
+        let mut operands = args.iter().map(|&arg| self.operand(arg, vector_type(lane)));
+        let a = operands.next().expect("every operation has an operand");
+        let (b, c) = (operands.next().unwrap_or(a), operands.next().unwrap_or(a));
+        let (ins, is_unsigned) = (self.cursor.ins(), lane.is_unsigned());
+        if lane.is_float() {
+            return match op {
+                Add => ins.fadd(a, b),
+                Sub => ins.fsub(a, b),
+                Mul => ins.fmul(a, b),
+                Div => ins.fdiv(a, b),
+                Neg => ins.fneg(a),
+                Abs => ins.fabs(a),
+                Eq => ins.fcmp(FloatCC::Equal, a, b),
+                Lt => ins.fcmp(FloatCC::LessThan, a, b),
+                Le => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
+                Sqrt => ins.sqrt(a),
+                Floor => ins.floor(a),
+                Ceiling => ins.ceil(a),
+                Truncate => ins.trunc(a),
+                RoundToEven => ins.nearest(a),
+                FusedMultiplyAdd => ins.fma(a, b, c),
+                ToI32 => ins.fcvt_to_sint_sat(types::I32X4, a),
+                ToU32 => ins.fcvt_to_uint_sat(types::I32X4, a),
+                WidenLower => ins.fvpromote_low(a),
+                Demote => ins.fvdemote(a),
+                _ => unreachable!("the front end allows no {op:?} on floats"),
+            };
+        }
+        match (op, is_unsigned) {
+            (And, _) => ins.band(a, b),
+            (Or, _) => ins.bor(a, b),
+            (Xor, _) => ins.bxor(a, b),
+            (Not, _) => ins.bnot(a),
+            (Add, _) => ins.iadd(a, b),
+            (Sub, _) => ins.isub(a, b),
+            (Mul, _) => ins.imul(a, b),
+            (Neg, _) => ins.ineg(a),
+            (Shl, _) => ins.ishl(a, b),
+            (Eq, _) => ins.icmp(IntCC::Equal, a, b),
+            (NarrowSaturating, _) => ins.snarrow(a, b),
+            (NarrowSaturatingToUnsigned, _) => ins.unarrow(a, b),
+            (Abs, false) => ins.iabs(a),
+            (Abs, true) => a,
+            (Lt, false) => ins.icmp(IntCC::SignedLessThan, a, b),
+            (Lt, true) => ins.icmp(IntCC::UnsignedLessThan, a, b),
+            (Le, false) => ins.icmp(IntCC::SignedLessThanOrEqual, a, b),
+            (Le, true) => ins.icmp(IntCC::UnsignedLessThanOrEqual, a, b),
+            (Min, false) => ins.smin(a, b),
+            (Min, true) => ins.umin(a, b),
+            (Max, false) => ins.smax(a, b),
+            (Max, true) => ins.umax(a, b),
+            (Shr, false) => ins.sshr(a, b),
+            (Shr, true) => ins.ushr(a, b),
+            (AddSaturating, false) => ins.sadd_sat(a, b),
+            (AddSaturating, true) => ins.uadd_sat(a, b),
+            (SubSaturating, false) => ins.ssub_sat(a, b),
+            (SubSaturating, true) => ins.usub_sat(a, b),
+            (ToFloat, false) => ins.fcvt_from_sint(types::F32X4, a),
+            (ToFloat, true) => ins.fcvt_from_uint(types::F32X4, a),
+            (WidenLower, false) => ins.swiden_low(a),
+            (WidenLower, true) => ins.uwiden_low(a),
+            (WidenUpper, false) => ins.swiden_high(a),
+            (WidenUpper, true) => ins.uwiden_high(a),
+            _ => unreachable!("the front end allows no {op:?} on integers"),
+        }
+    }
+}
