@@ -9,15 +9,15 @@ use crate::error::bad;
 use crate::{Blob, Image, Result, Token};
 
 const FORMAT_MASK: u8 = 0x03;
-const TINY_FORMAT: u8 = 0x02;
-const FAT_FORMAT: u8 = 0x03;
-const FAT_HEADER_SIZE: usize = 12;
-const HAS_SECTIONS: u16 = 0x08;
-const INIT_LOCALS: u16 = 0x10;
+pub(crate) const TINY_FORMAT: u8 = 0x02;
+pub(crate) const FAT_FORMAT: u8 = 0x03;
+pub(crate) const FAT_HEADER_SIZE: usize = 12;
+pub(crate) const HAS_SECTIONS: u16 = 0x08;
+pub(crate) const INIT_LOCALS: u16 = 0x10;
 
 const SECTION_KIND_MASK: u8 = 0x3F;
-const CLAUSE_SECTION: u8 = 0x01;
-const FAT_SECTION: u8 = 0x40;
+pub(crate) const CLAUSE_SECTION: u8 = 0x01;
+pub(crate) const FAT_SECTION: u8 = 0x40;
 const MORE_SECTIONS: u8 = 0x80;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +54,10 @@ impl<'a> Image<'a> {
 }
 
 impl<'a> MethodBody<'a> {
+    /// Stands in for a body that trimming has removed: `break; ldnull; throw`, which no compiler writes.
+    pub const REMOVED: Self =
+        Self { code: &[0x01, 0x14, 0x7A], max_stack: 8, init_locals: false, locals: Token::NIL, clauses: Vec::new() };
+
     /// Reads the body that starts `bytes`. Its address matters because sections are aligned in the image.
     pub fn parse(bytes: &'a [u8], rva: u32) -> Result<Self> {
         let first = Blob::new(bytes).byte()?;

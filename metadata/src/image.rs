@@ -11,7 +11,7 @@ use crate::{Blob, Draft, Result, Table, Token, flags};
 /// A view of an assembly's file. Its sections, streams and tables are known to lie within the file.
 #[derive(Clone)]
 pub struct Image<'a> {
-    pe: Pe<'a>,
+    pub(crate) pe: Pe<'a>,
     cli_flags: u32,
     entry_point: Token,
     resources: Directory,
@@ -67,6 +67,11 @@ impl<'a> Image<'a> {
         self.metadata
     }
 
+    /// The strings, the string literals, the blobs and the GUIDs.
+    pub(crate) fn heaps(&self) -> [&'a [u8]; 4] {
+        [self.streams.strings, self.streams.user_strings, self.streams.blobs, self.streams.guids]
+    }
+
     /// The COFF machine. ReadyToRun images mix their operating system into it.
     pub fn machine(&self) -> u16 {
         self.pe.machine
@@ -90,7 +95,7 @@ impl<'a> Image<'a> {
     /// Whether the file holds its own portable PDB.
     pub fn has_embedded_symbols(&self) -> bool {
         const EMBEDDED_PORTABLE_PDB: u32 = 17;
-        self.pe.debug_entry_kinds().any(|kind| kind == EMBEDDED_PORTABLE_PDB)
+        self.pe.debug_entries().any(|entry| entry[3] == EMBEDDED_PORTABLE_PDB)
     }
 
     /// The version in the metadata root, such as `v4.0.30319`.

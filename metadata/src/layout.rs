@@ -11,9 +11,9 @@ use crate::{Blob, Draft, Result, Table, Token};
 const TABLE_COUNT: usize = Table::ALL.len();
 const MAX_COLUMNS: usize = 9;
 
-const WIDE_STRINGS: u8 = 0x01;
-const WIDE_GUIDS: u8 = 0x02;
-const WIDE_BLOBS: u8 = 0x04;
+pub(crate) const WIDE_STRINGS: u8 = 0x01;
+pub(crate) const WIDE_GUIDS: u8 = 0x02;
+pub(crate) const WIDE_BLOBS: u8 = 0x04;
 const EXTRA_WORD: u8 = 0x40;
 
 /// What a column holds, as far as its width is concerned.
@@ -66,7 +66,7 @@ impl Column {
 }
 
 /// The columns that II.22 requires tables to be sorted by.
-const SORT_KEYS: [Column; 14] = [
+pub(crate) const SORT_KEYS: [Column; 14] = [
     column!(InterfaceImpl.class),
     column!(Constant.parent),
     column!(CustomAttribute.parent),
@@ -86,6 +86,36 @@ const SORT_KEYS: [Column; 14] = [
 /// Only edit-and-continue writes these. They reorder members, so that a type's are no longer a range of rows.
 const POINTER_TABLES: [Table; 5] =
     [Table::FieldPtr, Table::MethodPtr, Table::ParamPtr, Table::EventPtr, Table::PropertyPtr];
+
+/// How many bytes each kind of column takes in one image.
+pub(crate) struct Widths {
+    heap_flags: u8,
+    rows: [u32; TABLE_COUNT],
+    wide_coded: [bool; Coded::ALL.len()],
+}
+
+impl Widths {
+    pub fn new(heap_flags: u8, row_count: impl Fn(Table) -> u32) -> Self {
+        let rows = Table::ALL.map(row_count);
+        let wide_coded = Coded::ALL.map(|coded| {
+            coded.tables().iter().flatten().any(|&table| rows[table as usize] >= 1 << (16 - coded.tag_bits()))
+        });
+        Self { heap_flags, rows, wide_coded }
+    }
+
+    #[inline]
+    pub fn of(&self, kind: Kind) -> u8 {
+        let is_wide = match kind {
+            Kind::Fixed(width) => return width,
+            Kind::String => self.heap_flags & WIDE_STRINGS != 0,
+            Kind::Guid => self.heap_flags & WIDE_GUIDS != 0,
+            Kind::Blob => self.heap_flags & WIDE_BLOBS != 0,
+            Kind::Index(target) => self.rows[target as usize] >= 1 << 16,
+            Kind::Coded(coded) => self.wide_coded[coded as usize],
+        };
+        if is_wide { 4 } else { 2 }
+    }
+}
 
 #[derive(Clone, Copy, Default)]
 struct Layout<'a> {
@@ -129,21 +159,11 @@ impl<'a> Tables<'a> {
             stream.u32()?;
         }
 
-        let wide_coded = Coded::ALL.map(|coded| {
-            coded.tables().iter().flatten().any(|&table| tables.row_count(table) >= 1 << (16 - coded.tag_bits()))
-        });
-        let index_width = |is_wide| if is_wide { 4 } else { 2 };
+        let widths = Widths::new(heap_flags, |table| tables.row_count(table));
         for table in present {
             let mut layout = tables.layouts[table as usize];
             for (end, kind) in layout.offsets[1..].iter_mut().zip(table.column_kinds()) {
-                layout.row_size += match *kind {
-                    Kind::Fixed(width) => width,
-                    Kind::String => index_width(heap_flags & WIDE_STRINGS != 0),
-                    Kind::Guid => index_width(heap_flags & WIDE_GUIDS != 0),
-                    Kind::Blob => index_width(heap_flags & WIDE_BLOBS != 0),
-                    Kind::Index(target) => index_width(tables.row_count(target) >= 1 << 16),
-                    Kind::Coded(coded) => index_width(wide_coded[coded as usize]),
-                };
+                layout.row_size += widths.of(*kind);
                 *end = layout.row_size;
             }
             let size = layout.rows as usize * usize::from(layout.row_size);

@@ -1,4 +1,4 @@
-//! Reads .NET assemblies (ECMA-335) lazily and in place.
+//! Reads .NET assemblies (ECMA-335) lazily and in place, and [writes](mod@write) them.
 //!
 //! Start with [`Image::parse`], which looks only at headers. Rows, signatures and method bodies are decoded when they
 //! are asked for, and borrow their names and bytes from the image. Rows are numbered from 1, as in a [`Token`].
@@ -19,8 +19,10 @@ mod opcode;
 mod pe;
 mod relations;
 mod signature;
+mod stack;
 mod tables;
 mod token;
+pub mod write;
 
 pub use blob::Blob;
 pub use body::{Clause, ClauseKind, MethodBody};
@@ -30,5 +32,6 @@ pub use image::Image;
 pub use instruction::{Instruction, decode, encode, encode_switch};
 pub use opcode::{Opcode, Operand};
 pub use signature::{Element, MAX_SIGNATURE_DEPTH, MethodHeader, Modifier};
+pub use stack::StackEffect;
 pub use tables::*;
 pub use token::Token;

@@ -5,8 +5,9 @@ use crate::error::bad;
 use crate::{Blob, Result};
 
 const SECTION_HEADER_SIZE: usize = 40;
-const DEBUG_DIRECTORY: usize = 6;
-const CLI_DIRECTORY: usize = 14;
+pub(crate) const DEBUG_DIRECTORY: usize = 6;
+pub(crate) const CLI_DIRECTORY: usize = 14;
+pub(crate) const DEBUG_ENTRY_SIZE: usize = 28;
 
 /// A PE file whose sections all lie within it.
 #[derive(Clone, Default)]
@@ -89,12 +90,13 @@ impl<'a> Pe<'a> {
         }
     }
 
-    /// The kinds of the entries in the debug directory. A damaged one has none.
-    pub fn debug_entry_kinds(&self) -> impl Iterator<Item = u32> {
+    /// The words of each entry in the debug directory, of which the fourth is its kind. A damaged one has none.
+    pub fn debug_entries(&self) -> impl Iterator<Item = [u32; 7]> {
         let directory =
             self.directories.get(DEBUG_DIRECTORY).and_then(|entry| Directory::read(&mut Blob::new(entry)).ok());
         let entries = directory.and_then(|directory| self.contents(directory, "the debug directory").ok());
-        entries.unwrap_or_default().as_chunks::<28>().0.iter().map(|entry| u32::from_le_bytes(entry.as_chunks().0[3]))
+        let entries = entries.unwrap_or_default().as_chunks::<DEBUG_ENTRY_SIZE>().0;
+        entries.iter().map(|entry| std::array::from_fn(|index| u32::from_le_bytes(entry.as_chunks().0[index])))
     }
 
     pub fn contents(&self, directory: Directory, what: &str) -> Result<&'a [u8]> {
