@@ -1,11 +1,10 @@
 //! A .NET 10 runtime that interprets at once and compiles what gets hot.
 //!
 //! ```no_run
-//! use ilrun::{Options, Outcome, Program};
+//! use ilrun::{Engine, Instance, Options};
 //!
-//! let options = Options::new("/usr/share/dotnet/shared/Microsoft.NETCore.App/10.0.0");
-//! let program = Program::load("app.dll".as_ref(), options)?;
-//! assert_eq!(program.run(&["an argument".to_owned()]), Outcome::Exited(0));
+//! let instance = Instance::new(&Engine::new()?, Options::new())?;
+//! assert_eq!(instance.load("app.dll")?.run_main(&["an argument".to_owned()])?, 0);
 //! # Ok::<(), ilrun::Error>(())
 //! ```
 
@@ -17,11 +16,19 @@ extern crate self as ilrun;
 #[doc(hidden)]
 pub mod cli;
 mod compile_queue;
+mod engine;
+mod error;
+mod host;
+mod instance;
 mod options;
 mod program;
+mod script;
 mod stats;
 mod tiering;
 
+pub use engine::Engine;
+pub use error::{Error, ErrorKind, Exception, Result};
+pub use instance::{Instance, Interrupter};
 pub use options::{Options, Tier};
-pub use program::{Error, Outcome, Program};
+pub use script::Assembly;
 pub use stats::Stats;

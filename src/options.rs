@@ -1,8 +1,8 @@
-//! How a program is to be run.
+//! How an instance is set up.
 
 use std::path::PathBuf;
 
-/// What runs the program's methods.
+/// What runs an instance's methods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tier {
@@ -15,30 +15,43 @@ pub enum Tier {
     Jit,
 }
 
-/// The settings of a [`Program`](crate::Program).
+/// The settings of an [`Instance`](crate::Instance).
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub(crate) framework: PathBuf,
     pub(crate) tier: Tier,
     pub(crate) tier_threshold: u32,
     pub(crate) osr_threshold: u32,
     pub(crate) gc_stress: bool,
+    pub(crate) max_heap: Option<usize>,
+    pub(crate) base_directory: Option<PathBuf>,
+    pub(crate) own_signals: bool,
+    pub(crate) print_faults: bool,
     pub(crate) properties: Vec<(String, String)>,
 }
 
-impl Options {
-    /// The defaults, with the folder that holds .NET 10's `System.Private.CoreLib.dll`.
-    pub fn new(framework: impl Into<PathBuf>) -> Options {
+impl Default for Options {
+    fn default() -> Options {
         Options {
-            framework: framework.into(),
             tier: Tier::default(),
             tier_threshold: 1000,
             osr_threshold: 5000,
             gc_stress: false,
+            max_heap: None,
+            base_directory: None,
+            own_signals: false,
+            print_faults: false,
             properties: Vec::new(),
         }
     }
+}
 
+impl Options {
+    /// The defaults.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// What runs the methods.
     pub fn tier(self, tier: Tier) -> Options {
         Options { tier, ..self }
     }
@@ -56,6 +69,28 @@ impl Options {
     /// Collects at least every 64 KiB allocated, and fully every 32nd time, to find faults in ilrun.
     pub fn gc_stress(self, gc_stress: bool) -> Options {
         Options { gc_stress, ..self }
+    }
+
+    /// Caps the managed heap. An allocation that finds no room under it throws `OutOfMemoryException`.
+    pub fn max_heap(self, bytes: usize) -> Options {
+        Options { max_heap: Some(bytes), ..self }
+    }
+
+    /// `AppContext.BaseDirectory`, where assemblies that the framework lacks are looked for. The default is the folder of
+    /// the host's executable.
+    pub fn base_directory(self, folder: impl Into<PathBuf>) -> Options {
+        Options { base_directory: Some(folder.into()), ..self }
+    }
+
+    /// Lets the class library install its process-wide signal handlers and set up the terminal, as it does under
+    /// dotnet. They outlive the instance, so this is for a process that runs one program and then exits.
+    pub fn own_signals(self, own_signals: bool) -> Options {
+        Options { own_signals, ..self }
+    }
+
+    /// Also prints an unhandled exception, a stack overflow or `FailFast` to standard error at once, as dotnet does.
+    pub fn print_faults(self, print_faults: bool) -> Options {
+        Options { print_faults, ..self }
     }
 
     /// Sets a property of `AppContext`, as `configProperties` in a `runtimeconfig.json` does.

@@ -4,7 +4,7 @@ use crate::tiering::Tiers;
 use ilrun_vm::Runtime;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Counts of a program's run.
+/// Counts of what an instance has done.
 #[derive(Clone, Debug)]
 pub struct Stats(Vec<(&'static str, u64)>);
 

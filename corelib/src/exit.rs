@@ -2,8 +2,7 @@
 
 use crate::arguments::{ObjectSlot, Utf16};
 use crate::{Library, threading};
-use ilrun_vm::{Object, Result, Stop, Thread};
-use std::io::Write;
+use ilrun_vm::{Cause, Object, Report, Result, Stop, Thread};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,7 +36,8 @@ pub fn shut_down(thread: &Thread) -> Stop {
 pub fn report_unhandled(thread: &Thread, exception: Object) -> Result<()> {
     let context = thread.runtime().corelib_type("System", "AppContext")?;
     thread.call(context.find_method("OnUnhandledException", 1)?, &[exception.address()])?;
-    say(thread, &format!("Unhandled exception. {}\n", describe(thread, exception)?));
+    let text = format!("Unhandled exception. {}\n", describe(thread, exception)?);
+    thread.report(Report { cause: Cause::Unhandled, text, exception: Some(thread.exception_text(exception)?) });
     Ok(())
 }
 
@@ -51,11 +51,6 @@ fn describe(thread: &Thread, exception: Object) -> Result<String> {
         let message = exception.get("_message").ok().flatten().map(Object::text).unwrap_or_default();
         format!("{}: {message}\n{}", exception.ty(), thread.describe_stack().trim_end())
     }))
-}
-
-fn say(thread: &Thread, text: &str) {
-    // With nowhere to report to, the exit status still tells.
-    let _ = thread.blocking(|| std::io::stderr().write_all(text.as_bytes()));
 }
 
 natives! {
@@ -74,8 +69,9 @@ natives! {
             let lines: String = [source, message].into_iter().filter_map(Utf16::text).map(|line| line + "\n").collect();
             let cause = exception.get().map(|exception| describe(thread, exception)).transpose()?;
             let cause = cause.map(|text| text + "\n").unwrap_or_default();
-            say(thread, &format!("Process terminated.\n{lines}{}{cause}", thread.describe_stack()));
-            Err(thread.stop(Stop::Abort))
+            let text = format!("Process terminated.\n{lines}{}{cause}", thread.describe_stack());
+            let exception = exception.get().map(|exception| thread.exception_text(exception)).transpose()?;
+            Err(thread.abort(Report { cause: Cause::FailFast, text, exception }))
         }
     }
 }

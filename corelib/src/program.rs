@@ -4,20 +4,19 @@ use crate::{Library, threading};
 use ilrun_vm::{Assembly, Method, Object, Result, Stop, Thread};
 use std::path::Path;
 
+impl Library {
+    /// Gives the data of `AppContext`, which overrides ilrun's defaults.
+    pub fn with_properties(self, properties: Vec<(String, String)>) -> Library {
+        self.context.properties.get_or_init(|| properties);
+        self
+    }
+}
+
 /// Runs an app's entry point and waits for its foreground threads. The runtime has stopped when this returns.
-///
-/// `properties` become the data of `AppContext`, and override ilrun's defaults.
-pub fn run_main(
-    thread: &Thread,
-    app: Assembly,
-    entry: Method,
-    args: &[String],
-    properties: &[(String, String)],
-) -> Stop {
+pub fn run_main(thread: &Thread, app: Assembly, entry: Method, args: &[String]) -> Stop {
     let outcome = thread.outermost(|| {
         threading::claim_first_id(thread);
         Library::of(thread).reflection.entry_assembly.get_or_init(|| app);
-        Library::of(thread).context.properties.get_or_init(|| properties.to_vec());
         let arguments = set_command_line(thread, &app.file.path, args)?;
 
         let signature = entry.signature()?;

@@ -4,13 +4,17 @@ use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, process};
 
 use clap::ValueEnum;
-use ilrun::{Options, Outcome, Program, Tier};
+use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
 use ilrun_sdk::{Assets, Dialect, Framework, Locator, RuntimeConfig};
 
 use super::{ABORTED, Result, say, stats};
+
+/// The status after `--timeout`, as `timeout` has it.
+const TIMED_OUT: i32 = 124;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -26,6 +30,14 @@ pub struct Args {
     /// Iterations of a loop before it is compiled and entered
     #[arg(long, value_name = "N")]
     osr_threshold: Option<u32>,
+
+    /// Cap the managed heap, as in 64M or 2G. Past it the program gets an OutOfMemoryException
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_heap: Option<usize>,
+
+    /// Stop the program after this long, with exit status 124
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
 
     #[command(flatten)]
     stats: stats::Args,
@@ -65,21 +77,28 @@ pub fn execute(args: Args) -> Result<Infallible> {
         process::exit(0)
     };
 
-    let program = args.load(Path::new(path), &locator)?;
+    let (instance, program) = args.load(Path::new(path), &locator)?;
     let report = args.stats.open()?;
     // Managed strings are Unicode. Like dotnet, replace what is not.
     let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
-    let status = match program.run(&program_args) {
-        Outcome::Exited(status) => status,
-        _ => ABORTED,
+    instance.set_timeout(args.timeout);
+    let outcome = program.run_main(&program_args);
+    report.write(|| instance.stats())?;
+    let status = match outcome {
+        Ok(status) => status,
+        Err(error) if error.kind() == Fault::Timeout => {
+            say(format_args!("ilrun: {}: stopped by --timeout\n", path.display()));
+            TIMED_OUT
+        }
+        Err(error) if error.kind().is_fatal() => ABORTED,
+        Err(error) => return Err(error.into()),
     };
-    report.write(|| program.stats())?;
-    // The program is not dropped: the system takes its heap and threads back faster.
+    // The instance is not dropped: the system takes its heap and threads back faster.
     process::exit(status)
 }
 
 impl Args {
-    fn load(&self, path: &Path, locator: &Locator) -> Result<Program> {
+    fn load(&self, path: &Path, locator: &Locator) -> Result<(Instance, Assembly)> {
         // What the user typed is checked first, so that a slip does not cost a download.
         check_is_file(path)?;
         let is_source = ilrun_sdk::is_source(path);
@@ -94,17 +113,23 @@ impl Args {
             named.or(own).map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
 
         config.properties.extend(Assets::of(&assembly, &config, &framework)?.host_properties(&framework));
-        let options = self.options(&framework, &config);
-        Ok(Program::load(&assembly, options)?)
+        let file = fs::canonicalize(&assembly).unwrap_or_else(|_| assembly.clone());
+        let options = self.options(&config).base_directory(file.parent().unwrap_or(&file));
+        let instance = Instance::new(&Engine::with_framework(framework.dir()), options)?;
+        let program = instance.load(&assembly).map_err(|error| format!("cannot run {error}"))?;
+        Ok((instance, program))
     }
 
-    fn options(&self, framework: &Framework, config: &RuntimeConfig) -> Options {
+    fn options(&self, config: &RuntimeConfig) -> Options {
         let tier = match self.tier {
             TierName::Tiered => Tier::Tiered,
             TierName::Interp => Tier::Interp,
             TierName::Jit => Tier::Jit,
         };
-        let mut options = Options::new(framework.dir()).tier(tier).gc_stress(self.gc_stress);
+        let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
+        if let Some(bytes) = self.max_heap {
+            options = options.max_heap(bytes);
+        }
         if let Some(calls) = self.tier_threshold {
             options = options.tier_threshold(calls);
         }
@@ -113,6 +138,19 @@ impl Args {
         }
         config.properties.iter().fold(options, |options, (name, value)| options.property(name, value))
     }
+}
+
+fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
+    const SMALLEST: usize = 1 << 20;
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit));
+    let bytes = power.and_then(|power| digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)));
+    bytes.filter(|&bytes| bytes >= SMALLEST).ok_or("give a whole number of bytes, K, M, G or T, and at least 1M")
+}
+
+fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above zero, such as 30 or 0.5")
 }
 
 fn check_is_file(path: &Path) -> Result<()> {

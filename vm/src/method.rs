@@ -316,6 +316,12 @@ impl Method {
         if rva == 0 && self.owner.is_delegate() {
             return stubs::delegate_member(self);
         }
+        if rva == 0
+            && let Some(embedder) = self.runtime().embedder.get()
+            && let Some(implementation) = embedder.bind(self)?
+        {
+            return Ok(implementation);
+        }
         if (rva == 0 || self.owner.assembly.is_corelib())
             && let Some(implementation) = self.runtime().library.bind(self)?
         {

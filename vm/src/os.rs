@@ -29,6 +29,27 @@ pub fn reserve(size: usize) -> io::Result<MmapMut> {
     MmapOptions::new().len(size).no_reserve_swap().map_anon()
 }
 
+/// A native stack, with a guard below it.
+pub struct Stack(MmapMut);
+
+impl Stack {
+    const GUARD_SIZE: usize = 64 << 10;
+
+    pub fn new(size: usize) -> io::Result<Stack> {
+        let mut map = MmapOptions::new().len(Stack::GUARD_SIZE + size).no_reserve_swap().stack().map_anon()?;
+        // SAFETY: the range is the start of a new map, to which nothing refers.
+        if unsafe { libc::mprotect(map.as_mut_ptr().cast(), Stack::GUARD_SIZE, libc::PROT_NONE) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Stack(map))
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        let start = self.0.as_ptr() as usize;
+        start + Stack::GUARD_SIZE..start + self.0.len()
+    }
+}
+
 /// Tells the calling thread from all others that are alive.
 pub fn thread_id() -> libc::pthread_t {
     // SAFETY: the call has no preconditions.

@@ -1,15 +1,16 @@
-//! One instance of the runtime, and the two traits through which it reaches the crates above it.
+//! One instance of the runtime, and the traits through which it reaches the crates above it.
 
 use crate::arena::{Arena, Ptr};
 use crate::events::Events;
 use crate::exec::code_map::CodeMap;
+use crate::exec::guest::Guests;
 use crate::exec::safepoint::World;
 use crate::exec::type_init::Initializers;
 use crate::loader::binder::Binder;
 use crate::types::intern::TypeTable;
 use crate::{
-    Arguments, Assembly, AssemblyName, CoreTypes, Error, Frame, Implementation, Method, Object, Result, Signature,
-    Thread, Ty,
+    Arguments, Assembly, AssemblyName, CoreTypes, Error, Frame, Implementation, Method, Object, Report, Result,
+    Signature, Stop, Thread, Ty,
 };
 use ilrun_gc::{Barrier, Collection, Heap, Tracer};
 use parking_lot::Mutex;
@@ -79,12 +80,19 @@ pub trait CoreLibrary: Any + Send + Sync {
     fn after_stop(&self);
 }
 
-/// Why a runtime stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    Exit(i32),
-    /// An unhandled exception, a stack overflow or `FailFast`, already reported.
-    Abort,
+/// The program that a runtime is embedded in, as the virtual machine sees it.
+pub trait Embedder: Send + Sync {
+    /// Supplies the body of a method that has none in metadata, ahead of [`CoreLibrary::bind`] and on its terms.
+    fn bind(&self, method: Method) -> Result<Option<Implementation>>;
+
+    /// As [`CoreLibrary::after_collection`].
+    fn after_collection(&self, thread: &Thread, collection: Collection);
+
+    /// Hears of a fault, after which the runtime stops.
+    fn report(&self, report: Report);
+
+    /// As [`CoreLibrary::after_stop`].
+    fn after_stop(&self);
 }
 
 /// A set of loaded types with their statics, heap and threads.
@@ -97,6 +105,7 @@ pub struct Runtime {
     pub executor: Box<dyn Executor>,
     pub events: Events,
     itself: Weak<Runtime>,
+    pub embedder: OnceLock<Arc<dyn Embedder>>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
     pub(crate) types: TypeTable,
@@ -107,6 +116,7 @@ pub struct Runtime {
     pub(crate) world: World,
     /// The address of the [`Thread`] of each system thread that is attached.
     pub(crate) attached: Mutex<FxHashMap<libc::pthread_t, usize>>,
+    pub(crate) guests: Guests,
     pub(crate) code: CodeMap,
     pub(crate) stop: OnceLock<Stop>,
     pub(crate) out_of_memory: OnceLock<Object>,
@@ -130,6 +140,7 @@ impl Runtime {
             library,
             events: Events::default(),
             itself: itself.clone(),
+            embedder: OnceLock::new(),
             core: OnceLock::new(),
             binder: Binder::default(),
             types: TypeTable::default(),
@@ -139,6 +150,7 @@ impl Runtime {
             initializers: Initializers::default(),
             world: World::default(),
             attached: Mutex::default(),
+            guests: Guests::default(),
             code: CodeMap::default(),
             stop: OnceLock::new(),
             out_of_memory: OnceLock::new(),
@@ -165,18 +177,23 @@ impl Runtime {
         self.itself.upgrade().expect("nothing runs on a runtime that is being dropped")
     }
 
+    pub fn weak(&self) -> Weak<Runtime> {
+        self.itself.clone()
+    }
+
     /// Keeps a value, at a fixed address, until the runtime is dropped.
     pub fn keep<T: Any + Send + Sync>(&self, value: T) -> Ptr<T> {
         self.arena.keep(value)
     }
 
-    /// Waits for the runtime to stop, on a thread that is not attached. Threads that are in native code may linger.
-    pub fn wait_until_stopped(&self) -> Stop {
-        *self.stop.wait()
+    /// Whether some thread is in code that a stop cannot end.
+    pub fn has_thread_in_native(&self) -> bool {
+        self.world.has_thread_in_native()
     }
+}
 
-    /// Why the runtime stopped, if it has.
-    pub fn stopped(&self) -> Option<Stop> {
-        self.stop.get().copied()
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.guests.dismiss_all();
     }
 }

@@ -9,16 +9,10 @@ use super::thunks::Thunks;
 use crate::arguments::{ObjectSlot, QCall};
 use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
-use ilrun_vm::{Error, Guest, Method, Object, Ptr, Result, Runtime, Thread, Ty};
+use ilrun_vm::{Error, Method, Object, Ptr, Result, Runtime, Thread, Ty};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
-use std::cell::RefCell;
 use std::sync::Arc;
-
-thread_local! {
-    /// This system thread's membership of the runtimes that it has called into from outside.
-    static GUESTS: RefCell<Vec<Guest>> = const { RefCell::new(Vec::new()) };
-}
 
 /// What a thunk leads to.
 pub struct Callback {
@@ -93,21 +87,6 @@ pub fn delegate_for(thread: &Thread, ty: Ty, function: usize) -> Result<Object> 
     known.filter(|delegate| delegate.ty() == ty).map_or_else(|| wrap_function(thread, ty, function), Ok)
 }
 
-/// Runs `action` with this system thread as the runtime knows it. A stranger is attached until it ends.
-fn with_calling_thread<T>(runtime: &Runtime, action: impl FnOnce(&Thread) -> T) -> T {
-    runtime.with_current_thread(|thread| match thread {
-        Some(thread) => action(thread),
-        None => {
-            let guest =
-                runtime.admit_guest().unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}.")));
-            let result = action(guest.thread());
-            // A thread that is already ending leaves at once.
-            let _ = GUESTS.try_with(|guests| guests.borrow_mut().push(guest));
-            result
-        }
-    })
-}
-
 /// With no managed thread to report on, and a C caller that cannot be told, nothing else is left.
 fn give_up(cause: &str) -> ! {
     eprintln!("Process terminated.\n{cause}");
@@ -125,7 +104,7 @@ pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Regi
     let mut buffer: SmallVec<[u64; 16]> = smallvec![0; prototype.plan.buffer_words()];
     // SAFETY: the caller's promise.
     unsafe { prototype.plan.receive(registers, stack, &mut buffer) };
-    let mut call = |thread: &Thread| {
+    let call = |thread: &Thread| {
         thread.outermost(|| {
             thread.poll()?;
             let this = delegate.as_ref().map(|root| root.target().unwrap_or_else(|| give_up(COLLECTED)));
@@ -133,7 +112,10 @@ pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Regi
             unsafe { prototype.serve_call(thread, *method, this, &mut buffer) }
         })
     };
-    if with_calling_thread(runtime, |thread| thread.unblocked(|| call(thread))).is_err() {
+    // The owner may drop the runtime meanwhile.
+    let runtime = runtime.shared();
+    let outcome = runtime.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}.")));
+    if outcome.is_err() {
         buffer.fill(0);
     }
     // SAFETY: the caller's promise.

@@ -33,7 +33,7 @@ unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, argument
         // SAFETY: the caller's promise.
         unsafe {
             prototype.plan.call(function, buffer, |call| {
-                if prototype.is_brief { with_errno(call) } else { thread.blocking(|| with_errno(call)) }
+                if prototype.is_brief { with_errno(call) } else { thread.in_native(|| with_errno(call)) }
             });
         }
         let errno = local.errno.get();

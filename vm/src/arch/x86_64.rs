@@ -123,6 +123,24 @@ pub unsafe extern "C" fn enter_with_words(thread: &Thread, entry: usize, words: 
     )
 }
 
+/// Calls `function(argument)` on another stack.
+///
+/// # Safety
+/// The memory below `top`, which is aligned to 16, is a stack that nothing uses.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(argument: *mut u8, function: unsafe extern "C" fn(*mut u8), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16",
+        "mov rbp, rsp; .cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave; .cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
 /// The other end of [`enter`].
 #[unsafe(naked)]
 unsafe extern "C" fn leave_unwinding() {

@@ -13,7 +13,7 @@
 use super::stack_walk::{Activation, ActivationKind, Step};
 use crate::arch::Landing;
 use crate::arena::lazily;
-use crate::{Error, Fault, Frame, Handler, HandlerKind, Method, Object, Raise, Result, Stop, Thread};
+use crate::{Cause, Error, Fault, Frame, Handler, HandlerKind, Method, Object, Raise, Report, Result, Stop, Thread};
 use std::ops::ControlFlow::{Break, Continue};
 
 const UNHANDLED: u64 = 1;
@@ -111,8 +111,9 @@ impl Thread {
             })
         } else {
             let message = raise.message.as_deref().unwrap_or_default();
-            eprint!("ilrun: cannot create an exception: {}: {message}\n{}", raise.class, self.describe_stack());
-            Err(self.stop(Stop::Abort))
+            let text =
+                format!("ilrun: cannot create an exception: {}: {message}\n{}", raise.class, self.describe_stack());
+            Err(self.abort(Report::new(Cause::Panic, text)))
         };
         self.raise_depth.set(depth);
         result
@@ -147,6 +148,7 @@ impl Thread {
     }
 
     /// Runs `action` under a handler for every exception. The outer error is termination.
+    #[inline]
     pub fn catching<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<Result<T, Object>> {
         let scratch_top = self.scratch_top.get();
         let result = self.activate(&Activation::new(ActivationKind::Catching), || {
@@ -230,11 +232,11 @@ impl Thread {
         Ok(None)
     }
 
-    fn is_exception(&self, object: Object) -> bool {
+    pub(super) fn is_exception(&self, object: Object) -> bool {
         object.ty().casts_to(self.runtime().core().exception).unwrap_or(false)
     }
 
-    fn trace_of(&self, exception: Object) -> Vec<TraceEntry> {
+    pub(super) fn trace_of(&self, exception: Object) -> Vec<TraceEntry> {
         let offset = self.runtime().core().fields().stack_trace;
         // SAFETY: an exception has this field.
         let trace = self.is_exception(exception).then(|| unsafe { exception.read::<Option<Object>>(offset) });

@@ -5,10 +5,10 @@
 //! throughout, so taking that lock is how a thread waits for it.
 
 use crate::arch::SavedRegisters;
-use crate::{Error, Object, Stop, Thread};
+use crate::{Object, Thread};
 use ilrun_gc::{Generation, Tracer};
 use parking_lot::Mutex;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 #[derive(Default)]
@@ -39,6 +39,14 @@ impl World {
         thread.park_idle();
         self.threads.lock().retain(|member| !std::ptr::eq(member.0, thread));
     }
+
+    pub fn ask_all_to_poll(&self) {
+        self.threads.lock().iter().for_each(|member| member.thread().stack_limit.store(usize::MAX, SeqCst));
+    }
+
+    pub fn has_thread_in_native(&self) -> bool {
+        self.threads.lock().iter().any(|member| member.thread().is_in_native.load(Relaxed))
+    }
 }
 
 impl Thread {
@@ -46,7 +54,7 @@ impl Thread {
     #[inline(always)]
     fn park(&self) {
         self.parked_registers.set(SavedRegisters::capture());
-        self.is_parked.store(true, std::sync::atomic::Ordering::Release);
+        self.is_parked.store(true, Release);
     }
 
     /// Parks a thread that has no managed code on its stack.
@@ -76,16 +84,27 @@ impl Thread {
         result
     }
 
+    /// As [`Thread::blocking`], for code that does not return just because the runtime has stopped.
+    #[inline]
+    pub fn in_native<T>(&self, action: impl FnOnce() -> T) -> T {
+        let was_in_native = self.is_in_native.load(Relaxed);
+        self.is_in_native.store(true, Relaxed);
+        let result = self.blocking(action);
+        self.is_in_native.store(was_in_native, Relaxed);
+        result
+    }
+
     /// Runs managed code from within [`Thread::blocking`], as a callback from native code does.
-    pub fn unblocked<T>(&self, action: impl FnOnce() -> T) -> T {
-        if !self.is_parked.load(SeqCst) {
-            return action();
+    #[inline]
+    pub(super) fn unblocked<T>(&self, action: impl FnOnce() -> T) -> T {
+        let was_parked = self.is_parked.load(Relaxed);
+        if was_parked {
+            self.unpark();
         }
-        self.unpark();
         let outer = self.parked_registers.get();
         let result = action();
         self.parked_registers.set(outer);
-        self.is_parked.store(true, SeqCst);
+        self.is_parked.store(was_parked, Release);
         result
     }
 
@@ -115,6 +134,7 @@ impl Thread {
         if let Some(collection) = collection {
             runtime.events.emit(crate::events::Event::Collected(collection));
             runtime.library.after_collection(self, collection);
+            runtime.embedder.get().inspect(|embedder| embedder.after_collection(self, collection));
         }
     }
 
@@ -162,18 +182,6 @@ impl Thread {
             tracer.scan(self.frames.start..self.frames_top.get());
             tracer.scan(self.scratch.start..self.scratch_top.get());
         }
-    }
-
-    /// Stops the runtime: every thread unwinds at its next poll, running no handler. The first reason stands.
-    #[cold]
-    pub fn stop(&self, reason: Stop) -> Error {
-        let runtime = self.runtime();
-        runtime.stop.get_or_init(|| reason);
-        self.blocking(|| {
-            runtime.world.threads.lock().iter().for_each(|m| m.thread().stack_limit.store(usize::MAX, SeqCst))
-        });
-        runtime.library.after_stop();
-        self.terminate()
     }
 }
 

@@ -4,7 +4,7 @@ use super::abi::SPILL_WORDS;
 use super::stack_walk::Activation;
 use crate::arch::{Landing, SavedRegisters};
 use crate::arena::Ptr;
-use crate::{Error, Fault, Object, Result, Runtime, Stop, Ty, os};
+use crate::{Cause, Error, Fault, Object, Report, Result, Runtime, Stop, Ty, os};
 use ilrun_gc::Allocator;
 use memmap2::MmapMut;
 use std::any::Any;
@@ -12,7 +12,6 @@ use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::io;
 use std::mem::{MaybeUninit, offset_of};
 use std::ops::{Deref, Range};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -49,6 +48,9 @@ pub struct Thread {
     /// Whether the collector need not wait for it, and what its registers then held.
     pub(super) is_parked: AtomicBool,
     pub(super) parked_registers: Cell<SavedRegisters>,
+    /// Whether it is in code that the runtime cannot make return.
+    pub(super) is_in_native: AtomicBool,
+    system_id: libc::pthread_t,
     pub(super) statics: RefCell<Vec<Option<Object>>>,
     /// The address and length of those, for compiled code.
     statics_slice: Cell<[usize; 2]>,
@@ -95,43 +97,20 @@ impl Drop for Attached<'_> {
             // Other threads may be waiting for this one.
             self.thread.stop(Stop::Abort);
         }
-        self.thread.with_allocator(|allocator| self.runtime.heap.retire(allocator));
-        self.runtime.attached.lock().remove(&os::thread_id());
-        self.runtime.world.remove(&self.thread);
-    }
-}
-
-/// A thread that native code owns, between its visits to a runtime. Collections do not wait for it.
-pub struct Guest {
-    // This borrows from `_runtime`, and is dropped before it.
-    attached: Attached<'static>,
-    _runtime: Arc<Runtime>,
-}
-
-impl Guest {
-    /// It runs managed code within [`Thread::unblocked`].
-    pub fn thread(&self) -> &Thread {
-        &self.attached
-    }
-}
-
-impl Drop for Guest {
-    fn drop(&mut self) {
-        self.attached.unpark();
+        self.runtime.leave(&self.thread);
     }
 }
 
 impl Runtime {
-    /// Attaches the calling thread, which then goes back to native code.
-    pub fn admit_guest(&self) -> io::Result<Guest> {
-        let attached = self.pointer().get().attach()?;
-        attached.park_idle();
-        Ok(Guest { attached, _runtime: self.shared() })
-    }
-
     /// Lets the calling thread run managed code. From now on collections wait for it, so it must do
     /// whatever may take long inside [`Thread::blocking`].
     pub fn attach(&self) -> io::Result<Attached<'_>> {
+        let stack = os::native_stack()?;
+        super::guest::offer_own_stack(stack.clone());
+        Ok(Attached { thread: self.join(stack)?, runtime: self })
+    }
+
+    pub(super) fn join(&self, native_stack: Range<usize>) -> io::Result<Box<Thread>> {
         let mut stacks = os::reserve(FRAME_STACK_SIZE + SCRATCH_STACK_SIZE)?;
         let frames = stacks.as_mut_ptr() as usize;
         let scratch = frames + FRAME_STACK_SIZE;
@@ -151,9 +130,11 @@ impl Runtime {
             runtime: self.pointer(),
             frames: frames..scratch,
             scratch: scratch..scratch + SCRATCH_STACK_SIZE,
-            native_stack: os::native_stack()?,
+            native_stack,
             is_parked: false.into(),
             parked_registers: Cell::default(),
+            is_in_native: false.into(),
+            system_id: os::thread_id(),
             statics: RefCell::default(),
             statics_slice: Cell::default(),
             continues_trace: Cell::new(false),
@@ -163,21 +144,28 @@ impl Runtime {
             spill: UnsafeCell::new(MaybeUninit::uninit()),
         });
         self.world.add(&thread);
-        self.attached.lock().insert(os::thread_id(), thread.id());
-        Ok(Attached { thread, runtime: self })
+        self.attached.lock().insert(thread.system_id, thread.id());
+        Ok(thread)
     }
 
-    /// Runs `action` with the calling thread's [`Thread`], or with none if it is not attached.
+    pub(super) fn leave(&self, thread: &Thread) {
+        thread.with_allocator(|allocator| self.heap.retire(allocator));
+        self.attached.lock().remove(&thread.system_id);
+        self.world.remove(thread);
+    }
+
+    /// Runs `action` with the calling thread's [`Thread`], or with none if it may not run managed code now.
     pub fn with_current_thread<T>(&self, action: impl FnOnce(Option<&Thread>) -> T) -> T {
         let address = self.attached.lock().get(&os::thread_id()).copied();
         // SAFETY: the address is that of the calling thread's own state, which is listed only while it lives.
-        action(address.map(|address| unsafe { &*(address as *const Thread) }))
+        let thread = address.map(|address| unsafe { &*(address as *const Thread) });
+        action(thread.filter(|thread| !thread.is_parked.load(Relaxed)))
     }
 }
 
 /// Near enough to the stack pointer.
 #[inline(always)]
-fn stack_position() -> usize {
+pub(super) fn stack_position() -> usize {
     let marker = MaybeUninit::<u8>::uninit();
     marker.as_ptr() as usize
 }
@@ -247,10 +235,7 @@ impl Thread {
     /// Reports a full stack, and stops the runtime.
     #[cold]
     pub fn overflow_stack(&self) -> Error {
-        use std::io::Write;
-        // With nowhere to report to, the exit status still tells.
-        let _ = write!(io::stderr(), "Stack overflow.\n{}", self.describe_stack());
-        self.stop(Stop::Abort)
+        self.abort(Report::new(Cause::StackOverflow, format!("Stack overflow.\n{}", self.describe_stack())))
     }
 
     /// Zeroed memory for `localloc`. It is freed by putting `scratch_top` back.

@@ -1,6 +1,6 @@
 //! Runs static constructors, once each, safely across threads (ECMA-335 II.10.5.3).
 
-use crate::{Object, Result, Thread, Ty};
+use crate::{Object, Result, Stop, Thread, Ty};
 use ilrun_gc::HandleKind;
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
@@ -27,9 +27,16 @@ enum Turn {
     Proceed,
     Run,
     Fail(Object),
+    Stop(Stop),
 }
 
 impl Initializers {
+    /// Ends every wait, once the runtime has stopped.
+    pub fn wake_all(&self) {
+        drop(self.state.lock());
+        self.finished.notify_all();
+    }
+
     fn wait_for_turn(&self, ty: Ty, thread: usize) -> Turn {
         let mut state = self.state.lock();
         while state.running.contains_key(&ty) {
@@ -37,6 +44,9 @@ impl Initializers {
                 |owner: &usize| state.waiting.get(owner).and_then(|awaited| state.running.get(awaited)).copied();
             if std::iter::successors(Some(state.running[&ty]), blocker).any(|owner| owner == thread) {
                 return Turn::Proceed;
+            }
+            if let Some(reason) = ty.runtime().stopped() {
+                return Turn::Stop(reason);
             }
             state.waiting.insert(thread, ty);
             self.finished.wait(&mut state);
@@ -66,6 +76,7 @@ impl Thread {
         match self.blocking(|| initializers.wait_for_turn(ty, self.id())) {
             Turn::Proceed => return Ok(()),
             Turn::Fail(failure) => return Err(self.throw(failure)),
+            Turn::Stop(reason) => return Err(self.stop(reason)),
             Turn::Run => {}
         }
         let run = || ty.static_constructor()?.map_or(Ok(0), |constructor| self.call(constructor, &[]));

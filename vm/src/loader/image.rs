@@ -50,7 +50,8 @@ impl MappedImage {
         MappedImage { path: PathBuf::new(), image, names: OnceLock::new(), _source: Box::new(draft) }
     }
 
-    fn new(path: PathBuf, bytes: impl AsRef<[u8]> + Any + Send + Sync) -> Result<MappedImage> {
+    /// An image that was read from `path`.
+    pub fn new(path: PathBuf, bytes: impl AsRef<[u8]> + Any + Send + Sync) -> Result<MappedImage> {
         let bytes = Box::new(bytes);
         // SAFETY: the bytes do not move with their owner, and are dropped after all that borrows them.
         let borrowed: &'static [u8] = unsafe { &*std::ptr::from_ref((*bytes).as_ref()) };

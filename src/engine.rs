@@ -1,0 +1,39 @@
+//! What instances share.
+
+use crate::{Error, ErrorKind, Result};
+use ilrun_sdk::Locator;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// An installed .NET 10 class library, which any number of [`Instance`](crate::Instance)s share. Clones are cheap.
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    framework: PathBuf,
+}
+
+impl Engine {
+    /// Finds .NET 10 as the command line does: through `DOTNET_ROOT`, `PATH`, the usual places, then ilrun's cache.
+    pub fn new() -> Result<Engine> {
+        let framework = Locator::from_env().framework().map_err(|cause| Error::new(ErrorKind::Load, cause))?;
+        Ok(Engine::with_framework(framework.dir()))
+    }
+
+    /// Uses the folder that holds `System.Private.CoreLib.dll`. It is checked when an instance is made.
+    pub fn with_framework(folder: impl Into<PathBuf>) -> Engine {
+        let folder = folder.into();
+        Engine(Arc::new(Shared { framework: std::path::absolute(&folder).unwrap_or(folder) }))
+    }
+
+    /// The folder of the class library.
+    pub fn framework(&self) -> &Path {
+        &self.0.framework
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Engine").field(&self.0.framework).finish()
+    }
+}

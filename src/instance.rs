@@ -1,0 +1,195 @@
+//! One runtime with its own heap, statics and threads, and the one way in to it.
+
+use crate::host::Host;
+use crate::tiering::Tiers;
+use crate::{Engine, Error, ErrorKind, Options, Result, Stats};
+use ilrun_corelib::{Library, LibraryOptions};
+use ilrun_gc::Generation;
+use ilrun_vm::{Config, Ptr, Runtime, Stop, Thread};
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+/// How long a drop gives threads to unwind. Whichever ends last frees the instance.
+const PATIENCE_OF_DROP: Duration = Duration::from_secs(2);
+
+/// A .NET runtime with its own heap, statics, threads and compiled code. Any thread may use it, and several at once.
+///
+/// Dropping it ends its threads, running no `finally` and no finalizer, and gives back its memory. A thread that is
+/// blocked in native code is not waited for: it ends when it returns, and the memory is kept until then.
+pub struct Instance {
+    pub(crate) runtime: Arc<Runtime>,
+    host: Ptr<Arc<Host>>,
+}
+
+impl Instance {
+    /// Makes an instance that holds only the core of the class library. No managed code runs.
+    pub fn new(engine: &Engine, options: Options) -> Result<Instance> {
+        let beside_host = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
+        let folder = options.base_directory.clone().or_else(beside_host).unwrap_or_else(|| PathBuf::from("."));
+        let max_bytes = options.max_heap.or_else(|| ilrun_corelib::heap_limit(&options.properties));
+        let config = Config {
+            framework: engine.framework().to_owned(),
+            app_folder: std::path::absolute(&folder).unwrap_or(folder),
+            heap: ilrun_gc::Config { stress: options.gc_stress, max_bytes },
+        };
+        let library = Library::new(LibraryOptions {
+            own_signals: options.own_signals,
+            resolve_component: Some(|path| ilrun_sdk::Assets::of_component(path).map_err(|cause| cause.to_string())),
+        });
+        let library = Box::new(library.with_properties(options.properties.clone()));
+        let runtime = Runtime::new(config, Box::new(Tiers::new(&options)), library).map_err(|cause| {
+            let folder = engine.framework().display();
+            let message =
+                format!("cannot use the framework in {folder}: {cause} Name an intact .NET 10 with --framework.");
+            Error::new(ErrorKind::Load, message)
+        })?;
+        let trusted = options.properties.iter().filter(|(name, _)| name == "TRUSTED_PLATFORM_ASSEMBLIES");
+        runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
+
+        let host = Arc::new(Host::new(&options));
+        runtime.embedder.get_or_init(|| host.clone());
+        Ok(Instance { host: runtime.keep(host), runtime })
+    }
+
+    /// Limits the time of each call from now on. One that outlasts it stops the instance with [`ErrorKind::Timeout`].
+    pub fn set_timeout(&self, limit: Option<Duration>) {
+        self.host().deadlines.set_limit(limit);
+    }
+
+    /// A way to stop this instance from anywhere.
+    pub fn interrupter(&self) -> Interrupter {
+        Interrupter(self.runtime.weak())
+    }
+
+    /// Why the instance has stopped, if it has. A thread of the script's may stop it between the host's calls.
+    pub fn fault(&self) -> Option<Error> {
+        self.runtime.stopped().map(|reason| Error::stopped(reason, self.host().fault.get()))
+    }
+
+    /// Collects all garbage now.
+    pub fn collect(&self) -> Result<()> {
+        self.collect_generation(Generation::Full)
+    }
+
+    /// Collects what has become garbage since the last collection, which is quick enough to do between frames.
+    pub fn collect_young(&self) -> Result<()> {
+        self.collect_generation(Generation::Young)
+    }
+
+    fn collect_generation(&self, generation: Generation) -> Result<()> {
+        self.enter(|thread| {
+            thread.collect(generation);
+            Ok(())
+        })
+    }
+
+    /// The bytes that objects take, including garbage that has not been collected yet.
+    pub fn heap_bytes(&self) -> u64 {
+        self.runtime.heap.statistics().used_bytes
+    }
+
+    /// What the instance has done so far.
+    pub fn stats(&self) -> Stats {
+        Stats::of(&self.runtime)
+    }
+
+    #[inline]
+    pub(crate) fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        Owner { runtime: self.runtime.weak(), host: self.host }
+    }
+
+    /// Runs `action` on the calling thread, as one call under the time limit. Whatever it throws becomes an error.
+    #[inline]
+    pub(crate) fn enter<T>(&self, action: impl FnOnce(&Thread) -> ilrun_vm::Result<T>) -> Result<T> {
+        if self.runtime.stopped().is_some() {
+            return Err(self.stop_error());
+        }
+        let _timed = self.host().deadlines.start(&self.runtime)?;
+        let outcome = self.runtime.visit(|thread| match thread.catching(|| action(thread)) {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(exception)) => Err(self.thrown_error(thread, exception)),
+            Err(_) => Err(self.stop_error()),
+        });
+        outcome.unwrap_or_else(|cause| Err(Error::new(ErrorKind::System, format_args!("cannot run a script: {cause}"))))
+    }
+
+    #[cold]
+    fn thrown_error(&self, thread: &Thread, exception: ilrun_vm::Object) -> Error {
+        thread.exception_text(exception).map_or_else(|_| self.stop_error(), Error::thrown)
+    }
+
+    #[cold]
+    pub(crate) fn stop_error(&self) -> Error {
+        Error::stopped(self.runtime.stopped().unwrap_or(Stop::Abort), self.host().fault.get())
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.runtime.stop(Stop::Closed);
+        Tiers::of(&self.runtime).queue.close();
+        self.host().deadlines.close();
+        // Each thread that the script started has a share in the runtime, until it has unwound.
+        let start = Instant::now();
+        while Arc::strong_count(&self.runtime) > 1
+            && !self.runtime.has_thread_in_native()
+            && start.elapsed() < PATIENCE_OF_DROP
+        {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+    }
+}
+
+impl std::fmt::Debug for Instance {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Instance").field("fault", &self.fault()).finish_non_exhaustive()
+    }
+}
+
+/// Stops an [`Instance`] from any thread. It does not keep the instance alive.
+#[derive(Clone, Debug)]
+pub struct Interrupter(Weak<Runtime>);
+
+impl Interrupter {
+    /// Ends all the script's threads and calls with [`ErrorKind::Interrupted`], and does not wait for that.
+    pub fn interrupt(&self) {
+        if let Some(runtime) = self.0.upgrade() {
+            runtime.stop(Stop::Interrupted);
+        }
+    }
+}
+
+/// The instance that a handle belongs to. No other can take its address while this exists.
+#[derive(Clone)]
+pub(crate) struct Owner {
+    runtime: Weak<Runtime>,
+    host: Ptr<Arc<Host>>,
+}
+
+impl Owner {
+    #[inline]
+    pub fn is(&self, runtime: &Runtime) -> bool {
+        std::ptr::eq(self.runtime.as_ptr(), runtime)
+    }
+
+    /// Lends the instance, unless it is gone.
+    pub fn with<T>(&self, action: impl FnOnce(&Instance) -> Result<T>) -> Result<T> {
+        let runtime = self.runtime.upgrade().ok_or_else(|| Error::stopped(Stop::Closed, None))?;
+        self.within(&runtime, action)
+    }
+
+    /// Lends the instance to code that runs on it, at no cost.
+    #[inline]
+    pub fn within<T>(&self, runtime: &Runtime, action: impl FnOnce(&Instance) -> T) -> T {
+        assert!(self.is(runtime));
+        // SAFETY: the pointer is that of a live `Arc`, and the share that this claims is never given up.
+        let runtime = unsafe { Arc::from_raw(self.runtime.as_ptr()) };
+        action(&ManuallyDrop::new(Instance { runtime, host: self.host }))
+    }
+}

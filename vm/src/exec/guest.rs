@@ -1,0 +1,172 @@
+//! Lets a thread that the runtime did not start run managed code: a host's, or a native library's.
+//!
+//! Such a *guest* joins a runtime on its first visit, and is parked between visits. The runtime owns its state, which
+//! goes when the runtime or the thread ends, whichever is first. Nothing is known of a guest's own stack, so managed
+//! code runs on another: one for each system thread, whatever runtimes it visits and however their calls nest.
+
+use super::thread::stack_position;
+use crate::{Runtime, Stop, Thread, arch, os};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::io;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::{self, NonNull};
+use std::sync::Weak;
+
+const STACK_SIZE: usize = 16 << 20;
+
+thread_local! {
+    /// The runtime visited last, and this thread's state there. `TRAVELS` keeps its address from being reused.
+    static LAST: Cell<(*const Runtime, *const Thread)> = const { Cell::new((ptr::null(), ptr::null())) };
+    /// The top of the mapped stack while nothing runs on it, and otherwise zero.
+    static IDLE_STACK: Cell<usize> = const { Cell::new(0) };
+    static TRAVELS: Travels = Travels::default();
+}
+
+/// What a system thread must clear up when it ends.
+#[derive(Default)]
+struct Travels {
+    stack: OnceCell<Stack>,
+    visited: RefCell<Vec<Weak<Runtime>>>,
+}
+
+enum Stack {
+    Mapped(os::Stack),
+    /// That of a thread which was started to run managed code.
+    Own(Range<usize>),
+}
+
+impl Travels {
+    fn stack(&self) -> io::Result<Range<usize>> {
+        if self.stack.get().is_none() {
+            let stack = os::Stack::new(STACK_SIZE)?;
+            IDLE_STACK.set(stack.addresses().end);
+            self.stack.get_or_init(|| Stack::Mapped(stack));
+        }
+        Ok(match self.stack.get().expect("set just above") {
+            Stack::Mapped(stack) => stack.addresses(),
+            Stack::Own(addresses) => addresses.clone(),
+        })
+    }
+}
+
+impl Drop for Travels {
+    fn drop(&mut self) {
+        LAST.set((ptr::null(), ptr::null()));
+        if matches!(self.stack.get(), Some(Stack::Mapped(_))) && IDLE_STACK.replace(0) == 0 {
+            // The process is exiting from within a visit, on this very stack.
+            return std::mem::forget(self.stack.take());
+        }
+        for runtime in self.visited.take().iter().filter_map(Weak::upgrade) {
+            let guest = runtime.guests.0.lock().remove(&os::thread_id());
+            drop(guest);
+        }
+    }
+}
+
+/// Says that the calling thread's own stack is fit for managed code, also in the runtimes that it visits.
+pub(super) fn offer_own_stack(addresses: Range<usize>) {
+    let _ = TRAVELS.try_with(|travels| travels.stack.set(Stack::Own(addresses)).is_ok());
+}
+
+#[derive(Default)]
+pub(crate) struct Guests(Mutex<FxHashMap<libc::pthread_t, Guest>>);
+
+/// A raw box, since the collector and the thread itself point into it.
+struct Guest(NonNull<Thread>);
+
+// SAFETY: another thread touches it only to drop it, once nothing can run on its runtime.
+unsafe impl Send for Guest {}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        // SAFETY: the pointer came from a box, and the thread is between visits.
+        let thread = unsafe { Box::from_raw(self.0.as_ptr()) };
+        thread.unpark();
+        thread.runtime().leave(&thread);
+    }
+}
+
+impl Guests {
+    pub fn dismiss_all(&self) {
+        drop(std::mem::take(&mut *self.0.lock()));
+    }
+}
+
+impl Runtime {
+    /// Runs `action` with the calling thread as one of this runtime's, whatever thread it is. Visits may nest.
+    #[inline]
+    pub fn visit<T>(&self, action: impl FnOnce(&Thread) -> T) -> io::Result<T> {
+        let (runtime, known) = LAST.get();
+        let thread = if ptr::eq(runtime, self) { known } else { self.admit()? };
+        // SAFETY: this is the calling thread's own state, which lasts while both it and the runtime do.
+        let thread = unsafe { &*thread };
+        let guarded =
+            || catch_unwind(AssertUnwindSafe(|| action(thread))).inspect_err(|_| _ = thread.stop(Stop::Abort));
+        let run = || thread.unblocked(guarded);
+
+        let top = thread.native_stack.end;
+        let outcome = if IDLE_STACK.get() == top {
+            IDLE_STACK.set(0);
+            // SAFETY: nothing runs on the mapped stack, and `run` catches panics.
+            let outcome = unsafe { on_stack(top, run) };
+            IDLE_STACK.set(top);
+            outcome
+        } else if thread.native_stack.contains(&stack_position()) {
+            run()
+        } else {
+            return Err(io::Error::other("a call into managed code is suspended on another stack of this thread"));
+        };
+        Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+
+    #[cold]
+    fn admit(&self) -> io::Result<*const Thread> {
+        let id = os::thread_id();
+        let known = self.guests.0.lock().get(&id).map(|guest| guest.0);
+        if known.is_none()
+            && let Some(&member) = self.attached.lock().get(&id)
+        {
+            return Ok(member as *const Thread);
+        }
+        let guest = known.map_or_else(|| self.welcome(), Ok)?;
+        LAST.set((self, guest.as_ptr()));
+        Ok(guest.as_ptr())
+    }
+
+    fn welcome(&self) -> io::Result<NonNull<Thread>> {
+        let join = |travels: &Travels| {
+            let thread = NonNull::new(Box::into_raw(self.join(travels.stack()?)?)).expect("a box is never null");
+            // SAFETY: it has just been made.
+            unsafe { thread.as_ref() }.park_idle();
+            self.guests.0.lock().insert(os::thread_id(), Guest(thread));
+            let mut visited = travels.visited.borrow_mut();
+            visited.retain(|runtime| runtime.strong_count() > 0);
+            visited.push(self.weak());
+            Ok(thread)
+        };
+        TRAVELS.try_with(join).map_err(|_| io::Error::other("the thread is ending"))?
+    }
+}
+
+/// # Safety
+/// The memory below `top` is a stack that nothing uses, and `action` does not unwind.
+#[inline]
+unsafe fn on_stack<T, F: FnOnce() -> T>(top: usize, action: F) -> T {
+    unsafe extern "C" fn run<T, F: FnOnce() -> T>(call: *mut u8) {
+        // SAFETY: this is the pair below, whose action is taken only here.
+        unsafe {
+            let (action, result) = &mut *call.cast::<(MaybeUninit<F>, MaybeUninit<T>)>();
+            result.write(action.assume_init_read()());
+        }
+    }
+    let mut call = (MaybeUninit::new(action), MaybeUninit::<T>::uninit());
+    // SAFETY: the caller's promise, and `run` fills in the result.
+    unsafe {
+        arch::call_on_stack((&raw mut call).cast(), run::<T, F>, top);
+        call.1.assume_init()
+    }
+}
