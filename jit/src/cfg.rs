@@ -144,6 +144,16 @@ impl Loop {
         Some(Loop { header, blocks, members })
     }
 
+    /// Every loop, each before those inside it.
+    pub fn all(cfg: &Cfg, dominators: &Dominators) -> Vec<Loop> {
+        cfg.order.iter().filter_map(|&header| Loop::at(cfg, dominators, header)).collect()
+    }
+
+    /// Whether every way round the loop goes through a block.
+    pub fn always_passes(&self, cfg: &Cfg, dominators: &Dominators, block: BlockRef) -> bool {
+        cfg.incoming(self.header).iter().all(|&(from, _)| !self.contains(from) || dominators.dominates(block, from))
+    }
+
     pub fn contains(&self, block: BlockRef) -> bool {
         self.members.contains(block.0 as usize)
     }

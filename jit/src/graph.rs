@@ -29,6 +29,8 @@ pub struct Graph {
     pub positions: Vec<Position>,
     /// The types of the function's result registers.
     pub results: Vec<Num>,
+    /// Whether it is the code of one loop.
+    pub is_loop: bool,
     /// The slot that holds the address of locals in the interpreter's layout, if there are any.
     pub locals_slot: Option<u32>,
     /// In debuggable code, the slot of each argument and local, and its offset there.
@@ -172,6 +174,8 @@ pub struct Terminator {
     pub exit: Exit,
     pub args: Values,
     pub edges: SmallVec<[Edge; 2]>,
+    /// How often a branch takes its first edge, if that is known.
+    pub share: Option<f32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -203,7 +207,11 @@ impl Edge {
 
 impl Terminator {
     pub fn new(exit: Exit, args: &[Value], edges: impl IntoIterator<Item = Edge>) -> Terminator {
-        Terminator { exit, args: args.into(), edges: edges.into_iter().collect() }
+        Terminator { exit, args: args.into(), edges: edges.into_iter().collect(), share: None }
+    }
+
+    pub fn with_share(self, share: Option<f32>) -> Terminator {
+        Terminator { share, ..self }
     }
 
     pub fn jump(edge: Edge) -> Terminator {

@@ -112,7 +112,7 @@ impl Builder<'_> {
 
     pub(super) fn enter_loop(&mut self, header: BlockId) {
         let frame = self.graph.add_param(ENTRY, Num::I64);
-        self.graph.results = vec![Num::I32];
+        (self.graph.results, self.graph.is_loop) = (vec![Num::I32], true);
         self.set_frame(frame);
         for (reg, repr, address) in self.borrowed(header) {
             let value = match repr {

@@ -1,6 +1,7 @@
 //! What the builder must know of a method's IR before it starts: the order of blocks, which registers
 //! live in memory, and which carry values from block to block.
 
+use super::escape::result_escapes;
 use crate::cfg::reverse_postorder;
 use fixedbitset::FixedBitSet;
 use ilrun_ir::{BlockId, Body, Inst, Place, Reg, Terminator};
@@ -24,6 +25,8 @@ pub enum Home {
 pub struct Flow {
     pub order: Vec<BlockId>,
     pub is_cycle_head: FixedBitSet,
+    /// The blocks that more than one edge leads to.
+    pub is_join: FixedBitSet,
     /// In code for one loop, the blocks at which it goes back to the interpreter.
     pub is_exit: FixedBitSet,
     pub live_in: Vec<FixedBitSet>,
@@ -67,6 +70,9 @@ impl Flow {
             seen.insert(block.0 as usize);
             is_cycle_head.extend(onward(block.0).map(|next| next as usize).filter(|&next| seen[next]));
         }
+        let (mut is_entered, mut is_join) = (FixedBitSet::with_capacity(count), FixedBitSet::with_capacity(count));
+        let targets = body.blocks.iter().flat_map(|block| block.terminator.successors()).map(|next| next.0 as usize);
+        is_join.extend(targets.filter(|&next| is_entered.put(next)));
         let live_in = liveness(body);
         let compiled: Vec<BlockId> = order.iter().copied().filter(|block| !is_exit[block.0 as usize]).collect();
         let blocks = || compiled.iter().map(|&id| body.block(id));
@@ -78,6 +84,7 @@ impl Flow {
                 .any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail)),
             order,
             is_cycle_head,
+            is_join,
             is_exit,
             live_in,
         }
@@ -136,9 +143,11 @@ fn lent_before(body: &Body, target: BlockId, compiled: &[BlockId]) -> FixedBitSe
     let mut lent = FixedBitSet::with_capacity(body.regs.len());
     let earlier = reverse_postorder(body.blocks.len(), target.0, |block| predecessors[block as usize].iter().copied());
     for block in earlier.into_iter().map(BlockId).chain(compiled.iter().copied()) {
-        for inst in &body.block(block).insts {
-            if let Inst::AddressOf { place: Place::Local { reg, .. }, .. } = inst.item {
-                lent.set(reg.0 as usize, !body.reg(reg).is_transient);
+        for (index, inst) in body.block(block).insts.iter().enumerate() {
+            if let Inst::AddressOf { place: Place::Local { reg, .. }, .. } = inst.item
+                && !(lent[reg.0 as usize] || body.reg(reg).is_transient)
+            {
+                lent.set(reg.0 as usize, result_escapes(body, body.block(block), index, 0));
             }
         }
     }

@@ -7,6 +7,7 @@
 mod calls;
 mod debuggable;
 mod entry;
+mod escape;
 pub mod flow;
 mod inlining;
 mod instructions;
@@ -77,6 +78,21 @@ struct Continuation {
     join: Join,
     /// Where a struct result goes. A scalar is the join's parameter.
     destination: Option<Value>,
+}
+
+impl Scope<'_> {
+    /// How often the branch that ends the current block went the first way.
+    fn share(&self, then: BlockId, otherwise: BlockId) -> Option<f32> {
+        let [total, first, second] = [self.block, then, otherwise].map(|block| self.body.profile.count(block) as f32);
+        // A block that other paths lead to has their counts too.
+        let is_exact = |block: BlockId| !self.flow.is_join[block.0 as usize];
+        let share = match () {
+            () if is_exact(otherwise) => 1.0 - second / total,
+            () if is_exact(then) => first / total,
+            () => first.min(total) / (first.min(total) + second.min(total)),
+        };
+        (total >= TRUSTED_SAMPLES as f32 / 4.0 && share.is_finite()).then(|| share.clamp(0.0, 1.0))
+    }
 }
 
 impl Join {
@@ -251,8 +267,8 @@ impl<'a> Builder<'a> {
                 if let Some(holds) = decide(&self.graph, &mut test, &mut args) {
                     return self.jump(if holds { then } else { otherwise });
                 }
-                let edges = [self.edge(then), self.edge(otherwise)];
-                self.end(Terminator::new(Exit::Branch(test.0, test.1), &args, edges));
+                let (edges, share) = ([self.edge(then), self.edge(otherwise)], self.scope().share(then, otherwise));
+                self.end(Terminator::new(Exit::Branch(test.0, test.1), &args, edges).with_share(share));
             }
             ir::Terminator::Switch { value, ref cases, default } => {
                 let value = self.read(value, Num::I32);

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and conversions.
 
 use super::{Lowering, type_of};
-use crate::graph::Value;
+use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
@@ -9,7 +9,18 @@ use ilrun_vm::Fault;
 
 impl Lowering<'_> {
     pub(super) fn test(&mut self, cond: Cond, num: Num, args: &[Value]) -> clif::Value {
-        let (a, b) = (self.value(args[0]), self.value(args[1]));
+        let tested = &self.graph[args[0]];
+        let a = match (cond, self.graph.bits(args[1]), tested.op) {
+            // Whether a remainder is zero does not depend on its sign.
+            (Cond::Eq | Cond::Ne, Some(0), Op::Binary(BinaryOp::Rem, _))
+                if let Some(divisor) = self.graph.bits(tested.args[1]).filter(|&by| by > 0 && by.count_ones() == 1) =>
+            {
+                let dividend = self.value(tested.args[0]);
+                self.with(BinaryOp::And, dividend, divisor - 1)
+            }
+            _ => self.value(args[0]),
+        };
+        let b = self.value(args[1]);
         let (integer, float) = match cond {
             Cond::Eq => (IntCC::Equal, FloatCC::Equal),
             Cond::Ne => (IntCC::NotEqual, FloatCC::NotEqual),

@@ -150,6 +150,17 @@ impl Lowering<'_> {
         let (position, limit) =
             (self.cursor.ins().get_stack_pointer(types::I64), self.read_thread(Thread::STACK_LIMIT_OFFSET));
         let is_asked = self.cursor.ins().icmp(IntCC::UnsignedLessThan, position, limit);
+        self.answer_poll_if(is_asked);
+    }
+
+    /// The stack is as it was on entry, and a request makes its limit negative.
+    pub(super) fn poll_in_loop(&mut self) {
+        let limit = self.read_thread(Thread::STACK_LIMIT_OFFSET);
+        let is_asked = self.compare(IntCC::SignedLessThan, limit, 0);
+        self.answer_poll_if(is_asked);
+    }
+
+    fn answer_poll_if(&mut self, is_asked: clif::Value) {
         self.rarely(is_asked, |this| _ = this.call_stub(preserving_stub(), CallConv::PreserveAll, Helper::Poll, &[]));
     }
 }

@@ -5,24 +5,23 @@
 
 mod arithmetic;
 mod calls;
+mod layout;
 mod memory;
 mod objects;
+mod polls;
 mod vectors;
 
 use crate::cfg::{Cfg, Dominators, Loop};
 use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Terminator, Value};
-use crate::optimize::facts::is_increment;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use ilrun_gc::Barrier;
 use ilrun_ir::{Cond, Num};
 use ilrun_vm::{Fault, Helper, Method};
+use layout::Layout;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-
-/// A leaf with a frame smaller than this fits in the stack's reserve, and needs no check.
-const UNCHECKED_FRAME_SIZE: u32 = 1024;
 
 /// What must be patched into the machine code once its address is known.
 pub struct Lowered {
@@ -96,8 +95,10 @@ pub fn lower(graph: &Graph, own_method: Option<Method>, barrier: Barrier, functi
     };
     let cfg = Cfg::new(graph);
     let dominators = Dominators::new(&cfg);
+    let loops = Loop::all(&cfg, &dominators);
+    let (layout, polls) = (Layout::new(graph, &cfg, &loops), polls::polling_blocks(graph, &cfg, &dominators, &loops));
     for &id in &cfg.order {
-        let block = lowering.new_block(graph[id].weight == 0.0 && id.0 != 0);
+        let block = lowering.new_block(layout.is_cold(id));
         lowering.blocks[id.0 as usize] = Some(block);
         for &param in &graph[id].params {
             lowering.values[param.0 as usize] =
@@ -105,53 +106,10 @@ pub fn lower(graph: &Graph, own_method: Option<Method>, barrier: Barrier, functi
         }
     }
     for &id in &cfg.order {
-        let polls = if id.0 == 0 {
-            needs_stack_check(graph, &cfg)
-        } else {
-            cfg.is_cycle_head(id) && !is_short_loop(graph, &cfg, &dominators, id)
-        };
-        lowering.block(&cfg, id, polls);
+        lowering.block(&cfg, &layout, id, polls[id.0 as usize]);
     }
     let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
     Lowered { locals_slot, callees: lowering.callees, slots: lowering.slots }
-}
-
-fn needs_stack_check(graph: &Graph, cfg: &Cfg) -> bool {
-    let grows = |&node: &Value| {
-        matches!(graph[node].op, Op::Call(_)) || graph[node].args.iter().any(|&arg| is_large_slot(graph, arg))
-    };
-    cfg.order.iter().any(|&id| matches!(graph[id].end.exit, Exit::TailCall(_)) || graph[id].nodes.iter().any(grows))
-}
-
-fn is_large_slot(graph: &Graph, value: Value) -> bool {
-    matches!(graph[value].op, Op::Slot(slot) if graph.slots[slot as usize].size >= UNCHECKED_FRAME_SIZE)
-}
-
-/// Whether a loop counts a 32-bit integer up to a bound and does nothing slow, so that it need not poll.
-fn is_short_loop(graph: &Graph, cfg: &Cfg, dominators: &Dominators, header: BlockRef) -> bool {
-    let Some(cycle) = Loop::at(cfg, dominators, header) else { return false };
-    let is_quick = |&block: &BlockRef| {
-        (block == header || !cfg.is_cycle_head(block))
-            && !graph[block].nodes.iter().any(|&node| graph[node].op.clobbers_memory())
-    };
-    let counts = |(index, &param): (usize, &Value)| {
-        let mut latches = cfg.incoming(header).iter().filter(|&&(from, _)| cycle.contains(from));
-        let is_bounded_in = |block: BlockRef| {
-            let end = &graph[block].end;
-            let stays = |edge: usize| cycle.contains(end.edges[edge].to);
-            let goes_on_below = match end.exit {
-                Exit::Branch(Cond::Lt, Num::I32) => !stays(1),
-                Exit::Branch(Cond::Ge, Num::I32) => !stays(0),
-                _ => false,
-            };
-            goes_on_below && (end.args[0] == param || is_increment(graph, end.args[0], param))
-        };
-        latches.all(|&(from, edge)| {
-            is_increment(graph, graph[from].end.edges[edge].args[index], param)
-                && (is_bounded_in(header) || is_bounded_in(from))
-        })
-    };
-    cycle.blocks.iter().all(is_quick) && graph[header].params.iter().enumerate().any(counts)
 }
 
 impl<'a> Lowering<'a> {
@@ -239,13 +197,13 @@ impl<'a> Lowering<'a> {
         self.cursor.set_srcloc(clif::SourceLoc::new(position));
     }
 
-    fn block(&mut self, cfg: &Cfg, id: BlockRef, polls: bool) {
+    fn block(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef, polls: bool) {
         let (graph, block) = (self.graph, &self.graph[id]);
         self.switch_to(self.blocks[id.0 as usize].expect("made for every block that is reached"));
         self.locate(0);
         self.unwind = None;
         if polls && id.0 != 0 {
-            self.poll();
+            self.poll_in_loop();
         }
         let guard = cfg.incoming(id).first().map(|&(from, edge)| (&graph[from].end, edge));
         let mut unwind = guard.filter(|(end, edge)| end.exit == Exit::Try && *edge == 0).map(|(end, _)| &end.edges[1]);
@@ -270,7 +228,7 @@ impl<'a> Lowering<'a> {
         if must_check_stack {
             self.poll();
         }
-        self.terminator(&block.end);
+        self.terminator(cfg, layout, id);
     }
 
     fn node(&mut self, value: Value) -> Option<clif::Value> {
@@ -338,19 +296,11 @@ impl<'a> Lowering<'a> {
         None
     }
 
-    fn terminator(&mut self, end: &Terminator) {
+    fn terminator(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef) {
+        let end = &self.graph[id].end;
         match end.exit {
             Exit::Jump | Exit::Try => self.jump(&end.edges[0]),
-            Exit::Branch(mut cond, num) => {
-                // Cranelift lays the first successor out next, so the likelier goes first.
-                let [mut then, mut otherwise] = [&end.edges[0], &end.edges[1]];
-                if self.graph[otherwise.to].weight > self.graph[then.to].weight {
-                    (cond, then, otherwise) = (cond.negated(num), otherwise, then);
-                }
-                let (then, otherwise, flag) =
-                    (self.block_call(then), self.block_call(otherwise), self.test(cond, num, &end.args));
-                self.cursor.ins().brif(flag, then.0, &then.1, otherwise.0, &otherwise.1);
-            }
+            Exit::Branch(cond, num) => self.branch(cfg, end, (cond, num), layout.near_edge(self.graph, id)),
             Exit::Switch => self.switch(end),
             Exit::Return => {
                 let results = self.values(&end.args);
@@ -358,6 +308,19 @@ impl<'a> Lowering<'a> {
             }
             Exit::TailCall(signature) => self.call(&signature.0, &end.args, true),
             Exit::Unreachable => self.unreachable(),
+        }
+    }
+
+    fn branch(&mut self, cfg: &Cfg, end: &Terminator, (cond, num): (Cond, Num), near: usize) {
+        let (far, cond) = (&end.edges[1 - near], if near == 1 { cond } else { cond.negated(num) });
+        // The moves along an edge to a join would get a block right here, in the way of the other edge.
+        let detour = (cfg.incoming(far.to).len() > 1).then(|| self.new_block(true));
+        let taken = detour.map_or_else(|| self.block_call(far), |detour| (detour, SmallVec::new()));
+        let (next, flag) = (self.block_call(&end.edges[near]), self.test(cond, num, &end.args));
+        self.cursor.ins().brif(flag, taken.0, &taken.1, next.0, &next.1);
+        if let Some(detour) = detour {
+            self.switch_to(detour);
+            self.jump(far);
         }
     }
 

@@ -192,7 +192,7 @@ impl<'a> Facts<'a> {
             // The edge may have been folded away since the predecessors were listed.
             let Some(edge) = graph[from].end.edges.get(edge).filter(|edge| edge.to == header) else { return false };
             let next = graph.resolve(edge.args[index]);
-            if !is_increment(graph, next, param) {
+            if step_from(graph, next, param) != Some(1) {
                 return next == param
                     || (self.cfg.rank(from) < self.cfg.rank(header)
                         && self.range(graph, from, next, depth + 1).0 >= 0);
@@ -208,9 +208,8 @@ impl<'a> Facts<'a> {
     }
 }
 
-/// Whether one value is another plus one.
-pub fn is_increment(graph: &Graph, next: Value, of: Value) -> bool {
-    matches!(graph[next].op, Op::Binary(BinaryOp::Add, _))
-        && argument(graph, next, 0) == of
-        && graph.bits(argument(graph, next, 1)) == Some(1)
+/// The constant that was added to one 32-bit integer to give another.
+pub fn step_from(graph: &Graph, next: Value, of: Value) -> Option<i64> {
+    let is_sum = graph[next].op == Op::Binary(BinaryOp::Add, Num::I32) && argument(graph, next, 0) == of;
+    is_sum.then(|| graph.bits(argument(graph, next, 1))).flatten().filter(|&step| step != 0)
 }

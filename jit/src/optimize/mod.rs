@@ -6,10 +6,12 @@
 mod alias;
 mod barriers;
 mod cleanup;
+mod definitions;
 pub mod facts;
 mod hoist;
 mod lanes;
 mod number;
+mod peel;
 mod promote;
 mod select;
 pub mod simplify;
@@ -39,6 +41,11 @@ pub fn optimize(graph: &mut Graph, settings: &Settings) {
             number::run(graph);
         }
         cleanup::run(graph);
+        if numbers && peel::run(graph) {
+            cleanup::run(graph);
+            number::run(graph);
+            cleanup::run(graph);
+        }
     }
     if settings.allows(Optimization::Select) && select::run(graph) {
         cleanup::run(graph);

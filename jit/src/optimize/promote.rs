@@ -1,6 +1,7 @@
 //! Turns memory that nothing else can see into SSA values: the fields of structs in slots, and of objects
 //! that never leave the function.
 
+use super::definitions::Definitions;
 use super::simplify::simplify;
 use crate::cfg::Cfg;
 use crate::graph::{Access, BlockRef, Graph, Node, Op, Region, Value};
@@ -14,13 +15,11 @@ type Variable = (Value, i32);
 
 struct Promoter<'a> {
     graph: &'a mut Graph,
-    cfg: &'a Cfg,
     /// The type that each promoted variable is carried as.
     variables: FxHashMap<Variable, Num>,
     /// For the fields that are lanes of a promoted vector, that vector.
     lanes: FxHashMap<Variable, Variable>,
-    at_exit: FxHashMap<(BlockRef, Variable), Value>,
-    at_entry: FxHashMap<(BlockRef, Variable), Value>,
+    definitions: Definitions<'a, Variable>,
 }
 
 /// Tells whether anything was promoted.
@@ -30,11 +29,10 @@ pub fn run(graph: &mut Graph) -> bool {
     if variables.is_empty() {
         return false;
     }
-    let mut promoter =
-        Promoter { graph, cfg: &cfg, variables, lanes, at_exit: FxHashMap::default(), at_entry: FxHashMap::default() };
+    let mut promoter = Promoter { graph, variables, lanes, definitions: Definitions::new(&cfg) };
     let unresolved: Vec<_> = cfg.order.iter().flat_map(|&block| promoter.rewrite_block(block)).collect();
     for (block, variable, placeholder) in unresolved {
-        let value = promoter.value_at_entry(block, variable);
+        let value = promoter.definitions.value_at_entry(promoter.graph, block, variable, promoter.variables[&variable]);
         promoter.graph.replace(placeholder, value);
     }
     true
@@ -96,7 +94,7 @@ impl Promoter<'_> {
             let node = self.graph[value].clone();
             if let Op::New(_) = node.op {
                 for (&variable, &num) in self.variables.iter().filter(|(variable, _)| variable.0 == value) {
-                    self.at_exit.insert((block, variable), self.graph.int(num, 0));
+                    self.definitions.at_exit.insert((block, variable), self.graph.int(num, 0));
                 }
             }
             let promoted = access_of(&node).and_then(|access| {
@@ -109,7 +107,7 @@ impl Promoter<'_> {
                 continue;
             };
             let mut held = |this: &mut Self| {
-                *this.at_exit.entry((block, variable)).or_insert_with(|| {
+                *this.definitions.at_exit.entry((block, variable)).or_insert_with(|| {
                     unresolved.push_mut((block, variable, this.graph.add(Node::new(Op::Param(block), num, &[])))).2
                 })
             };
@@ -122,7 +120,7 @@ impl Promoter<'_> {
                 let number = self.graph.int(Num::I32, i64::from(offset - variable.1) / i64::from(scalar.size()));
                 if let Op::Store(..) = node.op {
                     let insert = Node::new(Op::Vector(VectorOp::Insert, lane), num, &[vector, node.args[1], number]);
-                    self.at_exit.insert((block, variable), append(self.graph, insert));
+                    self.definitions.at_exit.insert((block, variable), append(self.graph, insert));
                 } else {
                     let extract = Node::new(Op::Vector(VectorOp::Extract, lane), node.num, &[vector, number]);
                     let loaded = append(self.graph, extract);
@@ -136,7 +134,7 @@ impl Promoter<'_> {
             };
             let reinterpret = (Num::of(scalar) != num).then_some(UnaryOp::Reinterpret);
             if let Op::Store(..) = node.op {
-                self.at_exit.insert((block, variable), convert(self.graph, reinterpret, node.args[1]));
+                self.definitions.at_exit.insert((block, variable), convert(self.graph, reinterpret, node.args[1]));
                 continue;
             }
             let held = held(self);
@@ -145,32 +143,5 @@ impl Promoter<'_> {
         }
         self.graph[block].nodes = nodes;
         unresolved
-    }
-
-    fn value_at_exit(&mut self, block: BlockRef, variable: Variable) -> Value {
-        self.at_exit.get(&(block, variable)).copied().unwrap_or_else(|| self.value_at_entry(block, variable))
-    }
-
-    /// After Braun et al., "Simple and Efficient Construction of Static Single Assignment Form".
-    fn value_at_entry(&mut self, block: BlockRef, variable: Variable) -> Value {
-        if let Some(&known) = self.at_entry.get(&(block, variable)) {
-            return known;
-        }
-        let (cfg, num) = (self.cfg, self.variables[&variable]);
-        let value = match *cfg.incoming(block) {
-            [] => self.graph.int(num, 0),
-            [(from, _)] => self.value_at_exit(from, variable),
-            ref edges => {
-                let (index, param) = (self.graph[block].params.len(), self.graph.add_param(block, num));
-                self.at_entry.insert((block, variable), param);
-                edges.iter().for_each(|&(from, edge)| self.graph[from].end.edges[edge].args.push(param));
-                for &(from, edge) in edges {
-                    self.graph[from].end.edges[edge].args[index] = self.value_at_exit(from, variable);
-                }
-                param
-            }
-        };
-        self.at_entry.insert((block, variable), value);
-        value
     }
 }

@@ -6,6 +6,8 @@ use ilrun_ir::{BinaryOp, Num, UnaryOp};
 
 /// A branch whose rarer side is taken at least this often is worth removing.
 const UNPREDICTABLE_SHARE: f32 = 0.15;
+/// The same, where neither side has any work to skip.
+const BARE_SHARE: f32 = 0.01;
 const MAX_NODES_PER_ARM: usize = 2;
 const MAX_SELECTS: usize = 2;
 
@@ -22,6 +24,7 @@ fn arm(graph: &Graph, cfg: &Cfg, edge: &Edge) -> (Edge, Option<BlockRef>) {
     let is_cheap = |&value: &Value| match graph[value].op {
         Op::Binary(Add | Sub | And | Or | Xor | Shl | Shr | ShrU, num)
         | Op::Unary(UnaryOp::Neg | UnaryOp::Not, num) => !num.is_float(),
+        Op::Binary(Mul | Div, Num::I32 | Num::I64) => matches!(graph.bits(graph[value].args[1]), Some(2..=4)),
         _ => false,
     };
     let is_arm = cfg.incoming(edge.to).len() == 1 && block.end.exit == Exit::Jump && block.params.is_empty();
@@ -36,11 +39,10 @@ fn convert(graph: &mut Graph, cfg: &Cfg, block: BlockRef) -> Option<()> {
     let Exit::Branch(cond, num) = end.exit else { return None };
     let ((then, then_arm), (otherwise, otherwise_arm)) =
         (arm(graph, cfg, &end.edges[0]), arm(graph, cfg, &end.edges[1]));
-    // With no profile every block has its method's weight, and nothing is converted.
-    let share = graph[then_arm.or(otherwise_arm)?].weight / graph[block].weight;
+    let least = if then_arm.or(otherwise_arm).is_some() { UNPREDICTABLE_SHARE } else { BARE_SHARE };
     let differing = || then.args.iter().zip(&otherwise.args).filter(|(a, b)| a != b);
     if then.to != otherwise.to
-        || !(UNPREDICTABLE_SHARE..=1.0 - UNPREDICTABLE_SHARE).contains(&share)
+        || !(least..=1.0 - least).contains(&end.share?)
         || differing().count() > MAX_SELECTS
         || differing().any(|(&value, _): (&Value, _)| !matches!(graph[value].num, Num::I32 | Num::I64))
     {
