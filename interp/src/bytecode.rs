@@ -109,6 +109,11 @@ macro_rules! define_ops {
             Compare { cond: Cond, num: Num, dst: Slot, a: Slot, b: Slot },
             Vector { op: VectorOp, lane: Lane, dst: Slot, operands: [Slot; 3] },
             If { cond: Cond, num: Num, to: Jump, a: Slot, b: Slot },
+            /// The tests that end most loops: of a 32-bit index against an array's length, and after adding to it.
+            IfBelowLength { to: Jump, index: Slot, array: Slot },
+            StepIfBelowLength { to: Jump, index: Slot, array: Slot, step: i32 },
+            StepIfBelow { to: Jump, index: Slot, bound: Slot, step: i32 },
+            StepIfBelowK { to: Jump, index: Slot, bound: i32, step: i32 },
             Check { cond: Cond, num: Num, fault: Fault, a: Slot, b: Slot },
             CheckNull { object: Slot },
 
@@ -214,6 +219,8 @@ macro_rules! define_ops {
             pub fn jump_mut(&mut self) -> Option<&mut Jump> {
                 match self {
                     $(Op::$branch { to, .. } | Op::$branch_k { to, .. } |)* Op::If { to, .. } | Op::Jump { to } => Some(to),
+                    Op::IfBelowLength { to, .. } | Op::StepIfBelowLength { to, .. } => Some(to),
+                    Op::StepIfBelow { to, .. } | Op::StepIfBelowK { to, .. } => Some(to),
                     _ => None,
                 }
             }

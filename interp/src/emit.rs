@@ -1,10 +1,10 @@
 //! Flattens IR into bytecode.
 
 use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
-use crate::fuse::needless_copy;
+use crate::fuse::{fuse_with_branch, needless_copy};
 use crate::hot::Loop;
-use ilrun_ir::{BinaryOp, BlockId, Body, Call, Callee, Inst, Num, Operand, Place, Reg, Terminator};
-use ilrun_vm::{Fault, Helper, Repr, Scalar};
+use ilrun_ir::{BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Reg, Terminator};
+use ilrun_vm::{Fault, Helper, Repr, Scalar, offsets};
 use smallvec::SmallVec;
 
 struct Emitter<'a> {
@@ -154,7 +154,7 @@ impl Emitter<'_> {
             self.aliases.extend(alias);
         }
         self.scratch_used = 0;
-        self.terminator(&block.terminator, next);
+        self.terminator(block, next);
         self.aliases.clear();
     }
 
@@ -163,13 +163,36 @@ impl Emitter<'_> {
         block.insts.is_empty() && matches!(block.terminator, Terminator::Branch { .. } | Terminator::Return(_))
     }
 
-    fn terminator(&mut self, terminator: &Terminator, next: Option<BlockId>) {
-        match *terminator {
-            Terminator::Jump(target) if Some(target) == next => {}
+    /// Joins a branch with the instructions before it, if together they are the test of a counting loop.
+    fn fuse_loop_test(&mut self, mut branch: Op, block: &Block) -> Op {
+        let reads_length = !block.keeps_temporaries
+            && matches!(block.insts.last(), Some(&Located { item: Inst::Length { dst, offset: offsets::LENGTH, .. }, .. })
+                if self.body.reg(dst).is_temporary);
+        while let Some(fused) =
+            self.ops[self.block_start..].last().and_then(|&last| fuse_with_branch(last, branch, reads_length))
+        {
+            // Reading the length is what may throw.
+            if let (Some(Op::Load32 { .. }), Some(il_offset)) = (self.ops.pop(), self.il_offsets.pop()) {
+                self.il_offset = il_offset;
+            }
+            branch = fused;
+        }
+        branch
+    }
+
+    fn terminator(&mut self, block: &Block, next: Option<BlockId>) {
+        match block.terminator {
             // A block that only tests or returns is repeated in place of the jump, unless it must be counted.
             Terminator::Jump(target) if !self.counts && self.is_only_exit(target) => {
-                self.terminator(&self.body.block(target).terminator, next);
+                let target = self.body.block(target);
+                for inst in &target.insts {
+                    self.il_offset = inst.il_offset;
+                    self.inst(&inst.item);
+                }
+                self.aliases.clear();
+                self.terminator(target, next);
             }
+            Terminator::Jump(target) if Some(target) == next => {}
             Terminator::Jump(target) => self.push_jump(Op::Jump { to: 0 }, target),
             Terminator::Branch { cond, num, a, b, then, otherwise } => {
                 let (cond, then, otherwise) =
@@ -182,6 +205,7 @@ impl Emitter<'_> {
                     a,
                     b: self.slot(b),
                 });
+                let op = self.fuse_loop_test(op, block);
                 self.push_jump(op, then);
                 if Some(otherwise) != next {
                     self.push_jump(Op::Jump { to: 0 }, otherwise);

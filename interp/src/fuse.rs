@@ -1,10 +1,11 @@
-//! Finds copies within the frame that the bytecode can do without. Its operands are frame offsets, so an
+//! Finds instructions that the bytecode can do without, or join. Its operands are frame offsets, so an
 //! instruction can read a field of a local struct where it lies.
 
+use crate::bytecode::Op;
 use ilrun_ir::{Block, Body, Inst, Operand, Place, Reg};
 
 /// How many instructions ahead to look.
-const WINDOW: usize = 10;
+const WINDOW: usize = 24;
 
 fn reads(inst: &Inst, reg: Reg) -> bool {
     let mut found = false;
@@ -52,7 +53,13 @@ pub fn needless_copy(body: &Body, block: &Block, index: usize) -> Option<(Reg, u
         return None;
     }
     let mut has_changed = false;
-    let rest = &block.insts[index + 1..];
+    let (rest, is_scratch) = (&block.insts[index + 1..], body.reg(temporary).is_scratch);
+    let length = rest
+        .iter()
+        .take(WINDOW + 1)
+        .take_while(|later| !is_scratch || later.il_offset == block.insts[index].il_offset)
+        .count();
+    let (rest, is_dead_after) = (&rest[..length], is_scratch || !block.keeps_temporaries);
     for inst in rest.iter().take(WINDOW).map(|inst| &inst.item) {
         if (has_changed && reads(inst, temporary)) || touches(inst, temporary) {
             return None;
@@ -66,6 +73,30 @@ pub fn needless_copy(body: &Body, block: &Block, index: usize) -> Option<(Reg, u
     }
     let mut is_read_late = false;
     block.terminator.for_each_use(|used| is_read_late |= used == temporary && has_changed);
-    (rest.len() <= WINDOW && !block.keeps_temporaries && !is_read_late)
-        .then(|| (temporary, body.reg(source).offset + offset))
+    (rest.len() <= WINDOW && is_dead_after && !is_read_late).then(|| (temporary, body.reg(source).offset + offset))
+}
+
+/// One instruction that does both of these. If `reads_length`, a load is of a length that only the branch uses.
+pub fn fuse_with_branch(before: Op, branch: Op, reads_length: bool) -> Option<Op> {
+    Some(match (before, branch) {
+        (Op::Load32 { dst, base: array, .. }, Op::IfLtI32 { to, a: index, b })
+            if reads_length && b == dst && index != dst =>
+        {
+            Op::IfBelowLength { to, index, array }
+        }
+        (Op::AddI32K { dst, a, b }, _) if dst == a => {
+            let step = b as i32;
+            match branch {
+                Op::IfBelowLength { to, index, array } if index == dst => {
+                    Op::StepIfBelowLength { to, index, array, step }
+                }
+                Op::IfLtI32 { to, a: index, b: bound } if index == dst => Op::StepIfBelow { to, index, bound, step },
+                Op::IfLtI32K { to, a: index, b } if index == dst => {
+                    Op::StepIfBelowK { to, index, bound: b as i32, step }
+                }
+                _ => return None,
+            }
+        }
+        _ => return None,
+    })
 }

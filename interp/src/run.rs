@@ -206,6 +206,12 @@ unsafe fn dispatch(
                 Op::Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
                 Op::Vector { op, lane, dst, ref operands } => vector(op, lane, locals, dst, operands),
                 Op::If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
+                Op::IfBelowLength { to, index, array } => if locals.get::<i32>(index) < attempt!(length(locals.get(array))) { jump!(to) },
+                Op::StepIfBelowLength { to, index, array, step } => {
+                    if advance(locals, index, step) < attempt!(length(locals.get(array))) { jump!(to) }
+                }
+                Op::StepIfBelow { to, index, bound, step } => if advance(locals, index, step) < locals.get(bound) { jump!(to) },
+                Op::StepIfBelowK { to, index, bound, step } => if advance(locals, index, step) < bound { jump!(to) },
                 Op::Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
                 Op::CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
 
@@ -400,6 +406,26 @@ unsafe fn call_out<'a>(
 #[inline(always)]
 fn pointee(base: usize, offset: u32) -> Result<*mut u8, Fault> {
     if base < NULL_PAGE_SIZE { Err(Fault::NullReference) } else { Ok(base.wrapping_add(offset as usize) as *mut u8) }
+}
+
+/// # Safety
+/// The slot holds a 32-bit integer.
+#[inline(always)]
+unsafe fn advance(locals: Locals, index: Slot, step: i32) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let next = locals.get::<i32>(index).wrapping_add(step);
+        locals.set(index, next.into());
+        next
+    }
+}
+
+/// # Safety
+/// `array` is null, an array or a string.
+#[inline(always)]
+unsafe fn length(array: Option<Object>) -> Result<i32, Fault> {
+    // SAFETY: the caller's promise.
+    array.map(|array| unsafe { array.read(offsets::LENGTH) }).ok_or(Fault::NullReference)
 }
 
 /// # Safety

@@ -40,6 +40,8 @@ pub struct RegInfo {
     pub size: u32,
     /// Whether it only holds entries of the evaluation stack.
     pub is_temporary: bool,
+    /// Whether, moreover, no value in it outlasts the IL instruction that made it.
+    pub is_scratch: bool,
     /// Whether its address is taken.
     pub is_exposed: bool,
     /// Whether that address is only ever lent to a constructor.

@@ -4,6 +4,7 @@
 //! need never be prepared, counted or compiled.
 
 use super::Translator;
+use super::leaves::leaf;
 use super::memory::Access;
 use ilrun_metadata::Token;
 use ilrun_metadata::flags::method_impls::{NO_INLINING, SYNCHRONIZED};
@@ -17,8 +18,12 @@ const LDFLD: u8 = 0x7B;
 const STFLD: u8 = 0x7D;
 
 impl Translator<'_> {
-    /// Expands a call that is not virtual. If it gives false, it has changed nothing.
+    /// Expands a call that is not virtual, of an accessor or another leaf. If it gives false, it has changed nothing.
     pub(super) fn accessor(&mut self, method: Method) -> Result<bool> {
+        Ok(self.field_accessor(method)? || leaf(method).map(|body| self.call_leaf(body)).transpose()?.is_some())
+    }
+
+    fn field_accessor(&mut self, method: Method) -> Result<bool> {
         let (owner, assembly) = (method.owner, method.owner.assembly);
         let is_plain = method.flags & SPECIAL_NAME != 0 && method.impl_flags & (NO_INLINING | SYNCHRONIZED) == 0;
         if !is_plain || method.origin != Origin::Definition || method.is_static() || method.is_constructor() {

@@ -4,7 +4,7 @@ use super::Translator;
 use super::stack::Value;
 use crate::{BinaryOp, Cond, Inst, Num, Operand, UnaryOp, has_fused_multiply_add};
 use ilrun_metadata::{Element, Table, Token};
-use ilrun_vm::{Method, Repr, Result, Scalar};
+use ilrun_vm::{Assembly, Method, Repr, Result, Scalar};
 
 impl Translator<'_> {
     /// Functions of numbers that are one operation of the IR.
@@ -53,7 +53,10 @@ impl Translator<'_> {
             |value: Value| value.num().is_some_and(|num| num.is_float() && value.constant() == Some(num.float(-0.0)));
         let (left, right) = (self.peek(1)?, self.peek(0)?);
         let other = if is_negative_zero(right) { left } else { right };
-        if !(is_negative_zero(left) || is_negative_zero(right)) || other.constant().is_some() || !self.is_optimized() {
+        if !(is_negative_zero(left) || is_negative_zero(right))
+            || other.constant().is_some()
+            || !is_optimized(self.method.owner.assembly)
+        {
             return Ok(false);
         }
         self.stack.truncate(self.stack.len() - 2);
@@ -73,12 +76,6 @@ impl Translator<'_> {
         let chosen = self.unary(UnaryOp::Reinterpret, integer, chosen);
         self.push(Repr::Scalar(num.scalar()), chosen);
         Ok(true)
-    }
-
-    /// Whether this method's assembly was built without `DebuggingModes.DisableOptimizations`.
-    fn is_optimized(&self) -> bool {
-        let (image, manifest) = (self.method.owner.assembly.image(), Token::new(Table::Assembly, 1));
-        !matches!(image.find_attribute(manifest, "System.Diagnostics", "DebuggableAttribute"), Some([1, 0, _, 1, ..]))
     }
 
     fn compound_numeric(&mut self, method: Method) -> Result<bool> {
@@ -129,4 +126,11 @@ impl Translator<'_> {
         }
         Ok(true)
     }
+}
+
+/// Whether an assembly was built without `DebuggingModes.DisableOptimizations`.
+pub(super) fn is_optimized(assembly: Assembly) -> bool {
+    let attribute =
+        || assembly.image().find_attribute(Token::new(Table::Assembly, 1), "System.Diagnostics", "DebuggableAttribute");
+    assembly.is_corelib() || !matches!(attribute(), Some([1, 0, _, 1, ..]))
 }

@@ -11,6 +11,7 @@ mod flow;
 mod handlers;
 mod instruction_sets;
 mod intrinsics;
+mod leaves;
 mod math_intrinsics;
 mod memory;
 mod objects;
@@ -241,6 +242,7 @@ impl<'a> Translator<'a> {
             offset,
             size,
             is_temporary: false,
+            is_scratch: false,
             is_exposed: false,
             is_transient: false,
             is_place: false,

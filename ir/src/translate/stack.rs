@@ -109,6 +109,7 @@ impl Translator<'_> {
         }
         let reg = self.new_reg(key.0);
         self.regs[reg.0 as usize].is_temporary = true;
+        self.regs[reg.0 as usize].is_scratch = true;
         self.temporaries.scratch.push((key.0, key.1, reg, true));
         reg
     }

@@ -5,7 +5,7 @@
 
 use super::definitions::Definitions;
 use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{BlockRef, Graph, Op, Value};
+use crate::graph::{BlockRef, Exit, Graph, Op, Value};
 use rustc_hash::FxHashMap;
 
 const MAX_NODES: usize = 120;
@@ -40,6 +40,8 @@ fn is_worthwhile(graph: &Graph, cfg: &Cfg, dominators: &Dominators, cycle: &Loop
     let mut always = cycle.blocks.iter().filter(|&&block| cycle.always_passes(cfg, dominators, block));
     is_hot
         && inside.len() <= MAX_NODES
+        // A node that a `Try` guards must keep one way in, and it may lie outside the loop.
+        && !cycle.blocks.iter().any(|&block| graph[block].end.exit == Exit::Try)
         && !cycle.blocks[1..].iter().any(|&block| cfg.is_cycle_head(block))
         && !inside.iter().any(|&value| matches!(graph[value].op, Op::Call(_)))
         && always.any(|&block| graph[block].nodes.iter().any(is_repeated))
