@@ -4,7 +4,7 @@ use ilrun_ir::BlockId;
 use ilrun_jit::{Compiler, Error, Settings, unit};
 use ilrun_vm::Method;
 use ilrun_vm::events::{Event, Trigger};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,6 +22,17 @@ struct Request {
     header: Option<BlockId>,
     /// Dropped when the request has been dealt with.
     _waiter: Option<Sender<()>>,
+    _ticket: Ticket,
+}
+
+/// Counts a request as pending until it is dropped.
+struct Ticket(Arc<Shared>);
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        *self.0.pending.lock() -= 1;
+        self.0.progressed.notify_all();
+    }
 }
 
 #[derive(Default)]
@@ -42,6 +53,8 @@ struct Shared {
     settings: Settings,
     counts: CompileCounts,
     is_closing: AtomicBool,
+    pending: Mutex<usize>,
+    progressed: Condvar,
 }
 
 #[derive(Default)]
@@ -66,15 +79,25 @@ impl CompileQueue {
 
     /// Asks for a method, or one of its loops, to be compiled and put to use.
     pub fn request(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
-        self.send(Request { method, header, _waiter: None }, trigger);
+        self.send(Request { method, header, _waiter: None, _ticket: self.ticket() }, trigger);
     }
 
     /// As [`CompileQueue::request`], and returns only when that has been dealt with.
     pub fn compile_now(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
         let (waiter, done) = channel();
-        self.send(Request { method, header, _waiter: Some(waiter) }, trigger);
+        self.send(Request { method, header, _waiter: Some(waiter), _ticket: self.ticket() }, trigger);
         // Nothing is ever sent: this ends when the request is dropped.
         let _ = done.recv();
+    }
+
+    /// Waits until every request has been dealt with.
+    pub fn wait_until_idle(&self) {
+        self.shared.progressed.wait_while(&mut self.shared.pending.lock(), |pending| *pending > 0);
+    }
+
+    fn ticket(&self) -> Ticket {
+        *self.shared.pending.lock() += 1;
+        Ticket(self.shared.clone())
     }
 
     fn send(&self, request: Request, trigger: Trigger) {

@@ -1,5 +1,6 @@
 //! Every fault as a value.
 
+use crate::{Diagnostic, Object};
 use ilrun_vm::{Cause, ExceptionText, Report, Stop};
 use std::fmt;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     exception: Option<Exception>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// The kinds of [`Error`]. [`ErrorKind::is_fatal`] tells which of them stop the instance.
@@ -23,6 +25,14 @@ struct Details {
 pub enum ErrorKind {
     /// The framework, the SDK or an assembly is missing or unfit.
     Load,
+    /// C# source has errors, which [`Error::diagnostics`] lists.
+    Compile,
+    /// There is no type or member of that name.
+    NotFound,
+    /// A signature, a value or a name is not what it has to be.
+    Mismatch,
+    /// A handle was used with an instance that it does not belong to.
+    WrongInstance,
     /// The system refused memory or a thread.
     System,
     /// A call ended with a managed exception.
@@ -57,6 +67,7 @@ impl ErrorKind {
 #[derive(Clone, Debug)]
 pub struct Exception {
     text: ExceptionText,
+    object: Option<Object>,
 }
 
 impl Exception {
@@ -74,18 +85,38 @@ impl Exception {
     pub fn trace(&self) -> &str {
         &self.text.trace
     }
+
+    /// The exception itself, unless its instance had stopped. Its [`Object::to_string`] has source lines and inner
+    /// exceptions too.
+    pub fn object(&self) -> Option<&Object> {
+        self.object.as_ref()
+    }
 }
 
 impl Error {
-    #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
-        Error(Arc::new(Details { kind, message: message.to_string(), exception: None }))
+    /// For a host function to return: the script gets an exception of the type with this full name.
+    pub fn throw(type_name: &str, message: impl fmt::Display) -> Error {
+        let text = ExceptionText { class: type_name.to_owned(), message: message.to_string(), trace: String::new() };
+        Error::thrown(text, None)
     }
 
     #[cold]
-    pub(crate) fn thrown(text: ExceptionText) -> Error {
-        let message = format!("{}: {}\n{}", text.class, text.message, text.trace).trim_end().to_owned();
-        Error(Arc::new(Details { kind: ErrorKind::Exception, message, exception: Some(Exception { text }) }))
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
+        Error::with_exception(kind, &message.to_string(), None)
+    }
+
+    fn with_exception(kind: ErrorKind, message: &str, exception: Option<Exception>) -> Error {
+        Error(Arc::new(Details { kind, message: message.trim_end().to_owned(), exception, diagnostics: Vec::new() }))
+    }
+
+    pub(crate) fn compile(message: String, diagnostics: Vec<Diagnostic>) -> Error {
+        Error(Arc::new(Details { kind: ErrorKind::Compile, message, exception: None, diagnostics }))
+    }
+
+    #[cold]
+    pub(crate) fn thrown(text: ExceptionText, object: Option<Object>) -> Error {
+        let message = format!("{}: {}\n{}", text.class, text.message, text.trace);
+        Error::with_exception(ErrorKind::Exception, &message, Some(Exception { text, object }))
     }
 
     #[cold]
@@ -103,8 +134,7 @@ impl Error {
                     Cause::FailFast => ErrorKind::FailFast,
                     Cause::Panic => ErrorKind::Panic,
                 };
-                let exception = exception.clone().map(|text| Exception { text });
-                Error(Arc::new(Details { kind, message: text.trim_end().to_owned(), exception }))
+                Error::with_exception(kind, text, exception.clone().map(|text| Exception { text, object: None }))
             }
         }
     }
@@ -117,6 +147,11 @@ impl Error {
     /// The exception that was thrown, went unhandled, or was given to `FailFast`.
     pub fn exception(&self) -> Option<&Exception> {
         self.0.exception.as_ref()
+    }
+
+    /// The compiler's errors and warnings, for an [`ErrorKind::Compile`].
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0.diagnostics
     }
 }
 

@@ -2,7 +2,8 @@
 
 use crate::host::Host;
 use crate::tiering::Tiers;
-use crate::{Engine, Error, ErrorKind, Options, Result, Stats};
+use crate::value::{Attempt, Crossing};
+use crate::{Engine, Error, ErrorKind, Object, Options, Result, Stats};
 use ilrun_corelib::{Library, LibraryOptions};
 use ilrun_gc::Generation;
 use ilrun_vm::{Config, Ptr, Runtime, Stop, Thread};
@@ -50,7 +51,9 @@ impl Instance {
 
         let host = Arc::new(Host::new(&options));
         runtime.embedder.get_or_init(|| host.clone());
-        Ok(Instance { host: runtime.keep(host), runtime })
+        let instance = Instance { host: runtime.keep(host), runtime };
+        instance.host().owner.get_or_init(|| instance.owner());
+        Ok(instance)
     }
 
     /// Limits the time of each call from now on. One that outlasts it stops the instance with [`ErrorKind::Timeout`].
@@ -90,6 +93,11 @@ impl Instance {
         self.runtime.heap.statistics().used_bytes
     }
 
+    /// Waits until the compiler has dealt with all that has got hot.
+    pub fn wait_for_compiler(&self) {
+        Tiers::of(&self.runtime).queue.wait_until_idle();
+    }
+
     /// What the instance has done so far.
     pub fn stats(&self) -> Stats {
         Stats::of(&self.runtime)
@@ -121,7 +129,8 @@ impl Instance {
 
     #[cold]
     fn thrown_error(&self, thread: &Thread, exception: ilrun_vm::Object) -> Error {
-        thread.exception_text(exception).map_or_else(|_| self.stop_error(), Error::thrown)
+        let object = Object::new(self, exception);
+        thread.exception_text(exception).map_or_else(|_| self.stop_error(), |text| Error::thrown(text, Some(object)))
     }
 
     #[cold]
@@ -172,10 +181,26 @@ pub(crate) struct Owner {
     host: Ptr<Arc<Host>>,
 }
 
+impl PartialEq for Owner {
+    fn eq(&self, other: &Owner) -> bool {
+        self.runtime.ptr_eq(&other.runtime)
+    }
+}
+
 impl Owner {
     #[inline]
-    pub fn is(&self, runtime: &Runtime) -> bool {
+    fn is(&self, runtime: &Runtime) -> bool {
         std::ptr::eq(self.runtime.as_ptr(), runtime)
+    }
+
+    #[inline]
+    pub fn check(&self, instance: &Instance) -> Result<()> {
+        let refuse = || Error::new(ErrorKind::WrongInstance, "the handle belongs to another instance");
+        if self.is(&instance.runtime) { Ok(()) } else { Err(refuse()) }
+    }
+
+    pub fn cross<T>(&self, action: impl FnOnce(Crossing) -> Attempt<T>) -> Result<T> {
+        self.with(|instance| instance.cross(action))
     }
 
     /// Lends the instance, unless it is gone.

@@ -15,6 +15,7 @@ extern crate self as ilrun;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod compile;
 mod compile_queue;
 mod engine;
 mod error;
@@ -25,10 +26,20 @@ mod program;
 mod script;
 mod stats;
 mod tiering;
+mod value;
 
+pub use compile::{Diagnostic, Script};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Exception, Result};
+pub use host::{Api, Closure, Event, HostFunction};
 pub use instance::{Instance, Interrupter};
 pub use options::{Options, Tier};
-pub use script::Assembly;
+pub use script::{Assembly, Class, Function, Method, Object, Task};
 pub use stats::Stats;
+pub use value::{HostClass, Pass, Plain, Signature, Span, Type, Value};
+
+/// For ilrun's own macro and C API. It may change in any version.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::value::{Dynamic, Layout, Variadic};
+}

@@ -1,6 +1,11 @@
 //! How an instance is set up.
 
+use crate::Api;
+use crate::host::Stream;
+use parking_lot::Mutex;
+use std::io::{Read, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// What runs an instance's methods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +31,9 @@ pub struct Options {
     pub(crate) base_directory: Option<PathBuf>,
     pub(crate) own_signals: bool,
     pub(crate) print_faults: bool,
+    pub(crate) api: Api,
+    /// Standard input, output and error.
+    pub(crate) console: [Option<Stream>; 3],
     pub(crate) properties: Vec<(String, String)>,
 }
 
@@ -40,6 +48,8 @@ impl Default for Options {
             base_directory: None,
             own_signals: false,
             print_faults: false,
+            api: Api::new(),
+            console: Default::default(),
             properties: Vec::new(),
         }
     }
@@ -91,6 +101,29 @@ impl Options {
     /// Also prints an unhandled exception, a stack overflow or `FailFast` to standard error at once, as dotnet does.
     pub fn print_faults(self, print_faults: bool) -> Options {
         Options { print_faults, ..self }
+    }
+
+    /// The functions that the script may call.
+    pub fn api(self, api: &Api) -> Options {
+        Options { api: api.clone(), ..self }
+    }
+
+    /// What `System.Console` reads, in place of the process's standard input.
+    pub fn stdin(mut self, input: impl Read + Send + 'static) -> Options {
+        self.console[0] = Some(Stream::Input(Arc::new(Mutex::new(input))));
+        self
+    }
+
+    /// Where `System.Console` writes, in place of the process's standard output. It is flushed after each write.
+    pub fn stdout(mut self, output: impl Write + Send + 'static) -> Options {
+        self.console[1] = Some(Stream::Output(Arc::new(Mutex::new(output))));
+        self
+    }
+
+    /// As [`Options::stdout`], for `Console.Error`.
+    pub fn stderr(mut self, output: impl Write + Send + 'static) -> Options {
+        self.console[2] = Some(Stream::Output(Arc::new(Mutex::new(output))));
+        self
     }
 
     /// Sets a property of `AppContext`, as `configProperties` in a `runtimeconfig.json` does.

@@ -109,6 +109,17 @@ impl Heap {
         self.finalizers.lock().next(self.arena.finalizer_flags())
     }
 
+    /// Every object that has been registered and not yet handed out, reachable or not.
+    pub fn finalizable_objects(&self) -> Vec<usize> {
+        let finalizers = self.finalizers.lock();
+        finalizers
+            .registered
+            .iter()
+            .map(|entry| entry.object)
+            .chain(finalizers.queues.iter().flatten().copied())
+            .collect()
+    }
+
     /// The length of the queue. An object suppressed while queued counts until [`Heap::next_finalizable`] skips it.
     pub fn finalizers_pending(&self) -> usize {
         self.finalizers.lock().pending()

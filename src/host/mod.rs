@@ -1,32 +1,79 @@
 //! What the host puts into an instance: its functions, values, console and limits.
 
+mod api;
+mod closure;
+mod console;
+mod continuations;
 mod deadline;
+mod declarations;
+mod events;
+mod files;
+mod values;
+mod waiters;
+
+pub use api::Api;
+pub use closure::{Closure, HostFunction};
+pub(crate) use console::Stream;
+pub use events::Event;
+pub(crate) use values::can_hold_value;
+pub(crate) use waiters::{Waiter, block_on};
 
 use crate::Options;
+use crate::instance::Owner;
 use ilrun_gc::Collection;
-use ilrun_vm::{Embedder, Implementation, Method, Report, Thread};
-use std::sync::OnceLock;
+use ilrun_metadata::flags::method_impls::INTERNAL_CALL;
+use ilrun_vm::{Embedder, Implementation, Method, Report, Runtime, Thread};
+use std::sync::{Arc, OnceLock};
 
 /// The host's side of one instance. The runtime owns it.
 pub(crate) struct Host {
     pub deadlines: deadline::Deadlines,
     /// The first fault.
     pub fault: OnceLock<Report>,
+    pub values: values::Values,
+    pub waiters: waiters::Waiters,
+    /// Set as soon as there is an instance.
+    pub owner: OnceLock<Owner>,
+    api: Api,
+    console: Option<Arc<console::Console>>,
+    continuations: continuations::Continuations,
     prints_faults: bool,
 }
 
 impl Host {
     pub fn new(options: &Options) -> Host {
-        Host { deadlines: Default::default(), fault: OnceLock::new(), prints_faults: options.print_faults }
+        Host {
+            deadlines: Default::default(),
+            fault: OnceLock::new(),
+            values: Default::default(),
+            waiters: Default::default(),
+            owner: OnceLock::new(),
+            api: options.api.clone(),
+            console: console::Console::new(options.console.clone()),
+            continuations: Default::default(),
+            prints_faults: options.print_faults,
+        }
     }
 }
 
 impl Embedder for Host {
-    fn bind(&self, _: Method) -> ilrun_vm::Result<Option<Implementation>> {
-        Ok(None)
+    fn bind(&self, method: Method) -> ilrun_vm::Result<Option<Implementation>> {
+        if method.owner.assembly.is_corelib() {
+            return Ok(None);
+        }
+        if method.impl_flags & INTERNAL_CALL == 0 {
+            return self.console.as_ref().map_or(Ok(None), |console| console.bind(method));
+        }
+        let owner = self.owner.wait();
+        match self.continuations.bind(method, owner) {
+            None if !self.api.is_empty() => self.api.bind(method, owner.clone()).map(Some),
+            found => Ok(found),
+        }
     }
 
-    fn after_collection(&self, _: &Thread, _: Collection) {}
+    fn after_collection(&self, thread: &Thread, collection: Collection) {
+        self.values.sweep(thread, collection.generation);
+    }
 
     fn report(&self, report: Report) {
         if self.prints_faults {
@@ -35,5 +82,11 @@ impl Embedder for Host {
         self.fault.get_or_init(|| report);
     }
 
-    fn after_stop(&self) {}
+    fn after_stop(&self) {
+        self.waiters.wake_all();
+    }
+
+    fn before_drop(&self, runtime: &Runtime) {
+        files::close_all(runtime);
+    }
 }

@@ -93,6 +93,9 @@ pub trait Embedder: Send + Sync {
 
     /// As [`CoreLibrary::after_stop`].
     fn after_stop(&self);
+
+    /// Tells that nothing runs any more, and that the heap is about to go.
+    fn before_drop(&self, runtime: &Runtime);
 }
 
 /// A set of loaded types with their statics, heap and threads.
@@ -195,5 +198,6 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         self.guests.dismiss_all();
+        self.embedder.get().inspect(|embedder| embedder.before_drop(self));
     }
 }

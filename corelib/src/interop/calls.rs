@@ -4,8 +4,8 @@
 
 use super::libraries;
 use super::marshal::Prototype;
+use crate::fields;
 use crate::local::Local;
-use crate::{Library, fields};
 use ilrun_vm::{
     Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
 };
@@ -39,10 +39,10 @@ unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, argument
         let errno = local.errno.get();
         thread.poll().map(|()| errno)
     };
-    // SAFETY: the caller's promise.
     let errno = if prototype.is_direct {
         cross(arguments.0.cast())
     } else {
+        // SAFETY: the caller's promise.
         unsafe { prototype.marshal_call(thread, arguments, cross) }
     }?;
     if prototype.sets_last_error {
@@ -62,37 +62,18 @@ fn link(thread: &Thread, method: Method) -> Result<(Prototype, usize)> {
 
 /// The body of a `DllImport`.
 pub fn import(method: Method) -> Implementation {
-    if let Some(stand_in) = without_signals(method) {
-        return Implementation::Native(stand_in);
-    }
+    Implementation::Native(
+        super::signals::stand_in(method, || linked_on_call(method)).unwrap_or_else(|| linked_on_call(method)),
+    )
+}
+
+fn linked_on_call(method: Method) -> Native {
     let linked = OnceLock::new();
-    Implementation::Native(Native::new(move |thread, arguments| {
+    Native::new(move |thread, arguments| {
         let (prototype, function) = lazily(&linked, || link(thread, method))?;
         // SAFETY: the import's author vouches for the function's signature.
         unsafe { call(thread, prototype, *function, arguments) }
-    }))
-}
-
-/// What stands in for an import that would take over the process's signals, if the host has not allowed that.
-fn without_signals(method: Method) -> Option<Native> {
-    if Library::of_runtime(method.runtime()).options.own_signals {
-        return None;
-    }
-    let returns_integer = || method.signature().is_ok_and(|signature| signature.returns.size() == 4);
-    match crate::binding::native_name(method).strip_prefix("SystemNative_")? {
-        // Only this reports success, since the console works without it.
-        "InitializeTerminalAndSignalHandling" if returns_integer() => Some(Native::new(|_, arguments| {
-            // SAFETY: the result is a 32-bit integer.
-            unsafe { arguments.write(0, 1_i32) };
-            Ok(())
-        })),
-        "SetTerminalInvalidationHandler" => Some(Native::new(|_, _| Ok(()))),
-        "EnablePosixSignalHandling" | "RegisterForSigChld" => Some(Native::new(|_, _| {
-            let message = "Signals and child processes need signal handlers, which ilrun's host has not allowed.";
-            Err(Error::raise("System.PlatformNotSupportedException", message))
-        })),
-        _ => None,
-    }
+    })
 }
 
 /// A static method that takes the signature's arguments, then a C function pointer, and calls it.

@@ -9,6 +9,7 @@ mod calls;
 mod libraries;
 mod marshal;
 mod plan;
+mod signals;
 mod thunks;
 
 pub use callbacks::native_entry;
@@ -23,6 +24,8 @@ pub const TABLES: &[&[Group]] = &[callbacks::NATIVES, calls::NATIVES, libraries:
 #[derive(Default)]
 pub struct State {
     callbacks: parking_lot::Mutex<callbacks::Callbacks>,
+    /// What the class library wants called when a child process ends, if it has no signal handler.
+    child_callback: std::sync::atomic::AtomicUsize,
     libraries: libraries::Libraries,
     marshal: marshal::Cache,
 }

@@ -1,0 +1,212 @@
+//! Numbers, `bool`, and structs of them, whose bytes are the same on both sides.
+
+use super::names::keyword;
+use super::{Attempt, Crossing, Fit, Names, Type, Value};
+use ilrun_vm::{Repr, Scalar, Ty};
+
+/// A number, a `bool`, or a struct that [`plain_struct!`](crate::plain_struct) defines.
+///
+/// # Safety
+/// Only that macro implements it.
+pub unsafe trait Plain: Copy + 'static {
+    #[doc(hidden)]
+    const LAYOUT: &'static Layout;
+}
+
+/// A primitive, by its C# keyword, or a struct with the name and offset of each field.
+pub struct Layout {
+    pub name: &'static str,
+    pub size: usize,
+    pub fields: &'static [(&'static str, usize, &'static Layout)],
+}
+
+/// Defines structs that cross by value. Each matches any C# struct that has the same fields in the same order, such as
+/// `System.Numerics.Vector2` here. Names are compared without regard to case and underscores.
+///
+/// ```
+/// ilrun::plain_struct! {
+///     #[derive(Debug, PartialEq)]
+///     pub struct Vec2 { pub x: f32, pub y: f32 }
+/// }
+/// ```
+///
+/// The structs are `Copy` and `#[repr(C)]`, and their fields must be [`Plain`].
+#[macro_export]
+macro_rules! plain_struct {
+    ($($(#[$meta:meta])* $visibility:vis struct $name:ident {
+        $($(#[$field_meta:meta])* $field_visibility:vis $field:ident: $ty:ty),+ $(,)?
+    })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy)]
+        #[repr(C)]
+        $visibility struct $name { $($(#[$field_meta])* $field_visibility $field: $ty),+ }
+
+        // SAFETY: the layout lists every field, and each is plain.
+        unsafe impl $crate::Plain for $name {
+            const LAYOUT: &'static $crate::internal::Layout = &$crate::internal::Layout {
+                name: stringify!($name),
+                size: ::core::mem::size_of::<$name>(),
+                fields: &[$(
+                    (stringify!($field), ::core::mem::offset_of!($name, $field), <$ty as $crate::Plain>::LAYOUT)
+                ),+],
+            };
+        }
+    )*};
+}
+
+macro_rules! primitives {
+    ($($ty:ty = $name:literal),*) => {$(
+        // SAFETY: the primitive of this name has the same bytes.
+        unsafe impl Plain for $ty {
+            const LAYOUT: &'static Layout = &Layout { name: $name, size: size_of::<$ty>(), fields: &[] };
+        }
+    )*};
+}
+
+primitives! {
+    bool = "bool", i8 = "sbyte", u8 = "byte", i16 = "short", u16 = "ushort", i32 = "int", u32 = "uint", i64 = "long",
+    u64 = "ulong", isize = "nint", usize = "nuint", f32 = "float", f64 = "double"
+}
+
+impl Layout {
+    fn fit(&self, ty: Ty) -> Fit {
+        if self.fields.is_empty() {
+            let is_like =
+                |ty| keyword(ty).is_some_and(|name| name == self.name || (name, self.name) == ("char", "ushort"));
+            return Fit::EXACT.when(keyword(ty) == Some(self.name)).or(Fit::LOOSE.when(is_like(ty.underlying())));
+        }
+        if !matches!(ty.repr(), Repr::Struct(_)) || ty.size() as usize != self.size {
+            return Fit::NONE;
+        }
+        let fields: Vec<_> = ty.fields().filter(|field| !field.is_static()).collect();
+        let is_same = fields.len() == self.fields.len()
+            && fields.iter().zip(self.fields).all(|(field, &(name, offset, layout))| {
+                field.offset as usize == offset
+                    && letters(field.name()).eq(letters(name))
+                    && field.ty().is_ok_and(|ty| layout.fit(ty).holds())
+            });
+        (if ty.name() == self.name { Fit::EXACT } else { Fit::LOOSE }).when(is_same)
+    }
+
+    fn spell(&'static self, names: &mut Names) -> String {
+        if !self.fields.is_empty() {
+            names.structs.insert(self.name, self);
+            self.fields.iter().for_each(|(_, _, layout)| _ = layout.spell(names));
+        }
+        self.name.to_owned()
+    }
+}
+
+/// What matters of a field's name. That of an auto-property is `<Name>k__BackingField`.
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    let name = name.trim_start_matches("r#").split('>').next().unwrap_or_default();
+    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
+/// Widens a small integer to 32 bits.
+///
+/// # Safety
+/// `slot` is a slot that holds a value of the type.
+#[inline]
+pub(super) unsafe fn widen(ty: Ty, slot: *mut u8) {
+    // SAFETY: the caller's promise, and a slot has room for a word.
+    unsafe {
+        let wide: i32 = match ty.repr() {
+            Repr::Scalar(Scalar::I8) => slot.cast::<i8>().read().into(),
+            Repr::Scalar(Scalar::U8) => slot.read().into(),
+            Repr::Scalar(Scalar::I16) => slot.cast::<i16>().read_unaligned().into(),
+            Repr::Scalar(Scalar::U16) => slot.cast::<u16>().read_unaligned().into(),
+            _ => return,
+        };
+        slot.cast::<i32>().write_unaligned(wide);
+    }
+}
+
+impl<T: Plain> Type for T {
+    fn fit(ty: Ty) -> Fit {
+        T::LAYOUT.fit(ty)
+    }
+
+    fn spell(names: &mut Names) -> String {
+        T::LAYOUT.spell(names)
+    }
+
+    #[inline]
+    unsafe fn widen(ty: Ty, slot: *mut u8) {
+        if size_of::<T>() < 4 {
+            // SAFETY: the caller's promise.
+            unsafe { widen(ty, slot) }
+        }
+    }
+}
+
+impl<T: Plain> Value for T {
+    const IS_BITWISE: bool = true;
+
+    #[inline]
+    unsafe fn load(_: Crossing, _: Ty, from: *const u8) -> Attempt<T> {
+        // SAFETY: the type fits, so its bytes are those of a `T`, once each `bool` is 0 or 1.
+        unsafe {
+            let mut value = from.cast::<std::mem::MaybeUninit<T>>().read_unaligned();
+            if const { has_bool(T::LAYOUT) } {
+                settle_bools(T::LAYOUT, value.as_mut_ptr().cast());
+            }
+            Ok(value.assume_init())
+        }
+    }
+
+    #[inline]
+    unsafe fn store(&self, _: Crossing, _: Ty, to: *mut u8) -> Attempt<()> {
+        // SAFETY: the caller's promise.
+        unsafe { to.cast::<T>().write_unaligned(*self) };
+        Ok(())
+    }
+}
+
+const fn has_bool(layout: &Layout) -> bool {
+    let mut index = 0;
+    while index < layout.fields.len() {
+        if has_bool(layout.fields[index].2) {
+            return true;
+        }
+        index += 1;
+    }
+    matches!(layout.name.as_bytes(), b"bool")
+}
+
+/// To .NET any byte but zero is true, and to Rust only 1.
+///
+/// # Safety
+/// `value` holds the bytes of a value with this layout.
+#[inline]
+unsafe fn settle_bools(layout: &Layout, value: *mut u8) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if layout.name == "bool" {
+            *value = (*value).min(1);
+        }
+        layout.fields.iter().for_each(|&(_, offset, inner)| settle_bools(inner, value.add(offset)));
+    }
+}
+
+impl Type for () {
+    fn fit(ty: Ty) -> Fit {
+        Fit::EXACT.when(ty.is_void())
+    }
+
+    fn spell(_: &mut Names) -> String {
+        "void".to_owned()
+    }
+}
+
+impl Value for () {
+    #[inline]
+    unsafe fn load(_: Crossing, _: Ty, _: *const u8) -> Attempt<()> {
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn store(&self, _: Crossing, _: Ty, _: *mut u8) -> Attempt<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Arrays and spans. A slice of plain values is lent to a span for the length of a call, and anything else is copied.
+
+use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Plain, Type, Value};
+use ilrun_vm::{Ty, TypeKind, offsets};
+use std::marker::PhantomData;
+
+/// Stands for a `Span<T>` parameter in a signature. The caller passes a `&mut [T]`, which the script writes in place.
+pub struct Span<T>(PhantomData<T>);
+
+/// The fields of a span.
+#[repr(C)]
+struct Fields {
+    start: *const u8,
+    length: i32,
+}
+
+fn span_element(ty: Ty, class: &str) -> Option<Ty> {
+    ty.is_core("System", class).then(|| ty.arguments()[0])
+}
+
+/// The `T` of `T[]` or `ReadOnlySpan<T>`.
+pub(super) fn element_of(ty: Ty) -> Option<Ty> {
+    if let TypeKind::Vector(element) = ty.kind { Some(element) } else { span_element(ty, "ReadOnlySpan`1") }
+}
+
+fn checked_length(length: usize) -> Attempt<i32> {
+    length.try_into().map_err(|_| Failure::mismatch(format!("{length} elements are more than .NET can index")))
+}
+
+/// The address of the first element, and their number.
+///
+/// # Safety
+/// `from` holds an array or a span of this type.
+pub(super) unsafe fn elements_at(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<(*const u8, usize)> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if ty.is_reference() {
+            return cx.load_object(ty, from).map(|array| (array.at(offsets::ELEMENTS).cast_const(), array.length()));
+        }
+        let span = from.cast::<Fields>().read();
+        Ok((span.start, span.length as usize))
+    }
+}
+
+/// Makes an array, has `fill` write at the address of its elements, and stores it or a span of it.
+///
+/// # Safety
+/// `to` has room for this type of array or span.
+pub(super) unsafe fn store_array(
+    cx: Crossing,
+    ty: Ty,
+    to: *mut u8,
+    length: usize,
+    fill: impl FnOnce(Ty, *mut u8) -> Attempt<()>,
+) -> Attempt<()> {
+    let (element, length) = (element_of(ty).expect("the type fits"), checked_length(length)?);
+    let array = cx.thread.new_vector(element.vector()?, length as isize)?;
+    let start = array.at(offsets::ELEMENTS);
+    // SAFETY: the caller's promise. The array is stored first, where the collector sees it.
+    unsafe {
+        if ty.is_reference() {
+            to.cast::<ilrun_vm::Object>().write(array);
+        } else {
+            to.cast::<Fields>().write(Fields { start, length });
+        }
+    }
+    let filled = fill(element, start);
+    // `to` may be in an old array, whose barrier runs only afterwards.
+    std::hint::black_box(array);
+    filled
+}
+
+/// # Safety
+/// As for [`Value::store`].
+pub(super) unsafe fn store_all<T: Value, P: Pass<T>>(cx: Crossing, items: &[P], ty: Ty, to: *mut u8) -> Attempt<()> {
+    // SAFETY: the caller's promise, and the array has an element that fits for each item.
+    unsafe {
+        store_array(cx, ty, to, items.len(), |element, start| {
+            if P::IS_BITWISE {
+                start.copy_from_nonoverlapping(items.as_ptr().cast(), size_of_val(items));
+                return Ok(());
+            }
+            let size = element.size() as usize;
+            for (index, item) in items.iter().enumerate() {
+                let place = start.add(index * size);
+                item.give(cx, element, place)?;
+                cx.thread.runtime().barrier.record_range(place as usize, size);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<T: Value> Type for Vec<T> {
+    fn fit(ty: Ty) -> Fit {
+        element_of(ty).map_or(Fit::NONE, T::fit).and(if ty.is_array() { Fit::EXACT } else { Fit::LOOSE })
+    }
+
+    fn spell(names: &mut Names) -> String {
+        T::spell(names) + "[]"
+    }
+}
+
+impl<T: Value> Value for Vec<T> {
+    unsafe fn load(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<Vec<T>> {
+        let element = element_of(ty).expect("the type fits");
+        let size = if <T as Value>::IS_BITWISE { size_of::<T>() } else { element.size() as usize };
+        // SAFETY: the caller's promise, which covers the elements.
+        unsafe {
+            let (start, length) = elements_at(cx, ty, from)?;
+            let mut items = Vec::with_capacity(length);
+            for index in 0..length {
+                items.push(T::load(cx, element, start.add(index * size))?);
+            }
+            Ok(items)
+        }
+    }
+
+    unsafe fn store(&self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
+        // SAFETY: the caller's promise.
+        unsafe { store_all::<T, T>(cx, self, ty, to) }
+    }
+}
+
+macro_rules! pass_slices {
+    ($([$($length:ident)?] $shared:ty, $mutable:ty;)*) => {$(
+        impl<T: Value, P: Pass<T> $(, const $length: usize)?> Pass<Vec<T>> for &$shared {
+            unsafe fn give(&self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
+                // SAFETY: the caller's promise.
+                unsafe { store_all(cx, &self[..], ty, to) }
+            }
+
+            unsafe fn lend(&mut self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
+                // SAFETY: the caller's promise, and the span is read-only.
+                unsafe {
+                    if !P::IS_BITWISE || ty.is_reference() {
+                        return store_all(cx, &self[..], ty, to);
+                    }
+                    to.cast::<Fields>().write(Fields { start: self.as_ptr().cast(), length: checked_length(self.len())? });
+                }
+                Ok(())
+            }
+        }
+
+        impl<T: Plain $(, const $length: usize)?> Pass<Span<T>> for &mut $mutable {
+            unsafe fn give(&self, _: Crossing, _: Ty, _: *mut u8) -> Attempt<()> {
+                Err(Failure::mismatch("a Span can only be lent to a call"))
+            }
+
+            unsafe fn lend(&mut self, _: Crossing, _: Ty, to: *mut u8) -> Attempt<()> {
+                let length = checked_length(self.len())?;
+                // SAFETY: the caller's promise.
+                unsafe { to.cast::<Fields>().write(Fields { start: self.as_mut_ptr().cast_const().cast(), length }) };
+                Ok(())
+            }
+        }
+    )*};
+}
+pass_slices! { [] [P], [T]; [N] [P; N], [T; N]; }
+
+impl<T: Plain> Type for Span<T> {
+    fn fit(ty: Ty) -> Fit {
+        span_element(ty, "Span`1").map_or(Fit::NONE, T::fit)
+    }
+
+    fn spell(names: &mut Names) -> String {
+        format!("System.Span<{}>", T::spell(names))
+    }
+}
