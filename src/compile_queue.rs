@@ -2,8 +2,8 @@
 
 use ilrun_ir::BlockId;
 use ilrun_jit::{Compiler, Error, Settings, unit};
-use ilrun_vm::Method;
 use ilrun_vm::events::{Event, Trigger};
+use ilrun_vm::{Hold, Method};
 use parking_lot::{Condvar, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -22,6 +22,7 @@ struct Request {
     header: Option<BlockId>,
     /// Dropped when the request has been dealt with.
     _waiter: Option<Sender<()>>,
+    _hold: Hold,
     _ticket: Ticket,
 }
 
@@ -79,13 +80,13 @@ impl CompileQueue {
 
     /// Asks for a method, or one of its loops, to be compiled and put to use.
     pub fn request(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
-        self.send(Request { method, header, _waiter: None, _ticket: self.ticket() }, trigger);
+        self.send(Request { method, header, _waiter: None, _hold: method.hold(), _ticket: self.ticket() }, trigger);
     }
 
     /// As [`CompileQueue::request`], and returns only when that has been dealt with.
     pub fn compile_now(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
         let (waiter, done) = channel();
-        self.send(Request { method, header, _waiter: Some(waiter), _ticket: self.ticket() }, trigger);
+        self.send(Request { method, header, _waiter: Some(waiter), _hold: method.hold(), _ticket: self.ticket() }, trigger);
         // Nothing is ever sent: this ends when the request is dropped.
         let _ = done.recv();
     }

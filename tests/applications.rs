@@ -6,6 +6,7 @@ mod support;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::json;
 use support::{Run, Sandbox, sdk};
@@ -105,6 +106,14 @@ fn the_fsharp_compiler_and_what_it_writes() {
 }
 
 #[test]
+#[ignore = "slow: F# Interactive compiles each submission"]
+fn fsharp_interactive_runs_submissions_that_refer_to_each_other() {
+    let sandbox = Sandbox::new();
+    sandbox.write("script.fsx", "type Pair = { Left: int };;\nlet pair = { Left = 3 };;\nprintfn \"%A\" pair");
+    Run::of(sandbox.ilrun().arg(in_sdk("FSharp/fsi.dll")).arg("script.fsx")).exits(0).prints("{ Left = 3 }\n");
+}
+
+#[test]
 fn msbuild_tells_its_version() {
     let expected = Run::of(sdk().dotnet().arg(in_sdk("MSBuild.dll")).arg("-version")).exits(0);
     Run::of(Sandbox::new().ilrun().arg(in_sdk("MSBuild.dll")).arg("-version")).exits(0).prints(&expected.stdout);
@@ -133,7 +142,8 @@ fn library_saying(text: &str) -> String {
 #[test]
 fn assets_for_this_system_are_chosen() {
     let sandbox = Sandbox::new();
-    let native = "runtimes/linux/native/libHelper.so";
+    let system = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
+    let native = &format!("runtimes/{system}/native/libHelper.so");
     sandbox.write(native, fs::read(framework().join("libSystem.Native.so")).unwrap());
     sandbox.build("Library.dll", &library_saying("portable"), &[]);
     sandbox.build("runtimes/unix/lib/Library.dll", &library_saying("unix"), &[]);
@@ -145,7 +155,7 @@ fn assets_for_this_system_are_chosen() {
         "app",
         json!({"runtime": {"lib/Library.dll": {}}, "runtimeTargets": {
             "runtimes/unix/lib/Library.dll": {"rid": "unix", "assetType": "runtime"},
-            native: {"rid": "linux", "assetType": "native"},
+            native: {"rid": system, "assetType": "native"},
         }}),
     );
     sandbox.run("app.dll").exits(0).prints("unix True\n");
@@ -213,4 +223,159 @@ fn a_plugin_gets_its_own_copy_of_a_dependency() {
         }"#;
     sandbox.build("app.dll", code, &["-r:Library.dll"]);
     sandbox.run("app.dll").exits(0).prints("plugin host\nTrue\n");
+}
+
+/// The one version's folder in a pack of the SDK.
+fn pack(name_start: &str) -> PathBuf {
+    let entries = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let is_wanted = |pack: &PathBuf| pack.file_name().unwrap().to_string_lossy().starts_with(name_start);
+    let versions = entries(entries(sdk().root().join("packs")).find(is_wanted).unwrap());
+    versions.filter(|version| version.file_name().unwrap().to_string_lossy().starts_with("10.")).max().unwrap()
+}
+
+#[test]
+fn an_apphost_runs_its_assembly_and_other_executables_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.build("lib/app.dll", "System.Console.WriteLine(args[0]);", &[]);
+    fs::copy(in_sdk("Microsoft.NET.HostModel.dll"), sandbox.path("Microsoft.NET.HostModel.dll")).unwrap();
+    sandbox.build("app.dll", include_str!("applications/package.cs"), &["-r:Microsoft.NET.HostModel.dll"]);
+    let runtimes = fs::read_dir(pack("Microsoft.NETCore.App.Host.").join("runtimes")).unwrap();
+    let blank = runtimes.last().unwrap().unwrap().path().join("native/apphost");
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    Run::of(sandbox.ilrun().arg("app.dll").arg(&blank)).exits(0);
+
+    std::os::unix::fs::symlink("bin/launcher", sandbox.path("link")).unwrap();
+    for apphost in ["bin/launcher", "link"] {
+        Run::of(sandbox.ilrun().args([apphost, "launched"])).exits(0).prints("launched\n");
+    }
+    sandbox.write("ahead-of-time", b"\x7FELF\0.text\0__managedcode\0");
+    for (file, kind) in [
+        (Path::new("single/launcher"), "a single-file application"),
+        (Path::new("ahead-of-time"), "a NativeAOT executable"),
+        (&blank, "an apphost that names no assembly"),
+        (Path::new("/bin/sh"), "a native executable"),
+    ] {
+        let refusal = sandbox.run(file).exits(125).stderr;
+        assert!(refusal.contains(&format!("{}: this is {kind}", file.display())), "{refusal}");
+    }
+}
+
+#[test]
+fn a_self_contained_folder_is_its_own_framework_unless_it_is_older() {
+    let sandbox = Sandbox::new();
+    let code = r#"System.IO.Directory.SetCurrentDirectory("/");
+        foreach (var type in new[] { typeof(object), typeof(System.Linq.Enumerable) })
+            System.Console.WriteLine(type.Assembly.Location.StartsWith(System.AppContext.BaseDirectory));"#;
+    sandbox.build("app.dll", code, &[]);
+    for file in fs::read_dir(framework()).unwrap().map(Result::unwrap) {
+        std::os::unix::fs::symlink(file.path(), sandbox.path(file.file_name())).unwrap();
+    }
+    for (version, prints) in [("10.0.0", "True\nTrue\n"), ("8.0.0", "False\nFalse\n")] {
+        let included = json!([{"name": "Microsoft.NETCore.App", "version": version}]);
+        sandbox
+            .write("app.runtimeconfig.json", json!({"runtimeOptions": {"includedFrameworks": included}}).to_string());
+        sandbox.run("app.dll").exits(0).prints(prints);
+    }
+}
+
+#[test]
+fn a_library_may_be_the_one_that_listens_to_events() {
+    let sandbox = Sandbox::new();
+    let library = r#"using System.Diagnostics.Tracing;
+        public static class Library { public static void Listen() => new Listener(); }
+        class Listener : EventListener {
+            protected override void OnEventSourceCreated(EventSource source) {
+                if (source.Name == "System.Runtime") System.Console.WriteLine("heard");
+            }
+        }"#;
+    sandbox.build("Library.dll", library, &[]);
+    sandbox.build("app.dll", "Library.Listen();", &["-r:Library.dll"]);
+    sandbox.run("app.dll").exits(0).prints("heard\n");
+}
+
+#[test]
+fn a_startup_hook_runs_before_main() {
+    let sandbox = Sandbox::new();
+    sandbox.build(
+        "Hook.dll",
+        r#"class StartupHook { static void Initialize() => System.Console.Write("hook, "); }"#,
+        &[],
+    );
+    sandbox.build("app.dll", r#"System.Console.WriteLine("main");"#, &[]);
+    Run::of(sandbox.ilrun().env("DOTNET_STARTUP_HOOKS", sandbox.path("Hook.dll")).arg("app.dll"))
+        .exits(0)
+        .prints("hook, main\n");
+}
+
+#[test]
+fn the_environment_limits_processors_and_the_heap_and_may_lack_icu() {
+    let sandbox = Sandbox::new();
+    let code = r#"using System;
+        var kept = new System.Collections.Generic.List<byte[]>();
+        try { while (kept.Count < 1000) kept.Add(new byte[100_000]); }
+        catch (OutOfMemoryException) { kept.Clear(); }
+        var culture = new System.Globalization.CultureInfo("de-DE");
+        Console.WriteLine($"{Environment.ProcessorCount} {GC.GetGCMemoryInfo().TotalAvailableMemoryBytes >> 20} {kept.Count}");"#;
+    sandbox.build("app.dll", code, &[]);
+    let limited = || {
+        let mut ilrun = sandbox.ilrun();
+        ilrun.arg("app.dll").envs([("DOTNET_PROCESSOR_COUNT", "7"), ("DOTNET_GCHeapHardLimit", "2000000")]);
+        ilrun
+    };
+    Run::of(&mut limited()).exits(0).prints("7 32 0\n");
+
+    sandbox.write("without_icu.c", include_str!("applications/without_icu.c"));
+    Run::of(Command::new("cc").current_dir(sandbox.path("")).args(["-shared", "-fPIC", "without_icu.c"])).exits(0);
+    let failure = Run::of(limited().env("LD_PRELOAD", sandbox.path("a.out"))).exits(134).stderr;
+    assert!(failure.contains("ICU") && failure.contains("System.Globalization.Invariant"), "{failure}");
+}
+
+/// An installation that has ASP.NET Core: the SDK's, or else one from conda-forge with its own, older, runtime.
+fn web_installation() -> PathBuf {
+    let has_it = |root: &Path| root.join("shared/Microsoft.AspNetCore.App").is_dir();
+    let cache = ilrun_sdk::Locator::from_env().cache().unwrap().to_owned();
+    let (prefix, root) = (cache.join("aspnetcore"), cache.join("aspnetcore/lib/dotnet"));
+    if has_it(sdk().root()) {
+        return sdk().root().to_owned();
+    }
+    if !has_it(&root) {
+        let staging = tempfile::tempdir_in(&cache).unwrap();
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "dotnet-aspnetcore=10.0.0"]);
+        Run::of(create.arg("--prefix").arg(staging.path().join("new"))).exits(0);
+        fs::rename(staging.path().join("new"), prefix).unwrap();
+    }
+    root
+}
+
+#[test]
+#[ignore = "slow: installs ASP.NET Core"]
+fn a_web_api_serves_json_with_and_without_tls_and_stops_on_sigterm() {
+    let sandbox = Sandbox::new();
+    sandbox.write("web.cs", include_str!("applications/web.cs"));
+    let mut csc = sdk().dotnet();
+    csc.current_dir(sandbox.path("")).arg(in_sdk(CSC)).args(["-nostdlib", "-out:web.dll", "web.cs"]);
+    for name in ["Microsoft.NETCore.App.Ref", "Microsoft.AspNetCore.App.Ref"] {
+        let files = fs::read_dir(pack(name).join("ref/net10.0")).unwrap().map(|entry| entry.unwrap().path());
+        csc.args(files.filter(|file| file.extension().unwrap() == "dll").map(|file| format!("-r:{}", file.display())));
+    }
+    Run::of(&mut csc).exits(0);
+    let web = json!({"name": "Microsoft.AspNetCore.App", "version": "10.0.0"});
+    sandbox.write("web.runtimeconfig.json", json!({"runtimeOptions": {"frameworks": [web]}}).to_string());
+
+    let order = r#"{"item":"pear","count":3}"#;
+    Run::of(sandbox.ilrun().env("DOTNET_ROOT", web_installation()).arg("web.dll"))
+        .exits(0)
+        .prints(&format!("http 1.1 {order}\nhttps 2.0 {order}\nstopped\n"));
+}
+
+#[test]
+#[ignore = "slow: compiles a hundred thousand expressions"]
+fn compiling_expressions_for_ever_takes_bounded_memory() {
+    let sandbox = Sandbox::new();
+    sandbox.write("churn.cs", include_str!("applications/churn.cs"));
+    let program = support::compile(&sandbox.path("churn.cs"), ilrun_sdk::Dialect::Plain);
+    for (tier, rounds) in [("tiered", "100000"), ("jit", "30000")] {
+        Run::of(sandbox.ilrun().args(["--tier", tier]).arg(&program).arg(rounds)).exits(0).prints("bounded\n");
+    }
 }

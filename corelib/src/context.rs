@@ -5,8 +5,7 @@
 use crate::Library;
 use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
-use ilrun_metadata::Table;
-use ilrun_vm::{Assembly, Error, Object, Result, Runtime, Thread};
+use ilrun_vm::{Error, Object, Result, Runtime, Thread};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -28,9 +27,15 @@ impl Context {
 fn default_for(runtime: &Runtime, name: &str) -> Option<String> {
     let absolute = |path: &Path| std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned();
     let app = Library::of_runtime(runtime).reflection.entry_assembly.get().copied();
+    let framework_manifest = runtime.config.framework.join("Microsoft.NETCore.App.deps.json");
     Some(match name {
         "APP_CONTEXT_BASE_DIRECTORY" => absolute(&runtime.config.app_folder.join("")),
-        "RUNTIME_IDENTIFIER" => "linux-x64".to_owned(),
+        "RUNTIME_IDENTIFIER" => (if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" }).to_owned(),
+        "FX_DEPS_FILE" => absolute(&framework_manifest),
+        "APP_CONTEXT_DEPS_FILES" => {
+            let manifests = [app?.file.path.with_extension("deps.json"), framework_manifest];
+            manifests.iter().filter(|file| file.is_file()).map(|file| absolute(file)).collect::<Vec<_>>().join(";")
+        }
         "TRUSTED_PLATFORM_ASSEMBLIES" => {
             let folders =
                 [&runtime.config.framework, &runtime.config.app_folder].into_iter().flat_map(std::fs::read_dir);
@@ -41,17 +46,12 @@ fn default_for(runtime: &Runtime, name: &str) -> Option<String> {
                 .collect::<Vec<_>>()
                 .join(":")
         }
-        "System.Diagnostics.Tracing.EventSource.IsSupported" => app.is_some_and(uses_tracing).to_string(),
+        "System.Diagnostics.Tracing.EventSource.IsSupported" => {
+            app.is_some_and(crate::diagnostics::may_be_traced).to_string()
+        }
         "Switch.System.Reflection.ForceInterpretedInvoke" => true.to_string(),
         _ => return None,
     })
-}
-
-/// Event sources are slow to start, and only a listener in the process can hear them.
-fn uses_tracing(app: Assembly) -> bool {
-    let image = app.image();
-    let mut references = (1..=image.row_count(Table::TypeRef)).flat_map(|row| image.type_ref(row));
-    references.any(|reference| reference.namespace == "System.Diagnostics.Tracing")
 }
 
 fn required(name: Option<Object>) -> Result<Object> {

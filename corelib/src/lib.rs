@@ -23,6 +23,7 @@ mod objects;
 mod program;
 mod reflection;
 mod spans;
+mod streams;
 mod strings;
 mod threading;
 mod value_types;
@@ -33,6 +34,7 @@ pub use program::run_main;
 use binding::{Group, Index};
 use ilrun_gc::{Collection, Tracer};
 use ilrun_metadata::flags::{method_impls, methods};
+use ilrun_metadata::{Blob, Table, Token};
 use ilrun_vm::{
     Assembly, AssemblyName, CoreLibrary, Error, Implementation, Method, Native, Object, Origin, Result, Runtime,
     Signature, Thread,
@@ -48,6 +50,7 @@ const TABLES: &[&[Group]] = &[
     math::NATIVES,
     memory::NATIVES,
     objects::NATIVES,
+    streams::NATIVES,
     strings::NATIVES,
     value_types::NATIVES,
 ];
@@ -103,10 +106,17 @@ impl Library {
     }
 }
 
+/// As CoreLib states it, since the framework's folder may have any name.
+fn framework_version<'a>(runtime: &Runtime) -> Option<&'a str> {
+    let (image, manifest) = (runtime.core().corelib.image(), Token::new(Table::Assembly, 1));
+    let value = image.find_attribute(manifest, "System.Reflection", "AssemblyInformationalVersionAttribute")?;
+    Blob::new(value.get(2..)?).ser_string().ok()??.split('+').next()
+}
+
 /// Stands in for a native that ilrun lacks.
 fn missing_native(method: Method) -> Implementation {
     Implementation::Native(Native::new(move |thread, _| {
-        let version = thread.runtime().config.framework.file_name().unwrap_or_default().display();
+        let version = framework_version(thread.runtime()).unwrap_or("10");
         let name = binding::native_name(method);
         Err(Error::unimplemented(format_args!("the native {name} (of {method}) that .NET {version} needs")))
     }))
@@ -125,7 +135,8 @@ impl CoreLibrary for Library {
         if method.flags & methods::PINVOKE_IMPL != 0 {
             let library = image.impl_map_of(method.row).map(|import| image.module_ref(import.scope)).transpose()?;
             let is_qcall = is_corelib && library.is_some_and(|library| library.name == "QCall");
-            return Ok(Some(if is_qcall { missing_native(method) } else { interop::import(method) }));
+            let stand_in = || diagnostics::session_writer(method).unwrap_or_else(|| missing_native(method));
+            return Ok(Some(if is_qcall { stand_in() } else { interop::import(method) }));
         }
         if method.impl_flags & method_impls::INTERNAL_CALL != 0 {
             return Ok(Some(missing_native(method)));

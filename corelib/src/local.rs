@@ -8,7 +8,9 @@ use std::cell::{Cell, OnceCell};
 /// The codes that CoreLib expects in `errno` from the natives that imitate Windows.
 pub mod win32 {
     pub const FILE_NOT_FOUND: i32 = 2;
+    pub const ACCESS_DENIED: i32 = 5;
     pub const INVALID_HANDLE: i32 = 6;
+    pub const OPEN_FAILED: i32 = 110;
     pub const ALREADY_EXISTS: i32 = 183;
     pub const VARIABLE_NOT_FOUND: i32 = 203;
     pub const NOT_OWNER: i32 = 288;

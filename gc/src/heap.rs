@@ -148,6 +148,16 @@ impl Heap {
         self.arena.barrier()
     }
 
+    /// How much may be allocated between two young collections.
+    pub fn nursery_size(&self) -> usize {
+        self.state.lock().pacer.nursery()
+    }
+
+    /// Puts the next collection off until this much has been allocated since the last, or the heap is full.
+    pub fn postpone_collection(&self, bytes: usize) {
+        self.state.lock().pacer.grace = bytes;
+    }
+
     pub fn statistics(&self) -> Statistics {
         let state = self.state.lock();
         Statistics { committed_bytes: state.space.committed_bytes() as u64, ..state.statistics }

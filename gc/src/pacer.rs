@@ -31,6 +31,8 @@ pub(crate) struct Pacer {
     old_limit: usize,
     bytes_since_full: usize,
     collections_since_full: u64,
+    /// No collection is due until this much has been handed out.
+    pub grace: usize,
 }
 
 impl Pacer {
@@ -44,6 +46,7 @@ impl Pacer {
             old_limit: MIN_HEADROOM,
             bytes_since_full: 0,
             collections_since_full: 0,
+            grace: 0,
         }
     }
 
@@ -79,7 +82,8 @@ impl Pacer {
     pub fn due(&self, bytes: usize, old_bytes: usize) -> Option<Generation> {
         let is_full = self.charged_bytes.saturating_add(self.cost(bytes)) > self.nursery;
         let is_bloated = bytes > BLOCK && self.young_bytes.saturating_add(bytes) > MAX_NURSERY;
-        (is_full || is_bloated).then(|| self.next_generation(old_bytes))
+        ((is_full || is_bloated) && self.young_bytes.saturating_add(bytes) > self.grace)
+            .then(|| self.next_generation(old_bytes))
     }
 
     pub fn next_generation(&self, old_bytes: usize) -> Generation {
@@ -107,7 +111,7 @@ impl Pacer {
                 self.old_limit = old_bytes + live.min(16 * MIB + live / 2).max(MIN_HEADROOM);
             }
         }
-        (self.young_bytes, self.charged_bytes, self.allocators) = (0, 0, 0);
+        (self.young_bytes, self.charged_bytes, self.allocators, self.grace) = (0, 0, 0, 0);
     }
 
     fn resize_nursery(&mut self, collection: &Collection) {

@@ -160,7 +160,8 @@ impl Emitter<'_> {
 
     fn is_only_exit(&self, id: BlockId) -> bool {
         let block = self.body.block(id);
-        block.insts.is_empty() && matches!(block.terminator, Terminator::Branch { .. } | Terminator::Return(_))
+        matches!(block.insts[..], [] | [Located { item: Inst::Length { .. }, .. }])
+            && matches!(block.terminator, Terminator::Branch { .. } | Terminator::Return(_))
     }
 
     /// Joins a branch with the instructions before it, if together they are the test of a counting loop.

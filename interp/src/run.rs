@@ -314,7 +314,7 @@ unsafe fn dispatch(
                 Op::CallDelegate { target_offset, method_offset, site } => call!(site, |arguments| {
                     let Some(delegate) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
                     let method: Method = delegate.read(method_offset);
-                    site.get().receivers.inspect(|seen| seen.get().record(method.address()));
+                    site.get().receivers.inspect(|seen| seen.get().record_method(method));
                     arguments.set(0, delegate.read(target_offset));
                     method
                 }),

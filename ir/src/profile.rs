@@ -3,6 +3,7 @@
 //! Threads update it without locks and may lose counts. It guides optimisation and never decides results.
 
 use crate::BlockId;
+use ilrun_vm::Method;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -70,6 +71,12 @@ impl Receivers {
     /// How many calls were recorded.
     pub fn total(&self) -> u64 {
         self.seen.iter().map(|(_, count)| count).chain([&self.others]).map(|count| u64::from(count.get())).sum()
+    }
+
+    /// A profile outlasts a method that can be freed, so it must not name one.
+    #[inline]
+    pub fn record_method(&self, method: Method) {
+        if method.is_mortal() { _ = self.others.add(1) } else { self.record(method.address()) }
     }
 
     /// Each address with its share of all calls, the commonest first.

@@ -1,9 +1,13 @@
 //! Memory for machine code. It is mapped twice, to write and to run, so that no address allows both.
 
+use ilrun_vm::Method;
 use memmap2::{Mmap, MmapMut};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::FromRawFd;
+use std::sync::Arc;
 
 /// Within this distance every function can call every other directly.
 const SIZE: usize = 128 << 20;
@@ -13,6 +17,23 @@ pub struct CodeMemory {
     writable: MmapMut,
     executable: Mmap,
     used: usize,
+    vacant: Vacancies,
+}
+
+/// The room that freed methods have left: for each size, which is a power of two, where it starts.
+type Vacancies = Arc<Mutex<FxHashMap<usize, Vec<usize>>>>;
+
+/// The room of a method that can be freed, which is vacant again when this is dropped.
+struct Lease {
+    size: usize,
+    start: usize,
+    vacant: Vacancies,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.vacant.lock().entry(self.size).or_default().push(self.start);
+    }
 }
 
 impl CodeMemory {
@@ -30,6 +51,7 @@ impl CodeMemory {
                 writable: MmapMut::map_mut(&file)?,
                 executable: memmap2::MmapOptions::new().map_exec(&file)?,
                 used: 0,
+                vacant: Vacancies::default(),
             })
         }
     }
@@ -49,14 +71,19 @@ impl CodeMemory {
         if !is_mapped {
             return Err(io::Error::last_os_error());
         }
-        Ok(CodeMemory { writable, executable: twin.make_exec()?, used: 0 })
+        Ok(CodeMemory { writable, executable: twin.make_exec()?, used: 0, vacant: Vacancies::default() })
     }
 
     /// Room for a function, and the address at which it will run. There is none once the memory is full.
-    pub fn allocate(&mut self, size: usize) -> Option<(&mut [u8], usize)> {
-        let start = self.used.next_multiple_of(ALIGNMENT);
-        let room = self.writable.get_mut(start..start + size)?;
-        self.used = start + size;
+    pub fn allocate(&mut self, method: Method, size: usize) -> Option<(&mut [u8], usize)> {
+        let taken = if method.is_mortal() { size.next_power_of_two() } else { size };
+        let vacancy = method.is_mortal().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
+        let start = vacancy.unwrap_or(self.used.next_multiple_of(ALIGNMENT));
+        let room = &mut self.writable.get_mut(start..start + taken)?[..size];
+        self.used = self.used.max(start + taken);
+        if method.is_mortal() {
+            method.keep(Lease { size: taken, start, vacant: self.vacant.clone() });
+        }
         Some((room, self.executable.as_ptr() as usize + start))
     }
 }

@@ -112,7 +112,7 @@ impl Compiler {
         });
         let layout = self.settings.is_debuggable.then(|| listing::debug_layout(&graph, &lowered, code));
 
-        let (room, entry) = self.memory.allocate(buffer.data().len()).ok_or(Error::MemoryFull)?;
+        let (room, entry) = self.memory.allocate(method, buffer.data().len()).ok_or(Error::MemoryFull)?;
         room.copy_from_slice(buffer.data());
         for relocation in buffer.relocs() {
             let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ExternalName::User(name))) =
@@ -138,7 +138,7 @@ impl Compiler {
             });
             CallSite { return_offset: site.ret_addr, position: location.loc.bits(), landing_pad: pad }
         });
-        method.runtime().register_code(CompiledCode {
+        method.register_code(CompiledCode {
             addresses: entry..entry + room.len(),
             call_sites: call_sites.collect(),
             positions: graph.positions,

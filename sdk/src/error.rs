@@ -107,6 +107,13 @@ pub enum Error {
         versions.display()
     )]
     OtherFramework { path: PathBuf, name: String, versions: PathBuf },
+
+    #[error(
+        "{}: this is {kind}, and ilrun runs assemblies\n\
+         Give the .dll that `dotnet build` writes, or publish without PublishSingleFile and PublishAot.",
+        path.display()
+    )]
+    Executable { path: PathBuf, kind: &'static str },
 }
 
 fn report(searched: &[PathBuf], others: &[(Version, PathBuf)]) -> String {

@@ -30,7 +30,7 @@ impl Framework {
         let stamp = fs::read_to_string(dir.join(".version")).unwrap_or_default();
         match stamp.lines().find_map(|line| Version::parse(line.trim()).ok()) {
             Some(version) if !is_supported(&version) => Err(Error::WrongFramework { dir: dir.to_owned(), version }),
-            _ => Ok(Self { dir: std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned()) }),
+            _ => Ok(Self { dir: std::path::absolute(Path::new(".").join(dir)).unwrap_or_else(|_| dir.to_owned()) }),
         }
     }
 

@@ -20,6 +20,7 @@
 mod assets;
 mod compile;
 mod error;
+mod executable;
 mod installation;
 mod locate;
 mod runtime_config;
@@ -29,6 +30,7 @@ mod shelf;
 pub use assets::Assets;
 pub use compile::{Compiled, Dialect, is_source};
 pub use error::{Error, Result};
+pub use executable::assembly_of;
 pub use installation::{Framework, Sdk};
 pub use locate::Locator;
 pub use runtime_config::RuntimeConfig;

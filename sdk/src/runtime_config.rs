@@ -14,6 +14,7 @@ use crate::error::IoContext;
 use crate::{DOTNET, Error, Result};
 
 const BASE_FRAMEWORK: &str = "Microsoft.NETCore.App";
+const STARTUP_HOOKS: &str = "STARTUP_HOOKS";
 
 /// The settings of a program that ilrun's framework can run.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,10 +29,17 @@ pub struct RuntimeConfig {
 }
 
 impl RuntimeConfig {
-    /// Reads the file beside `assembly`. A program without one has no settings.
+    /// Reads the file beside `assembly`. A program without one has no settings. Like dotnet's host, this
+    /// adds the start-up hooks that the environment names.
     pub fn of(assembly: &Path) -> Result<Self> {
         let path = assembly.with_extension("runtimeconfig.json");
-        read_json(&path)?.map_or(Ok(Self::default()), |json| Self::from_json(&json, &path))
+        let mut config = read_json(&path)?.map_or(Ok(Self::default()), |json| Self::from_json(&json, &path))?;
+        if let Ok(inherited) = std::env::var("DOTNET_STARTUP_HOOKS") {
+            let own = config.properties.extract_if(.., |(name, _)| name == STARTUP_HOOKS).map(|(_, hooks)| hooks);
+            let hooks = own.fold(inherited, |all, own| format!("{all}:{own}"));
+            config.properties.push((STARTUP_HOOKS.to_owned(), hooks));
+        }
+        Ok(config)
     }
 
     fn from_json(json: &Value, path: &Path) -> Result<Self> {

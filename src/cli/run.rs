@@ -106,7 +106,7 @@ impl Args {
         if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
             locator.set_up()?;
         }
-        let assembly = if is_source { compile(path, locator)? } else { path.to_owned() };
+        let assembly = if is_source { compile(path, locator)? } else { ilrun_sdk::assembly_of(path)? };
         let mut config = RuntimeConfig::of(&assembly)?;
         let own = assembly.parent().filter(|_| config.is_self_contained).and_then(|folder| Framework::at(folder).ok());
         let framework =

@@ -4,7 +4,7 @@
 
 use crate::{Assembly, Method, Runtime};
 use ilrun_gc::Collection;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,10 +30,26 @@ pub enum Event<'a> {
     Collected(Collection),
 }
 
+impl Event<'_> {
+    fn method(self) -> Option<Method> {
+        match self {
+            Event::MethodLoaded(method, _) | Event::Interpreted(method) => Some(method),
+            Event::Queued(unit, _) | Event::NotCompiled(unit, _) | Event::LoopEntered(unit) => Some(unit.method),
+            Event::Compiled(compilation, _) => Some(compilation.unit.method),
+            Event::AssemblyLoaded(_) | Event::Collected(_) => None,
+        }
+    }
+}
+
 /// Hears each event on the thread where it happens, which may be the compiler's. It must not run managed code, and
 /// while it takes its time a collection may be waiting.
 pub trait Observer: Send + Sync {
     fn observe(&self, event: Event);
+
+    /// Whether it hears of methods that could be freed, which then never are.
+    fn follows_mortals(&self) -> bool {
+        true
+    }
 
     /// Whether compilations of this method should come with their [`Listing`].
     fn wants_listing(&self, _: Method) -> bool {
@@ -114,8 +130,17 @@ impl Trigger {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct CompiledTotals {
+    pub units: u64,
+    pub il_bytes: u64,
+    pub time: Duration,
+}
+
 #[derive(Default)]
 pub struct Events {
+    /// Kept whether or not anybody watches, since a program may ask.
+    pub compiled: Mutex<CompiledTotals>,
     is_observed: AtomicBool,
     observers: RwLock<Vec<Arc<dyn Observer>>>,
 }
@@ -128,6 +153,12 @@ impl Events {
 
     #[inline]
     pub fn emit(&self, event: Event) {
+        if let Event::Compiled(compilation, time) = event {
+            let mut totals = self.compiled.lock();
+            totals.units += 1;
+            totals.il_bytes += compilation.unit.method.known_il().map_or(0, |il| il.code.len() as u64);
+            totals.time += time;
+        }
         if self.is_observed() {
             self.tell(event);
         }
@@ -146,7 +177,11 @@ impl Events {
     #[cold]
     fn tell(&self, event: Event) {
         // An observer that names a method may load an assembly, and so come back here.
-        self.observers.read_recursive().iter().for_each(|observer| observer.observe(event));
+        let (observers, mortal) = (self.observers.read_recursive(), event.method().filter(|method| method.is_mortal()));
+        for observer in observers.iter().filter(|observer| mortal.is_none() || observer.follows_mortals()) {
+            std::mem::forget(mortal.map(Method::hold));
+            observer.observe(event);
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! into the runtime at first, and its own machine code after tier-up.
 
 use crate::arena::{Ptr, lazily};
+use crate::mortal::Lifetime;
 use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_metadata::{Clause, ClauseKind, Table, Token};
@@ -28,6 +29,8 @@ pub struct MethodData {
     pub flags: u16,
     pub impl_flags: u16,
     pub origin: Origin,
+    /// What it is freed with, if that is not the runtime.
+    pub(crate) lifetime: Option<Ptr<Lifetime>>,
     name: Cow<'static, str>,
     signature_blob: &'static [u8],
     arguments: Box<[Ty]>,
@@ -124,6 +127,7 @@ impl MethodData {
             flags,
             impl_flags: 0,
             origin,
+            lifetime: None,
             name,
             signature_blob: &[],
             arguments: Box::default(),
@@ -134,6 +138,18 @@ impl MethodData {
             ir: OnceLock::new(),
             bytecode: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn generated(
+        owner: Ty,
+        name: Cow<'static, str>,
+        origin: Origin,
+        signature: Signature,
+        implementation: Option<Implementation>,
+    ) -> MethodData {
+        let flags = methods::PUBLIC | if signature.has_this { 0 } else { methods::STATIC };
+        let implementation = implementation.map(OnceLock::from).unwrap_or_default();
+        MethodData { signature: signature.into(), implementation, ..MethodData::new(owner, origin, name, flags) }
     }
 
     pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
@@ -158,10 +174,7 @@ impl Method {
         signature: Signature,
         implementation: Option<Implementation>,
     ) -> Method {
-        let flags = methods::PUBLIC | if signature.has_this { 0 } else { methods::STATIC };
-        let data = MethodData::new(owner, origin, name.into(), flags);
-        let implementation = implementation.map(OnceLock::from).unwrap_or_default();
-        owner.runtime().keep(MethodData { signature: signature.into(), implementation, ..data })
+        owner.runtime().keep(MethodData::generated(owner, name.into(), origin, signature, implementation))
     }
 
     /// Another method for the same row of metadata.
@@ -328,7 +341,7 @@ impl Method {
             return Ok(implementation);
         }
         if rva == 0 {
-            return Err(Error::bad_image(format!("Method '{self}' has no body.")));
+            return Err(Error::bad_image(format!("Method '{self}' has no body. (0x8007000B)")));
         }
         let (body, scope) = (image.method_body(rva)?, self.scope());
         let handlers = Handler::for_clauses(body.clauses, |token| scope.ty(token))?;

@@ -5,6 +5,9 @@
 mod finalizer;
 pub mod handles;
 mod memory_info;
+mod quiet_region;
+
+pub use memory_info::ticks;
 
 use crate::Library;
 use crate::arguments::ObjectSlot;
@@ -16,13 +19,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::time::Instant;
 
-pub const TABLES: &[&[Group]] = &[NATIVES, finalizer::NATIVES, handles::NATIVES, memory_info::NATIVES];
+pub const TABLES: &[&[Group]] =
+    &[NATIVES, finalizer::NATIVES, handles::NATIVES, memory_info::NATIVES, quiet_region::NATIVES];
 
 const OLDEST: i32 = 2;
 /// Native memory that may be added between full collections, at least.
 const PRESSURE_ALLOWANCE: u64 = 64 << 20;
 const NOTIFICATION_NOT_APPLICABLE: i32 = 4;
-const NOT_IN_REGION: i32 = 1;
 
 pub struct State {
     started: Instant,
@@ -32,6 +35,7 @@ pub struct State {
     latency_mode: AtomicI32,
     compaction_mode: AtomicI32,
     finalizer: finalizer::State,
+    region: Mutex<Option<quiet_region::Region>>,
 }
 
 impl Default for State {
@@ -43,6 +47,7 @@ impl Default for State {
             latency_mode: 1.into(),
             compaction_mode: 1.into(),
             finalizer: finalizer::State::default(),
+            region: Mutex::default(),
         }
     }
 }
@@ -104,7 +109,11 @@ natives! {
 
     "System.Runtime.GCSettings" {
         fn get_IsServerGC() -> bool { false }
-        fn GetGCLatencyMode(thread) -> i32 { state(thread).latency_mode.load(Relaxed) }
+        fn GetGCLatencyMode(thread) -> i32 {
+            const NO_GC_REGION: i32 = 4;
+            if quiet_region::is_active(thread) { NO_GC_REGION } else { state(thread).latency_mode.load(Relaxed) }
+        }
+
         fn GetLOHCompactionMode(thread) -> i32 { state(thread).compaction_mode.load(Relaxed) }
         fn SetLOHCompactionMode(thread, mode: i32) { state(thread).compaction_mode.store(mode, Relaxed) }
 
@@ -152,14 +161,10 @@ natives! {
             state(thread).pressure.update(Relaxed, Relaxed, |added| added.saturating_sub(bytes));
         }
 
-        /// The heap cannot promise to put off a collection, so no region ever starts.
-        fn GCInterface_StartNoGCRegion(_size: i64, _has_large: bool, _large_size: i64, _forbids_full: bool) -> i32 {
-            const NOT_ENOUGH_MEMORY: i32 = 1;
-            NOT_ENOUGH_MEMORY
+        fn GCInterface_GetGenerationBudget(thread, generation: i32) -> usize {
+            if generation == 0 { thread.runtime().heap.nursery_size() } else { 0 }
         }
 
-        fn GCInterface_EndNoGCRegion() -> i32 { NOT_IN_REGION }
-        fn GCInterface_EnableNoGCRegionCallback(_callback: usize, _size: i64) -> i32 { NOT_IN_REGION }
         fn GCInterface_WaitForFullGCApproach(_timeout: i32) -> i32 { NOTIFICATION_NOT_APPLICABLE }
         fn GCInterface_WaitForFullGCComplete(_timeout: i32) -> i32 { NOTIFICATION_NOT_APPLICABLE }
     }

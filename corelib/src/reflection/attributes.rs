@@ -4,7 +4,7 @@ use super::invoke::invoke;
 use super::objects::*;
 use super::types::is_visible;
 use crate::arguments::{ObjectSlot, Out, QCall};
-use ilrun_metadata::{Blob, Element, Table, Token};
+use ilrun_metadata::{Blob, Element};
 use ilrun_vm::{Assembly, Error, Method, Object, Result, Thread, Ty, TypeKind, offsets};
 
 const PROLOG: u16 = 1;
@@ -69,21 +69,16 @@ natives! {
             while let Some(outer) = outermost.enclosing()? {
                 outermost = outer;
             }
-            Ok(outermost.assembly == user.0 || is_visible(outermost)? || shares_internals(outermost.assembly, user.0))
+            Ok(is_visible(outermost)? || user.0.sees_internals_of(outermost.assembly))
         }
     }
 }
 
-/// Whether `owner` names `friend` in an `[InternalsVisibleTo]`.
-fn shares_internals(owner: Assembly, friend: Assembly) -> bool {
-    let image = owner.image();
-    image.attributes_of(Token::new(Table::Assembly, 1)).any(|row| {
-        let text = image.custom_attribute(row).ok().and_then(|row| Blob::new(row.value.get(2..)?).ser_string().ok()?);
-        let names_friend =
-            text.and_then(|text| text.split(',').next()).is_some_and(|name| name.trim() == friend.name());
-        let class = image.attribute_type(row).filter(|_| names_friend).and_then(|class| owner.scope().ty(class).ok());
-        class.is_some_and(|class| class.name() == "InternalsVisibleToAttribute")
-    })
+/// The type that a name in one of an assembly's attributes stands for.
+pub fn type_named(thread: &Thread, assembly: Assembly, name: &str) -> Result<Ty> {
+    let words = [thread.new_string(name)?.address(), module_object(assembly)?.address()];
+    let resolver = ("System.Reflection", "TypeNameResolver");
+    type_of(call_static(thread, resolver, "GetTypeReferencedByCustomAttribute", &words)?.ok_or_else(malformed)?)
 }
 
 fn malformed() -> Error {
@@ -161,14 +156,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn named_type(&mut self) -> Result<Option<Object>> {
-        let Some(name) = self.text()? else { return Ok(None) };
-        let words = [self.thread.new_string(name)?.address(), module_object(self.assembly)?.address()];
-        call_static(
-            self.thread,
-            ("System.Reflection", "TypeNameResolver"),
-            "GetTypeReferencedByCustomAttribute",
-            &words,
-        )
+        self.text()?.map(|name| type_named(self.thread, self.assembly, name)?.object()).transpose()
     }
 
     /// The next value, boxed if it is a number.

@@ -2,20 +2,35 @@
 //!
 //! The body is copied, with every token resolved, when one of the program's threads first needs it. From
 //! then on it is IL like any other, and the compiler's thread never calls the resolver.
+//!
+//! A method keeps alive the strings and the other dynamic methods that it names, so two that name each other stay.
 
+use super::State;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf8};
+use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
 use ilrun_metadata::{Blob, Clause, Opcode, Operand, Token, decode};
 use ilrun_vm::{
-    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Object, Origin, Result, Scope, Thread,
-    Tokens, Ty,
+    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Mortal, Object, Origin, Result, Scope,
+    Thread, Tokens, Ty,
 };
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+
+/// Freeing stops every thread, so it waits until this many more methods have been dropped.
+const BATCH: usize = 128;
+
+#[derive(Default)]
+pub struct DynamicMethods {
+    in_use: Mutex<FxHashMap<Method, Mortal>>,
+    /// Those that the program has dropped, and how many of them the last attempt could not free.
+    dropped: Mutex<(Vec<Mortal>, usize)>,
+}
 
 natives! {
     "System.RuntimeMethodHandle" {
         fn IsDynamicMethod(method: Method) -> bool { matches!(method.origin, Origin::Dynamic(_)) }
-        fn GetResolver(method: Method) -> Option<Object> { resolver_of(method) }
+        fn GetResolver(method: Method) -> Option<Object> { method.resolver() }
     }
 
     qcall {
@@ -25,26 +40,26 @@ natives! {
         ) -> Result<()> {
             // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
             let signature = unsafe { module.0.scope().dynamic_signature(signature.slice(length as usize)) }?;
-            let handle =
-                thread.runtime().heap.new_handle(HandleKind::WeakTrackResurrection, resolver.object()?.address());
-            let name = name.text().unwrap_or_default();
-            let method = Method::generate(module.0.module_type()?, name, Origin::Dynamic(handle), signature, None);
+            let mortal = Mortal::new(module.0.module_type()?, name.text().unwrap_or_default(), signature, resolver.object()?);
+            let method = mortal.method;
+            State::of(thread.runtime()).dynamic_methods.in_use.lock().insert(method, mortal);
             let info = thread.method_handle(method)?;
             info.set("m_keepalive", resolver.get())?;
             result.set(info);
             Ok(())
         }
 
-        /// Stack traces and compiled callers may still name the method, so it stays.
-        fn RuntimeMethodHandle_Destroy(_method: Method) {}
+        /// Only the finalizer thread calls this, once the resolver has been collected.
+        fn RuntimeMethodHandle_Destroy(thread, method: Method) {
+            let state = &State::of(thread.runtime()).dynamic_methods;
+            let (dropped, survivors) = &mut *state.dropped.lock();
+            dropped.extend(state.in_use.lock().remove(&method));
+            if dropped.len() >= 2 * *survivors + BATCH {
+                thread.free_unused(dropped);
+                *survivors = dropped.len();
+            }
+        }
     }
-}
-
-/// Null once the `DynamicMethod` has been collected.
-fn resolver_of(method: Method) -> Option<Object> {
-    let Origin::Dynamic(handle) = method.origin else { return None };
-    // SAFETY: a handle is the address of a reference, and this one is never freed.
-    unsafe { (handle as *const Option<Object>).read() }
 }
 
 struct Resolved(FxHashMap<Token, Member>);
@@ -61,7 +76,7 @@ fn invalid() -> Error {
 
 pub fn dynamic_body(method: Method) -> Result<Implementation> {
     method.runtime().with_current_thread(|thread| {
-        let (thread, object) = thread.zip(resolver_of(method)).ok_or_else(invalid)?;
+        let (thread, object) = thread.zip(method.resolver()).ok_or_else(invalid)?;
         let resolver = Resolver { thread, method, object, scope: method.owner.assembly.scope() };
         // Whoever prepares a method may drop an error, so an exception must not be left under way.
         match thread.catching(|| Ok(resolver.body()))? {
@@ -156,13 +171,15 @@ impl Resolver<'_> {
 
     fn string(&self, token: Token) -> Result<Member> {
         let text = self.call_for_object("GetStringLiteral", &[token.0 as usize])?.ok_or_else(invalid)?;
-        self.thread.runtime().intern(text.chars()).map(Member::Object)
+        let text = self.thread.runtime().interned(text.chars()).unwrap_or(text);
+        self.method.keep(Root::new(HandleKind::Strong, text));
+        Ok(Member::Object(text))
     }
 
     fn signature(&self, token: Token) -> Result<Member> {
         let bytes = self.call_for_bytes("ResolveSignature", &[token.0 as usize, 0])?;
         // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
-        Ok(Member::Signature(self.thread.runtime().keep(unsafe { self.scope.dynamic_signature(&bytes) }?)))
+        Ok(Member::Signature(self.method.keep(unsafe { self.scope.dynamic_signature(&bytes) }?)))
     }
 
     fn member(&self, token: Token) -> Result<Member> {
@@ -174,10 +191,9 @@ impl Resolver<'_> {
         // SAFETY: the resolver gives a handle of each kind, or zero.
         let (ty, method, field) =
             unsafe { (Ty::from_handle(ty), Method::from_address(method), Field::from_address(field)) };
-        // A running caller does not keep its resolver alive, nor that of a callee whose body is yet to be copied.
-        let unread = method.filter(|&callee| callee != self.method && callee.known_il().is_none());
-        if let Some(resolver) = unread.and_then(resolver_of) {
-            self.thread.runtime().heap.new_handle(HandleKind::Strong, resolver.address());
+        // A running caller does not keep its own resolver alive, which names the callee's.
+        if let Some(resolver) = method.filter(|&callee| callee != self.method).and_then(Method::resolver) {
+            self.method.keep(Root::new(HandleKind::Strong, resolver));
         }
         method.map(Member::Method).or(field.map(Member::Field)).or(ty.map(Member::Type)).ok_or_else(invalid)
     }

@@ -188,6 +188,7 @@ natives! {
             let token = member_owner(module, ty)?;
             draft_of(module)?.finish(token);
             let created = module.0.type_def(token.row())?;
+            created.check_parent_is_accessible()?;
             check_complete(created)?;
             result.set(created.object()?);
             if ty.is_nil() { module_object(module.0)?.set("m_runtimeType", result.get()) } else { Ok(()) }

@@ -3,6 +3,7 @@
 use super::objects::method_of;
 use crate::arguments::ObjectSlot;
 use ilrun_metadata::Opcode;
+use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::stubs::IlBuilder;
 use ilrun_vm::{Member, Method, Object, Result, Signature, Thread, Ty, TypeKind, offsets};
 
@@ -26,13 +27,17 @@ pub fn invoke(
     target: Option<Object>,
     arguments: usize,
 ) -> Result<Option<Object>> {
+    if creates && method.owner.attributes & BEFORE_FIELD_INIT == 0 {
+        // So that the constructor is not in the trace of a failure.
+        thread.initialize(method.owner)?;
+    }
     let name = if creates { "<construct>" } else { "<invoke>" };
-    let stub = thread.runtime().stub(method.address(), name, || invoker(method, creates, name))?;
+    let stub = method.stub(name, || invoker(method, creates))?;
     thread.call_for_object(stub, &[Object::address_of(target), arguments])
 }
 
 /// Makes `object (object target, void** arguments)`.
-fn invoker(method: Method, creates: bool, name: &'static str) -> Result<Method> {
+fn invoker(method: Method, creates: bool) -> Result<(IlBuilder, Signature)> {
     let (owner, signature, core) = (method.owner, method.signature()?, method.runtime().core());
     let mut il = IlBuilder::default();
     let has_target = signature.has_this && !creates;
@@ -53,7 +58,7 @@ fn invoker(method: Method, creates: bool, name: &'static str) -> Result<Method> 
     il.with(call, Member::Method(method));
     box_result(&mut il, if creates { owner } else { signature.returns })?;
     il.op(Opcode::Ret);
-    Ok(il.into_method(owner, name, Signature::new(None, [core.object, core.isize].into(), core.object)))
+    Ok((il, Signature::new(None, [core.object, core.isize].into(), core.object)))
 }
 
 fn load_target(il: &mut IlBuilder, owner: Ty) {

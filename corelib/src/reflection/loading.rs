@@ -229,11 +229,12 @@ pub fn bind_reference(from: Assembly, name: &AssemblyName) -> Result<Assembly> {
 /// What a name stands for, if the program has no say in it.
 fn settled(runtime: &Runtime, context: LoadContext, name: &AssemblyName) -> Result<Option<Assembly>> {
     let (corelib, culture) = (runtime.core().corelib, name.culture.as_deref().unwrap_or_default());
-    match () {
-        () if name.name == corelib.name() => Ok(Some(corelib)),
-        () if context == LoadContext::DEFAULT && culture.is_empty() => runtime.find_assembly(&name.name),
-        () => Ok(runtime.bound_assembly(context, &name.name, culture)),
+    if name.name == corelib.name() {
+        return Ok(Some(corelib));
     }
+    let has_files = context == LoadContext::DEFAULT && culture.is_empty();
+    let file = if has_files { runtime.find_assembly(&name.name)? } else { None };
+    Ok(file.filter(|file| file.is_new_enough(name)).or_else(|| runtime.bound_assembly(context, name)))
 }
 
 /// One means of finding an assembly.
@@ -265,7 +266,7 @@ fn resolve(
         (true, &|| raise_resolve_event(thread, "OnAssemblyResolve", requester, &name.to_string())),
     ];
     let found = steps.iter().filter(|(applies, _)| *applies).find_map(|(_, step)| step().transpose()).transpose()?;
-    let found = found.map(|assembly| runtime.bind_name(context, &name.name, culture, assembly));
+    let found = found.map(|assembly| runtime.bind_name(context, name, assembly));
     found.map(|assembly| announce(thread, assembly)).transpose()
 }
 

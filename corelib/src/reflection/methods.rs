@@ -4,12 +4,12 @@
 
 use super::names::{NameFormat, argument_list};
 use super::objects::*;
-use super::types::{first_violation, has_collectible_part};
+use super::types::has_collectible_part;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use crate::fields;
 use ilrun_metadata::flags::methods::{PUBLIC, RT_SPECIAL_NAME};
 use ilrun_metadata::{Clause, ClauseKind};
-use ilrun_vm::{Error, Method, Object, Result, Scope, Thread, Ty, stubs};
+use ilrun_vm::{Error, Method, Object, Result, Thread, Ty, stubs};
 
 /// Beyond every type's virtual slots.
 const NO_SLOT: u32 = i32::MAX as u32;
@@ -103,10 +103,9 @@ natives! {
             let method = in_type(method, owner.0)?;
             let Some(array) = arguments.get() else { return Ok(method) };
             let objects = (0..array.length()).filter_map(|index| array.element(index).transpose());
-            instantiate_checked(
-                method.generic_definition(),
-                &objects.map(|ty| type_of(ty?)).collect::<Result<Vec<Ty>>>()?,
-            )
+            let arguments = objects.map(|ty| type_of(ty?)).collect::<Result<Vec<Ty>>>()?;
+            method.check_arguments(&arguments)?;
+            method.instantiate(&arguments)
         }
 
         fn RuntimeTypeHandle_GetNumVirtualsAndStaticVirtuals(ty: QCall<Ty>) -> u32 {
@@ -194,21 +193,6 @@ fn in_type(method: Method, ty: Ty) -> Result<Method> {
 /// The method as metadata has it, with no generic arguments of its own or of its owner.
 fn typical(method: Method) -> Result<Method> {
     in_type(method.generic_definition(), method.owner.loaded_definition()?)
-}
-
-fn instantiate_checked(definition: Method, arguments: &[Ty]) -> Result<Method> {
-    let scope = Scope { method_arguments: arguments, ..definition.scope() };
-    let Some(violation) = first_violation(definition.arguments(), arguments, scope)? else {
-        return definition.instantiate(arguments);
-    };
-    let message = format!(
-        "Method {}.{}: type argument '{}' violates the constraint of type parameter '{}'.",
-        definition.owner,
-        definition.name(),
-        arguments[violation],
-        definition.arguments()[violation]
-    );
-    Err(Error::raise("System.Security.VerificationException", message))
 }
 
 /// Finds the method's body, so that what is wrong with it shows now.

@@ -24,6 +24,7 @@ mod stack_traces;
 mod types;
 
 pub use accessors::accessor_body;
+pub use attributes::type_named;
 pub use dynamic_methods::dynamic_body;
 pub use loading::{bind_reference, context_handle};
 pub use objects::assembly_object;
@@ -59,6 +60,7 @@ pub struct State {
     /// The assembly whose `Main` was started.
     pub entry_assembly: OnceLock<Assembly>,
     contexts: loading::Contexts,
+    dynamic_methods: dynamic_methods::DynamicMethods,
 }
 
 impl State {

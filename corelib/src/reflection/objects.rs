@@ -128,7 +128,7 @@ pub fn method_name(method: Method) -> *const u8 {
     if method.row != 0 {
         return metadata_name(method.name());
     }
-    method.runtime().keep(CString::new(method.name()).unwrap_or_default()).as_ptr().cast()
+    method.keep(CString::new(method.name()).unwrap_or_default()).as_ptr().cast()
 }
 
 /// Calls a static method of CoreLib that returns a reference. Each argument is a word.

@@ -82,14 +82,7 @@ natives! {
             ty: QCall<Ty>, handles: Out<usize>, count: i32, result: ObjectSlot,
         ) -> Result<()> {
             let (definition, arguments) = (ty.0.loaded_definition()?, types_at(handles, count));
-            let scope = Scope { type_arguments: &arguments, ..definition.scope() };
-            if let Some(violation) = first_violation(definition.arguments(), &arguments, scope)? {
-                let (argument, parameter) = (arguments[violation], definition.arguments()[violation]);
-                return Err(Error::type_load(format!(
-                    "GenericArguments[{violation}], '{argument}', on '{definition}' violates the constraint \
-                     of type parameter '{parameter}'."
-                )));
-            }
+            definition.check_arguments(&arguments)?;
             give(result, definition.instantiate(&arguments))
         }
 
@@ -225,16 +218,6 @@ fn parameter_position(ty: Ty) -> Result<(Token, u32)> {
 fn declaring_method(parameter: Ty) -> Result<Option<Method>> {
     let (owner, _) = parameter_position(parameter)?;
     (owner.table() == Some(Table::MethodDef)).then(|| parameter.assembly.method_def(owner.row())).transpose()
-}
-
-/// The index of the first argument that its parameter does not allow.
-pub fn first_violation(parameters: &[Ty], arguments: &[Ty], scope: Scope) -> Result<Option<usize>> {
-    for (index, (&parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
-        if !argument.satisfies(parameter, scope)? {
-            return Ok(Some(index));
-        }
-    }
-    Ok(None)
 }
 
 /// The types that a type is built from.

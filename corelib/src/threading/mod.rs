@@ -6,6 +6,7 @@
 mod monitor;
 mod parking;
 mod registry;
+mod shared_lock;
 mod threads;
 mod wait_handles;
 

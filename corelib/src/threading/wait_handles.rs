@@ -1,10 +1,12 @@
 //! Events, semaphores and mutexes, with the rules of Windows that CoreLib counts on.
 //!
 //! One lock covers them all, which makes waiting for several atomic. A signal is handed to a waiter at once, so it
-//! cannot be taken back or stolen before that thread wakes. A mutex's name is known within its runtime only.
+//! cannot be taken back or stolen before that thread wakes. A named mutex is taken here first, and then from other
+//! processes.
 
 use super::parking::{Patience, check_interrupt, park};
 use super::registry::{ManagedThread, current};
+use super::shared_lock::{Name, SharedLock};
 use crate::arguments::{Out, Utf16};
 use crate::local::{Local, win32};
 use ilrun_vm::{Error, Result, Thread};
@@ -12,6 +14,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
+use std::io;
 use std::sync::{Arc, OnceLock};
 
 /// The results of a wait. The index of the handle is added to the first two.
@@ -22,7 +25,7 @@ const TIMED_OUT: u32 = 0x102;
 enum Kind {
     Event { is_set: bool, is_manual: bool },
     Semaphore { count: i32, maximum: i32 },
-    Mutex { owner: u32, depth: u32, is_abandoned: bool, name: Option<String> },
+    Mutex { owner: u32, depth: u32, is_abandoned: bool, shared: Option<Arc<SharedLock>> },
 }
 
 impl Kind {
@@ -54,7 +57,10 @@ impl Kind {
             Kind::Semaphore { count, maximum } if amount > *maximum - *count => return Err(win32::TOO_MANY_POSTS),
             Kind::Semaphore { count, .. } => return Ok(std::mem::replace(count, *count + amount)),
             Kind::Mutex { owner, depth, .. } if *depth == 0 || *owner != id => return Err(win32::NOT_OWNER),
-            Kind::Mutex { depth, .. } => *depth -= 1,
+            Kind::Mutex { depth, shared, .. } => {
+                *depth -= 1;
+                shared.iter().filter(|_| *depth == 0).for_each(|shared| shared.release());
+            }
         }
         Ok(0)
     }
@@ -89,11 +95,20 @@ impl Table {
         self.last_handle
     }
 
-    fn open_mutex(&mut self, wanted: &str) -> Option<usize> {
-        let is_wanted = |kind: &Kind| matches!(kind, Kind::Mutex { name: Some(name), .. } if name == wanted);
+    fn open_mutex(&mut self, wanted: &Name) -> Option<usize> {
+        let is_wanted =
+            |kind: &Kind| matches!(kind, Kind::Mutex { shared: Some(shared), .. } if shared.name == *wanted);
         let (&handle, mutex) = self.waitables.iter_mut().find(|(_, waitable)| is_wanted(&waitable.kind))?;
         mutex.openings += 1;
         Some(handle)
+    }
+
+    /// The other half of a named mutex, with how often the mutex is held here.
+    fn shared_half(&self, handle: usize) -> Option<(&Arc<SharedLock>, u32)> {
+        match &self.waitables.get(&handle)?.kind {
+            Kind::Mutex { shared, depth, .. } => shared.as_ref().zip(Some(*depth)),
+            _ => None,
+        }
     }
 
     /// Acquires what a wait asks for, if it can be had now.
@@ -149,10 +164,11 @@ impl Handles {
         }
         let mut freed = Vec::new();
         for (&handle, waitable) in &mut table.waitables {
-            if let Kind::Mutex { owner, depth: depth @ 1.., is_abandoned, .. } = &mut waitable.kind
+            if let Kind::Mutex { owner, depth: depth @ 1.., is_abandoned, shared } = &mut waitable.kind
                 && *owner == id
             {
                 (*depth, *is_abandoned) = (0, true);
+                shared.iter().for_each(|shared| shared.abandon());
                 freed.push(handle);
             }
         }
@@ -225,7 +241,62 @@ fn wait(thread: &Thread, handles: &[usize], needs_all: bool, place: Place, patie
 
 fn wait_interruptibly(thread: &Thread, handles: &[usize], needs_all: bool, timeout: i32) -> Result<u32> {
     check_interrupt(thread)?;
-    wait(thread, handles, needs_all, Place::Last, Patience::of(timeout))
+    let (patience, is_named) =
+        (Patience::of(timeout), |&handle: &usize| table(thread).lock().shared_half(handle).is_some());
+    if handles.len() > 1 && handles.iter().any(is_named) {
+        let message = "Wait operations on multiple wait handles including a named synchronization primitive are not \
+            supported on this platform.";
+        return Err(Error::raise("System.PlatformNotSupportedException", message));
+    }
+    match (wait(thread, handles, needs_all, Place::Last, patience)?, handles) {
+        (outcome @ (SIGNALLED | ABANDONED), &[handle]) => win_from_other_processes(thread, handle, outcome, patience),
+        (outcome, _) => Ok(outcome),
+    }
+}
+
+/// Completes the first acquisition of a named mutex, or else undoes it. Nobody signals its release, so this polls.
+fn win_from_other_processes(thread: &Thread, handle: usize, outcome: u32, patience: Patience) -> Result<u32> {
+    const POLL_MILLISECONDS: i32 = 5;
+    let shared =
+        table(thread).lock().shared_half(handle).filter(|&(_, depth)| depth == 1).map(|(shared, _)| shared.clone());
+    let Some(shared) = shared else { return Ok(outcome) };
+    let failure = loop {
+        match shared.try_acquire() {
+            Some(was_abandoned) => return Ok(if was_abandoned { ABANDONED } else { outcome }),
+            None if patience.has_run_out() => break Ok(TIMED_OUT),
+            None if let Err(error) = park(thread, Patience::of(POLL_MILLISECONDS), || false) => break Err(error),
+            None => {}
+        }
+    };
+    change(thread, handle, |kind| {
+        if let Kind::Mutex { depth, .. } = kind {
+            *depth = 0;
+        }
+        Ok(())
+    });
+    failure
+}
+
+/// Opens the mutex of a name, or gives zero. `created` is as for [`SharedLock::open`].
+fn open_named(thread: &Thread, name: &str, is_private: bool, created: Option<bool>) -> usize {
+    let (name, owner, local) = (Name::new(name, is_private), current(thread).id, Local::of(thread));
+    let mut table = table(thread).lock();
+    let opened = table.open_mutex(&name).map_or_else(
+        || {
+            let (shared, is_new) = SharedLock::open(name, created)?;
+            let (depth, shared) = ((is_new && created == Some(true)).into(), Some(shared.into()));
+            Ok((table.create(Kind::Mutex { owner, depth, is_abandoned: false, shared }), is_new))
+        },
+        |handle| Ok((handle, false)),
+    );
+    let (handle, code) = match opened.map_err(|cause: io::Error| cause.kind()) {
+        Ok((handle, is_new)) => (handle, if is_new { 0 } else { win32::ALREADY_EXISTS }),
+        Err(io::ErrorKind::NotFound) => (0, win32::FILE_NOT_FOUND),
+        Err(io::ErrorKind::PermissionDenied) => (0, win32::ACCESS_DENIED),
+        Err(_) => (0, win32::OPEN_FAILED),
+    };
+    local.errno.set(code);
+    handle
 }
 
 natives! {
@@ -238,19 +309,18 @@ natives! {
             table(thread).lock().create(Kind::Semaphore { count, maximum })
         }
 
-        fn PAL_CreateMutexW(thread, is_owned: bool, name: Utf16, _user_only: bool, _details: usize, _room: u32) -> usize {
-            let (owner, name) = (current(thread).id, name.text().filter(|name| !name.is_empty()));
-            let mut table = table(thread).lock();
-            let existing = name.as_deref().and_then(|name| table.open_mutex(name));
-            existing.inspect(|_| Local::of(thread).errno.set(win32::ALREADY_EXISTS)).unwrap_or_else(|| {
-                table.create(Kind::Mutex { owner, depth: is_owned.into(), is_abandoned: false, name })
-            })
+        fn PAL_CreateMutexW(thread, is_owned: bool, name: Utf16, is_private: bool, details: Out<u8>, _room: u32) -> usize {
+            details.set(0);
+            let unnamed = Kind::Mutex { owner: current(thread).id, depth: is_owned.into(), is_abandoned: false, shared: None };
+            match name.text().filter(|name| !name.is_empty()) {
+                Some(name) => open_named(thread, &name, is_private, Some(is_owned)),
+                None => table(thread).lock().create(unnamed),
+            }
         }
 
-        fn PAL_OpenMutexW(thread, name: Utf16, _user_only: bool, details: Out<u8>, _room: u32) -> usize {
+        fn PAL_OpenMutexW(thread, name: Utf16, is_private: bool, details: Out<u8>, _room: u32) -> usize {
             details.set(0);
-            let found = name.text().and_then(|name| table(thread).lock().open_mutex(&name));
-            found.unwrap_or_else(|| Local::of(thread).fail(win32::FILE_NOT_FOUND))
+            open_named(thread, &name.text().unwrap_or_default(), is_private, None)
         }
 
         fn CloseHandle(thread, handle: usize) -> bool {

@@ -4,10 +4,18 @@ use super::Translator;
 use super::stack::{Source, Value};
 use crate::{Call, Callee, Inst, Operand, Place};
 use ilrun_metadata::{Element, Opcode, Token};
-use ilrun_vm::{Error, Helper, Member, Method, Origin, Ptr, Repr, Result, Scalar, Signature, Ty, stubs};
+use ilrun_vm::{
+    Error, Helper, Implementation, Member, Method, Origin, Ptr, Repr, Result, Scalar, Signature, Ty, stubs,
+};
 use smallvec::SmallVec;
 
 type Arguments = SmallVec<[Operand; 3]>;
+
+/// Whether a method's IL has the bytes of the `tail.` prefix anywhere.
+fn may_make_tail_calls(method: Method) -> bool {
+    let is_prefix = |pair: &[u8]| pair == [0xFE, 0x14];
+    matches!(method.implementation(), Ok(Implementation::Il(il)) if !il.is_stub && il.code.windows(2).any(is_prefix))
+}
 
 impl Translator<'_> {
     /// Pops the arguments from `first` on, and leaves room for those before.
@@ -22,7 +30,11 @@ impl Translator<'_> {
     fn emit_call(&mut self, callee: Callee, signature: Ptr<Signature>, args: Arguments) {
         self.spill_aliased();
         let returns_next = self.decode(self.next).is_ok_and(|next| next.opcode == Opcode::Ret);
-        let is_tail = self.prefixes.tail && returns_next && self.stack.is_empty() && self.may_drop_frame(&signature);
+        let is_tail = self.prefixes.tail
+            && returns_next
+            && self.stack.is_empty()
+            && self.may_drop_frame(&signature)
+            && (!self.il.is_stub || matches!(callee, Callee::Direct(target) if may_make_tail_calls(target)));
         let dst = signature.result.map(|repr| self.push_result(repr));
         self.emit(Inst::Call(Box::new(Call { callee, signature, args, dst, is_tail })));
     }

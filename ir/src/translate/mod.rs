@@ -4,6 +4,7 @@
 //! never be needed. Where blocks join, every entry is in the temporary for its depth and type, so that all
 //! paths agree. The first path to arrive sets the types, and later ones are checked against it.
 
+mod access;
 mod accessors;
 mod arithmetic;
 mod calls;
@@ -60,6 +61,9 @@ struct Translator<'a> {
     offset: u32,
     next: u32,
     prefixes: Prefixes,
+    /// Whether it is checked for what it names, and what the check last looked up.
+    is_checked: bool,
+    last_resolved: Option<(Token, Member)>,
     call_sites: u32,
     /// How much of the `localloc` stack was in use on entry.
     scratch_mark: Option<Reg>,
@@ -103,6 +107,8 @@ impl<'a> Translator<'a> {
             offset: 0,
             next: 0,
             prefixes: Prefixes::default(),
+            is_checked: il.tokens.is_none() && !method.owner.assembly.is_trusted,
+            last_resolved: None,
             call_sites: 0,
             scratch_mark: None,
             states: None,
@@ -180,7 +186,9 @@ impl<'a> Translator<'a> {
             let instruction = self.decode(offset)?;
             self.next = instruction.next;
             self.temporaries.begin_instruction();
-            self.translate(instruction)?;
+            if !self.is_checked || self.admit(instruction)? {
+                self.translate(instruction)?;
+            }
             if let Some(states) = &mut self.states {
                 states.insert(offset, self.stack.iter().map(|value| value.repr).collect());
             }
@@ -281,6 +289,7 @@ impl<'a> Translator<'a> {
 
     fn resolve(&self, token: Token) -> Result<Member> {
         match &self.il.tokens {
+            _ if let Some((_, member)) = self.last_resolved.filter(|(last, _)| *last == token) => Ok(member),
             Some(tokens) => tokens.resolve(token),
             None => self.method.scope().resolve(token),
         }

@@ -7,7 +7,9 @@ use crate::Optimization;
 use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Values};
 use crate::optimize::simplify::exact_type;
 use ilrun_ir::{Call, Callee, Cond, Num, Operand};
-use ilrun_vm::{Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, Ty};
+use ilrun_vm::{
+    Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, Slot, Ty, offsets,
+};
 
 /// A target is worth a guard if it had this share of a site's calls. At most this many are.
 const GUARDED_SHARE: f32 = 0.12;
@@ -30,7 +32,7 @@ impl Builder<'_> {
         let destination = call.dst.filter(|_| is_struct).map(|dst| self.home_pointer(dst));
         let (weight, param) = (self.weight(), signature.result.filter(|_| !is_struct).map(num_of));
         let mut after = Continuation { join: Join::new(&mut self.graph, weight, param.into_iter()), destination };
-        let is_tail = call.is_tail && self.scopes.len() == 1 && self.frame.is_none();
+        let is_tail = call.is_tail && self.scopes.len() == 1;
 
         let body = self.scope().body;
         let may_guess = !call.is_tail && self.settings.allows(Optimization::Guess);
@@ -188,9 +190,10 @@ impl Builder<'_> {
         after: &mut Continuation,
     ) {
         self.compile_ahead(callee);
-        // An argument that is passed by address would be in the frame that is going.
-        if is_tail && signature.abi().arguments.iter().all(|passing| matches!(passing, Passing::Pieces(_))) {
-            let registers = self.pass(callee, &signature, args, self.result_address);
+        // An argument that is passed by address must outlast this frame, so it goes in a box, if it can.
+        let outlasts = |(slot, passing): (&Slot, &Passing)| !matches!((slot.repr, passing), (Repr::Struct(ty), Passing::Indirect(_)) if ty.is_byref_like());
+        if is_tail && signature.slots.iter().zip(&signature.abi().arguments).all(outlasts) {
+            let registers = self.pass(callee, &signature, args, self.result_address, true);
             return self.end(Terminator::new(Exit::TailCall(SignatureRef(signature)), &registers, []));
         }
         let result = self.emit_call(callee, signature, args);
@@ -200,7 +203,7 @@ impl Builder<'_> {
     fn emit_call(&mut self, callee: Value, signature: Ptr<Signature>, args: &[Value]) -> Option<Value> {
         let pieces = if let Passing::Pieces(pieces) = &signature.abi().result { Some(pieces) } else { None };
         let buffer = pieces.is_none().then(|| self.graph.add_slot(signature.returns.repr().frame_size(), false));
-        let registers = self.pass(callee, &signature, args, buffer);
+        let registers = self.pass(callee, &signature, args, buffer, false);
         let call = self.node(Op::Call(SignatureRef(signature)), Num::I64, &registers);
         let (Some(pieces), Some(repr)) = (pieces, signature.result) else { return buffer };
         let values: Values = (0..)
@@ -211,7 +214,14 @@ impl Builder<'_> {
     }
 
     /// Puts arguments where the ABI wants them, and gives the callee followed by those that go in registers.
-    fn pass(&mut self, callee: Value, signature: &Signature, args: &[Value], result_address: Option<Value>) -> Values {
+    fn pass(
+        &mut self,
+        callee: Value,
+        signature: &Signature,
+        args: &[Value],
+        result_address: Option<Value>,
+        is_tail: bool,
+    ) -> Values {
         let abi = signature.abi();
         let mut located = Vec::new();
         for ((slot, passing), &arg) in signature.slots.iter().zip(&abi.arguments).zip(args) {
@@ -219,6 +229,12 @@ impl Builder<'_> {
                 Passing::Pieces(pieces) => {
                     located
                         .extend(pieces.iter().map(|piece| piece.location).zip(self.take_apart(slot.repr, pieces, arg)));
+                }
+                Passing::Indirect(location) if let (true, Repr::Struct(ty)) = (is_tail, slot.repr) => {
+                    let boxed = self.node(Op::New(ty), Num::I64, &[]);
+                    let data = Address { base: boxed, offset: 0, region: Region::Field }.plus(offsets::DATA);
+                    self.store_as(data, slot.repr, arg);
+                    located.push((*location, self.pointer(data)));
                 }
                 Passing::Indirect(location) => {
                     // A copy escapes in place of the original, which can then stay in registers.

@@ -40,6 +40,10 @@ fn successors(body: &Body, id: BlockId) -> impl DoubleEndedIterator<Item = Block
     body.block(id).terminator.successors().into_iter().chain(body.block(id).unwind)
 }
 
+fn has_tail_call(block: &ilrun_ir::Block) -> bool {
+    block.insts.iter().any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail))
+}
+
 impl Flow {
     /// For the whole method, or for the loop with this header.
     pub fn new(body: &Body, loop_header: Option<BlockId>) -> Flow {
@@ -51,6 +55,7 @@ impl Flow {
                 let stays = match block.terminator {
                     Terminator::Dispatch { .. } => true,
                     Terminator::Return(_) => false,
+                    _ if has_tail_call(block) => false,
                     _ => range.contains(&block.il_offset),
                 };
                 is_exit.set(index, !stays);
@@ -79,9 +84,7 @@ impl Flow {
         Flow {
             homes: homes(body, &compiled, &live_in[entry.0 as usize], loop_header),
             returns: blocks().any(|block| matches!(block.terminator, Terminator::Return(_))),
-            has_tail_calls: blocks()
-                .flat_map(|block| &block.insts)
-                .any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail)),
+            has_tail_calls: blocks().any(has_tail_call),
             order,
             is_cycle_head,
             is_join,

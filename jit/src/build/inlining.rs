@@ -29,7 +29,8 @@ const IL_BYTES_PER_INSTRUCTION: usize = 12;
 
 impl<'a> Builder<'a> {
     fn flow_of(&mut self, body: &Body) -> Arc<Flow> {
-        self.flows.entry(body.method).or_insert_with(|| Arc::new(Flow::new(body, None))).clone()
+        let analyse = || Arc::new(Flow::new(body, None));
+        if body.method.is_mortal() { analyse() } else { self.flows.entry(body.method).or_insert_with(analyse).clone() }
     }
 
     /// The IR of a method that is not much larger than this. A failure is left for the call to report.

@@ -179,6 +179,7 @@ fn too_large() -> Error {
 impl Error {
     #[cold]
     pub fn invalid_cast(from: Ty, to: Ty) -> Error {
+        let (from, to) = (from.unnested_name(), to.unnested_name());
         Error::raise("System.InvalidCastException", format!("Unable to cast object of type '{from}' to type '{to}'."))
     }
 }

@@ -1,7 +1,7 @@
 //! What stack walks need to know about compiled code.
 
+use crate::Method;
 use crate::arena::Ptr;
-use crate::{Method, Runtime};
 use parking_lot::RwLock;
 use std::ops::Range;
 
@@ -61,13 +61,18 @@ impl CodeMap {
         let candidate = all[..all.partition_point(|code| code.addresses.start < return_address)].last();
         candidate.filter(|code| return_address <= code.addresses.end).copied()
     }
+
+    pub fn remove(&self, code: Ptr<CompiledCode>) {
+        self.0.write().retain(|&other| other != code);
+    }
 }
 
-impl Runtime {
-    /// Makes code known to stack walks. This comes before it first runs.
-    pub fn register_code(&self, code: CompiledCode) {
+impl Method {
+    /// Makes code of this method known to stack walks. This comes before it first runs.
+    pub fn register_code(self, code: CompiledCode) {
         let code = self.keep(code);
-        let mut all = self.code.0.write();
+        self.lifetime.inspect(|lifetime| lifetime.code.lock().push(code));
+        let mut all = self.runtime().code.0.write();
         let index = all.partition_point(|other| other.addresses.start < code.addresses.start);
         all.insert(index, code);
     }

@@ -14,12 +14,15 @@ use super::stack_walk::{Activation, ActivationKind, Step};
 use crate::arch::Landing;
 use crate::arena::lazily;
 use crate::{Cause, Error, Fault, Frame, Handler, HandlerKind, Method, Object, Raise, Report, Result, Stop, Thread};
+use ilrun_metadata::{Table, Token};
 use std::ops::ControlFlow::{Break, Continue};
 
 const UNHANDLED: u64 = 1;
 const TERMINATE: u64 = 2;
 /// How often making an exception may itself fail before the runtime gives up.
 const MAX_RAISE_DEPTH: u32 = 8;
+const COMPILER_SERVICES: &str = "System.Runtime.CompilerServices";
+const WRAPPER: &str = "RuntimeWrappedException";
 const OUT_OF_MEMORY: &str = "System.OutOfMemoryException";
 
 /// One line of an exception's stack trace. `Exception._stackTrace` is a `long[]` of these.
@@ -54,25 +57,55 @@ fn handlers_of<'a>(frame: &Frame) -> impl Iterator<Item = (usize, &'a Handler)> 
         .filter(move |(_, h)| h.protected.contains(&offset))
 }
 
+/// What a frame's handlers take an exception for: a wrapped object is itself again, unless their assembly has asked
+/// for wrapping, as C#'s do.
+fn as_seen_by(frame: &Frame, exception: Object) -> Result<Object> {
+    let wants_wrapping = || {
+        let (image, manifest) = (frame.method.owner.assembly.image(), Token::new(Table::Assembly, 1));
+        image
+            .find_attribute(manifest, COMPILER_SERVICES, "RuntimeCompatibilityAttribute")
+            .is_some_and(|value| value.ends_with(&[1]))
+    };
+    if !exception.ty().is_core(COMPILER_SERVICES, WRAPPER) || wants_wrapping() {
+        return Ok(exception);
+    }
+    Ok(exception.get("_wrappedException")?.unwrap_or(exception))
+}
+
 impl Thread {
     /// Throws an exception object: finds its handler now. Pass the result on.
     pub fn throw(&self, exception: Object) -> Error {
-        let mut trace = Vec::new();
-        if self.continues_trace.take() {
-            trace = self.trace_of(exception);
-            if let Some(last) = trace.last_mut() {
-                last.ends_earlier_trace = 1;
-            }
-        } else if self.is_exception(exception) {
+        if !self.is_exception(exception) {
+            return self.wrap(exception).map_or_else(|error| error, |wrapper| self.throw(wrapper));
+        }
+        let trace = self.continued_trace(exception).unwrap_or_else(|| {
             // SAFETY: an exception has this field.
             unsafe { exception.write_reference(self.runtime().core().fields().stack_trace_text, None) };
-        }
+            Vec::new()
+        });
         self.search(exception, trace, false)
     }
 
     /// Throws again from a handler, whose frame is in the trace already.
     pub(super) fn rethrow(&self, exception: Object) -> Error {
-        self.search(exception, self.trace_of(exception), true)
+        if !self.is_exception(exception) {
+            return self.throw(exception);
+        }
+        self.search(exception, self.continued_trace(exception).unwrap_or_else(|| self.trace_of(exception)), true)
+    }
+
+    /// The exception's trace so far, if CoreLib has asked that this throw add to it.
+    fn continued_trace(&self, exception: Object) -> Option<Vec<TraceEntry>> {
+        let mut trace = self.continues_trace.take().then(|| self.trace_of(exception))?;
+        trace.last_mut().into_iter().for_each(|last| last.ends_earlier_trace = 1);
+        Some(trace)
+    }
+
+    /// IL may throw any object, which travels in a `RuntimeWrappedException`.
+    fn wrap(&self, thrown: Object) -> Result<Object> {
+        let class = self.runtime().corelib_type(COMPILER_SERVICES, WRAPPER)?;
+        let wrapper = self.new_object(class)?;
+        self.call(class.find_method(".ctor", 1)?, &[wrapper.address(), thrown.address()]).map(|_| wrapper)
     }
 
     /// Goes on unwinding after a `finally`.
@@ -180,6 +213,7 @@ impl Thread {
             self.start_unwinding(error);
             return Error::Unwinding;
         }
+        let mut caught = exception;
         let found = self.walk(|step| match step {
             Step::Boundary(activation) if activation.kind == ActivationKind::Catching => {
                 Break(Ok(target_of(std::ptr::from_ref(activation) as usize, 0)))
@@ -193,7 +227,7 @@ impl Thread {
                         ends_earlier_trace: 0,
                     });
                 }
-                self.search_frame(&frame, exception, &trace).transpose().map_or(Continue(()), Break)
+                self.search_frame(&frame, exception, &trace, &mut caught).transpose().map_or(Continue(()), Break)
             }
         });
         let target = found.break_value().unwrap_or(Ok(UNHANDLED)).and_then(|target| {
@@ -205,7 +239,7 @@ impl Thread {
             Ok(target)
         });
         match target {
-            Ok(target) => self.resume(Some(exception), target),
+            Ok(target) => self.resume(Some(caught), target),
             Err(error) => {
                 self.start_unwinding(error);
                 Error::Unwinding
@@ -213,19 +247,28 @@ impl Thread {
         }
     }
 
-    fn search_frame(&self, frame: &Frame, exception: Object, trace: &[TraceEntry]) -> Result<Option<u64>> {
+    /// The target in this frame, if it has one, and then in `caught` what its handler is to get.
+    fn search_frame(
+        &self,
+        frame: &Frame,
+        exception: Object,
+        trace: &[TraceEntry],
+        caught: &mut Object,
+    ) -> Result<Option<u64>> {
         for (index, handler) in handlers_of(frame) {
+            let seen = as_seen_by(frame, exception)?;
             let catches = match handler.kind {
-                HandlerKind::Catch(class) => exception.ty().casts_to(class)?,
+                HandlerKind::Catch(class) => seen.ty().casts_to(class)?,
                 HandlerKind::Filter(_) => {
                     self.set_trace(exception, trace)?;
-                    self.exception.set(Some(exception));
+                    self.exception.set(Some(seen));
                     // A filter that throws has declined.
                     self.catching(|| self.runtime().executor.run_filter(self, frame, index))?.unwrap_or(false)
                 }
                 HandlerKind::Finally | HandlerKind::Fault => false,
             };
             if catches {
+                *caught = seen;
                 return Ok(Some(target_of(frame.id, frame.first_handler + index as u32)));
             }
         }
@@ -245,11 +288,9 @@ impl Thread {
 
     fn set_trace(&self, exception: Object, trace: &[TraceEntry]) -> Result<()> {
         let core = self.runtime().core();
-        if !self.is_exception(exception) {
-            return Ok(());
-        }
         // With no memory for a trace, the exception goes on without one.
         let Ok(array) = self.new_vector(core.i64.vector()?, 2 * trace.len() as isize) else { return Ok(()) };
+        trace.iter().for_each(|entry| entry.method.outlive(array));
         // SAFETY: the new array has two words for each entry, and an exception has this field.
         unsafe {
             array

@@ -8,6 +8,7 @@ use crate::arch::SavedRegisters;
 use crate::{Object, Thread};
 use ilrun_gc::{Generation, Tracer};
 use parking_lot::Mutex;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -18,13 +19,13 @@ pub(crate) struct World {
     collections: AtomicU64,
 }
 
-struct Member(*const Thread);
+pub(crate) struct Member(*const Thread);
 
 // SAFETY: other threads use only its atomics, or the rest while it is parked.
 unsafe impl Send for Member {}
 
 impl Member {
-    fn thread(&self) -> &Thread {
+    pub fn thread(&self) -> &Thread {
         // SAFETY: a thread removes itself from the list before it is freed.
         unsafe { &*self.0 }
     }
@@ -144,7 +145,7 @@ impl Thread {
     }
 
     /// Runs `action` with all threads parked and their allocators retired, if that is still needed when its turn comes.
-    fn with_world_stopped<T>(
+    pub(crate) fn with_world_stopped<T>(
         &self,
         is_needed: impl FnOnce() -> bool,
         action: impl FnOnce(&[Member]) -> T,
@@ -176,12 +177,22 @@ impl Thread {
         registers.words.into_iter().for_each(|word| tracer.ambiguous(word));
         tracer.ambiguous(Object::address_of(self.exception.get()));
         self.statics.borrow().iter().flatten().for_each(|block| tracer.ambiguous(block.address()));
-        // SAFETY: these are the parts in use of the stacks of a parked thread.
-        unsafe {
-            tracer.scan(registers.stack_pointer..self.native_stack.end);
-            tracer.scan(self.frames.start..self.frames_top.get());
-            tracer.scan(self.scratch.start..self.scratch_top.get());
-        }
+        // SAFETY: the thread is parked.
+        self.stacks_in_use().into_iter().for_each(|stack| unsafe { tracer.scan(stack) });
+    }
+
+    /// Of a parked thread.
+    fn stacks_in_use(&self) -> [Range<usize>; 3] {
+        let native = self.parked_registers.get().stack_pointer..self.native_stack.end;
+        [native, self.frames.start..self.frames_top.get(), self.scratch.start..self.scratch_top.get()]
+    }
+
+    /// Adds all that a parked thread has in its registers and on its stacks.
+    pub(crate) fn copy_stack_words(&self, words: &mut Vec<usize>) {
+        words.extend(self.parked_registers.get().words);
+        let addresses = self.stacks_in_use().into_iter().flat_map(|stack| stack.step_by(size_of::<usize>()));
+        // SAFETY: the stacks are mapped, and their ends are aligned.
+        words.extend(addresses.map(|address| unsafe { (address as *const usize).read_volatile() }));
     }
 }
 

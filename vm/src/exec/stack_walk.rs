@@ -68,7 +68,7 @@ impl Activation {
     }
 }
 
-pub(super) enum Step<'a> {
+pub(crate) enum Step<'a> {
     Frame(Frame),
     Boundary(&'a Activation),
 }
@@ -131,7 +131,7 @@ impl Thread {
     }
 
     /// Visits frames and boundaries, innermost first. The visitor may run managed code.
-    pub(super) fn walk<T>(&self, mut visit: impl FnMut(Step) -> ControlFlow<T>) -> ControlFlow<T> {
+    pub(crate) fn walk<T>(&self, mut visit: impl FnMut(Step) -> ControlFlow<T>) -> ControlFlow<T> {
         let (mut next, mut exit_frame) = (self.activation.get(), self.exit_frame.get());
         // SAFETY: an activation is linked only while it is on the stack.
         while let Some(activation) = unsafe { next.as_ref() } {

@@ -1,6 +1,7 @@
 //! An assembly as one runtime sees it: its image, and the types that have been made from it so far.
 
 use crate::arena::{Ptr, lazily};
+use crate::types::access::Reach;
 use crate::{Error, LoadContext, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
 use ilrun_metadata::{Image, Table, Token};
 use parking_lot::Mutex;
@@ -17,6 +18,10 @@ pub struct AssemblyData {
     pub file: Arc<MappedImage>,
     pub context: LoadContext,
     is_corelib: bool,
+    /// Whether it is part of the class library, whose code is not checked for what it may use.
+    pub is_trusted: bool,
+    /// What it has been found to be allowed in other assemblies.
+    pub(crate) grants: Mutex<Vec<(Assembly, Reach)>>,
     name: &'static str,
     type_defs: PerRow<Ty>,
     type_refs: PerRow<Ty>,
@@ -67,7 +72,10 @@ impl AssemblyData {
                 file.path.display()
             ))
         })?;
+        let (framework, app) = (&runtime.config.framework, &runtime.config.app_folder);
         Ok(AssemblyData {
+            is_trusted: is_corelib || (file.path.parent() == Some(framework) && framework != app),
+            grants: Mutex::default(),
             runtime: runtime.pointer(),
             context,
             is_corelib,

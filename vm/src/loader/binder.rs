@@ -1,8 +1,8 @@
 //! Knows which assembly a name stands for in each load context, and finds the default context's files:
 //! among those that the host has listed, then in the framework's folder, then in the app's.
 //!
-//! Versions are not compared, which is how programs built for an older .NET roll forward. Asking the
-//! program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
+//! An assembly serves for any version up to its own, which is how programs for an older .NET roll forward. Asking
+//! the program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
 
 use super::assembly::AssemblyData;
 use crate::events::Event;
@@ -29,8 +29,10 @@ pub(crate) struct Binder(Mutex<Bindings>);
 struct Bindings {
     /// In the order of their loading, CoreLib first.
     assemblies: Vec<Assembly>,
-    /// A context's own assemblies, and those that it has borrowed from others.
+    /// Each context's own assemblies.
     by_name: FxHashMap<(LoadContext, String), Assembly>,
+    /// What the program's resolvers and the default context have answered, for each version that was asked for.
+    borrowed: FxHashMap<(LoadContext, String, [u16; 4]), Assembly>,
     /// The files that the host has listed, by their name in lower case.
     listed: FxHashMap<String, PathBuf>,
 }
@@ -60,7 +62,7 @@ impl Runtime {
         let data = AssemblyData::new(self, context, file, bindings.assemblies.is_empty())?;
         let manifest = data.file.image().assembly(1)?;
         let key = (context, AssemblyName::identity(manifest.name, manifest.culture));
-        if let Some(&first) = bindings.by_name.get(&key).filter(|first| first.context == context) {
+        if let Some(&first) = bindings.by_name.get(&key) {
             return Ok(first);
         }
         let new = self.keep(data);
@@ -80,18 +82,22 @@ impl Runtime {
     }
 
     /// The assembly that a name already stands for.
-    pub fn bound_assembly(&self, context: LoadContext, name: &str, culture: &str) -> Option<Assembly> {
-        self.binder.0.lock().by_name.get(&(context, AssemblyName::identity(name, culture))).copied()
+    pub fn bound_assembly(&self, context: LoadContext, name: &AssemblyName) -> Option<Assembly> {
+        let bindings = self.binder.0.lock();
+        let own = bindings.by_name.get(&(context, name.own_identity())).filter(|own| own.is_new_enough(name));
+        own.or_else(|| bindings.borrowed.get(&(context, name.own_identity(), name.version))).copied()
     }
 
     /// Makes a name stand for an assembly, unless it stands for one already. Returns the one that it does.
-    pub fn bind_name(&self, context: LoadContext, name: &str, culture: &str, assembly: Assembly) -> Assembly {
-        *self.binder.0.lock().by_name.entry((context, AssemblyName::identity(name, culture))).or_insert(assembly)
+    pub fn bind_name(&self, context: LoadContext, name: &AssemblyName, assembly: Assembly) -> Assembly {
+        *self.binder.0.lock().borrowed.entry((context, name.own_identity(), name.version)).or_insert(assembly)
     }
 
     /// The default context's assembly with this simple name, if there is a file for it.
     pub fn find_assembly(&self, name: &str) -> Result<Option<Assembly>> {
-        if let Some(known) = self.bound_assembly(LoadContext::DEFAULT, name, "") {
+        if let Some(&known) =
+            self.binder.0.lock().by_name.get(&(LoadContext::DEFAULT, AssemblyName::identity(name, "")))
+        {
             return Ok(Some(known));
         }
         if name.contains('/') {

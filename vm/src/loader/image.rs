@@ -66,6 +66,10 @@ impl MappedImage {
         Ok((self.image.assembly(1)?.name, self.image.module(1)?.mvid))
     }
 
+    pub fn metadata(&self) -> &Image<'_> {
+        &self.image
+    }
+
     pub(crate) fn image(&self) -> &Image<'static> {
         &self.image
     }

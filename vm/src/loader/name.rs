@@ -23,9 +23,20 @@ impl AssemblyName {
     pub(super) fn identity(name: &str, culture: &str) -> String {
         format!("{name}/{culture}").to_lowercase()
     }
+
+    pub(super) fn own_identity(&self) -> String {
+        AssemblyName::identity(&self.name, self.culture.as_deref().unwrap_or_default())
+    }
 }
 
 impl Assembly {
+    /// Whether it may stand in for the version that a name asks for: any that is not newer than its own.
+    pub fn is_new_enough(self, wanted: &AssemblyName) -> bool {
+        let stated = wanted.version.iter().take_while(|&&part| part != AssemblyName::ANY_VERSION);
+        let own = self.image().assembly(1).map(|row| [row.major, row.minor, row.build, row.revision]);
+        own.is_ok_and(|own| own.iter().ge(stated))
+    }
+
     pub fn full_name(self) -> Result<AssemblyName> {
         let row = self.image().assembly(1)?;
         Ok(AssemblyName {

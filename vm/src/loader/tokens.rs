@@ -13,7 +13,7 @@ pub enum Member {
     Type(Ty),
     Method(Method),
     Field(Field),
-    /// An immortal object, as a rule a string.
+    /// An object that lives as long as the method, as a rule a string.
     Object(Object),
     Signature(Ptr<Signature>),
 }

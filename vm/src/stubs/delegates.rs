@@ -73,7 +73,7 @@ fn fill(delegate: Object, target: Option<Object>, entry: Method, auxiliary: usiz
 
 /// The stub that drops the delegate and calls `target`. Each target has its own, which can inline it.
 pub fn open_entry(target: Method) -> Result<Method> {
-    target.runtime().stub(target.address(), "open", || {
+    target.stub("<open delegate>", || {
         let (owner, inner) = (target.owner, target.signature()?);
         let this = if owner.is_value_type() { owner.byref()? } else { owner };
         let parameters: Box<[Ty]> =
@@ -84,8 +84,13 @@ pub fn open_entry(target: Method) -> Result<Method> {
             Opcode::Call
         };
         let mut il = IlBuilder::default();
-        il.arguments(1..parameters.len() + 1).with(call, Member::Method(target)).op(Opcode::Ret);
-        Ok(il.into_method(owner, "<open delegate>", Signature::new(Some(Scalar::Ref), parameters, inner.returns)))
+        if target.is_static() && target.is_abstract() {
+            let missing = owner.runtime().corelib_type("System", "EntryPointNotFoundException")?;
+            il.with(Opcode::Newobj, Member::Method(missing.find_method(".ctor", 0)?)).op(Opcode::Throw);
+        } else {
+            il.arguments(1..parameters.len() + 1).op(Opcode::Tail).with(call, Member::Method(target)).op(Opcode::Ret);
+        }
+        Ok((il, Signature::new(Some(Scalar::Ref), parameters, inner.returns)))
     })
 }
 

@@ -1,5 +1,8 @@
 //! Methods that the runtime writes itself. They are IL, so they pass through the one front end, tier up,
 //! and are inlined like any other.
+//!
+//! A stub that only passes a call on marks it `tail.`. The front end heeds that if the callee makes tail calls of
+//! its own, so that a chain of them leaves no stubs on the stack.
 
 mod arrays;
 mod builder;
@@ -35,7 +38,7 @@ pub(crate) fn unboxing(target: Method) -> Result<Method> {
     let inner = target.signature()?;
     let mut il = IlBuilder::default();
     il.argument(0).int(crate::offsets::DATA as i32).op(Opcode::Add);
-    il.arguments(1..inner.slots.len()).call(target).op(Opcode::Ret);
+    il.arguments(1..inner.slots.len()).op(Opcode::Tail).call(target).op(Opcode::Ret);
     let signature = Signature::new(Some(Scalar::Ref), inner.parameters.clone(), inner.returns);
     let body = Some(Implementation::Il(il.finish()));
     Ok(Method::generate(target.owner, target.name().to_owned(), Origin::Unboxing(target), signature, body))

@@ -274,7 +274,14 @@ impl Ty {
         let mut size = end as u32;
         if shape.is_value_type {
             shape.alignment = shape.alignment.max(self.vector_alignment());
-            size = size.max(1).next_multiple_of(shape.alignment);
+            let (once, natural) = ((size / repeats).max(1), shape.alignment);
+            if !in_order {
+                shape.alignment = auto_alignment(once, natural, &fields);
+            }
+            size = once.next_multiple_of(shape.alignment) * repeats;
+            if !in_order && shape.alignment == (size / repeats).min(8) {
+                shape.alignment = size.next_power_of_two().min(8);
+            }
         }
         if let Some(stated) = stated.map(|row| u64::from(start) + u64::from(row.size)).filter(|&s| s > start.into()) {
             if stated > MAX_SIZE {
@@ -333,6 +340,13 @@ impl Ty {
             Some(_) => Err(self.load_error("the length of an inline array must be greater than zero")),
         }
     }
+}
+
+/// The alignment of a struct whose fields the runtime has ordered. dotnet rounds a small one up to a power of two,
+/// and a larger one to a word unless it holds only structs.
+fn auto_alignment(size: u32, natural: u32, fields: &[(usize, Extent)]) -> u32 {
+    let holds_scalars = fields.iter().any(|(_, extent)| !extent.is_struct());
+    natural.max(if size <= 8 || holds_scalars { size.next_power_of_two().min(8) } else { 1 })
 }
 
 /// Moves to the front the small fields that fit between the end of the parent's data and the next word.

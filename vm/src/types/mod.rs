@@ -5,6 +5,7 @@
 //! and element. Every [`Ty`] that leaves this crate is loaded, except from [`Ty::definition`]. Interfaces,
 //! methods, virtual slots and statics come later still, each on first use.
 
+pub(crate) mod access;
 pub(crate) mod cast;
 mod constraints;
 pub(crate) mod dispatch;
@@ -315,10 +316,15 @@ impl Ty {
 
     /// Its namespace and name, then those of each class around it. None of them is loaded.
     pub fn nesting<'a>(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        const MAX_NESTING: usize = 64;
         let image = self.assembly.image();
-        let rows = std::iter::successors(Some(self.row), |&row| image.enclosing_type(row)).take(MAX_NESTING);
-        rows.filter_map(|row| image.type_def(row).ok()).map(|row| (row.namespace, row.name))
+        self.nesting_rows().filter_map(|row| image.type_def(row).ok()).map(|row| (row.namespace, row.name))
+    }
+
+    /// As it is displayed, but without the classes that it is nested in. The runtime's own messages use this.
+    pub fn unnested_name(self) -> String {
+        let innermost = std::iter::successors(Some(self), |ty| ty.element_type()).last().unwrap_or(self);
+        let outer_classes = if innermost.is_named() { innermost.nesting_rows().count() - 1 } else { 0 };
+        self.to_string().splitn(outer_classes + 1, '+').last().unwrap_or_default().to_owned()
     }
 
     /// Writes `Namespace.Outer+Inner`, with no generic arguments.

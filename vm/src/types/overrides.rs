@@ -130,7 +130,7 @@ impl Ty {
     /// What this type offers for an interface's method, which may be abstract.
     pub fn interface_implementation(self, method: Method) -> Result<Method> {
         let interface = method.owner;
-        // Each class, from the most derived, offers the exact interface and then its variants.
+        // Each class, from the most derived, offers the exact interface and then its variants, inherited ones last.
         for class in self.ancestry().filter(|class| class.is_named()) {
             if let Some(body) = class.explicit_override(method)? {
                 return self.override_of(body);
@@ -138,9 +138,11 @@ impl Ty {
             if !class.declared_interfaces()?.iter().any(|other| other.definition() == interface.definition()) {
                 continue;
             }
-            let own = class.own_interfaces()?;
-            let exact = own.iter().filter(|&&other| other == interface);
-            for &other in exact.chain(own.iter().filter(|&&other| other != interface)) {
+            let inherited = class.parent().map(Ty::declared_interfaces).transpose()?.unwrap_or_default();
+            let mut own = class.own_interfaces()?;
+            own.retain(|other| other.definition() == interface.definition());
+            own.sort_by_key(|other| (*other != interface, inherited.contains(other)));
+            for other in own {
                 if other.varies_to(interface, 0)?
                     && let Some(body) = class.listed_implementation(other.load()?.method(method.row)?)?
                 {

@@ -98,6 +98,9 @@ impl Pair<'_> {
                 (Passing::Value(Form::Class(layout)), Some(object)) => {
                     converter.read_fields(layout, copy, object.at(offsets::DATA))
                 }
+                (Passing::Value(Form::Custom(marshaler)), Some(_)) => {
+                    marshaler.call(thread, "MarshalNativeToManaged", copy as usize).map(drop)
+                }
                 (Passing::Reference(ty, form), Some(_)) => {
                     if !self.parameter.is_in {
                         target.write_bytes(0, ty.size() as usize);

@@ -1,5 +1,6 @@
 //! Decides what one value looks like in C, from its type, its `MarshalAs` and the character set in force.
 
+use super::custom::{Marshaler, Request};
 use super::layout::Layout;
 use super::text::Encoding;
 use crate::interop::plan::CType;
@@ -36,6 +37,7 @@ pub struct MarshalAs {
     pub element: Option<u8>,
     pub size: Option<u32>,
     pub size_parameter: Option<u32>,
+    pub marshaler: Option<Request>,
 }
 
 impl MarshalAs {
@@ -54,6 +56,10 @@ impl MarshalAs {
                 (found.element, found.size_parameter, found.size) = (element(next()), next(), next());
                 // Flags follow if the parameter's index may be a mere placeholder.
                 found.size_parameter.take_if(|_| next().is_some_and(|flags| flags & 1 == 0));
+            }
+            Some(unmanaged::CUSTOM) => {
+                let [_guid, _native_name, class, cookie] = [(); 4].map(|()| blob.ser_string().ok().flatten());
+                found.marshaler = class.map(|class| Request { assembly, class, cookie: cookie.unwrap_or_default() });
             }
             _ => {}
         }
@@ -90,6 +96,8 @@ pub enum Form {
     Text(Encoding),
     Bstr,
     Delegate(Ty),
+    /// The pointer that an `ICustomMarshaler` makes of a reference.
+    Custom(Arc<Marshaler>),
     /// A `SafeHandle` or a `CriticalHandle`.
     Handle(Ty),
     Struct(Arc<Layout>),
@@ -122,7 +130,10 @@ impl Form {
         let length =
             || declared.size.filter(|&size| size > 0).ok_or_else(|| cannot_marshal(ty, "it needs a SizeConst"));
         Ok(match (ty.element, declared.kind) {
-            (_, Some(CUSTOM)) => return Err(Error::unimplemented("ICustomMarshaler")),
+            (_, Some(CUSTOM)) => match declared.marshaler.filter(|_| ty.is_reference()) {
+                Some(request) => Form::Custom(Arc::new(Marshaler::new(request))),
+                None => return Err(cannot_marshal(ty, "a custom marshaler needs a name, and serves references only")),
+            },
             (_, Some(AS_ANY)) => return Err(Error::unimplemented("UnmanagedType.AsAny")),
             (Some(Element::Boolean), None | Some(BOOL)) => Form::Bool(Scalar::I32),
             (Some(Element::Boolean), Some(I1 | U1)) => Form::Bool(Scalar::U8),
@@ -163,7 +174,7 @@ impl Form {
             Form::VariantBool => CType::scalar(Scalar::I16),
             Form::AnsiChar => CType::scalar(Scalar::U8),
             Form::Date => CType::scalar(Scalar::F64),
-            Form::Text(_) | Form::Bstr | Form::Delegate(_) | Form::Handle(_) | Form::Class(_) => {
+            Form::Text(_) | Form::Bstr | Form::Delegate(_) | Form::Custom(_) | Form::Handle(_) | Form::Class(_) => {
                 CType::scalar(Scalar::I64)
             }
             Form::Struct(layout) | Form::InlineClass(layout) => layout.c_type.clone(),

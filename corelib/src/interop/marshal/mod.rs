@@ -4,6 +4,7 @@
 //! converts all that a call passes. Descriptions are made once; conversions walk them.
 
 mod crossing;
+mod custom;
 mod form;
 mod layout;
 mod prototype;
@@ -57,10 +58,14 @@ fn struct_stub(layout: Arc<Layout>) -> Result<Method> {
         // SAFETY: CoreLib passes the data of an instance of the type, and the program room for its C form.
         let native = Native::new(move |thread, arguments| unsafe {
             let (managed, native): (*mut u8, *mut u8) = (arguments.read(0), arguments.read(8));
+            let clear = || native.write_bytes(0, layout.c_type.size as usize);
             Converter::run(thread, |converter| match arguments.read(16) {
-                TO_C => converter.write_fields(&layout, managed, native),
+                TO_C => {
+                    clear();
+                    converter.write_fields(&layout, managed, native)
+                }
                 TO_MANAGED => converter.read_fields(&layout, native, managed),
-                _ => converter.free_fields(&layout, native),
+                _ => converter.free_fields(&layout, native).map(|()| clear()),
             })
         });
         let signature =
@@ -79,6 +84,17 @@ fn class_for_hresult(code: u32) -> &'static str {
         0x8007_0005 => "System.UnauthorizedAccessException",
         0x8007_000B => "System.BadImageFormatException",
         0x8007_000E => "System.OutOfMemoryException",
+        0x8007_0216 => "System.ArithmeticException",
+        0x8007_0026 => "System.IO.EndOfStreamException",
+        0x8007_00CE => "System.IO.PathTooLongException",
+        0x8002_0012 => "System.DivideByZeroException",
+        0x8013_1500 => "System.Exception",
+        0x8013_1501 => "System.SystemException",
+        0x8013_1508 => "System.IndexOutOfRangeException",
+        0x8013_1516 => "System.OverflowException",
+        0x8013_1537 => "System.FormatException",
+        0x8013_1539 => "System.PlatformNotSupportedException",
+        0x8013_153B => "System.OperationCanceledException",
         0x8007_0057 => "System.ArgumentException",
         0x8013_1502 => "System.ArgumentOutOfRangeException",
         0x8013_1509 => "System.InvalidOperationException",

@@ -94,7 +94,7 @@ impl Rules {
             Some(element) if ty.is_array() && declared.kind != Some(unmanaged::CUSTOM) => {
                 (Passing::Array(ty, form(element, declared.of_elements())?, declared), false)
             }
-            _ if ty.is_core("System.Text", "StringBuilder") => {
+            _ if ty.is_core("System.Text", "StringBuilder") && declared.marshaler.is_none() => {
                 (Passing::Builder(declared.encoding(self.charset)?), true)
             }
             _ if ty.is_core("System.Runtime.InteropServices", "HandleRef") => (Passing::HandleRef, false),

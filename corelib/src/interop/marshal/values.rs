@@ -107,6 +107,9 @@ impl Converter<'_> {
                 }
                 Form::Bstr => put(self.call_interop("Marshal", "StringToBSTR", 1, &[Object::address_of(object())])?),
                 Form::Delegate(_) => put(callbacks::function_for(object().unwrap_unchecked())?),
+                Form::Custom(marshaler) => {
+                    put(marshaler.call(self.thread, "MarshalManagedToNative", Object::address_of(object()))?)
+                }
                 Form::Handle(_) => put(self.borrow_handle(object())?),
                 Form::Struct(layout) => self.write_fields(layout, managed, native)?,
                 Form::Class(layout) => {
@@ -153,6 +156,9 @@ impl Converter<'_> {
                 }
                 Form::Bstr => Object::from_address(self.call_interop("Marshal", "PtrToStringBSTR", 1, &[word()])?),
                 Form::Delegate(ty) => Some(callbacks::delegate_for(thread, *ty, word())?),
+                Form::Custom(marshaler) => {
+                    Object::from_address(marshaler.call(thread, "MarshalNativeToManaged", word())?)
+                }
                 Form::Handle(ty) => match managed.cast::<Option<Object>>().read() {
                     Some(old) if fields::get::<usize>(old, "handle")? == word() => Some(old),
                     _ => Some(self.new_handle(*ty, word())?),
@@ -215,6 +221,7 @@ impl Converter<'_> {
             match form {
                 Form::Text(_) => libc::free(take().cast()),
                 Form::Bstr => drop(self.call_interop("Marshal", "FreeBSTR", 1, &[take() as usize])?),
+                Form::Custom(marshaler) => drop(marshaler.call(self.thread, "CleanUpNativeData", take() as usize)?),
                 Form::Class(layout) => {
                     let block = take();
                     if !block.is_null() {
