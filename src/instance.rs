@@ -37,6 +37,7 @@ impl Instance {
         };
         let library = Library::new(LibraryOptions {
             own_signals: options.own_signals,
+            repeatable_hashes: options.is_deterministic,
             resolve_component: Some(|path| ilrun_sdk::Assets::of_component(path).map_err(|cause| cause.to_string())),
         });
         let library = Box::new(library.with_properties(options.properties.clone()));

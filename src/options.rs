@@ -26,6 +26,8 @@ pub struct Options {
     pub(crate) tier: Tier,
     pub(crate) tier_threshold: u32,
     pub(crate) osr_threshold: u32,
+    pub(crate) is_deterministic: bool,
+    pub(crate) compiler: ilrun_jit::Settings,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,
@@ -43,6 +45,8 @@ impl Default for Options {
             tier: Tier::default(),
             tier_threshold: 1000,
             osr_threshold: 5000,
+            is_deterministic: false,
+            compiler: Default::default(),
             gc_stress: false,
             max_heap: None,
             base_directory: None,
@@ -74,6 +78,12 @@ impl Options {
     /// How many iterations make a loop hot.
     pub fn osr_threshold(self, iterations: u32) -> Options {
         Options { osr_threshold: iterations, ..self }
+    }
+
+    /// Makes a single-threaded script tier up alike in every run: the thread that trips a counter waits for the
+    /// compiler, nothing is preloaded, and hashes have fixed seeds, which leaves hash tables open to flooding.
+    pub fn deterministic(self, is_deterministic: bool) -> Options {
+        Options { is_deterministic, ..self }
     }
 
     /// Collects at least every 64 KiB allocated, and fully every 32nd time, to find faults in ilrun.

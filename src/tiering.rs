@@ -45,10 +45,13 @@ impl Tiering for Promoter {
 
 impl Tiers {
     pub fn new(options: &Options) -> Tiers {
-        let queue = Arc::new(CompileQueue::new(ilrun_jit::Settings::default()));
+        let queue = Arc::new(CompileQueue::new(options.compiler.clone()));
         let thresholds = Thresholds { calls: options.tier_threshold, iterations: options.osr_threshold };
         let role = match options.tier {
-            Tier::Tiered => Role::FirstTier(thresholds, Box::new(Promoter { queue: queue.clone(), waits: false })),
+            Tier::Tiered => Role::FirstTier(
+                thresholds,
+                Box::new(Promoter { queue: queue.clone(), waits: options.is_deterministic }),
+            ),
             Tier::Interp => Role::Only,
             Tier::Jit => Role::Fallback,
         };

@@ -22,6 +22,7 @@ mod memory;
 mod objects;
 mod program;
 mod reflection;
+mod repeatable;
 mod spans;
 mod streams;
 mod strings;
@@ -49,6 +50,8 @@ const TABLES: &[&[Group]] = &[
     exit::NATIVES,
     math::NATIVES,
     memory::NATIVES,
+    // The first native that accepts a method is taken, so these come before those that they stand in for.
+    repeatable::NATIVES,
     objects::NATIVES,
     streams::NATIVES,
     strings::NATIVES,
@@ -67,6 +70,8 @@ fn all_natives() -> impl Iterator<Item = &'static Group> + Clone {
 pub struct LibraryOptions {
     /// Whether the class library may install its process-wide signal and terminal handlers.
     pub own_signals: bool,
+    /// Whether the hashes of strings, `HashCode` and objects are the same in every run.
+    pub repeatable_hashes: bool,
     pub resolve_component: Option<ComponentResolver>,
 }
 

@@ -15,7 +15,8 @@ const ALIGNMENT: usize = 32;
 
 pub struct CodeMemory {
     writable: MmapMut,
-    executable: Mmap,
+    /// Unless the code runs where it is written.
+    executable: Option<Mmap>,
     used: usize,
     vacant: Vacancies,
 }
@@ -49,29 +50,23 @@ impl CodeMemory {
             file.set_len(SIZE as u64)?;
             Ok(CodeMemory {
                 writable: MmapMut::map_mut(&file)?,
-                executable: memmap2::MmapOptions::new().map_exec(&file)?,
+                executable: Some(memmap2::MmapOptions::new().map_exec(&file)?),
                 used: 0,
                 vacant: Vacancies::default(),
             })
         }
     }
 
-    /// As [`CodeMemory::new`], but backed by no file, since only for such memory does `perf` read a map of names.
-    /// It is not the rule because emulators cannot map anonymous memory twice.
-    pub fn anonymous() -> io::Result<CodeMemory> {
-        use libc::{MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_SHARED, MREMAP_FIXED, MREMAP_MAYMOVE};
-        let (mut writable, mut twin) = (MmapMut::map_anon(SIZE)?, MmapMut::map_anon(SIZE)?);
-        let (first, second) = (writable.as_mut_ptr().cast(), twin.as_mut_ptr());
-        let flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
-        // SAFETY: each call replaces a mapping that was made just above, and that nothing refers to, with its like.
-        let is_mapped = unsafe {
-            libc::mmap(first, SIZE, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) != libc::MAP_FAILED
-                && libc::mremap(first, 0, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, second) != libc::MAP_FAILED
-        };
-        if !is_mapped {
+    /// Private memory that allows both, for tools: gdb can put a breakpoint in no shared mapping, and `perf` reads a
+    /// map of names only for memory with no file behind it.
+    pub fn exposed() -> io::Result<CodeMemory> {
+        let mut writable = MmapMut::map_anon(SIZE)?;
+        let all = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+        // SAFETY: the mapping is ours, and loses no permission.
+        if unsafe { libc::mprotect(writable.as_mut_ptr().cast(), SIZE, all) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        Ok(CodeMemory { writable, executable: twin.make_exec()?, used: 0, vacant: Vacancies::default() })
+        Ok(CodeMemory { writable, executable: None, used: 0, vacant: Vacancies::default() })
     }
 
     /// Room for a function, and the address at which it will run. There is none once the memory is full.
@@ -79,11 +74,12 @@ impl CodeMemory {
         let taken = if method.is_mortal() { size.next_power_of_two() } else { size };
         let vacancy = method.is_mortal().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
         let start = vacancy.unwrap_or(self.used.next_multiple_of(ALIGNMENT));
+        let base = self.executable.as_deref().unwrap_or(&self.writable).as_ptr() as usize;
         let room = &mut self.writable.get_mut(start..start + taken)?[..size];
         self.used = self.used.max(start + taken);
         if method.is_mortal() {
             method.keep(Lease { size: taken, start, vacant: self.vacant.clone() });
         }
-        Some((room, self.executable.as_ptr() as usize + start))
+        Some((room, base + start))
     }
 }

@@ -83,7 +83,8 @@ impl Compiler {
             flags.set(name, value).map_err(internal)?;
         }
         let isa = cranelift_native::builder().map_err(internal)?.finish(Flags::new(flags)).map_err(internal)?;
-        let memory = if settings.is_profiled { CodeMemory::anonymous() } else { CodeMemory::new() }?;
+        let memory =
+            if settings.is_profiled || settings.is_debuggable { CodeMemory::exposed() } else { CodeMemory::new() }?;
         Ok(Compiler { isa, context: Context::new(), memory, flows: Default::default(), settings })
     }
 
@@ -108,7 +109,11 @@ impl Compiler {
         let buffer = &code.buffer;
         let listing = clif.zip(code.vcode.as_ref()).map(|(clif, asm)| {
             let symbols = listing::Symbols::of(method, &graph, &lowered);
-            Listing { ssa: graph.to_string(), clif: symbols.annotate(&clif), asm: symbols.annotate(asm) }
+            Listing {
+                ssa: graph.to_string(),
+                clif: symbols.annotate(&clif),
+                asm: symbols.annotate(&listing::tidy(asm)),
+            }
         });
         let layout = self.settings.is_debuggable.then(|| listing::debug_layout(&graph, &lowered, code));
 

@@ -3,7 +3,7 @@
 use crate::graph::{Graph, Op};
 use crate::lower::Lowered;
 use cranelift_codegen::CompiledCode;
-use ilrun_ir::Operand;
+use ilrun_ir::{Inst, Operand, Place};
 use ilrun_vm::events::DebugLayout;
 use ilrun_vm::{Helper, Method, exit_stub, preserving_stub};
 use rustc_hash::FxHashMap;
@@ -36,6 +36,15 @@ impl Symbols {
         addresses
             .extend(Helper::ALL.iter().map(|helper| (helper.function() as usize as u64, format!("helper {helper:?}"))));
         addresses.extend([exit_stub(), preserving_stub()].map(|stub| (stub as u64, "into the runtime".to_owned())));
+        let inlined = graph.inlining.iter().filter(|call| call.refusal.is_none()).map(|call| call.callee);
+        let blocks = inlined.chain([method]).filter_map(ilrun_ir::prepared).flat_map(|body| &body.blocks);
+        for inst in blocks.flat_map(|block| &block.insts) {
+            if let Inst::Load { place, .. } | Inst::Store { place, .. } | Inst::AddressOf { place, .. } = inst.item
+                && let Place::Static { field, address } = place
+            {
+                addresses.insert(address as u64, field.to_string());
+            }
+        }
         let name = |entry: &Option<usize>| match entry {
             Some(entry) => addresses.get(&(*entry as u64)).cloned().unwrap_or_default(),
             None => method.to_string(),
@@ -56,6 +65,12 @@ impl Symbols {
         };
         text.lines().map(annotated).collect()
     }
+}
+
+/// Cranelift's listing of machine instructions, less those that only its register allocator sees.
+pub fn tidy(asm: &str) -> String {
+    let real = asm.lines().filter(|line| !line.trim_start().starts_with("uninit"));
+    real.map(|line| line.replace(" label", " block") + "\n").collect()
 }
 
 pub fn debug_layout(graph: &Graph, lowered: &Lowered, code: &CompiledCode) -> DebugLayout {

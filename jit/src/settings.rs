@@ -1,6 +1,7 @@
 //! What can be changed about the compiler, for experiments and for debuggers.
 
 use ilrun_vm::Method;
+use std::fmt;
 use std::sync::Arc;
 
 macro_rules! optimizations {
@@ -33,9 +34,17 @@ optimizations! {
     Barriers "barriers" "Drops the write barriers of stores into new objects",
 }
 
-pub type MethodFilter = Arc<dyn Fn(Method) -> bool + Send + Sync>;
+/// Picks some methods out.
+#[derive(Clone)]
+pub struct MethodFilter(pub Arc<dyn Fn(Method) -> bool + Send + Sync>);
 
-#[derive(Clone, Default)]
+impl fmt::Debug for MethodFilter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("MethodFilter")
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub disabled: Vec<Optimization>,
     /// No optimisation, every variable in memory, and code for each IL offset.
@@ -52,6 +61,6 @@ impl Settings {
     }
 
     pub fn keeps_interpreted(&self, method: Method) -> bool {
-        self.kept_interpreted.as_ref().is_some_and(|filter| filter(method))
+        self.kept_interpreted.as_ref().is_some_and(|filter| filter.0(method))
     }
 }

@@ -188,24 +188,25 @@ impl fmt::Debug for Image<'_> {
 }
 
 #[inline]
-fn heap_entry<'a>(heap: &'a [u8], offset: u32, name: &str) -> Result<&'a [u8]> {
+pub(crate) fn heap_entry<'a>(heap: &'a [u8], offset: u32, name: &str) -> Result<&'a [u8]> {
     let mut entry = Blob::new(heap.get(offset as usize..).unwrap_or_default());
     entry.counted().map_err(|_| bad!("offset {offset:#x} is no entry of the {name} heap"))
 }
 
 /// What the metadata root lists. A stream that is absent is empty.
 #[derive(Clone, Default)]
-struct Streams<'a> {
+pub(crate) struct Streams<'a> {
     version: &'a str,
-    tables: &'a [u8],
-    strings: &'a [u8],
+    pub tables: &'a [u8],
+    pub strings: &'a [u8],
     user_strings: &'a [u8],
-    blobs: &'a [u8],
+    pub blobs: &'a [u8],
     guids: &'a [u8],
+    pub pdb: &'a [u8],
 }
 
 impl<'a> Streams<'a> {
-    fn parse(metadata: &'a [u8]) -> Result<Self> {
+    pub fn parse(metadata: &'a [u8]) -> Result<Self> {
         let mut root = Blob::new(metadata);
         if root.take(4)? != b"BSJB" {
             return Err(bad!("the metadata has no valid signature"));
@@ -225,6 +226,7 @@ impl<'a> Streams<'a> {
                 b"#US" => streams.user_strings = contents,
                 b"#Blob" => streams.blobs = contents,
                 b"#GUID" => streams.guids = contents,
+                b"#Pdb" => streams.pdb = contents,
                 _ => {}
             }
         }

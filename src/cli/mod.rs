@@ -5,6 +5,9 @@
 //! ilrun itself fails, the exit status is [`CANNOT_RUN`].
 #![forbid(unsafe_code)]
 
+mod bench;
+mod dis;
+mod observe;
 mod run;
 mod stats;
 
@@ -27,6 +30,8 @@ Examples:
   ilrun bin/Release/net10.0/app.dll input.txt
   ilrun --setup hello.cs
   ilrun --tier interp --stats app.dll
+  ilrun bench app.dll --method Parser.ParseAll --against dotnet
+  ilrun dis app.dll Parser.Next --stage asm --run
 
 The exit status is the program's, 134 if it aborts (an unhandled exception,
 a stack overflow, FailFast), or 125 if ilrun cannot run it.";
@@ -49,12 +54,20 @@ struct Cli {
 /// The commands other than running. They have a parser of their own, so that a run does not pay for building it.
 #[derive(Debug, Parser)]
 #[command(name = "ilrun", args_override_self = true)]
-enum Tool {}
+enum Tool {
+    /// Time a method as it warms up, under each tier and on dotnet
+    Bench(bench::Args),
+    /// Show a method as IL, as IR or as machine code
+    Dis(dis::Args),
+}
 
 impl Tool {
     /// Gives the exit status.
     fn execute(self) -> Result<i32> {
-        match self {}
+        match self {
+            Tool::Bench(args) => bench::execute(args),
+            Tool::Dis(args) => dis::execute(args),
+        }
     }
 }
 
@@ -87,6 +100,16 @@ fn with_tools(error: clap::Error) -> clap::Error {
 fn refuse(error: clap::Error) -> ! {
     let _ = error.print();
     process::exit(if error.use_stderr() { CANNOT_RUN } else { 0 })
+}
+
+/// Writes a tool's result to standard output. A reader that has seen enough, as `head` does, is no failure.
+fn print(text: impl Display) -> Result<()> {
+    match io::stdout().write_all(text.to_string().as_bytes()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}").into())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Writes to standard error. Unlike `eprint!`, it does not panic when that is closed.

@@ -11,13 +11,25 @@ use clap::ValueEnum;
 use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
 use ilrun_sdk::{Assets, Dialect, Framework, Locator, RuntimeConfig};
 
-use super::{ABORTED, Result, say, stats};
+use super::{ABORTED, Result, observe, say, stats};
 
 /// The status after `--timeout`, as `timeout` has it.
 const TIMED_OUT: i32 = 124;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// An assembly or a C# file, then its arguments. Everything after the program belongs to it
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "setup")]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// How a program is found and run.
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct Settings {
     /// How methods run: `tiered` interprets and then compiles what is hot, `interp` never compiles, and `jit` compiles
     /// every method before its first call
     #[arg(long, value_enum, default_value_t, value_name = "tiered|interp|jit", hide_possible_values = true)]
@@ -55,9 +67,8 @@ pub struct Args {
     #[arg(long)]
     setup: bool,
 
-    /// An assembly or a C# file, then its arguments. Everything after the program belongs to it
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "setup")]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    observe: observe::Args,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -70,35 +81,42 @@ enum TierName {
 
 /// Ends the process, unless ilrun itself fails.
 pub fn execute(args: Args) -> Result<Infallible> {
-    let locator = Locator::from_env();
     let Some((path, program_args)) = args.command.split_first() else {
-        let sdk = locator.set_up()?;
+        let sdk = Locator::from_env().set_up()?;
         say(format_args!("ilrun: the .NET SDK {} is in {}\n", sdk.version(), sdk.root().display()));
         process::exit(0)
     };
 
-    let (instance, program) = args.load(Path::new(path), &locator)?;
-    let report = args.stats.open()?;
-    // Managed strings are Unicode. Like dotnet, replace what is not.
-    let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
-    instance.set_timeout(args.timeout);
-    let outcome = program.run_main(&program_args);
-    report.write(|| instance.stats())?;
-    let status = match outcome {
-        Ok(status) => status,
-        Err(error) if error.kind() == Fault::Timeout => {
-            say(format_args!("ilrun: {}: stopped by --timeout\n", path.display()));
-            TIMED_OUT
-        }
-        Err(error) if error.kind().is_fatal() => ABORTED,
-        Err(error) => return Err(error.into()),
-    };
+    let (instance, program) = args.settings.load(Path::new(path))?;
+    let status = args.settings.run(&instance, &program, Path::new(path), program_args)?;
     // The instance is not dropped: the system takes its heap and threads back faster.
     process::exit(status)
 }
 
-impl Args {
-    fn load(&self, path: &Path, locator: &Locator) -> Result<(Instance, Assembly)> {
+impl Settings {
+    /// Runs a program that [`Settings::load`] gave, and gives the exit status.
+    pub fn run(&self, instance: &Instance, program: &Assembly, path: &Path, program_args: &[OsString]) -> Result<i32> {
+        let report = self.stats.open()?;
+        let watch = self.observe.watch(instance, path)?;
+        // Managed strings are Unicode. Like dotnet, replace what is not.
+        let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        instance.set_timeout(self.timeout);
+        let outcome = program.run_main(&program_args);
+        watch.finish()?;
+        report.write(|| instance.stats())?;
+        Ok(match outcome {
+            Ok(status) => status,
+            Err(error) if error.kind() == Fault::Timeout => {
+                say(format_args!("ilrun: {}: stopped by --timeout\n", path.display()));
+                TIMED_OUT
+            }
+            Err(error) if error.kind().is_fatal() => ABORTED,
+            Err(error) => return Err(error.into()),
+        })
+    }
+
+    pub fn load(&self, path: &Path) -> Result<(Instance, Assembly)> {
+        let locator = &Locator::from_env();
         // What the user typed is checked first, so that a slip does not cost a download.
         check_is_file(path)?;
         let is_source = ilrun_sdk::is_source(path);
@@ -106,7 +124,8 @@ impl Args {
         if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
             locator.set_up()?;
         }
-        let assembly = if is_source { compile(path, locator)? } else { ilrun_sdk::assembly_of(path)? };
+        let dialect = if self.observe.debug { Dialect::Debug } else { Dialect::Script };
+        let assembly = if is_source { compile(path, dialect, locator)? } else { ilrun_sdk::assembly_of(path)? };
         let mut config = RuntimeConfig::of(&assembly)?;
         let own = assembly.parent().filter(|_| config.is_self_contained).and_then(|folder| Framework::at(folder).ok());
         let framework =
@@ -136,7 +155,10 @@ impl Args {
         if let Some(iterations) = self.osr_threshold {
             options = options.osr_threshold(iterations);
         }
-        config.properties.iter().fold(options, |options, (name, value)| options.property(name, value))
+        config
+            .properties
+            .iter()
+            .fold(self.observe.tune(options), |options, (name, value)| options.property(name, value))
     }
 }
 
@@ -148,7 +170,7 @@ fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
     bytes.filter(|&bytes| bytes >= SMALLEST).ok_or("give a whole number of bytes, K, M, G or T, and at least 1M")
 }
 
-fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above zero, such as 30 or 0.5")
 }
@@ -164,9 +186,9 @@ fn check_is_file(path: &Path) -> Result<()> {
     Err(format!("{}: {cause}\nGive the path of a program: a .dll, an .exe or a .cs file.", path.display()).into())
 }
 
-fn compile(source: &Path, locator: &Locator) -> Result<PathBuf> {
+fn compile(source: &Path, dialect: Dialect, locator: &Locator) -> Result<PathBuf> {
     let sdk = locator.sdk().map_err(|error| cannot_run(source, error))?;
-    let compiled = sdk.compile(source, Dialect::Script, locator.cache().map_err(|error| cannot_run(source, error))?)?;
+    let compiled = sdk.compile(source, dialect, locator.cache().map_err(|error| cannot_run(source, error))?)?;
     say(compiled.warnings);
     Ok(compiled.assembly)
 }

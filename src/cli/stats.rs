@@ -8,7 +8,7 @@ use ilrun::Stats;
 
 use super::{Result, say};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct Args {
     /// At exit, print what the runtime did to standard error
@@ -28,12 +28,12 @@ pub struct Report {
 
 impl Args {
     /// Opens the file before the run: a bad path then costs no run, and the program may change its directory.
-    pub fn open(self) -> Result<Report> {
+    pub fn open(&self) -> Result<Report> {
         let create = |path: PathBuf| match File::create(&path) {
             Ok(file) => Ok((file, path)),
             Err(error) => Err(cannot_write(&path, error)),
         };
-        Ok(Report { table: self.stats, json: self.stats_json.map(create).transpose()? })
+        Ok(Report { table: self.stats, json: self.stats_json.clone().map(create).transpose()? })
     }
 }
 

@@ -55,6 +55,9 @@ pub trait Observer: Send + Sync {
     fn wants_listing(&self, _: Method) -> bool {
         false
     }
+
+    /// Hears, from code that was compiled to be debugged, of a call that it is about to make.
+    fn before_call(&self, _callee: Method) {}
 }
 
 /// What is compiled at a time: a method, or one of its loops.
@@ -172,6 +175,10 @@ impl Events {
 
     pub fn wants_listing(&self, method: Method) -> bool {
         self.is_observed() && self.observers.read_recursive().iter().any(|observer| observer.wants_listing(method))
+    }
+
+    pub(crate) fn before_call(&self, callee: Method) {
+        self.observers.read_recursive().iter().for_each(|observer| observer.before_call(callee));
     }
 
     #[cold]

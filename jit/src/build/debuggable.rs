@@ -5,7 +5,7 @@ use super::flow::{Flow, Home};
 use super::memory::Address;
 use crate::graph::{Op, Region, Value};
 use ilrun_ir::{Body, Num, Operand, Reg};
-use ilrun_vm::{Helper, Scalar};
+use ilrun_vm::{Helper, Method, Scalar};
 
 impl Flow {
     /// Puts each argument and local in memory, from the method's entry on.
@@ -39,10 +39,12 @@ impl Builder<'_> {
     }
 
     /// Has a callee compiled before the call, so that a step can follow it in, with no frame of the runtime between.
+    /// The debugger hears of the call too, unless it is to where there is no source to stop in.
     pub(super) fn compile_ahead(&mut self, callee: Value) {
-        let has_code =
-            matches!(self.graph[callee].op, Op::Const(Operand::Method(method)) if method.compiled_entry().is_some());
-        if self.settings.is_debuggable && !has_code {
+        let is_settled = |method: Method| method.compiled_entry().is_some() && method.owner.assembly.is_corelib();
+        if self.settings.is_debuggable
+            && !matches!(self.graph[callee].op, Op::Const(Operand::Method(it)) if is_settled(it))
+        {
             self.effect(Op::Helper(Helper::CompileAhead), &[callee]);
         }
     }

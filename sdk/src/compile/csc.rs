@@ -55,10 +55,12 @@ global using System.Threading.Tasks;
 "#;
 
 fn options(dialect: Dialect) -> impl Iterator<Item = &'static &'static str> {
-    COMMON_OPTIONS.iter().chain(match dialect {
-        Dialect::Script => SCRIPT_OPTIONS,
-        Dialect::Plain => PLAIN_OPTIONS,
-    })
+    let (own, overrides): (_, &[&str]) = match dialect {
+        Dialect::Script => (SCRIPT_OPTIONS, &[]),
+        Dialect::Debug => (SCRIPT_OPTIONS, &["-optimize-"]),
+        Dialect::Plain => (PLAIN_OPTIONS, &[]),
+    };
+    COMMON_OPTIONS.iter().chain(own).chain(overrides)
 }
 
 pub(super) fn extend_key(key: Key, dialect: Dialect) -> Key {
@@ -84,7 +86,7 @@ pub(super) fn compile(sdk: &Sdk, source: &Source, dialect: Dialect, scratch: &Pa
 
     let framework = json!({ "name": "Microsoft.NETCore.App", "version": "10.0.0" });
     let mut config = json!({ "runtimeOptions": { "tfm": "net10.0", "framework": framework } });
-    if dialect == Dialect::Script {
+    if dialect != Dialect::Plain {
         let prelude = scratch.join("Prelude.g.cs");
         write(&prelude, SCRIPT_PRELUDE)?;
         csc.arg(format!("\"{}\"", prelude.display()));

@@ -20,12 +20,14 @@ use crate::{Error, Result, Sdk};
 pub use source::is_source;
 use source::{Needs, Source};
 
-/// The conventions under which a file is compiled. Both give optimised IL.
+/// The conventions under which a file is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     /// As `dotnet run app.cs` has it: implicit usings, nullable references, a shebang line, `#:` directives and the
     /// SDK's source generators.
     Script,
+    /// A script whose IL is not optimised, so that a debugger finds every statement and local.
+    Debug,
     /// The file and nothing else, with unsafe code allowed and no warnings: for test programs and benchmarks.
     Plain,
 }
@@ -43,14 +45,14 @@ impl Sdk {
     /// Compiles the file at `path` into `cache`, unless it is there already.
     pub fn compile(&self, path: &Path, dialect: Dialect, cache: &Path) -> Result<Compiled> {
         let source = Source::read(path)?;
-        let needs = if dialect == Dialect::Script { source.needs() } else { Needs::Compiler };
+        let needs = if dialect == Dialect::Plain { Needs::Compiler } else { source.needs() };
         let cache = std::path::absolute(cache).trying_to("find", cache)?;
         let dir = cache.join("programs").join(Key::default().with(source.path.as_os_str().as_encoded_bytes()).name());
 
         let key = Key::default().with(env!("CARGO_PKG_VERSION")).with(self.version().to_string()).with(&source.bytes);
         let key = match needs {
             Needs::Compiler => Some(csc::extend_key(key, dialect).name()),
-            Needs::Build => Some(msbuild::extend_key(key, &source).name()),
+            Needs::Build => Some(msbuild::extend_key(key, &source, dialect).name()),
             Needs::OtherFiles => None,
         };
         let cached = || Some(Compiled { assembly: source.program_in(&dir.join(key.as_ref()?))?, warnings: "".into() });
@@ -67,7 +69,7 @@ impl Sdk {
         fs::create_dir(&output).trying_to("create", &output)?;
         let warnings = match needs {
             Needs::Compiler => csc::compile(self, &source, dialect, staging.path(), &output)?,
-            Needs::Build | Needs::OtherFiles => msbuild::build(self, &source, &output)?,
+            Needs::Build | Needs::OtherFiles => msbuild::build(self, &source, dialect, &output)?,
         };
         let no_program = || Error::NoProgramBuilt(source.path.clone());
         source.program_in(&output).ok_or_else(no_program)?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Key, Source, run};
+use super::{Dialect, Key, Source, run};
 use crate::{Error, Result, Sdk};
 
 const OPTIONS: &[&str] = &[
@@ -11,7 +11,6 @@ const OPTIONS: &[&str] = &[
     "--verbosity:quiet",
     "--tl:off",
     "-consoleLoggerParameters:NoSummary",
-    "-property:Optimize=true",
     // A file-based program is set up for native publishing by default, which would download a compiler.
     "-property:PublishAot=false",
     "-property:UseAppHost=false",
@@ -28,16 +27,22 @@ const IMPLICIT_INPUTS: &[&str] = &[
     "nuget.config",
 ];
 
-pub(super) fn extend_key(key: Key, source: &Source) -> Key {
+fn optimization(dialect: Dialect) -> String {
+    format!("-property:Optimize={}", dialect != Dialect::Debug)
+}
+
+pub(super) fn extend_key(key: Key, source: &Source, dialect: Dialect) -> Key {
+    let key = key.with(optimization(dialect));
     let inputs = source.dir().ancestors().flat_map(|dir| IMPLICIT_INPUTS.iter().map(|name| dir.join(name)));
     inputs.map(|file| fs::read(file).unwrap_or_default()).fold(OPTIONS.iter().fold(key, Key::with), Key::with)
 }
 
 /// Fills `output`, and returns the warnings.
-pub(super) fn build(sdk: &Sdk, source: &Source, output: &Path) -> Result<String> {
+pub(super) fn build(sdk: &Sdk, source: &Source, dialect: Dialect, output: &Path) -> Result<String> {
     let path = source.path.to_str().ok_or_else(|| Error::PathNotUnicode(source.path.clone()))?;
     let mut build = sdk.dotnet();
-    build.current_dir(source.dir()).args(["build", path]).args(OPTIONS).arg("--output").arg(output);
+    build.current_dir(source.dir()).args(["build", path]).args(OPTIONS).arg(optimization(dialect));
+    build.arg("--output").arg(output);
     let warnings = run(&mut build, source, str::to_owned)?;
     // The build read the file for itself, and its result is about to be filed under the content read earlier.
     if Source::read(&source.path)?.bytes != source.bytes {

@@ -136,6 +136,7 @@ helpers! {
     /// See [`crate::Executor::compile_ahead`].
     CompileAhead(thread, method: Method) {
         thread.runtime().executor.compile_ahead(thread, method);
+        thread.runtime().events.before_call(method);
         Ok(0)
     }
 

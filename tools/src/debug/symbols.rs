@@ -1,0 +1,73 @@
+//! Finds each assembly's portable PDB, and reads from it what the source says of a method.
+
+use super::Result;
+use ilrun_metadata::{SequencePoint, Symbols};
+use ilrun_vm::{Assembly, Method};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::ops::Range;
+
+/// An embedded PDB that would inflate to more than this is refused.
+const MAX_EMBEDDED_SIZE: usize = 1 << 30;
+
+pub struct Source {
+    pub points: Vec<SequencePoint>,
+    /// The path of each document that they name.
+    pub documents: BTreeMap<u32, String>,
+    /// Outer ones first.
+    pub scopes: Vec<Scope>,
+}
+
+pub struct Scope {
+    pub il_range: Range<u32>,
+    pub locals: Vec<(u16, String)>,
+}
+
+#[derive(Default)]
+pub struct Cache(FxHashMap<Assembly, Option<Vec<u8>>>);
+
+impl Cache {
+    fn file_of(&mut self, assembly: Assembly) -> Option<&[u8]> {
+        let warn = |cause| eprintln!("ilrun: warning: the debugger gets no source for {}: {cause}", assembly.name());
+        self.0.entry(assembly).or_insert_with(|| read(assembly).map_err(warn).ok().flatten()).as_deref()
+    }
+
+    pub fn has(&mut self, assembly: Assembly) -> bool {
+        self.file_of(assembly).is_some()
+    }
+
+    pub fn source_of(&mut self, method: Method) -> Result<Option<Source>> {
+        let is_from_metadata = method.known_il().is_some_and(|il| il.tokens.is_none());
+        let Some(file) = self.file_of(method.owner.assembly).filter(|_| is_from_metadata) else { return Ok(None) };
+        let symbols = Symbols::parse(file)?;
+        let points = symbols.sequence_points(method.row)?;
+        let mut documents = BTreeMap::new();
+        for point in points.iter().filter(|point| point.line.is_some()) {
+            documents.insert(point.document, symbols.document(point.document)?);
+        }
+        let scopes = symbols.local_scopes(method.row)?.into_iter().map(|scope| Scope {
+            locals: scope.locals.into_iter().map(|(index, name)| (index, name.to_owned())).collect(),
+            il_range: scope.il_range,
+        });
+        Ok((!documents.is_empty()).then(|| Source { points, documents, scopes: scopes.collect() }))
+    }
+}
+
+/// The PDB within the assembly, or else the one beside it.
+fn read(assembly: Assembly) -> Result<Option<Vec<u8>>> {
+    if let Some(deflated) = assembly.image().embedded_symbols() {
+        let inflated = miniz_oxide::inflate::decompress_to_vec_with_limit(deflated, MAX_EMBEDDED_SIZE);
+        return Ok(Some(inflated.map_err(|cause| format!("its embedded PDB is damaged: {cause}"))?));
+    }
+    let path = assembly.file.path.with_extension("pdb");
+    let refuse = |cause: &dyn std::fmt::Display| format!("{}: {cause}", path.display());
+    let file = match std::fs::read(&path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        other => other.map_err(|cause| refuse(&cause))?,
+    };
+    if Some(Symbols::parse(&file).map_err(|cause| refuse(&cause))?.id()) != assembly.image().symbols_id() {
+        return Err(refuse(&"it is from another build").into());
+    }
+    Ok(Some(file))
+}

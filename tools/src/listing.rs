@@ -1,0 +1,262 @@
+//! A method at each stage from IL to machine code, as text.
+
+use crate::MethodPattern;
+use ilrun_ir::{Body, Callee, Inst, Receivers};
+use ilrun_metadata::{Instruction, Opcode, Operand, decode};
+use ilrun_vm::events::{Compilation, Event, Observer, Trigger, Unit};
+use ilrun_vm::{HandlerKind, IlBody, Member, Method, Repr, Scalar, Tokens, Ty};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::fmt::{self, Display, Formatter, from_fn};
+
+/// The stack states start in this column, unless an instruction is longer.
+const STACK_COLUMN: usize = 56;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Il,
+    Ir,
+    Ssa,
+    Clif,
+    Asm,
+}
+
+impl Stage {
+    pub const ALL: [Stage; 5] = [Stage::Il, Stage::Ir, Stage::Ssa, Stage::Clif, Stage::Asm];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Il => "il",
+            Stage::Ir => "ir",
+            Stage::Ssa => "ssa",
+            Stage::Clif => "clif",
+            Stage::Asm => "asm",
+        }
+    }
+
+    pub fn is_compiled(self) -> bool {
+        !matches!(self, Stage::Il | Stage::Ir)
+    }
+}
+
+/// A method's IL, each instruction with the evaluation stack after it.
+pub fn il(method: Method, body: &IlBody) -> impl Display {
+    from_fn(move |f| {
+        writeln!(f, "{method}")?;
+        for (index, local) in body.locals.iter().enumerate() {
+            writeln!(f, "  local {index}: {}{}", local.ty, if local.pinned { ", pinned" } else { "" })?;
+        }
+        for handler in &body.handlers {
+            let kind = match handler.kind {
+                HandlerKind::Catch(ty) => format!("catch {ty}"),
+                HandlerKind::Filter(start) => format!("filter IL_{start:04x}, then"),
+                HandlerKind::Finally => "finally".to_owned(),
+                HandlerKind::Fault => "fault".to_owned(),
+            };
+            let [protected, code] = [&handler.protected, &handler.body]
+                .map(|range| format!("IL_{:04x}..IL_{:04x}", range.start, range.end));
+            writeln!(f, "  try {protected} {kind} {code}")?;
+        }
+        let (states, fault) = ilrun_ir::stack_states(method, body);
+        let mut offset = 0;
+        while let Ok(instruction) = decode(&body.code, offset) {
+            let text =
+                format!("  IL_{offset:04x}  {} {}", instruction.opcode.name(), operand(method, body, instruction));
+            match states.get(&offset) {
+                Some(stack) => {
+                    let entries: Vec<_> = stack.iter().map(|&repr| stack_type(repr)).collect();
+                    writeln!(f, "{:STACK_COLUMN$} [{}]", text.trim_end(), entries.join(", "))?;
+                }
+                None => writeln!(f, "{:STACK_COLUMN$} -", text.trim_end())?,
+            }
+            offset = instruction.next;
+        }
+        fault.map_or(Ok(()), |fault| writeln!(f, "  the simulation stopped: {fault}"))
+    })
+}
+
+/// In the words of ECMA-335 III.1.1. A native integer is simulated as the 64 bits that it is.
+fn stack_type(repr: Repr) -> String {
+    match repr {
+        Repr::Struct(ty) => return ty.to_string(),
+        Repr::Scalar(Scalar::I8 | Scalar::U8 | Scalar::I16 | Scalar::U16 | Scalar::I32) => "int32",
+        Repr::Scalar(Scalar::I64) => "int64",
+        Repr::Scalar(Scalar::F32) => "float32",
+        Repr::Scalar(Scalar::F64) => "float64",
+        Repr::Scalar(Scalar::Ref) => "object",
+        Repr::Scalar(Scalar::ByRef) => "&",
+        Repr::Scalar(Scalar::V128) => "vector128",
+    }
+    .to_owned()
+}
+
+fn operand(method: Method, body: &IlBody, instruction: Instruction) -> String {
+    let (bits, token) = (instruction.operand, instruction.token());
+    match instruction.opcode.operand() {
+        Operand::None => String::new(),
+        Operand::U8 | Operand::I8 | Operand::U16 | Operand::I32 | Operand::I64 => bits.to_string(),
+        Operand::F32 => format!("{:?}", f32::from_bits(bits as u32)),
+        Operand::F64 => format!("{:?}", f64::from_bits(bits as u64)),
+        Operand::ShortBranch | Operand::Branch => format!("IL_{bits:04x}"),
+        Operand::Switch => {
+            instruction.switch_targets(&body.code).map(|to| format!("IL_{to:04x}")).collect::<Vec<_>>().join(", ")
+        }
+        Operand::Token => {
+            match body.tokens.as_ref().map_or_else(|| method.scope().resolve(token), |tokens| tokens.resolve(token)) {
+                Ok(Member::Type(ty)) => ty.to_string(),
+                Ok(Member::Method(method)) => method.to_string(),
+                Ok(Member::Field(field)) => field.to_string(),
+                Ok(Member::Object(object)) if instruction.opcode == Opcode::Ldstr => format!("{:?}", object.text()),
+                Ok(Member::Signature(signature)) => format!("{} {:?}", signature.returns, signature.parameters),
+                Ok(Member::Object(_)) | Err(_) => token.to_string(),
+            }
+        }
+    }
+}
+
+/// What the interpreter has seen so far: how often each block ran, and whom each indirect call reached.
+fn profile(body: &Body, f: &mut Formatter) -> fmt::Result {
+    for (id, block) in body.block_ids().zip(&body.blocks) {
+        let kind = if block.loop_end.is_some() { ", a loop," } else { "" };
+        writeln!(f, "  ; {id} at IL_{:04x}{kind} ran {} times", block.il_offset, body.profile.count(id))?;
+        for inst in &block.insts {
+            let Inst::Call(call) = &inst.item else { continue };
+            let (callee, seen) = match call.callee {
+                Callee::Virtual { method, site } => {
+                    // SAFETY: a virtual call's profile holds types.
+                    (
+                        method.to_string(),
+                        shares(&body.profile.receivers[site as usize], |ty| unsafe { Ty::from_address(ty) }),
+                    )
+                }
+                Callee::Delegate { site } => {
+                    // SAFETY: a delegate call's profile holds methods.
+                    let method = |address| unsafe { Method::from_address(address) };
+                    ("a delegate".to_owned(), shares(&body.profile.receivers[site as usize], method))
+                }
+                Callee::Direct(_) | Callee::Indirect(_) => continue,
+            };
+            writeln!(f, "  ;   IL_{:04x} called {callee} {seen}", inst.il_offset)?;
+        }
+    }
+    Ok(())
+}
+
+fn shares<T: Display>(receivers: &Receivers, name: impl Fn(usize) -> Option<T>) -> String {
+    let share = |(address, share): (usize, f32)| Some(format!(", {:.0}% on {}", 100.0 * share, name(address)?));
+    format!("{} times{}", receivers.total(), receivers.shares().into_iter().filter_map(share).collect::<String>())
+}
+
+fn inlining(code: &Compilation, f: &mut Formatter) -> fmt::Result {
+    code.inlining.iter().try_for_each(|call| {
+        write!(f, "  ; {:1$}IL_{2:04x} ", "", 2 * call.depth as usize, call.il_offset)?;
+        match call.refusal {
+            None => writeln!(f, "inlined {}", call.callee),
+            Some(reason) => writeln!(f, "did not inline {}: {reason}", call.callee),
+        }
+    })
+}
+
+/// Collects the listings of the methods that match a pattern, as they are run and compiled.
+pub struct Listings {
+    pattern: MethodPattern,
+    stage: Stage,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The methods that ran, or that were inlined into what did.
+    methods: Vec<Method>,
+    triggers: FxHashMap<Unit, Trigger>,
+    /// In order, each thing that happened to one of them. Code is listed when it is made, with the profile of the time.
+    history: Vec<(Method, String)>,
+}
+
+impl Listings {
+    pub fn new(pattern: MethodPattern, stage: Stage) -> Listings {
+        Listings { pattern, stage, seen: Mutex::default() }
+    }
+
+    pub fn methods(&self) -> Vec<Method> {
+        self.seen.lock().methods.clone()
+    }
+
+    /// A method at the chosen stage, and what has become of it. If it has no code, its IR stands for later stages.
+    pub fn text(&self, method: Method) -> String {
+        let seen = self.seen.lock();
+        let history: String = seen.history.iter().filter(|(of, _)| *of == method).map(|(_, text)| &**text).collect();
+        let (was_compiled, ran) =
+            (seen.triggers.keys().any(|unit| unit.method == method), seen.methods.contains(&method));
+        drop(seen);
+        let body = ilrun_ir::prepared(method);
+        let listing = match (self.stage, method.known_il(), body) {
+            (Stage::Il, Some(body), _) => il(method, body).to_string(),
+            (Stage::Ir, _, Some(body)) => body.to_string(),
+            _ if was_compiled => return history,
+            _ => format!("{method}\n  ; it has no machine code of its own\n"),
+        };
+        let counts =
+            body.filter(|body| ran && body.work_done() > 0).map(|body| from_fn(|f| profile(body, f)).to_string());
+        listing + &counts.unwrap_or_default() + &history
+    }
+
+    fn note(&self, method: Method, text: Option<String>) {
+        let mut seen = self.seen.lock();
+        if !seen.methods.contains(&method) {
+            seen.methods.push(method);
+        }
+        seen.history.extend(text.map(|text| (method, text)));
+    }
+
+    fn compiled(&self, code: &Compilation, f: &mut Formatter) -> fmt::Result {
+        let trigger = self.seen.lock().triggers.get(&code.unit).and_then(|trigger| trigger.counter());
+        let cause = trigger.map(|(counter, count)| format!(" after {count} {counter}")).unwrap_or_default();
+        let Some(listing) = &code.listing else { return writeln!(f, "  ; compiled{cause}: {}", code.unit) };
+        writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
+        if let Some(body) = ilrun_ir::prepared(code.unit.method).filter(|body| body.work_done() > 0) {
+            profile(body, f)?;
+        }
+        inlining(code, f)?;
+        f.write_str(match self.stage {
+            Stage::Ssa => &listing.ssa,
+            Stage::Clif => &listing.clif,
+            _ => &listing.asm,
+        })
+    }
+}
+
+impl Observer for Listings {
+    fn observe(&self, event: Event) {
+        let remark = |unit: Unit, text: String| {
+            if self.pattern.matches(unit.method) {
+                self.note(unit.method, Some(format!("  ; {text}\n")));
+            }
+        };
+        match event {
+            Event::Interpreted(method) if self.pattern.matches(method) => self.note(method, None),
+            Event::Queued(unit, trigger) if self.pattern.matches(unit.method) => {
+                self.seen.lock().triggers.insert(unit, trigger);
+            }
+            Event::Compiled(code, _) => {
+                if self.pattern.matches(code.unit.method) {
+                    self.note(code.unit.method, Some(from_fn(|f| self.compiled(code, f)).to_string()));
+                }
+                let mut inlined: Vec<Method> = Vec::new();
+                for call in code.inlining.iter().filter(|call| call.refusal.is_none()) {
+                    if call.callee != code.unit.method && !inlined.contains(&call.callee) {
+                        inlined.push(call.callee);
+                        remark(Unit { method: call.callee, loop_offset: None }, format!("inlined into {}", code.unit));
+                    }
+                }
+            }
+            Event::NotCompiled(unit, reason) => remark(unit, format!("{unit} was not compiled: {reason}")),
+            Event::LoopEntered(unit) => remark(unit, format!("the interpreter entered the code of {unit}")),
+            _ => {}
+        }
+    }
+
+    fn wants_listing(&self, method: Method) -> bool {
+        self.stage.is_compiled() && self.pattern.matches(method)
+    }
+}
