@@ -86,7 +86,10 @@ impl CompileQueue {
     /// As [`CompileQueue::request`], and returns only when that has been dealt with.
     pub fn compile_now(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
         let (waiter, done) = channel();
-        self.send(Request { method, header, _waiter: Some(waiter), _hold: method.hold(), _ticket: self.ticket() }, trigger);
+        self.send(
+            Request { method, header, _waiter: Some(waiter), _hold: method.hold(), _ticket: self.ticket() },
+            trigger,
+        );
         // Nothing is ever sent: this ends when the request is dropped.
         let _ = done.recv();
     }
