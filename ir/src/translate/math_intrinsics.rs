@@ -91,7 +91,7 @@ impl Translator<'_> {
                 self.push(Repr::Scalar(num.scalar()), log);
                 self.convert_top(Repr::Scalar(Scalar::I32))?;
             }
-            "BigMul" if method.signature()?.parameters.len() == 3 => {
+            "BigMul" if matches!(*method.signature()?.parameters, [a, b, _] if a == b) => {
                 let is_signed = method.signature()?.returns.element == Some(Element::I8);
                 let low_place = self.pop_pointee(Repr::Scalar(Scalar::I64))?;
                 let (b, a) = (self.pop_scalar(Scalar::I64)?, self.pop_scalar(Scalar::I64)?);
