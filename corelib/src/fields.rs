@@ -1,4 +1,4 @@
-//! Reads and writes, by name, the fields of CoreLib's objects that hold plain data. The lookup is slow.
+//! Reads and writes, by name, the fields of CoreLib's objects that hold plain data.
 
 use ilrun_vm::{Error, Object, Result};
 

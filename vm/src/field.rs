@@ -37,6 +37,7 @@ impl FieldData {
         })
     }
 
+    #[inline]
     pub fn name(&self) -> &str {
         self.name
     }
@@ -66,6 +67,7 @@ impl FieldData {
         Ok(repr)
     }
 
+    #[inline]
     pub fn ty(&self) -> Result<Ty> {
         lazily(&self.ty, || self.owner.scope().declare_field_type(self.signature)?.load()).copied()
     }

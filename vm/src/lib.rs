@@ -15,6 +15,7 @@ pub mod events;
 mod exec;
 mod field;
 mod loader;
+mod memo;
 mod method;
 mod mortal;
 mod object;

@@ -4,6 +4,7 @@
 //! into the runtime at first, and its own machine code after tier-up.
 
 use crate::arena::{Ptr, lazily};
+use crate::memo::Memo;
 use crate::mortal::Lifetime;
 use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
@@ -37,7 +38,8 @@ pub struct MethodData {
     signature: OnceLock<Signature>,
     implementation: OnceLock<Implementation>,
     pub(crate) dispatch: OnceLock<Dispatch>,
-    pub(crate) unboxing_stub: OnceLock<Method>,
+    /// The stubs that call it, by name.
+    pub(crate) stubs: Memo<(&'static str, Method)>,
     /// What the front end made of the method.
     pub ir: OnceLock<Box<dyn Any + Send + Sync>>,
     /// What the interpreter made of that.
@@ -134,7 +136,7 @@ impl MethodData {
             signature: OnceLock::new(),
             implementation: OnceLock::new(),
             dispatch: OnceLock::new(),
-            unboxing_stub: OnceLock::new(),
+            stubs: Memo::default(),
             ir: OnceLock::new(),
             bytecode: OnceLock::new(),
         }

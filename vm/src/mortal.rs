@@ -21,7 +21,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[derive(Default)]
 pub(crate) struct Lifetime {
     holds: AtomicU32,
-    stubs: Mutex<Vec<(&'static str, Method)>>,
     pub code: Mutex<Vec<Ptr<CompiledCode>>>,
     /// A dependent handle for each stack trace that names the method, which keeps the resolver alive meanwhile.
     traces: Mutex<Vec<usize>>,
@@ -70,7 +69,7 @@ impl Mortal {
         let lifetime = &*self.lifetime;
         lifetime.holds.load(Acquire) > 0
             || running.contains(&Ptr::to(lifetime))
-            || lifetime.stubs.lock().iter().map(|&(_, stub)| stub).chain([self.method]).any(is_on_stack)
+            || self.method.stubs.entries().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
             // SAFETY: the lifetime owns these handles.
             || lifetime.traces.lock().iter().any(|&handle| unsafe { target_of(handle) }.is_some())
     }
@@ -117,9 +116,12 @@ impl Method {
             data.lifetime = self.lifetime;
             Ok(self.keep(data))
         };
-        let Some(lifetime) = self.lifetime else { return self.runtime().stub(self.address(), name, make) };
-        let known = lifetime.stubs.lock().iter().find(|(known, _)| *known == name).map(|&(_, stub)| stub);
-        known.map_or_else(|| make().inspect(|&stub| lifetime.stubs.lock().push((name, stub))), Ok)
+        self.recall_stub(name, make)
+    }
+
+    #[inline]
+    pub(crate) fn recall_stub(self, name: &'static str, make: impl FnOnce() -> Result<Method>) -> Result<Method> {
+        self.stubs.recall(|(known, stub)| (known == name).then_some(stub), || Ok((name, make()?)))
     }
 
     /// Keeps the method for as long as a stack trace that names it lives.

@@ -134,20 +134,20 @@ impl Object {
 
     fn reference_field(self, name: &str) -> Result<u32> {
         let field = self.ty().find_field(name)?;
-        if field.is_static() || field.ty()?.repr() != crate::Repr::Scalar(Scalar::Ref) {
+        if field.is_static() || field.held_as != crate::Repr::Scalar(Scalar::Ref) {
             return Err(Error::type_load(format!("'{field}' is not an instance field that holds a reference.")));
         }
         Ok(field.offset)
     }
 
-    /// The reference in the field of this name. The lookup is slow.
+    /// The reference in the field of this name.
     pub fn get(self, name: &str) -> Result<Option<Object>> {
         let offset = self.reference_field(name)?;
         // SAFETY: the field holds a reference.
         Ok(unsafe { self.read(offset) })
     }
 
-    /// Sets the reference in the field of this name. The lookup is slow.
+    /// Sets the reference in the field of this name.
     pub fn set(self, name: &str, value: Option<Object>) -> Result<()> {
         let offset = self.reference_field(name)?;
         // SAFETY: the field holds a reference.

@@ -105,7 +105,7 @@ pub fn wrapped_function(delegate: Object) -> Result<Option<usize>> {
 
 /// A new delegate that calls a C function.
 pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object> {
-    let stub = ty.runtime().stub(ty.address(), "unmanaged", || {
+    let stub = ty.stub("unmanaged", || {
         let (prototype, invoke) = (Prototype::of_delegate(ty)?, ty.invoke_method()?.signature()?);
         let offset = ty.runtime().core().fields().delegate_auxiliary;
         let signature = Signature::new(Some(Scalar::Ref), invoke.parameters.clone(), invoke.returns);

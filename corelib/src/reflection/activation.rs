@@ -2,9 +2,13 @@
 
 use super::objects::{TypeObject, type_of, types_at};
 use crate::arguments::{ObjectSlot, Out, QCall};
+use ilrun_metadata::Opcode;
 use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
-use ilrun_vm::{Error, Implementation, Method, Native, Object, Origin, Result, Runtime, Signature, Thread, Ty};
+use ilrun_vm::stubs::IlBuilder;
+use ilrun_vm::{
+    Error, Handler, HandlerKind, IlBody, Implementation, Member, Method, Object, Result, Runtime, Signature, Thread, Ty,
+};
 
 const COLLECTIONS: &str = "System.Collections.Generic";
 
@@ -70,6 +74,13 @@ natives! {
         }
     }
 
+    generate "System.Activator" {
+        fn CreateInstance(method) -> Result<Option<Implementation>> {
+            let &[ty] = method.arguments() else { return Ok(None) };
+            Ok(new_instance(ty)?.map(Implementation::Il))
+        }
+    }
+
     replace "System.Collections.Generic.ComparerHelpers" {
         fn CreateDefaultComparer(thread, ty: TypeObject) -> Result<Object> {
             default_comparer(thread, ty.0, "IComparable`1", "Comparer`1")
@@ -85,23 +96,32 @@ natives! {
     }
 }
 
-/// [`Thread::new_object`] as a managed function, `object (void*)`.
+/// [`Thread::new_object`] as a managed function, `object (void*)`. Compiled code reaches a native more quickly by
+/// name than through a pointer, so IL stands in between.
 fn allocator(runtime: &Runtime) -> Result<Method> {
-    runtime.stub(0, "<allocate>", || {
-        let native = Native::new(|thread, arguments| {
-            // SAFETY: CoreLib passes back the type that it was given along with this function.
-            unsafe { thread.new_object(arguments.read(0)).map(|object| arguments.write(0, object)) }
-        });
-        let core = runtime.core();
-        let signature = Signature::new(None, [core.isize].into(), core.object);
-        Ok(Method::generate(
-            core.object,
-            "<allocate>",
-            Origin::Generated,
-            signature,
-            Some(Implementation::Native(native)),
-        ))
+    let core = runtime.core();
+    core.runtime_type_handle.stub("<allocate>", || {
+        let allocate = core.runtime_type_handle.find_method("InternalAllocNoChecks_FastPath", 1)?;
+        let mut il = IlBuilder::default();
+        il.argument(0).call(allocate).op(Opcode::Ret);
+        Ok(il.into_method(core.object, "<allocate>", Signature::new(None, [core.isize].into(), core.object)))
     })
+}
+
+/// `new T()` for a type with a public constructor, whose exception is wrapped as reflection would.
+fn new_instance(ty: Ty) -> Result<Option<IlBody>> {
+    let constructor = ty.default_constructor()?.filter(|found| found.flags & ACCESS_MASK == PUBLIC);
+    let Some(constructor) = constructor.filter(|_| !ty.is_abstract()) else { return Ok(None) };
+    let exception = ty.runtime().core().exception;
+    let wrapper = ty.runtime().corelib_type("System.Reflection", "TargetInvocationException")?;
+    let mut il = IlBuilder::default();
+    let (result, done) = (il.local(ty), il.label());
+    il.with(Opcode::Newobj, Member::Method(constructor)).store(result).branch(Opcode::Leave, done);
+    let catch = il.offset();
+    il.with(Opcode::Newobj, Member::Method(wrapper.find_overload(".ctor", &[exception])?)).op(Opcode::Throw);
+    il.handler(Handler { kind: HandlerKind::Catch(exception), protected: 0..catch, body: catch..il.offset() });
+    il.place(done).load(result).op(Opcode::Ret);
+    Ok(Some(IlBody { is_stub: false, ..il.finish() }))
 }
 
 /// Tells CoreLib how to allocate the objects that hold values of a type.

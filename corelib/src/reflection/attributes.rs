@@ -1,6 +1,6 @@
 //! Decodes the values of custom attributes (ECMA-335 II.23.3), and runs their constructors.
 
-use super::invoke::invoke;
+use super::invoke::construct;
 use super::objects::*;
 use super::types::is_visible;
 use crate::arguments::{ObjectSlot, Out, QCall};
@@ -132,7 +132,7 @@ impl<'a> Decoder<'a> {
             addresses
                 .push(boxed.map_or(values.at(offsets::ELEMENTS + 8 * index as u32), |boxed| boxed.at(offsets::DATA)));
         }
-        let attribute = invoke(self.thread, constructor, true, None, addresses.as_ptr() as usize);
+        let attribute = construct(self.thread, constructor, &addresses);
         // The collector does not see `addresses`.
         std::hint::black_box(values);
         attribute

@@ -1,42 +1,54 @@
 //! Calls a method for `MethodBase.Invoke`, through IL that is made for it once and tiers up like any other.
 
 use super::objects::method_of;
-use crate::arguments::ObjectSlot;
 use ilrun_metadata::Opcode;
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::stubs::IlBuilder;
-use ilrun_vm::{Member, Method, Object, Result, Signature, Thread, Ty, TypeKind, offsets};
+use ilrun_vm::{
+    CoreTypes, Implementation, Member, Method, Native, Object, Result, Signature, Thread, Ty, TypeKind, offsets,
+};
 
 natives! {
-    qcall {
-        /// `arguments` points at one byref for each parameter. CoreLib has checked them and the target.
-        fn RuntimeMethodHandle_InvokeMethod(
-            thread, target: ObjectSlot, arguments: usize, signature: ObjectSlot, creates: bool, result: ObjectSlot,
-        ) -> Result<()> {
-            invoke(thread, method_of(signature.object()?)?, creates, target.get(), arguments)
-                .map(|value| result.set(value))
+    generate "System.RuntimeMethodHandle" {
+        /// Takes a target, one byref for each parameter, a `Signature`, and whether to construct. CoreLib has checked
+        /// them. A native only finds the stub, so that the call itself stays in managed code.
+        fn InvokeMethod(method) -> Result<Option<Implementation>> {
+            let (core, &[_, _, signature, creates]) = (method.runtime().core(), &*method.signature()?.parameters) else {
+                return Ok(None);
+            };
+            // SAFETY: the native has the signature that it is given below.
+            let find = Native::new(|thread, arguments| unsafe {
+                let stub = stub_for(thread, method_of(arguments.read(0))?, arguments.read::<u8>(8) != 0);
+                stub.map(|stub| arguments.write(0, stub))
+            });
+            let find = find.into_method(method.owner, "<invoker>", &[signature, creates], core.isize);
+            let mut il = IlBuilder::default();
+            il.arguments(0..4).call(find);
+            il.with(Opcode::Calli, Member::Signature(method.keep(invoker_signature(core)))).op(Opcode::Ret);
+            Ok(Some(Implementation::Il(il.finish())))
         }
     }
 }
 
-/// Calls a method virtually or, if it `creates`, a constructor on a new object. The result comes back boxed.
-pub fn invoke(
-    thread: &Thread,
-    method: Method,
-    creates: bool,
-    target: Option<Object>,
-    arguments: usize,
-) -> Result<Option<Object>> {
+/// Runs a constructor on a new object, given one byref for each parameter.
+pub fn construct(thread: &Thread, constructor: Method, arguments: &[*mut u8]) -> Result<Option<Object>> {
+    thread.call_for_object(stub_for(thread, constructor, true)?, &[0, arguments.as_ptr() as usize])
+}
+
+/// What calls a method virtually or, if it `creates`, a constructor on a new object, and boxes the result.
+fn stub_for(thread: &Thread, method: Method, creates: bool) -> Result<Method> {
     if creates && method.owner.attributes & BEFORE_FIELD_INIT == 0 {
         // So that the constructor is not in the trace of a failure.
         thread.initialize(method.owner)?;
     }
-    let name = if creates { "<construct>" } else { "<invoke>" };
-    let stub = method.stub(name, || invoker(method, creates))?;
-    thread.call_for_object(stub, &[Object::address_of(target), arguments])
+    method.stub(if creates { "<construct>" } else { "<invoke>" }, || invoker(method, creates))
 }
 
-/// Makes `object (object target, void** arguments)`.
+/// `object (object target, void** arguments)`.
+fn invoker_signature(core: &CoreTypes) -> Signature {
+    Signature::new(None, [core.object, core.isize].into(), core.object)
+}
+
 fn invoker(method: Method, creates: bool) -> Result<(IlBuilder, Signature)> {
     let (owner, signature, core) = (method.owner, method.signature()?, method.runtime().core());
     let mut il = IlBuilder::default();
@@ -58,7 +70,7 @@ fn invoker(method: Method, creates: bool) -> Result<(IlBuilder, Signature)> {
     il.with(call, Member::Method(method));
     box_result(&mut il, if creates { owner } else { signature.returns })?;
     il.op(Opcode::Ret);
-    Ok((il, Signature::new(None, [core.object, core.isize].into(), core.object)))
+    Ok((il, invoker_signature(core)))
 }
 
 fn load_target(il: &mut IlBuilder, owner: Ty) {

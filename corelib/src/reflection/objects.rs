@@ -36,30 +36,35 @@ pub fn types_at(handles: Out<usize>, count: i32) -> Vec<Ty> {
 }
 
 /// # Safety
-/// The first of the named fields that the object has holds the address of a `T`.
-unsafe fn handle_in<T>(object: Object, names: &[&str]) -> Result<Ptr<T>> {
-    let field = object.ty().ancestry().flat_map(Ty::fields).find(|field| names.contains(&field.name()));
+/// The field holds the address of a `T`.
+unsafe fn handle_in<T>(object: Object, field: &str) -> Result<Ptr<T>> {
+    let offset = object.ty().find_field(field)?.offset;
     // SAFETY: the caller's promise.
-    let handle = field.and_then(|field| unsafe { Ptr::from_address(object.read(field.offset)) });
+    let handle = unsafe { Ptr::from_address(object.read(offset)) };
     handle.ok_or_else(|| Error::raise("System.ArgumentException", "The handle is invalid."))
 }
 
 /// The method of an `IRuntimeMethodInfo` or a `Signature`.
 pub fn method_of(info: Object) -> Result<Method> {
-    // SAFETY: each class that CoreLib passes as such keeps its handle in one of these.
-    unsafe { handle_in(info, &["m_handle", "m_value", "_pMethod"]) }
+    let field = match info.ty().name() {
+        "Signature" => "_pMethod",
+        "RuntimeMethodInfoStub" => "m_value",
+        _ => "m_handle",
+    };
+    // SAFETY: each class that CoreLib passes as such keeps its handle there.
+    unsafe { handle_in(info, field) }
 }
 
 /// The field of an `IRuntimeFieldInfo`.
 pub fn field_of(info: Object) -> Result<Field> {
     // SAFETY: both classes that implement the interface keep their handle here.
-    unsafe { handle_in(info, &["m_fieldHandle"]) }
+    unsafe { handle_in(info, "m_fieldHandle") }
 }
 
 /// The assembly of a `RuntimeAssembly` or a `RuntimeModule`.
 pub fn assembly_of(object: Object) -> Result<Assembly> {
     // SAFETY: `objects_of` put the assembly there.
-    unsafe { handle_in(object, &["m_assembly", "m_pData"]) }
+    unsafe { handle_in(object, if object.ty().name() == "RuntimeModule" { "m_pData" } else { "m_assembly" }) }
 }
 
 /// An assembly's `RuntimeAssembly` and `RuntimeModule`. It has one module, so they share a handle.

@@ -5,7 +5,9 @@
 
 use super::stack_walk::Activation;
 use crate::arch::{self, Registers};
-use crate::{Exit, Implementation, Location, Method, Object, Passing, Piece, Result, Scalar, Signature, Thread};
+use crate::{
+    Exit, Implementation, Location, Method, Object, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty,
+};
 
 /// Room that the interpreter needs below a method's arguments.
 pub const FRAME_HEADER_SIZE: usize = 56;
@@ -50,6 +52,12 @@ pub struct Native {
 impl Native {
     pub fn new(function: impl Fn(&Thread, Arguments) -> Result<()> + Send + Sync + 'static) -> Native {
         Native { function: Box::new(function), leaf: None }
+    }
+
+    /// Makes a static method of `owner` with this body.
+    pub fn into_method(self, owner: Ty, name: &'static str, parameters: &[Ty], returns: Ty) -> Method {
+        let signature = Signature::new(None, parameters.into(), returns);
+        Method::generate(owner, name, Origin::Generated, signature, Some(Implementation::Native(self)))
     }
 }
 

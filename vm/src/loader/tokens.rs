@@ -92,7 +92,7 @@ impl Scope<'_> {
         }
         let parent = self.ty(member.parent)?;
         if member.signature.first() == Some(&FIELD_SIGNATURE) {
-            return parent.find_field(member.name).map(Member::Field);
+            return parent.search_field(member.name).map(Member::Field);
         }
         if parent.is_array() {
             let count = Blob::new(member.signature).method_header()?.param_count;

@@ -9,7 +9,7 @@ pub fn array_member(array: Ty, name: &str, count: u32) -> Result<Option<Method>>
     let element = array.element_type().expect("an array has an element type");
     let integers = |count| std::iter::repeat_n(core.i32, count as usize);
     let accessor = |name, value: Option<Ty>, returns| {
-        runtime.stub(array.address(), name, || {
+        array.stub(name, || {
             let signature = Signature::new(Some(Scalar::Ref), integers(rank).chain(value).collect(), returns);
             Ok(Method::generate(array, name, Origin::ArrayAccessor, signature, None))
         })

@@ -10,8 +10,10 @@ use ilrun_metadata::Opcode;
 impl Ty {
     /// A delegate type's `Invoke`.
     pub fn invoke_method(self) -> Result<Method> {
-        let row = self.method_rows_named("Invoke").next();
-        self.method(row.ok_or_else(|| self.load_error("a delegate must have an Invoke method"))?)
+        self.stub("Invoke", || {
+            let row = self.method_rows_named("Invoke").next();
+            self.method(row.ok_or_else(|| self.load_error("a delegate must have an Invoke method"))?)
+        })
     }
 }
 
@@ -96,7 +98,7 @@ pub fn open_entry(target: Method) -> Result<Method> {
 
 /// The stub that invokes each delegate of an invocation list, and returns the last result.
 pub fn multicast_invoke(delegate: Ty) -> Result<Method> {
-    delegate.runtime().stub(delegate.address(), "multicast", || {
+    delegate.stub("multicast", || {
         let invoke = delegate.invoke_method()?;
         let signature = invoke.signature()?;
         let field = |name| delegate.find_field(name).map(Member::Field);

@@ -17,7 +17,8 @@ use crate::{Handler, HandlerKind, IlBody, Implementation, Member, Method, Origin
 use ilrun_metadata::Opcode;
 
 impl Runtime {
-    /// The stub of this name for a type or method, which `make` is asked for once.
+    /// The stub of this name for any subject, which `make` is asked for once. [`crate::Ty::stub`] and
+    /// [`Method::stub`] are quicker.
     pub fn stub(&self, subject: usize, name: &'static str, make: impl FnOnce() -> Result<Method>) -> Result<Method> {
         if let Some(&known) = self.stubs.lock().get(&(subject, name)) {
             return Ok(known);

@@ -4,7 +4,7 @@
 //! matching of names. Interface methods and generic virtual methods share a few hashed buckets.
 
 use super::Ty;
-use crate::arena::{Ptr, lazily};
+use crate::arena::Ptr;
 use crate::{Method, Result};
 use ilrun_metadata::flags::methods::VIRTUAL;
 use std::sync::atomic::AtomicUsize;
@@ -145,6 +145,6 @@ impl Method {
         if self.is_static() || !self.owner.is_value_type() || matches!(self.origin, crate::Origin::Unboxing(_)) {
             return Ok(self);
         }
-        lazily(&self.unboxing_stub, || crate::stubs::unboxing(self)).copied()
+        self.recall_stub("<unboxing>", || crate::stubs::unboxing(self))
     }
 }

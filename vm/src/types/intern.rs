@@ -36,6 +36,7 @@ impl TypeData {
             statics: OnceLock::new(),
             dispatch_table: OnceLock::new(),
             vector: OnceLock::new(),
+            named: Default::default(),
         }
     }
 }

@@ -119,6 +119,7 @@ impl Ty {
             is_open: self.mentions_parameter(),
             has_finalizer: inherited.is_some_and(|shape| shape.has_finalizer),
             scalar: Some(scalar),
+            underlying: None,
             data_size: inherited.map_or(0, |shape| shape.data_size),
             alignment: 1,
             references: inherited.map(|shape| shape.references.clone()).unwrap_or_default(),
@@ -176,6 +177,7 @@ impl Ty {
             let value = value.map(|field| self.scope().declare_field_type(field.signature)).transpose()?;
             let scalar = value.and_then(|ty| ty.element).and_then(primitive_scalar);
             shape.scalar = Some(scalar.ok_or_else(|| self.load_error("an enum must have one integer field"))?);
+            shape.underlying = value.map(Ty::load).transpose()?;
         } else if shape.is_value_type {
             shape.scalar = None;
             shape.is_byref_like =

@@ -20,6 +20,15 @@ pub(super) struct Members {
     pub static_constructor: Option<u32>,
 }
 
+/// A member that the runtime has asked for by name, and is likely to again.
+#[derive(Clone, Copy)]
+pub(super) enum Named {
+    Field(Field),
+    /// With its number of parameters.
+    Method(Method, u32),
+    Stub(&'static str, Method),
+}
+
 impl Ty {
     pub(super) fn members<'a>(self) -> &'a Members {
         self.definition().get().members.get_or_init(|| {
@@ -88,7 +97,25 @@ impl Ty {
 
     /// The first method of this name and number of parameters that it declares.
     pub fn find_method(self, name: &str, parameter_count: u32) -> Result<Method> {
-        self.find_method_where(name, parameter_count, |_| true)
+        self.named.recall(
+            |named| match named {
+                Named::Method(method, count) if count == parameter_count && method.name() == name => Some(method),
+                _ => None,
+            },
+            || Ok(Named::Method(self.find_method_where(name, parameter_count, |_| true)?, parameter_count)),
+        )
+    }
+
+    /// The stub of this name for this type, which `make` is asked for once.
+    #[inline]
+    pub fn stub(self, name: &'static str, make: impl FnOnce() -> Result<Method>) -> Result<Method> {
+        self.named.recall(
+            |named| match named {
+                Named::Stub(known, stub) if known == name => Some(stub),
+                _ => None,
+            },
+            || Ok(Named::Stub(name, make()?)),
+        )
     }
 
     /// The method of this name and exactly these parameter types that it declares.
@@ -123,7 +150,19 @@ impl Ty {
     }
 
     /// The field of this name, declared here or inherited.
+    #[inline]
     pub fn find_field(self, name: &str) -> Result<Field> {
+        self.named.recall(
+            |named| match named {
+                Named::Field(field) if field.name() == name => Some(field),
+                _ => None,
+            },
+            || self.search_field(name).map(Named::Field),
+        )
+    }
+
+    /// As [`Ty::find_field`], for a name that is not worth remembering.
+    pub(crate) fn search_field(self, name: &str) -> Result<Field> {
         let found = self.ancestry().flat_map(Ty::fields).find(|field| field.name() == name);
         found.ok_or_else(|| Error::raise("System.MissingFieldException", format!("Field not found: '{self}.{name}'.")))
     }

@@ -18,6 +18,7 @@ mod overrides;
 pub(crate) mod statics;
 
 use crate::arena::Ptr;
+use crate::memo::Memo;
 use crate::{Assembly, FieldData, Method, Repr, Runtime, Scalar};
 use ilrun_metadata::flags::types as attributes;
 use ilrun_metadata::{Element, Table, Token};
@@ -90,6 +91,7 @@ pub struct TypeData {
     statics: OnceLock<statics::Statics>,
     dispatch_table: OnceLock<dispatch::DispatchTable>,
     vector: OnceLock<Ty>,
+    named: Memo<members::Named>,
 }
 
 /// The result of laying a type out.
@@ -103,6 +105,8 @@ struct Shape {
     has_finalizer: bool,
     /// `None` for a struct.
     scalar: Option<Scalar>,
+    /// The integer type under an enum.
+    underlying: Option<Ty>,
     /// A struct's size, or the end of a class's fields counted from the first.
     data_size: u32,
     alignment: u32,
@@ -236,8 +240,9 @@ impl Ty {
         self.shape().scalar == Some(Scalar::Ref)
     }
 
+    #[inline]
     pub fn is_enum(self) -> bool {
-        self.parent() == Some(self.runtime().core().r#enum) && self.is_value_type()
+        self.shape().underlying.is_some()
     }
 
     pub fn is_delegate(self) -> bool {
@@ -270,9 +275,9 @@ impl Ty {
     }
 
     /// The integer type under an enum; any other type itself.
+    #[inline]
     pub fn underlying(self) -> Ty {
-        let value = self.is_enum().then(|| self.fields().find(|field| !field.is_static())).flatten();
-        value.and_then(|field| field.ty().ok()).unwrap_or(self)
+        self.shape().underlying.unwrap_or(self)
     }
 
     #[inline]

@@ -130,7 +130,7 @@ impl Ty {
     /// What this type offers for an interface's method, which may be abstract.
     pub fn interface_implementation(self, method: Method) -> Result<Method> {
         let interface = method.owner;
-        // Each class, from the most derived, offers the exact interface and then its variants, inherited ones last.
+        // Each class, from the most derived, offers the exact interface and then its variants.
         for class in self.ancestry().filter(|class| class.is_named()) {
             if let Some(body) = class.explicit_override(method)? {
                 return self.override_of(body);
@@ -141,13 +141,18 @@ impl Ty {
             let inherited = class.parent().map(Ty::declared_interfaces).transpose()?.unwrap_or_default();
             let mut own = class.own_interfaces()?;
             own.retain(|other| other.definition() == interface.definition());
-            own.sort_by_key(|other| (*other != interface, inherited.contains(other)));
+            let mut offers = Vec::new();
             for other in own {
                 if other.varies_to(interface, 0)?
                     && let Some(body) = class.listed_implementation(other.load()?.method(method.row)?)?
                 {
-                    return self.override_of(body);
+                    // An inherited interface comes first if this class implements it anew, and otherwise last.
+                    let rank = if inherited.contains(&other) { 2 * u8::from(body.owner != class) } else { 1 };
+                    offers.push(((other != interface, rank), body));
                 }
+            }
+            if let Some(&(_, body)) = offers.iter().min_by_key(|(order, _)| order) {
+                return self.override_of(body);
             }
         }
         let interfaces = self.declared_interfaces()?;

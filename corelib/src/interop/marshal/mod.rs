@@ -14,7 +14,7 @@ mod values;
 pub use prototype::Prototype;
 
 use crate::arguments::{ObjectSlot, Out, QCall};
-use ilrun_vm::{Error, Field, Implementation, Method, Native, Origin, Result, Signature, Ty};
+use ilrun_vm::{Error, Field, Method, Native, Result, Ty};
 use layout::Layout;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -54,7 +54,7 @@ fn struct_stub(layout: Arc<Layout>) -> Result<Method> {
     const TO_C: i32 = 0;
     const TO_MANAGED: i32 = 1;
     let (ty, core) = (layout.ty, layout.ty.runtime().core());
-    ty.runtime().stub(ty.address(), "marshal", || {
+    ty.stub("marshal", || {
         // SAFETY: CoreLib passes the data of an instance of the type, and the program room for its C form.
         let native = Native::new(move |thread, arguments| unsafe {
             let (managed, native): (*mut u8, *mut u8) = (arguments.read(0), arguments.read(8));
@@ -68,9 +68,7 @@ fn struct_stub(layout: Arc<Layout>) -> Result<Method> {
                 _ => converter.free_fields(&layout, native).map(|()| clear()),
             })
         });
-        let signature =
-            Signature::new(None, [core.u8.byref()?, core.isize, core.i32, core.u8.byref()?].into(), core.void);
-        Ok(Method::generate(ty, "<marshal>", Origin::Generated, signature, Some(Implementation::Native(native))))
+        Ok(native.into_method(ty, "<marshal>", &[core.u8.byref()?, core.isize, core.i32, core.u8.byref()?], core.void))
     })
 }
 

@@ -1,0 +1,20 @@
+// Which of several instantiations of a variant interface answers a call that fits them all.
+using System;
+
+foreach (ISink<ArgumentException> sink in new ISink<ArgumentException>[] { new Base(), new Anew(), new Listed() })
+    Console.WriteLine(sink.Take(null));
+
+interface ISink<in T> { string Take(T value); }
+
+class Base : ISink<object> { public string Take(object value) => "inherited"; }
+
+class Anew : Base, ISink<Exception>, ISink<object>
+{
+    public new string Take(object value) => "implemented anew";
+    public string Take(Exception value) => "added";
+}
+
+class Listed : Base, ISink<object>, ISink<Exception>
+{
+    public string Take(Exception value) => "added";
+}
