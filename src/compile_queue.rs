@@ -74,6 +74,10 @@ impl CompileQueue {
         CompileQueue { worker: Mutex::default(), shared: Arc::new(Shared { settings, ..Shared::default() }) }
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.shared.settings
+    }
+
     pub fn counts(&self) -> &CompileCounts {
         &self.shared.counts
     }

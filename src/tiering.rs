@@ -4,6 +4,7 @@ use crate::compile_queue::CompileQueue;
 use crate::{Options, Tier};
 use ilrun_interp::{Interpreter, Role, Thresholds, Tiering};
 use ilrun_ir::BlockId;
+use ilrun_jit::Optimization;
 use ilrun_vm::events::Trigger;
 use ilrun_vm::{Arguments, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
 use std::any::Any;
@@ -88,6 +89,11 @@ impl Executor for Tiers {
         if method.compiled_entry().is_none() && matches!(method.implementation(), Ok(Implementation::Il(_))) {
             let _ = self.compile_first(thread, method);
         }
+    }
+
+    fn may_splice(&self, method: Method) -> bool {
+        let settings = self.queue.settings();
+        settings.allows(Optimization::Splice) && !settings.keeps_interpreted(method)
     }
 
     fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {

@@ -30,6 +30,8 @@ pub struct Body {
     /// For each of the IL's handlers, if it can be reached: where it, and its filter, begin.
     pub handlers: Vec<(Option<BlockId>, Option<BlockId>)>,
     pub profile: Profile,
+    /// The calls that the front end replaced with their callees' bodies. They are noted only while somebody watches.
+    pub spliced: Box<[Located<Method>]>,
 }
 
 #[derive(Clone, Copy)]

@@ -1,22 +1,52 @@
-//! Memory for machine code. It is mapped twice, to write and to run, so that no address allows both.
+//! Memory for machine code. No address ever allows both writing and running.
 
+use crate::Error;
 use ilrun_vm::Method;
-use memmap2::{Mmap, MmapMut};
+use memmap2::{Mmap, MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::FromRawFd;
 use std::sync::Arc;
 
 /// Within this distance every function can call every other directly.
 const SIZE: usize = 128 << 20;
 const ALIGNMENT: usize = 32;
+/// As [`SIZE`], where each function takes at least a page.
+const PAGED_SIZE: usize = 1 << 30;
 
-pub struct CodeMemory {
+pub enum CodeMemory {
+    Packed(Packed),
+    Paged(Paged),
+}
+
+impl CodeMemory {
+    /// Has `write` fill in a function, given its room and the address at which it will run, and gives those addresses.
+    pub fn place(
+        &mut self,
+        method: Method,
+        size: usize,
+        write: impl FnOnce(&mut [u8], usize) -> Result<(), Error>,
+    ) -> Result<Range<usize>, Error> {
+        let (room, entry) = match self {
+            CodeMemory::Packed(memory) => memory.allocate(method, size),
+            CodeMemory::Paged(memory) => memory.allocate(size),
+        }
+        .ok_or(Error::MemoryFull)?;
+        write(room, entry)?;
+        if let CodeMemory::Paged(memory) = self {
+            memory.seal()?;
+        }
+        Ok(entry..entry + size)
+    }
+}
+
+/// One file that is mapped twice, to write and to run.
+pub struct Packed {
     writable: MmapMut,
-    /// Unless the code runs where it is written.
-    executable: Option<Mmap>,
+    executable: Mmap,
     used: usize,
     vacant: Vacancies,
 }
@@ -37,8 +67,8 @@ impl Drop for Lease {
     }
 }
 
-impl CodeMemory {
-    pub fn new() -> io::Result<CodeMemory> {
+impl Packed {
+    pub fn new() -> io::Result<Packed> {
         // SAFETY: the name is a C string.
         let descriptor = unsafe { libc::memfd_create(c"ilrun-code".as_ptr(), libc::MFD_CLOEXEC) };
         if descriptor < 0 {
@@ -48,38 +78,64 @@ impl CodeMemory {
         unsafe {
             let file = File::from_raw_fd(descriptor);
             file.set_len(SIZE as u64)?;
-            Ok(CodeMemory {
+            Ok(Packed {
                 writable: MmapMut::map_mut(&file)?,
-                executable: Some(memmap2::MmapOptions::new().map_exec(&file)?),
+                executable: MmapOptions::new().map_exec(&file)?,
                 used: 0,
                 vacant: Vacancies::default(),
             })
         }
     }
 
-    /// Private memory that allows both, for tools: gdb can put a breakpoint in no shared mapping, and `perf` reads a
-    /// map of names only for memory with no file behind it.
-    pub fn exposed() -> io::Result<CodeMemory> {
-        let mut writable = MmapMut::map_anon(SIZE)?;
-        let all = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
-        // SAFETY: the mapping is ours, and loses no permission.
-        if unsafe { libc::mprotect(writable.as_mut_ptr().cast(), SIZE, all) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(CodeMemory { writable, executable: None, used: 0, vacant: Vacancies::default() })
-    }
-
     /// Room for a function, and the address at which it will run. There is none once the memory is full.
-    pub fn allocate(&mut self, method: Method, size: usize) -> Option<(&mut [u8], usize)> {
+    fn allocate(&mut self, method: Method, size: usize) -> Option<(&mut [u8], usize)> {
         let taken = if method.is_mortal() { size.next_power_of_two() } else { size };
         let vacancy = method.is_mortal().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
         let start = vacancy.unwrap_or(self.used.next_multiple_of(ALIGNMENT));
-        let base = self.executable.as_deref().unwrap_or(&self.writable).as_ptr() as usize;
         let room = &mut self.writable.get_mut(start..start + taken)?[..size];
         self.used = self.used.max(start + taken);
         if method.is_mortal() {
             method.keep(Lease { size: taken, start, vacant: self.vacant.clone() });
         }
-        Some((room, base + start))
+        Some((room, self.executable.as_ptr() as usize + start))
+    }
+}
+
+/// Private pages that are written and then sealed, for tools: gdb can put a breakpoint in no shared mapping, and `perf`
+/// reads a map of names only for memory with no file behind it. A sealed page takes no second function.
+pub struct Paged {
+    pages: MmapRaw,
+    page_size: usize,
+    /// All before this can be run, and all after it written.
+    sealed: usize,
+    used: usize,
+}
+
+impl Paged {
+    pub fn new() -> io::Result<Paged> {
+        let pages = MmapOptions::new().len(PAGED_SIZE).no_reserve_swap().map_anon()?.into();
+        // SAFETY: it only answers.
+        let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        Ok(Paged { pages, page_size, sealed: 0, used: 0 })
+    }
+
+    fn allocate(&mut self, size: usize) -> Option<(&mut [u8], usize)> {
+        // If all began their pages, they would compete for a few sets of the cache, and a profile would mislead.
+        let start = self.sealed + self.used.next_multiple_of(ALIGNMENT) % self.page_size;
+        self.used = Some(start + size).filter(|&end| end <= PAGED_SIZE)?;
+        let entry = self.pages.as_mut_ptr().wrapping_add(start);
+        // SAFETY: the bytes are in the mapping and not sealed, so nothing else refers to them.
+        Some((unsafe { std::slice::from_raw_parts_mut(entry, size) }, entry as usize))
+    }
+
+    fn seal(&mut self) -> io::Result<()> {
+        let (start, end) =
+            (self.pages.as_mut_ptr().wrapping_add(self.sealed), self.used.next_multiple_of(self.page_size));
+        // SAFETY: the pages are ours, and are never written again.
+        if unsafe { libc::mprotect(start.cast(), end - self.sealed, libc::PROT_READ | libc::PROT_EXEC) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        self.sealed = end;
+        Ok(())
     }
 }

@@ -15,7 +15,7 @@ mod settings;
 
 pub use settings::{MethodFilter, Optimization, Settings};
 
-use code_memory::CodeMemory;
+use code_memory::{CodeMemory, Packed, Paged};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::ExternalName;
@@ -83,8 +83,11 @@ impl Compiler {
             flags.set(name, value).map_err(internal)?;
         }
         let isa = cranelift_native::builder().map_err(internal)?.finish(Flags::new(flags)).map_err(internal)?;
-        let memory =
-            if settings.is_profiled || settings.is_debuggable { CodeMemory::exposed() } else { CodeMemory::new() }?;
+        let memory = if settings.is_profiled || settings.is_debuggable {
+            CodeMemory::Paged(Paged::new()?)
+        } else {
+            CodeMemory::Packed(Packed::new()?)
+        };
         Ok(Compiler { isa, context: Context::new(), memory, flows: Default::default(), settings })
     }
 
@@ -117,19 +120,21 @@ impl Compiler {
         });
         let layout = self.settings.is_debuggable.then(|| listing::debug_layout(&graph, &lowered, code));
 
-        let (room, entry) = self.memory.allocate(method, buffer.data().len()).ok_or(Error::MemoryFull)?;
-        room.copy_from_slice(buffer.data());
-        for relocation in buffer.relocs() {
-            let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ExternalName::User(name))) =
-                (relocation.kind, &relocation.target)
-            else {
-                return Err(internal(relocation));
-            };
-            let callee =
-                lowered.callees[self.context.func.params.user_named_funcs()[*name].index as usize].unwrap_or(entry);
-            let (offset, distance) = (relocation.offset as usize, callee as i64 + relocation.addend - entry as i64);
-            room[offset..offset + 4].copy_from_slice(&((distance - offset as i64) as i32).to_le_bytes());
-        }
+        let addresses = self.memory.place(method, buffer.data().len(), |room, entry| {
+            room.copy_from_slice(buffer.data());
+            for relocation in buffer.relocs() {
+                let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ExternalName::User(name))) =
+                    (relocation.kind, &relocation.target)
+                else {
+                    return Err(internal(relocation));
+                };
+                let callee =
+                    lowered.callees[self.context.func.params.user_named_funcs()[*name].index as usize].unwrap_or(entry);
+                let (offset, distance) = (relocation.offset as usize, callee as i64 + relocation.addend - entry as i64);
+                room[offset..offset + 4].copy_from_slice(&((distance - offset as i64) as i32).to_le_bytes());
+            }
+            Ok(())
+        })?;
 
         let (locations, frame) =
             (buffer.get_srclocs_sorted(), buffer.frame_layout().expect("every function has a frame"));
@@ -144,7 +149,7 @@ impl Compiler {
             CallSite { return_offset: site.ret_addr, position: location.loc.bits(), landing_pad: pad }
         });
         method.register_code(CompiledCode {
-            addresses: entry..entry + room.len(),
+            addresses: addresses.clone(),
             call_sites: call_sites.collect(),
             positions: graph.positions,
             locals_slot: lowered
@@ -153,7 +158,7 @@ impl Compiler {
             is_osr: loop_header.is_some(),
         });
         let unit = unit(method, loop_header);
-        Ok(Compilation { unit, addresses: entry..entry + room.len(), inlining: graph.inlining, listing, layout })
+        Ok(Compilation { unit, addresses, inlining: graph.inlining, listing, layout })
     }
 
     /// The optimised graph of a method or of one of its loops, as text.

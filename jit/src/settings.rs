@@ -25,11 +25,13 @@ macro_rules! optimizations {
 
 // Users type these names.
 optimizations! {
+    Splice "splice" "Replaces calls of accessors and short leaf methods with their bodies, for the interpreter too",
     Inline "inline" "Inlines calls",
     Guess "guess" "Inlines the likely targets of virtual and delegate calls, behind a test",
     Promote "promote" "Keeps structs, and objects that do not escape, in registers",
     Number "number" "Removes repeated computations, loads and checks",
     Hoist "hoist" "Moves what does not change out of loops",
+    Peel "peel" "Copies out the first iteration of a loop, so that `number` can remove its checks from the rest",
     Select "select" "Turns short branches into conditional moves",
     Barriers "barriers" "Drops the write barriers of stores into new objects",
 }
@@ -51,7 +53,7 @@ pub struct Settings {
     pub is_debuggable: bool,
     /// Whether code goes where Linux `perf` will look for its names.
     pub is_profiled: bool,
-    /// Methods that are not to be compiled, and so not inlined either.
+    /// Methods that are not to be compiled, and so neither inlined nor spliced.
     pub kept_interpreted: Option<MethodFilter>,
 }
 

@@ -147,6 +147,10 @@ fn shares<T: Display>(receivers: &Receivers, name: impl Fn(usize) -> Option<T>) 
     format!("{} times{}", receivers.total(), receivers.shares().into_iter().filter_map(share).collect::<String>())
 }
 
+fn splices(body: &Body) -> String {
+    body.spliced.iter().map(|call| format!("  ; IL_{:04x} spliced {}\n", call.il_offset, call.item)).collect()
+}
+
 fn inlining(code: &Compilation, f: &mut Formatter) -> fmt::Result {
     code.inlining.iter().try_for_each(|call| {
         write!(f, "  ; {:1$}IL_{2:04x} ", "", 2 * call.depth as usize, call.il_offset)?;
@@ -166,7 +170,7 @@ pub struct Listings {
 
 #[derive(Default)]
 struct Seen {
-    /// The methods that ran, or that were inlined into what did.
+    /// The methods that ran, or that were inlined or spliced into what did.
     methods: Vec<Method>,
     triggers: FxHashMap<Unit, Trigger>,
     /// In order, each thing that happened to one of them. Code is listed when it is made, with the profile of the time.
@@ -192,7 +196,7 @@ impl Listings {
         let body = ilrun_ir::prepared(method);
         let listing = match (self.stage, method.known_il(), body) {
             (Stage::Il, Some(body), _) => il(method, body).to_string(),
-            (Stage::Ir, _, Some(body)) => body.to_string(),
+            (Stage::Ir, _, Some(body)) => format!("{body}{}", splices(body)),
             _ if was_compiled => return history,
             _ => format!("{method}\n  ; it has no machine code of its own\n"),
         };
@@ -206,7 +210,8 @@ impl Listings {
         if !seen.methods.contains(&method) {
             seen.methods.push(method);
         }
-        seen.history.extend(text.map(|text| (method, text)));
+        let entry = text.map(|text| (method, text)).filter(|entry| !seen.history.contains(entry));
+        seen.history.extend(entry);
     }
 
     fn compiled(&self, code: &Compilation, f: &mut Formatter) -> fmt::Result {
@@ -214,8 +219,11 @@ impl Listings {
         let cause = trigger.map(|(counter, count)| format!(" after {count} {counter}")).unwrap_or_default();
         let Some(listing) = &code.listing else { return writeln!(f, "  ; compiled{cause}: {}", code.unit) };
         writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
-        if let Some(body) = ilrun_ir::prepared(code.unit.method).filter(|body| body.work_done() > 0) {
-            profile(body, f)?;
+        if let Some(body) = ilrun_ir::prepared(code.unit.method) {
+            if body.work_done() > 0 {
+                profile(body, f)?;
+            }
+            f.write_str(&splices(body))?;
         }
         inlining(code, f)?;
         f.write_str(match self.stage {
@@ -228,9 +236,9 @@ impl Listings {
 
 impl Observer for Listings {
     fn observe(&self, event: Event) {
-        let remark = |unit: Unit, text: String| {
-            if self.pattern.matches(unit.method) {
-                self.note(unit.method, Some(format!("  ; {text}\n")));
+        let remark = |method: Method, text: fmt::Arguments| {
+            if self.pattern.matches(method) {
+                self.note(method, Some(format!("  ; {text}\n")));
             }
         };
         match event {
@@ -242,16 +250,17 @@ impl Observer for Listings {
                 if self.pattern.matches(code.unit.method) {
                     self.note(code.unit.method, Some(from_fn(|f| self.compiled(code, f)).to_string()));
                 }
-                let mut inlined: Vec<Method> = Vec::new();
                 for call in code.inlining.iter().filter(|call| call.refusal.is_none()) {
-                    if call.callee != code.unit.method && !inlined.contains(&call.callee) {
-                        inlined.push(call.callee);
-                        remark(Unit { method: call.callee, loop_offset: None }, format!("inlined into {}", code.unit));
-                    }
+                    remark(call.callee, format_args!("inlined into {}", code.unit));
                 }
             }
-            Event::NotCompiled(unit, reason) => remark(unit, format!("{unit} was not compiled: {reason}")),
-            Event::LoopEntered(unit) => remark(unit, format!("the interpreter entered the code of {unit}")),
+            Event::MethodLoaded(caller, _) => {
+                for call in ilrun_ir::prepared(caller).into_iter().flat_map(|body| &body.spliced) {
+                    remark(call.item, format_args!("spliced into {caller}"));
+                }
+            }
+            Event::NotCompiled(unit, reason) => remark(unit.method, format_args!("{unit} was not compiled: {reason}")),
+            Event::LoopEntered(unit) => remark(unit.method, format_args!("the interpreter entered the code of {unit}")),
             _ => {}
         }
     }

@@ -8,6 +8,7 @@ use ilrun_vm::events::{Compilation, Event, Observer};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -153,7 +154,9 @@ impl Entry {
                 ("assembly", assembly.name().to_owned(), None, json!({ "path": assembly.file.path.to_string_lossy() }))
             }
             Event::MethodLoaded(method, took) => {
-                let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()) });
+                let calls = ilrun_ir::prepared(method).into_iter().flat_map(|body| &body.spliced);
+                let spliced: BTreeSet<_> = calls.map(|call| call.item.to_string()).collect();
+                let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()), "spliced": spliced });
                 ("load", method.to_string(), Some(took), details)
             }
             Event::Interpreted(method) => ("interpret", method.to_string(), None, json!({})),

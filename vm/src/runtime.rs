@@ -36,6 +36,11 @@ pub trait Executor: Any + Send + Sync {
     /// Compiles a method that is about to be called, if it would be on entry. A failure is left for the call to report.
     fn compile_ahead(&self, _: &Thread, _: Method) {}
 
+    /// Whether the front end may replace a call of this method with its body.
+    fn may_splice(&self, _: Method) -> bool {
+        true
+    }
+
     /// Runs the filter of one of a suspended frame's handlers, on that frame's locals.
     fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool>;
 

@@ -6,6 +6,7 @@
 use super::Translator;
 use super::leaves::leaf;
 use super::memory::Access;
+use crate::Located;
 use ilrun_metadata::Token;
 use ilrun_metadata::flags::method_impls::{NO_INLINING, SYNCHRONIZED};
 use ilrun_metadata::flags::methods::SPECIAL_NAME;
@@ -20,7 +21,19 @@ const STFLD: u8 = 0x7D;
 impl Translator<'_> {
     /// Expands a call that is not virtual, of an accessor or another leaf. If it gives false, it has changed nothing.
     pub(super) fn accessor(&mut self, method: Method) -> Result<bool> {
-        Ok(self.field_accessor(method)? || leaf(method).map(|body| self.call_leaf(body)).transpose()?.is_some())
+        self.splicing(method, |this| {
+            Ok(this.field_accessor(method)? || leaf(method).map(|body| this.call_leaf(body)).transpose()?.is_some())
+        })
+    }
+
+    /// Lets `expand` try to replace a call, unless the user has asked for it to stay one.
+    pub(super) fn splicing(&mut self, callee: Method, expand: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
+        let runtime = callee.runtime();
+        let is_spliced = runtime.executor.may_splice(callee) && expand(self)?;
+        if is_spliced && runtime.events.is_observed() {
+            self.spliced.push(Located { il_offset: self.offset, item: callee });
+        }
+        Ok(is_spliced)
     }
 
     fn field_accessor(&mut self, method: Method) -> Result<bool> {

@@ -168,8 +168,8 @@ impl Translator<'_> {
         if ty.element == Some(Element::String) {
             return self.call_direct(ty.find_overload("Ctor", &signature.parameters)?);
         }
-        if let Some(body) = super::leaves::leaf(constructor).filter(|_| ty.repr() == ty.repr().widened()) {
-            return self.construct_by_leaf(body);
+        if ty.repr() == ty.repr().widened() && self.splicing(constructor, |this| this.construct_by_leaf(constructor))? {
+            return Ok(());
         }
         let mut args = self.pop_arguments(&signature, 1)?;
         let reg = self.new_reg(ty.repr());

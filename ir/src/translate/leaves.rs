@@ -108,8 +108,9 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// Expands a `newobj`.
-    pub(super) fn construct_by_leaf(&mut self, body: &Body) -> Result<()> {
+    /// Expands a `newobj`, if its constructor is a leaf.
+    pub(super) fn construct_by_leaf(&mut self, constructor: Method) -> Result<bool> {
+        let Some(body) = leaf(constructor) else { return Ok(false) };
         let (ty, renaming) = (body.method.owner, self.pop_for_leaf(body)?);
         let reg = self.new_reg(ty.repr());
         let this = if ty.is_value_type() {
@@ -124,7 +125,7 @@ impl Translator<'_> {
         };
         self.splice(body, Some(this), renaming)?;
         self.stack.push(Value::of(ty.repr(), reg));
-        Ok(())
+        Ok(true)
     }
 
     fn pop_for_leaf(&mut self, body: &Body) -> Result<Renaming> {

@@ -65,6 +65,7 @@ struct Translator<'a> {
     is_checked: bool,
     last_resolved: Option<(Token, Member)>,
     call_sites: u32,
+    spliced: Vec<Located<Method>>,
     /// How much of the `localloc` stack was in use on entry.
     scratch_mark: Option<Reg>,
     /// Kept only for those who ask.
@@ -110,6 +111,7 @@ impl<'a> Translator<'a> {
             is_checked: il.tokens.is_none() && !method.owner.assembly.is_trusted,
             last_resolved: None,
             call_sites: 0,
+            spliced: Vec::new(),
             scratch_mark: None,
             states: None,
         };
@@ -230,6 +232,7 @@ impl<'a> Translator<'a> {
             handlers: self.handlers.iter().map(|state| (state.entry, state.filter)).collect(),
             profile: Profile::new(self.blocks.len(), self.call_sites),
             blocks: self.blocks,
+            spliced: self.spliced.into(),
         })
     }
 

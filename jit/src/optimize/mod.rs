@@ -41,7 +41,7 @@ pub fn optimize(graph: &mut Graph, settings: &Settings) {
             number::run(graph);
         }
         cleanup::run(graph);
-        if numbers && peel::run(graph) {
+        if numbers && settings.allows(Optimization::Peel) && peel::run(graph) {
             cleanup::run(graph);
             number::run(graph);
             cleanup::run(graph);
