@@ -1,21 +1,16 @@
 //! One compiled method as DWARF: its lines, arguments and locals.
 
 use super::symbols::{self, Source};
-use super::types::{Catalog, Types, identifier, number, text};
+use super::types::{Catalog, Types, identifier, text};
+use super::unit::{self, Row};
 use super::{Result, elf};
 use crate::names::local_function_name;
 use gimli::constants::*;
-use gimli::write::{
-    Address, AttributeValue, DwarfUnit, EndianVec, Expression, LineProgram, LineString, Range, RangeList, Sections,
-    UnitEntryId,
-};
-use gimli::{Encoding, Format, LineEncoding, LittleEndian};
+use gimli::write::{AttributeValue, Expression, Range, RangeList, UnitEntryId};
 use ilrun_metadata::{Opcode, decode};
 use ilrun_vm::events::{Compilation, DebugLayout};
 use ilrun_vm::{Method, Ty};
-use std::collections::BTreeMap;
 
-const ENCODING: Encoding = Encoding { address_size: 8, format: Format::Dwarf32, version: 4 };
 const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
 
 struct Function<'a> {
@@ -32,43 +27,15 @@ pub fn describe(
     catalog: &mut Catalog,
     symbols: &mut symbols::Cache,
 ) -> Result<Vec<elf::Section>> {
-    let mut dwarf = DwarfUnit::new(ENCODING);
-    let path = source.documents.values().next().map_or("", String::as_str);
-    dwarf.unit.line_program = lines(code, layout, source);
-    let root = dwarf.unit.get_mut(dwarf.unit.root());
-    root.set(DW_AT_producer, text(concat!("ilrun ", env!("CARGO_PKG_VERSION"))));
-    root.set(DW_AT_language, AttributeValue::Language(DW_LANG_C_plus_plus));
-    root.set(DW_AT_name, text(path));
-    extent(code).into_iter().for_each(|(name, value)| root.set(name, value));
-
+    let mut dwarf = unit::new(&code.addresses, &rows(layout, source));
     let types = Types::new(&mut dwarf.unit, catalog, symbols);
     let mut function = Function { types, method: code.unit.method, code, layout };
     function.write(source)?;
     function.types.finish();
-
-    let (mut sections, mut written) = (Sections::new(EndianVec::new(LittleEndian)), Vec::new());
-    dwarf.write(&mut sections)?;
-    sections.for_each_mut(|id, data| {
-        written.extend(Some((id.name(), data.take())).filter(|(_, data)| !data.is_empty()));
-        Result::Ok(())
-    })?;
-    Ok(written)
+    unit::sections(dwarf)
 }
 
-fn extent(code: &Compilation) -> [(DwAt, AttributeValue); 2] {
-    let start = AttributeValue::Address(Address::Constant(code.addresses.start as u64));
-    [(DW_AT_low_pc, start), (DW_AT_high_pc, number(code.addresses.len() as u64))]
-}
-
-fn lines(code: &Compilation, layout: &DebugLayout, source: &Source) -> LineProgram {
-    // gimli refuses an empty name, and one with a NUL.
-    let string =
-        |path: &str| LineString::String(if path.is_empty() { "?".into() } else { path.replace('\0', "?").into() });
-    let mut program = LineProgram::new(ENCODING, LineEncoding::default(), string("."), None, string(""), None);
-    let directory = program.default_directory();
-    let files: BTreeMap<_, _> =
-        source.documents.iter().map(|(&row, path)| (row, program.add_file(string(path), directory, None))).collect();
-
+fn rows<'a>(layout: &DebugLayout, source: &'a Source) -> Vec<Row<'a>> {
     // Code that the compiler added has no row, and so counts as the end of the line before it.
     let statement = |&(offset, il_offset): &(u32, u32)| {
         let point = source.points[..source.points.partition_point(|point| point.il_offset <= il_offset)].last()?;
@@ -78,14 +45,8 @@ fn lines(code: &Compilation, layout: &DebugLayout, source: &Source) -> LineProgr
     rows.dedup_by_key(|(_, statement)| *statement);
     // gdb takes the second row as the end of the prologue.
     let prologue = source.points.iter().find_map(|point| Some((0, (0, point.document, point.line?))));
-    program.begin_sequence(Some(Address::Constant(code.addresses.start as u64)));
-    for (offset, (_, document, line)) in prologue.into_iter().chain(rows) {
-        let row = program.row();
-        (row.address_offset, row.file, row.line) = (offset.into(), files[&document], line.into());
-        program.generate_row();
-    }
-    program.end_sequence(code.addresses.len() as u64);
-    program
+    let row = |(offset, (_, document, line))| Row { offset, path: &source.documents[&document], line };
+    prologue.into_iter().chain(rows).map(row).collect()
 }
 
 impl Function<'_> {
@@ -141,7 +102,7 @@ impl Function<'_> {
             self.types.catalog().template(&name.replace(|c: char| !c.is_alphanumeric(), "_"), method.arguments());
         let mut frame = Expression::new();
         frame.op_breg(FRAME_POINTER, 0);
-        let [start, size] = extent(self.code);
+        let [start, size] = unit::extent(&self.code.addresses);
         let (name, frame) = ((DW_AT_name, text(&name)), (DW_AT_frame_base, AttributeValue::Exprloc(frame)));
         let owner = self.types.entry(method.owner);
         let entry = self.types.add(

@@ -10,12 +10,17 @@
 mod elf;
 mod function;
 mod gdb;
+mod stand_in;
 mod symbols;
 mod types;
+mod unit;
 
-use ilrun_vm::Method;
 use ilrun_vm::events::{Compilation, Event, Observer};
+use ilrun_vm::{Assembly, Method};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use stand_in::StandIn;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -38,6 +43,9 @@ struct State {
     types: types::Catalog,
     waiting: Vec<(String, Range<usize>)>,
     registrations: Vec<gdb::Registration>,
+    /// The source files that gdb has not heard of yet, and the lines of those that it has.
+    unseen: FxHashMap<Assembly, symbols::Lines>,
+    stand_ins: Vec<StandIn>,
 }
 
 impl Debugger {
@@ -88,9 +96,17 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 impl State {
     fn dwarf(&mut self, code: &Compilation) -> Result<Option<Vec<elf::Section>>> {
-        let known = self.symbols.source_of(code.unit.method)?.zip(code.layout.as_ref());
-        known
-            .map(|(source, layout)| function::describe(code, layout, &source, &mut self.types, &mut self.symbols))
-            .transpose()
+        let (Some(source), Some(layout)) = (self.symbols.source_of(code.unit.method)?, &code.layout) else {
+            return Ok(None);
+        };
+        let assembly = code.unit.method.owner.assembly;
+        let unseen = match self.unseen.entry(assembly) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(self.symbols.lines_of(assembly)?),
+        };
+        for (document, path) in &source.documents {
+            self.stand_ins.extend(unseen.remove(document).map(|lines| StandIn::new(path, &lines)).transpose()?);
+        }
+        function::describe(code, layout, &source, &mut self.types, &mut self.symbols).map(Some)
     }
 }

@@ -1,15 +1,17 @@
 //! Finds each assembly's portable PDB, and reads from it what the source says of a method.
 
 use super::Result;
-use ilrun_metadata::{SequencePoint, Symbols};
+use ilrun_metadata::{SequencePoint, Symbols, Table};
 use ilrun_vm::{Assembly, Method};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::ops::Range;
 
 /// An embedded PDB that would inflate to more than this is refused.
 const MAX_EMBEDDED_SIZE: usize = 1 << 30;
+
+pub type Lines = BTreeMap<u32, BTreeSet<u32>>;
 
 pub struct Source {
     pub points: Vec<SequencePoint>,
@@ -35,6 +37,18 @@ impl Cache {
 
     pub fn has(&mut self, assembly: Assembly) -> bool {
         self.file_of(assembly).is_some()
+    }
+
+    /// For each of an assembly's documents, the lines on which a statement starts.
+    pub fn lines_of(&mut self, assembly: Assembly) -> Result<Lines> {
+        let (Some(file), mut lines) = (self.file_of(assembly), Lines::new()) else { return Ok(Lines::new()) };
+        let symbols = Symbols::parse(file)?;
+        for method in 1..=assembly.image().row_count(Table::MethodDef) {
+            for point in symbols.sequence_points(method)? {
+                lines.entry(point.document).or_default().extend(point.line);
+            }
+        }
+        Ok(lines)
     }
 
     pub fn source_of(&mut self, method: Method) -> Result<Option<Source>> {
