@@ -15,10 +15,6 @@ macro_rules! optimizations {
             pub fn name(self) -> &'static str {
                 match self { $(Optimization::$variant => $name),* }
             }
-
-            pub fn purpose(self) -> &'static str {
-                match self { $(Optimization::$variant => $purpose),* }
-            }
         }
     };
 }

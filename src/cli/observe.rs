@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use ilrun::{Instance, Options, Tier};
+use ilrun::{Assembly, Instance, Options, Tier};
 use ilrun_jit::{MethodFilter, Optimization};
 use ilrun_tools::{Category, Debugger, MethodPattern, PerfMap, Trace};
 
-use super::Result;
+use super::{Result, say};
 
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
@@ -58,10 +58,11 @@ pub fn optimization() -> impl TypedValueParser<Value = Optimization> {
     one_of(Optimization::ALL, |optimization| optimization.name().into())
 }
 
-/// The observers that have something to finish.
+/// What there is to finish after a run.
 pub struct Watch {
     trace: Option<(Arc<Trace>, PathBuf)>,
     perf_map: Option<Arc<PerfMap>>,
+    kept_interpreted: Vec<MethodPattern>,
 }
 
 impl Args {
@@ -79,7 +80,7 @@ impl Args {
 
     /// Comes before the run, so that a bad path costs no run.
     pub fn watch(&self, instance: &Instance, program: &Path) -> Result<Watch> {
-        let mut watch = Watch { trace: None, perf_map: None };
+        let mut watch = Watch { trace: None, perf_map: None, kept_interpreted: self.interpret.clone() };
         if let Some(path) = &self.trace {
             let categories = if self.trace_only.is_empty() { &Category::ALL[..] } else { &self.trace_only };
             let trace = Trace::create(path, &program.to_string_lossy(), categories);
@@ -100,7 +101,14 @@ impl Args {
 }
 
 impl Watch {
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(self, program: &Assembly) -> Result<()> {
+        // Only now is it known which assemblies a name could be in.
+        for pattern in &self.kept_interpreted {
+            let app = program.inner;
+            if let Err(cause) = pattern.find_in([app].into_iter().chain(app.runtime().assemblies()), app) {
+                say(format_args!("ilrun: warning: --interpret had no effect, since {cause}\n"));
+            }
+        }
         if let Some((trace, path)) = self.trace {
             trace.finish().map_err(|cause| cannot_write(&path, "trace", cause))?;
         }

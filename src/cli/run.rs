@@ -102,7 +102,7 @@ impl Settings {
         let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
         instance.set_timeout(self.timeout);
         let outcome = program.run_main(&program_args);
-        watch.finish()?;
+        watch.finish(program)?;
         report.write(|| instance.stats())?;
         Ok(match outcome {
             Ok(status) => status,

@@ -10,6 +10,14 @@ abstract class Shape { public abstract double Area(); }
 sealed class Square(double side) : Shape { public override double Area() => side * side; }
 sealed class Disc(double radius) : Shape { public override double Area() => 3 * radius * radius; }
 
+// The tests rewrite these names in the assembly, to ones that C# does not allow.
+static class OddType_________
+{
+    static int calls;
+
+    public static int OddMethod_______________() => calls++ < 0 ? 1 : 0;
+}
+
 static class Shapes
 {
     static Shape[] all;
@@ -32,8 +40,17 @@ static class Shapes
         catch (FormatException) when (text.Length > 0) { return null; }
     }
 
+    public static double Pick(Shape[] shapes, int index) => index < 0 ? -1 : shapes[index].Area();
+
     public static int Size<T>() => typeof(T) == typeof(int) ? 4 : -1;
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Spin()
+    {
+        for (int i = 0; i < 200_000; i++) Collatz();
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
     public static long Collatz()
     {
         long steps = 0;
@@ -47,8 +64,7 @@ static class Shapes
     public static Span<int> Stack() => default;
     public static void Fail() => throw new InvalidOperationException("as asked");
 
-    // The tests rewrite this name in the assembly, to one that C# does not allow.
-    public static int Odd_____________________________________() => all?.Length ?? 0;
+    public static int Twice(int value) => value + value;
 
     // Each table's collisions, and so what gets hot when, depend on one source of hashes.
     static int Hashes()
@@ -67,7 +83,7 @@ static class Shapes
     {
         Prepare();
         double sum = 0;
-        for (int i = 0; i < 20_000; i++) sum += Total() + Odd_____________________________________();
+        for (int i = 0; i < 20_000; i++) sum += Total() + OddType_________.OddMethod_______________() + Twice(i);
         GC.Collect();
         Console.WriteLine(sum);
         switch (args.Length > 0 ? args[0] : "")
@@ -76,7 +92,8 @@ static class Shapes
             case "throw": Fail(); break;
             case "wait": Thread.Sleep(Timeout.Infinite); break;
             case "hash": Console.WriteLine(Hashes()); break;
-            case "spin": for (int i = 0; i < 200_000; i++) Collatz(); break;
+            case "spin": Console.WriteLine(Environment.ProcessId); Spin(); break;
+            case "maps": Console.Write($"{Environment.ProcessId}\n{System.IO.File.ReadAllText("/proc/self/maps")}"); break;
         }
     }
 }

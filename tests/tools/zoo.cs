@@ -26,6 +26,8 @@ static class Unused { [ThreadStatic] public static long Visits; }
 
 static class Program
 {
+    static int Twice(int number) => number + number; // leaf
+
     static void Move(ref Position position, int step)
     {
         position.X += step; // move
@@ -33,7 +35,7 @@ static class Program
 
     static void Main()
     {
-        int answer = 42;
+        int answer = Twice(21);
         var dog = new Dog();
         dog.Friend = dog;
         int[] primes = [2, 3, 5, 7];
@@ -45,6 +47,7 @@ static class Program
         double captured = 1.5;
         Dog.Count = 7;
         Dog.Walks = 3;
+        if (answer == 0) Unused.Visits++;
         Animal animal = dog;
         int grams = animal.Feed(2); // stop
         Move(ref place, 10);
@@ -53,6 +56,6 @@ static class Program
             int twice = lap * 2;
             answer += twice; // lap
         }
-        names.ForEach(name => Console.WriteLine($"{name} {captured} {grams} {answer} {Unused.Visits}")); // lambda
+        names.ForEach(name => Console.WriteLine($"{name} {captured} {grams} {answer}")); // lambda
     }
 }

@@ -10,7 +10,8 @@ const SUGGESTIONS: usize = 5;
 
 /// `Type.Method`, with as much of the namespace before it as the user likes. `*` stands for any text.
 ///
-/// It matches every overload and instantiation. A local function also goes by the name that it has in C#.
+/// It matches every overload and instantiation. So type arguments in square brackets and a parameter list are passed
+/// over, which lets a name be copied from a trace. A local function also goes by the name that it has in C#.
 #[derive(Clone, Debug)]
 pub struct MethodPattern(String);
 
@@ -18,7 +19,14 @@ impl FromStr for MethodPattern {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
-        let dotted = text.replace("::", ".").replace('+', ".");
+        let mut depth = 0usize;
+        let is_outside = |&letter: &char| {
+            depth += usize::from("[(".contains(letter));
+            let is_outside = depth == 0;
+            depth = depth.saturating_sub("])".contains(letter).into());
+            is_outside
+        };
+        let dotted = text.chars().filter(is_outside).collect::<String>().replace("::", ".").replace('+', ".");
         Ok(MethodPattern(dotted.split('.').map(without_arity).collect::<Vec<_>>().join(".")))
     }
 }
@@ -44,19 +52,26 @@ impl MethodPattern {
     /// Generic ones come as their definitions. The error suggests the nearest names.
     pub fn find(&self, app: Assembly) -> Result<Vec<Method>, String> {
         let references = (1..=app.image().row_count(Table::AssemblyRef)).filter_map(|row| app.reference(row).ok());
+        self.find_in([app].into_iter().chain(references).chain([app.runtime().core().corelib]), app)
+    }
+
+    /// The matches in the first of these assemblies that has any.
+    pub fn find_in(
+        &self,
+        assemblies: impl IntoIterator<Item = Assembly>,
+        app: Assembly,
+    ) -> Result<Vec<Method>, String> {
         let mut others = Vec::new();
-        for assembly in [app].into_iter().chain(references).chain([app.runtime().core().corelib]) {
+        for assembly in assemblies {
             let (image, mut found) = (assembly.image(), Vec::new());
             for type_row in 1..=image.row_count(Table::TypeDef) {
                 let ty = type_name(assembly, type_row);
-                for (row, method) in
-                    image.methods_of(type_row).filter_map(|row| Some((row, image.method_def(row).ok()?)))
-                {
-                    if self.matches_name(&ty, method.name) {
+                for row in image.methods_of(type_row) {
+                    let Ok(name) = image.method_def(row).map(|method| method.name) else { continue };
+                    if self.matches_name(&ty, name) {
                         found.push(assembly.method_def(row).map_err(|cause| cause.to_string())?);
                     }
-                    others
-                        .push((format!("{ty}.{}", local_function_name(method.name).unwrap_or(method.name)), assembly));
+                    others.push((format!("{ty}.{}", local_function_name(name).unwrap_or(name)), assembly));
                 }
             }
             if !found.is_empty() {
@@ -164,6 +179,11 @@ mod tests {
         for pattern in ["", "dd", "ist.Add", "List.Ad", "List", "list.add"] {
             assert!(!matches(pattern, "System.Generic.List", "Add"), "{pattern}");
         }
+    }
+
+    #[test]
+    fn a_name_may_be_copied_from_a_trace() {
+        assert!(matches("A.List`1[B.Pair`2[X,Y[]]].Add[System.Int32](B.Pair`2[X,Y[]])", "A.List", "Add"));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Writes events in the Chrome trace format, which Perfetto opens.
 //!
-//! Each event is written at once, over the closing brackets and followed by new ones. So the file is complete however
-//! the process ends, and no signal needs handling.
+//! Each event is written at once, over the closing brackets and followed by new ones. So the file is complete between
+//! any two events, however the process ends, and no signal needs handling.
 
 use ilrun_gc::Generation;
 use ilrun_vm::events::{Compilation, Event, Observer};

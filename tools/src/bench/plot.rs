@@ -9,7 +9,10 @@ use std::ops::Range;
 const WIDTH: f64 = 880.0;
 const ACROSS: Range<f64> = 96.0..WIDTH - 20.0;
 /// Pixels count downwards.
-const UP: Range<f64> = 340.0..56.0;
+const UP: Range<f64> = 320.0..36.0;
+const LEGEND_ROW_HEIGHT: f64 = 20.0;
+/// An image cannot measure its text, so this is on the generous side.
+const LEGEND_ROW_LETTERS: usize = 100;
 const LANE_HEIGHT: f64 = 9.0;
 /// After Okabe and Ito, so that they differ to the colour-blind too.
 const COLOURS: [&str; 7] = ["#d55e00", "#009e73", "#0072b2", "#cc79a7", "#e69f00", "#56b4e9", "#555555"];
@@ -70,20 +73,31 @@ impl Plot<'_> {
         let marked: Vec<&Curve> = curves.iter().filter(|curve| !curve.is_faint).collect();
         let lanes = UP.start + 48.0;
         let lanes_height = LANE_HEIGHT * (marked.len() + 1) as f64;
-        let height = lanes + 2.0 * lanes_height + 4.0;
+        let legend = self.legend(&marked);
+        let legend_height = LEGEND_ROW_HEIGHT * legend.len() as f64;
+        let height = legend_height + lanes + 2.0 * lanes_height + 4.0;
         writeln!(
             f,
             r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="#333">
 <title>The time per call of {}, as it is called again and again</title><rect width="100%" height="100%" fill="#fff"/>"##,
             escaped(&self.results.method)
         )?;
+        for (row, names) in (1..).zip(legend) {
+            let (x, y) = (ACROSS.start, LEGEND_ROW_HEIGHT * f64::from(row) + 2.0);
+            writeln!(f, r#"<text x="{x}" y="{y}" font-weight="bold">{names}</text>"#)?;
+        }
+        writeln!(
+            f,
+            r#"<g transform="translate(0 {legend_height})">
+<text x="{}" y="22">● first result<tspan dx="18">○ steady from here</tspan></text>"#,
+            ACROSS.start
+        )?;
         self.grid(f)?;
         curves.iter().try_for_each(|curve| self.line(curve, f))?;
-        self.legend(&marked, f)?;
         let compiled = |iteration: &Iteration| iteration.compilations;
         self.marks("compilations", lanes, &marked, compiled, f)?;
         self.marks("collections", lanes + lanes_height, &marked, |iteration| iteration.collections, f)?;
-        f.write_str("</svg>\n")
+        f.write_str("</g></svg>\n")
     }
 
     fn grid(&self, f: &mut Formatter) -> fmt::Result {
@@ -107,7 +121,7 @@ impl Plot<'_> {
         )
     }
 
-    /// One point for each pixel across: the median of the iterations that ended there.
+    /// The first result, then a point for each pixel across: the median of the iterations that ended there.
     fn line(&self, curve: &Curve, f: &mut Formatter) -> fmt::Result {
         let (colour, run, column) = (colour(curve), curve.run, |it: &Iteration| self.across.at(it.end()).round());
         let (width, opacity) = if curve.is_faint { (1.0, 0.35) } else { (1.8, 1.0) };
@@ -115,33 +129,41 @@ impl Plot<'_> {
             f,
             r#"<polyline fill="none" stroke="{colour}" stroke-width="{width}" opacity="{opacity}" stroke-linejoin="round" points=""#
         )?;
-        for group in run.iterations.chunk_by(|a, b| column(a) == column(b)) {
+        let (first, rest) = run.iterations.split_at(1);
+        for group in [first].into_iter().chain(rest.chunk_by(|a, b| column(a) == column(b))) {
             let y = self.up.at(median(group.iter().map(Iteration::per_call)).expect("no group is empty"));
             write!(f, "{},{y:.1} ", column(&group[0]))?;
         }
         writeln!(f, r#""/>"#)?;
-        let mut dot = |iteration: &Iteration, fill| {
-            let (x, y) = (column(iteration), self.up.at(iteration.per_call()));
+        let mut dot = |from: &[Iteration], radius, fill| {
+            let y = self.up.at(median(from.iter().map(Iteration::per_call)).expect("there is an iteration"));
             writeln!(
                 f,
-                r#"<circle cx="{x}" cy="{y:.1}" r="3.5" fill="{fill}" stroke="{colour}" stroke-width="1.5" opacity="{opacity}"/>"#
+                r#"<circle cx="{}" cy="{y:.1}" r="{radius}" fill="{fill}" stroke="{colour}" stroke-width="1.5" opacity="{opacity}"/>"#,
+                column(&from[0])
             )
         };
-        dot(&run.iterations[0], colour)?;
-        run.steady_after().map_or(Ok(()), |_| dot(&run.iterations[run.verdict.tail], "#fff"))
+        run.steady_after().map_or(Ok(()), |_| dot(&run.iterations[run.verdict.tail..], 4.5, "#fff"))?;
+        dot(first, 3.0, colour)
     }
 
-    fn legend(&self, curves: &[&Curve], f: &mut Formatter) -> fmt::Result {
-        write!(f, r#"<text x="{}" y="22" font-weight="bold">"#, ACROSS.start)?;
-        for (index, curve) in curves.iter().enumerate() {
-            let (name, gap) = (&self.results.configurations[curve.configuration].name, if index > 0 { 18 } else { 0 });
-            write!(f, r#"<tspan dx="{gap}" fill="{}">— {}</tspan>"#, colour(curve), escaped(name))?;
+    /// The curves' names, in rows that fit.
+    fn legend(&self, curves: &[&Curve]) -> Vec<String> {
+        let (mut rows, mut room) = (Vec::<String>::new(), 0);
+        for curve in curves {
+            let name = &self.results.configurations[curve.configuration].name;
+            let (letters, colour) = (name.len() + 4, colour(curve));
+            let entry = |gap| format!(r#"<tspan dx="{gap}" fill="{colour}">— {}</tspan>"#, escaped(name));
+            match rows.last_mut() {
+                Some(row) if letters <= room => *row += &entry(18),
+                _ => {
+                    rows.push(entry(0));
+                    room = LEGEND_ROW_LETTERS;
+                }
+            }
+            room = room.saturating_sub(letters);
         }
-        writeln!(
-            f,
-            r#"</text><text x="{}" y="42">● first result<tspan dx="18">○ steady from here</tspan></text>"#,
-            ACROSS.start
-        )
+        rows
     }
 
     /// A lane for each curve, with a tick at each iteration in which the count rose.

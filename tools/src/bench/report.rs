@@ -63,7 +63,7 @@ across the runs that reached a steady state. Speeds within {:.0}% of each other 
         let (count, total) = (run.compilations.len(), run.compilations.iter().map(|compiled| compiled.seconds).sum());
         writeln!(f, "<p>Compilations in the run that is drawn bold: {count}, taking {}.</p>", time(total))?;
         table(
-            ["method", "ready at", "after", "compiled in", "bytes", "calls"],
+            ["method", "ready at", "queued after", "compiled in", "code bytes", "its calls"],
             run.compilations.iter().map(method_row),
             f,
         )
