@@ -98,6 +98,11 @@ impl CompileQueue {
         let _ = done.recv();
     }
 
+    /// Whether a request has yet to be dealt with.
+    pub fn is_busy(&self) -> bool {
+        *self.shared.pending.lock() > 0
+    }
+
     /// Waits until every request has been dealt with.
     pub fn wait_until_idle(&self) {
         self.shared.progressed.wait_while(&mut self.shared.pending.lock(), |pending| *pending > 0);

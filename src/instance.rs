@@ -50,6 +50,10 @@ impl Instance {
         let trusted = options.properties.iter().filter(|(name, _)| name == "TRUSTED_PLATFORM_ASSEMBLIES");
         runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
 
+        if options.preloads && !options.is_deterministic && !options.compiler.is_debuggable {
+            Tiers::of(&runtime).preloader.start(&runtime);
+        }
+
         let host = Arc::new(Host::new(&options));
         runtime.embedder.get_or_init(|| host.clone());
         let instance = Instance { host: runtime.keep(host), runtime };
@@ -143,6 +147,7 @@ impl Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         self.runtime.stop(Stop::Closed);
+        Tiers::of(&self.runtime).preloader.close();
         Tiers::of(&self.runtime).queue.close();
         self.host().deadlines.close();
         // Each thread that the script started has a share in the runtime, until it has unwound.

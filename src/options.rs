@@ -27,6 +27,7 @@ pub struct Options {
     pub(crate) tier_threshold: u32,
     pub(crate) osr_threshold: u32,
     pub(crate) is_deterministic: bool,
+    pub(crate) preloads: bool,
     pub(crate) compiler: ilrun_jit::Settings,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
@@ -46,6 +47,7 @@ impl Default for Options {
             tier_threshold: 1000,
             osr_threshold: 5000,
             is_deterministic: false,
+            preloads: true,
             compiler: Default::default(),
             gc_stress: false,
             max_heap: None,
@@ -84,6 +86,11 @@ impl Options {
     /// compiler, nothing is preloaded, and hashes have fixed seeds, which leaves hash tables open to flooding.
     pub fn deterministic(self, is_deterministic: bool) -> Options {
         Options { is_deterministic, ..self }
+    }
+
+    /// Whether a thread on another core prepares methods just ahead of the script. It is on by default.
+    pub fn preload(self, preloads: bool) -> Options {
+        Options { preloads, ..self }
     }
 
     /// Collects at least every 64 KiB allocated, and fully every 32nd time, to find faults in ilrun.

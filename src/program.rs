@@ -1,5 +1,6 @@
 //! Runs an assembly as a program.
 
+use crate::tiering::Tiers;
 use crate::{Assembly, Error, ErrorKind, Instance, Result};
 use ilrun_metadata::Table;
 use ilrun_vm::{Method, Stop};
@@ -22,6 +23,7 @@ impl Assembly {
                 Error::new(ErrorKind::Load, format!("cannot run {name}: {cause}"))
             })?;
             let _timed = instance.host().deadlines.start(&instance.runtime)?;
+            Tiers::of(&instance.runtime).preloader.expect(entry);
             start(instance, self.inner, entry, args.to_vec())
                 .map_err(|cause| Error::new(ErrorKind::System, format!("cannot start the main thread: {cause}")))?;
             match instance.runtime.wait_until_stopped() {

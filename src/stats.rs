@@ -11,7 +11,7 @@ pub struct Stats(Vec<(&'static str, u64)>);
 impl Stats {
     pub(crate) fn of(runtime: &Runtime) -> Stats {
         let (tiers, heap) = (Tiers::of(runtime), runtime.heap.statistics());
-        let compiled = tiers.queue.counts();
+        let (compiled, preloads) = (tiers.queue.counts(), tiers.preloader.counts());
         Stats(vec![
             ("methods_interpreted", tiers.interpreter.methods_entered()),
             ("methods_compiled", compiled.methods.load(Relaxed)),
@@ -19,6 +19,9 @@ impl Stats {
             ("osr_entries", tiers.interpreter.osr_entries()),
             ("jit_failures", compiled.failures.load(Relaxed)),
             ("jit_microseconds", compiled.microseconds.load(Relaxed)),
+            ("preloaded", preloads.preloaded),
+            ("preloads_used", preloads.used),
+            ("preloads_missed", preloads.missed),
             ("assemblies_loaded", runtime.assemblies().len() as u64),
             ("gc_collections", heap.collections),
             ("gc_young_collections", heap.young_collections),

@@ -1,9 +1,10 @@
 //! Joins the two tiers: which one runs a method, and how it moves up.
 
 use crate::compile_queue::CompileQueue;
+use crate::preload::Preloader;
 use crate::{Options, Tier};
 use ilrun_interp::{Interpreter, Role, Thresholds, Tiering};
-use ilrun_ir::BlockId;
+use ilrun_ir::{BlockId, Body};
 use ilrun_jit::Optimization;
 use ilrun_vm::events::Trigger;
 use ilrun_vm::{Arguments, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
@@ -14,7 +15,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) struct Tiers {
     pub interpreter: Interpreter,
     pub queue: Arc<CompileQueue>,
-    compiles_first: bool,
+    pub preloader: Preloader,
+    pub tier: Tier,
 }
 
 /// Sends what is hot to the compiler.
@@ -56,14 +58,22 @@ impl Tiers {
             Tier::Interp => Role::Only,
             Tier::Jit => Role::Fallback,
         };
-        Tiers { interpreter: Interpreter::new(role), queue, compiles_first: options.tier == Tier::Jit }
+        Tiers { interpreter: Interpreter::new(role), queue, preloader: Preloader::default(), tier: options.tier }
+    }
+
+    /// Does what a method's first call would have to, short of compiling it.
+    pub fn prepare<'a>(&self, method: Method) -> Result<&'a Body> {
+        if self.tier != Tier::Jit {
+            self.interpreter.prepare(method)?;
+        }
+        ilrun_ir::prepare(method)
     }
 
     /// Compiles a method if that comes before its first call, and tells whether it then has code.
     #[inline]
     fn compile_first(&self, thread: &Thread, method: Method) -> Result<bool> {
         // A method that the interpreter has entered is one that could not be compiled.
-        if !self.compiles_first || method.interpreted.load(Relaxed) != 0 {
+        if self.tier != Tier::Jit || method.interpreted.load(Relaxed) != 0 {
             return Ok(false);
         }
         // Only this thread may load what the program would notice, and it must hear of a failure.

@@ -48,6 +48,11 @@ impl Interpreter {
         unsafe { run::run(self, thread, Header::for_call(thread, code, arguments)?) }
     }
 
+    /// Makes the code of a method that has IL, ahead of its first call. Any thread may.
+    pub fn prepare(&self, method: Method) -> Result<()> {
+        self.code(method).map(drop)
+    }
+
     /// Runs a filter on the locals of a suspended frame of either tier.
     pub fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
         let mut verdict = 0;

@@ -8,6 +8,7 @@
 mod bench;
 mod dis;
 mod observe;
+mod reach;
 mod run;
 mod stats;
 
@@ -32,6 +33,7 @@ Examples:
   ilrun --tier interp --stats app.dll
   ilrun bench app.dll --method Parser.ParseAll --against dotnet
   ilrun dis app.dll Parser.Next --stage asm --run
+  ilrun bundle app.dll -o dist
 
 The exit status is the program's, 134 if it aborts (an unhandled exception,
 a stack overflow, FailFast), or 125 if ilrun cannot run it.";
@@ -59,6 +61,10 @@ enum Tool {
     Bench(bench::Args),
     /// Show a method as IL, as IR or as machine code
     Dis(dis::Args),
+    /// List the assemblies and native libraries that a program can reach, or explain why it reaches something
+    Deps(reach::deps::Args),
+    /// Write a folder that runs a program where no .NET is installed
+    Bundle(reach::bundle::Args),
 }
 
 impl Tool {
@@ -67,24 +73,29 @@ impl Tool {
         match self {
             Tool::Bench(args) => bench::execute(args),
             Tool::Dis(args) => dis::execute(args),
+            Tool::Deps(args) => reach::deps::execute(args),
+            Tool::Bundle(args) => reach::bundle::execute(args),
         }
     }
 }
 
 pub fn main() -> ! {
-    let is_tool = std::env::args_os().nth(1).is_some_and(|word| word.to_str().is_some_and(Tool::has_subcommand));
-    let outcome = if is_tool {
-        Tool::try_parse().map_or_else(|error| refuse(error), Tool::execute)
-    } else {
-        let cli = Cli::try_parse().unwrap_or_else(|error| refuse(with_tools(error)));
-        run::execute(cli.run).map(|never| match never {})
-    };
-    let Err(error) = outcome.map(|status| process::exit(status));
+    let Err(error) = execute().map(|status| process::exit(status));
     if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
         say(diagnostics);
     }
     say(format_args!("ilrun: {error}\n"));
     process::exit(CANNOT_RUN)
+}
+
+/// Gives the exit status.
+fn execute() -> Result<i32> {
+    let words = reach::folder::launch_arguments()?.unwrap_or_else(|| std::env::args_os().collect());
+    if words.get(1).and_then(|word| word.to_str()).is_some_and(Tool::has_subcommand) {
+        return Tool::try_parse_from(words).map_or_else(|error| refuse(error), Tool::execute);
+    }
+    let cli = Cli::try_parse_from(words).unwrap_or_else(|error| refuse(with_tools(error)));
+    run::execute(cli.run).map(|never| match never {})
 }
 
 /// Makes the help list the tools too.

@@ -51,6 +51,10 @@ pub struct Settings {
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     timeout: Option<Duration>,
 
+    /// Do not prepare methods ahead of the program on another core
+    #[arg(long)]
+    no_preload: bool,
+
     #[command(flatten)]
     stats: stats::Args,
 
@@ -146,6 +150,7 @@ impl Settings {
             TierName::Jit => Tier::Jit,
         };
         let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
+        options = options.preload(!self.no_preload);
         if let Some(bytes) = self.max_heap {
             options = options.max_heap(bytes);
         }
@@ -175,7 +180,7 @@ pub fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> 
     duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above zero, such as 30 or 0.5")
 }
 
-fn check_is_file(path: &Path) -> Result<()> {
+pub fn check_is_file(path: &Path) -> Result<()> {
     let cause = match fs::metadata(path) {
         Ok(file) if file.is_file() => return Ok(()),
         Ok(file) if file.is_dir() => "this is a folder".to_owned(),
@@ -186,7 +191,7 @@ fn check_is_file(path: &Path) -> Result<()> {
     Err(format!("{}: {cause}\nGive the path of a program: a .dll, an .exe or a .cs file.", path.display()).into())
 }
 
-fn compile(source: &Path, dialect: Dialect, locator: &Locator) -> Result<PathBuf> {
+pub fn compile(source: &Path, dialect: Dialect, locator: &Locator) -> Result<PathBuf> {
     let sdk = locator.sdk().map_err(|error| cannot_run(source, error))?;
     let compiled = sdk.compile(source, dialect, locator.cache().map_err(|error| cannot_run(source, error))?)?;
     say(compiled.warnings);

@@ -15,7 +15,7 @@ pub struct Function<S> {
     pub(crate) owner: Owner,
     pub(crate) method: ilrun_vm::Method,
     /// The delegate whose `Invoke` the method is.
-    delegate: Option<Object>,
+    pub(crate) delegate: Option<Object>,
     signature: PhantomData<fn() -> S>,
 }
 

@@ -45,7 +45,7 @@ impl Category {
     fn of(event: Event) -> Category {
         match event {
             Event::AssemblyLoaded(_) => Category::Assembly,
-            Event::MethodLoaded(..) => Category::Load,
+            Event::MethodLoaded(..) | Event::Preloaded(_) => Category::Load,
             Event::Interpreted(_) => Category::Interp,
             Event::Queued(..) | Event::Compiled(..) | Event::NotCompiled(..) | Event::LoopEntered(_) => Category::Jit,
             Event::Collected(_) => Category::Gc,
@@ -159,6 +159,7 @@ impl Entry {
                 let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()), "spliced": spliced });
                 ("load", method.to_string(), Some(took), details)
             }
+            Event::Preloaded(method) => ("preload", method.to_string(), None, json!({})),
             Event::Interpreted(method) => ("interpret", method.to_string(), None, json!({})),
             Event::Queued(unit, trigger) => {
                 let details = trigger

@@ -18,6 +18,8 @@ pub enum Event<'a> {
     AssemblyLoaded(Assembly),
     /// Its IL has been read, the types that it needs loaded, and its IR made.
     MethodLoaded(Method, Duration),
+    /// It has been made ready ahead of its first call.
+    Preloaded(Method),
     /// The interpreter is entering it for the first time.
     Interpreted(Method),
     Queued(Unit, Trigger),
@@ -33,7 +35,7 @@ pub enum Event<'a> {
 impl Event<'_> {
     fn method(self) -> Option<Method> {
         match self {
-            Event::MethodLoaded(method, _) | Event::Interpreted(method) => Some(method),
+            Event::MethodLoaded(method, _) | Event::Preloaded(method) | Event::Interpreted(method) => Some(method),
             Event::Queued(unit, _) | Event::NotCompiled(unit, _) | Event::LoopEntered(unit) => Some(unit.method),
             Event::Compiled(compilation, _) => Some(compilation.unit.method),
             Event::AssemblyLoaded(_) | Event::Collected(_) => None,

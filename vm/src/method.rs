@@ -8,7 +8,7 @@ use crate::memo::Memo;
 use crate::mortal::Lifetime;
 use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
-use ilrun_metadata::{Clause, ClauseKind, Table, Token};
+use ilrun_metadata::{Clause, ClauseKind, MethodBody, Table, Token};
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
@@ -346,6 +346,9 @@ impl Method {
             return Err(Error::bad_image(format!("Method '{self}' has no body. (0x8007000B)")));
         }
         let (body, scope) = (image.method_body(rva)?, self.scope());
+        if body == MethodBody::REMOVED {
+            return Err(Error::removed_body(self));
+        }
         let handlers = Handler::for_clauses(body.clauses, |token| scope.ty(token))?;
         let locals = if body.locals.is_nil() {
             Vec::new()

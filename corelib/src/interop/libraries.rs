@@ -35,8 +35,8 @@ pub fn export(library: usize, name: &str) -> Option<usize> {
     }
 }
 
-/// The file names to try, in order.
-fn variations(name: &str) -> Vec<String> {
+/// The file names to try for a library, in order.
+pub fn library_file_names(name: &str) -> Vec<String> {
     let suffixes = if name.ends_with(".so") || name.contains(".so.") { ["", ".so"] } else { [".so", ""] };
     let prefixes = if name.contains('/') { &[""][..] } else { &["", "lib"] };
     let all = suffixes.iter().flat_map(|suffix| prefixes.iter().map(move |prefix| format!("{prefix}{name}{suffix}")));
@@ -50,7 +50,7 @@ fn probe(thread: &Thread, assembly: Assembly, name: &str, failures: &mut String)
     let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new);
     let beside = assembly.file.path.parent().filter(|_| !assembly.file.path.as_os_str().is_empty());
     let folders: Vec<&Path> = [runtime.config.framework.as_path()].into_iter().chain(listed).chain(beside).collect();
-    variations(name).into_iter().find_map(|file| {
+    library_file_names(name).into_iter().find_map(|file| {
         let local = folders
             .iter()
             .filter(|_| !file.starts_with('/'))
@@ -154,13 +154,13 @@ natives! {
 
 #[cfg(test)]
 mod tests {
-    use super::variations;
+    use super::library_file_names;
 
     #[test]
     fn names_vary_in_dotnets_order() {
-        assert_eq!(variations("z"), ["z.so", "libz.so", "z", "libz"]);
-        assert_eq!(variations("z.so.1"), ["z.so.1", "libz.so.1", "z.so.1.so", "libz.so.1.so"]);
-        assert_eq!(variations("sub/z"), ["sub/z.so", "sub/z"]);
-        assert_eq!(variations("/usr/z"), ["/usr/z"]);
+        assert_eq!(library_file_names("z"), ["z.so", "libz.so", "z", "libz"]);
+        assert_eq!(library_file_names("z.so.1"), ["z.so.1", "libz.so.1", "z.so.1.so", "libz.so.1.so"]);
+        assert_eq!(library_file_names("sub/z"), ["sub/z.so", "sub/z"]);
+        assert_eq!(library_file_names("/usr/z"), ["/usr/z"]);
     }
 }

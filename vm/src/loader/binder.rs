@@ -6,7 +6,7 @@
 
 use super::assembly::AssemblyData;
 use crate::events::Event;
-use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty};
+use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty, os};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
@@ -35,6 +35,10 @@ struct Bindings {
     borrowed: FxHashMap<(LoadContext, String, [u16; 4]), Assembly>,
     /// The files that the host has listed, by their name in lower case.
     listed: FxHashMap<String, PathBuf>,
+    /// The thread that runs ahead of the program, and so may load nothing.
+    scout: Option<libc::pthread_t>,
+    /// The framework's files that it has mapped, which the program has not yet asked for.
+    mapped: FxHashMap<PathBuf, Arc<MappedImage>>,
 }
 
 impl Runtime {
@@ -53,7 +57,28 @@ impl Runtime {
 
     /// Maps an assembly into the default context. If one of its name is there already, that one stands.
     pub fn load_file(&self, path: &Path) -> Result<Assembly> {
-        self.add_assembly(LoadContext::DEFAULT, Arc::new(MappedImage::open(path)?))
+        let mut bindings = self.binder.0.lock();
+        if bindings.scout == Some(os::thread_id()) {
+            let is_wanted = path.parent() == Some(&self.config.framework) && !bindings.mapped.contains_key(path);
+            drop(bindings);
+            if is_wanted {
+                let file = MappedImage::open(path)?.indexed();
+                self.binder.0.lock().mapped.insert(path.to_owned(), Arc::new(file));
+            }
+            return Err(Error::plain("System.IO.FileLoadException"));
+        }
+        let mapped = bindings.mapped.remove(path);
+        drop(bindings);
+        self.add_assembly(LoadContext::DEFAULT, mapped.map_or_else(|| MappedImage::open(path).map(Arc::new), Ok)?)
+    }
+
+    /// Runs `action`, which fails wherever it would have to load an assembly, since the program could notice that. A file
+    /// of the framework is mapped all the same, for the program to find. One thread at a time may do this.
+    pub fn scouting<T>(&self, action: impl FnOnce() -> T) -> T {
+        self.binder.0.lock().scout = Some(os::thread_id());
+        let result = action();
+        self.binder.0.lock().scout.take_if(|scout| *scout == os::thread_id());
+        result
     }
 
     /// Adds an assembly to a context. If that has one of its own with the same name, that one stands.

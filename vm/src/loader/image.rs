@@ -74,6 +74,12 @@ impl MappedImage {
         &self.image
     }
 
+    /// Builds the index of its names now, rather than at the first search.
+    pub(crate) fn indexed(self) -> MappedImage {
+        self.names.get_or_init(|| self.index_names());
+        self
+    }
+
     /// The TypeDef or ExportedType row of a type that is not nested.
     pub(crate) fn find(&self, namespace: &str, name: &str) -> Option<Token> {
         let key = (namespace.as_bytes(), name.as_bytes());

@@ -5,5 +5,6 @@ pub(crate) mod binder;
 pub(crate) mod core_types;
 pub(crate) mod image;
 pub(crate) mod name;
+mod removed;
 mod signatures;
 pub(crate) mod tokens;

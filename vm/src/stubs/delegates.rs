@@ -62,6 +62,13 @@ pub fn bind_open(delegate: Object, method: Method) -> Result<()> {
     Ok(())
 }
 
+/// The method or stub that invoking a delegate calls.
+pub fn delegate_entry(delegate: Object) -> Option<Method> {
+    assert!(delegate.ty().is_delegate());
+    // SAFETY: a delegate has this field, which holds a method.
+    unsafe { delegate.read(delegate.ty().runtime().core().fields().delegate_method) }
+}
+
 fn fill(delegate: Object, target: Option<Object>, entry: Method, auxiliary: usize) {
     assert!(delegate.ty().is_delegate());
     let fields = entry.runtime().core().fields();

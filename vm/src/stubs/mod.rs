@@ -11,7 +11,9 @@ mod delegates;
 pub use arrays::array_member;
 pub use builder::{IlBuilder, Label};
 pub(crate) use delegates::delegate_member;
-pub use delegates::{bind_closed, bind_open, construct_delegate, is_open_binding, multicast_invoke, open_entry};
+pub use delegates::{
+    bind_closed, bind_open, construct_delegate, delegate_entry, is_open_binding, multicast_invoke, open_entry,
+};
 
 use crate::{Handler, HandlerKind, IlBody, Implementation, Member, Method, Origin, Result, Runtime, Scalar, Signature};
 use ilrun_metadata::Opcode;

@@ -5,7 +5,7 @@
 
 use super::Ty;
 use crate::arena::Ptr;
-use crate::{Method, Result};
+use crate::{Method, Result, Runtime};
 use ilrun_metadata::flags::methods::VIRTUAL;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -53,6 +53,13 @@ impl Method {
     }
 }
 
+impl Runtime {
+    /// The types that have had instances, in the order of their first, without the `known` earliest.
+    pub fn instantiated_since(&self, known: usize) -> Vec<Ty> {
+        self.instantiated.lock()[known..].to_vec()
+    }
+}
+
 impl Ty {
     /// How many virtual methods it and its ancestors declare.
     pub fn slot_count(self) -> u32 {
@@ -78,8 +85,14 @@ impl Ty {
     #[inline]
     pub fn prepare_for_instances(self) {
         if self.header.dispatch_table.load(Acquire) == 0 {
-            self.header.dispatch_table.store(self.dispatch_words().as_ptr() as usize, Release);
+            self.publish_dispatch_table();
         }
+    }
+
+    #[cold]
+    fn publish_dispatch_table(self) {
+        self.header.dispatch_table.store(self.dispatch_words().as_ptr() as usize, Release);
+        self.runtime().instantiated.lock().push(self);
     }
 
     #[inline]
