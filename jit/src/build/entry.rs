@@ -73,8 +73,8 @@ impl Builder<'_> {
                     self.write(reg, zero);
                 }
                 (None, _) if body.locals.contains(&index) && (body.init_locals || !is_optional) => {
-                    let address = self.home(reg);
-                    self.clear(address, info.repr);
+                    let (address, repr) = (self.home(reg), self.held_as(reg));
+                    self.clear(address, repr);
                 }
                 (None, _) => {}
             }

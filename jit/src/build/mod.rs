@@ -319,7 +319,7 @@ impl<'a> Builder<'a> {
     /// The value of a scalar operand. A constant has no type of its own, so it is told.
     fn read(&mut self, operand: Operand, num: Num) -> Value {
         let Operand::Reg(reg) = operand else { return self.graph.constant(num, operand) };
-        match (self.scope().flow.home(reg), self.scope().body.reg(reg).repr) {
+        match (self.scope().flow.home(reg), self.held_as(reg)) {
             (Home::Slot | Home::Frame, Repr::Scalar(scalar)) => {
                 let address = self.home(reg);
                 self.load(address, scalar)
@@ -337,11 +337,17 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// The interpreter, which runs filters, reads a small integer as 32 bits unless its address is taken.
+    fn held_as(&mut self, reg: Reg) -> Repr {
+        let info = self.scope().body.reg(reg);
+        if info.is_place { info.repr } else { info.repr.widened() }
+    }
+
     /// Assigns a register from a scalar's value, or a struct's address.
     fn write(&mut self, reg: Reg, value: Value) {
         match self.scope().flow.home(reg) {
             Home::Slot | Home::Frame => {
-                let (address, repr) = (self.home(reg), self.scope().body.reg(reg).repr);
+                let (address, repr) = (self.home(reg), self.held_as(reg));
                 self.store_as(address, repr, value);
             }
             _ => self.scope().values[reg.0 as usize] = Some(value),
