@@ -2,15 +2,18 @@
 
 use crate::{Error, ErrorKind, Result};
 use ilrun_sdk::Locator;
+use ilrun_vm::SharedImages;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// An installed .NET 10 class library, which any number of [`Instance`](crate::Instance)s share. Clones are cheap.
+/// An installed .NET 10 class library, which is mapped once for any number of [`Instance`](crate::Instance)s. Clones
+/// are cheap.
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
 
 struct Shared {
     framework: PathBuf,
+    images: SharedImages,
 }
 
 impl Engine {
@@ -23,12 +26,17 @@ impl Engine {
     /// Uses the folder that holds `System.Private.CoreLib.dll`. It is checked when an instance is made.
     pub fn with_framework(folder: impl Into<PathBuf>) -> Engine {
         let folder = folder.into();
-        Engine(Arc::new(Shared { framework: std::path::absolute(&folder).unwrap_or(folder) }))
+        let framework = std::path::absolute(&folder).unwrap_or(folder);
+        Engine(Arc::new(Shared { framework, images: SharedImages::default() }))
     }
 
     /// The folder of the class library.
     pub fn framework(&self) -> &Path {
         &self.0.framework
+    }
+
+    pub(crate) fn images(&self) -> SharedImages {
+        self.0.images.clone()
     }
 }
 

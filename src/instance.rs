@@ -32,6 +32,7 @@ impl Instance {
         let max_bytes = options.max_heap.or_else(|| ilrun_corelib::heap_limit(&options.properties));
         let config = Config {
             framework: engine.framework().to_owned(),
+            framework_images: engine.images(),
             app_folder: std::path::absolute(&folder).unwrap_or(folder),
             heap: ilrun_gc::Config { stress: options.gc_stress, max_bytes },
         };

@@ -329,6 +329,50 @@ mod endings {
     }
 }
 
+mod limits {
+    use super::*;
+
+    #[test]
+    fn a_timeout_gives_124_and_the_statistics() {
+        let code = r#"
+            new Thread(() => Thread.Sleep(-1)).Start();
+            while (true) try { while (true) { } } catch { } finally { Console.WriteLine("finally"); }"#;
+        let program = build("endless", code);
+        for tier in TIERS {
+            let sandbox = Sandbox::new();
+            let options = ["--tier", tier, "--timeout", "0.3", "--stats-json", "stats.json"];
+            Run::of(sandbox.ilrun().args(options).arg(&program)).exits(124).prints("").reports(&["--timeout"]);
+            assert!(sandbox.stat("assemblies_loaded") > 0);
+        }
+        run(&["--timeout", "1000"], &hello()).exits(0).prints("hello\n");
+    }
+
+    #[test]
+    fn a_timeout_ends_a_program_that_waits_for_input() {
+        let (input, _kept_open) = std::io::pipe().unwrap();
+        let program = build("listener", "Console.ReadLine();");
+        Run::of(Sandbox::new().ilrun().stdin(input).args(["--timeout", "0.5"]).arg(program)).exits(124);
+    }
+
+    #[test]
+    fn a_program_past_its_heap_gets_an_exception() {
+        let code = r#"
+            var hoard = new List<byte[]>();
+            try { while (true) hoard.Add(new byte[1 << 20]); }
+            catch (OutOfMemoryException) { var held = hoard.Count; hoard.Clear(); Console.WriteLine(held is > 48 and < 64); }"#;
+        for tier in TIERS {
+            run(&["--tier", tier, "--max-heap", "64M"], &build("hoarder", code)).exits(0).prints("True\n");
+        }
+    }
+
+    #[test]
+    fn a_limit_must_make_sense() {
+        for option in ["--max-heap=64Q", "--max-heap=1K", "--max-heap=99999999999T", "--timeout=0", "--timeout=nan"] {
+            run(&[option], &hello()).cannot_run(&["give a"]);
+        }
+    }
+}
+
 mod statistics {
     use super::*;
 

@@ -254,7 +254,12 @@ mod tests {
         let locator = ilrun_sdk::Locator::from_env();
         locator.set_up().unwrap();
         let framework = locator.framework().unwrap().dir().to_owned();
-        let config = Config { app_folder: framework.clone(), framework, heap: Default::default() };
+        let config = Config {
+            app_folder: framework.clone(),
+            framework,
+            framework_images: Default::default(),
+            heap: Default::default(),
+        };
         let runtime = Runtime::new(config, Box::new(NoTiers), Box::new(Library::default())).unwrap();
         let (corelib, index) = (runtime.core().corelib, Index::default());
 

@@ -99,7 +99,8 @@ impl Compiler {
         let graph = self.optimized(method, loop_header)?;
         self.context.clear();
         let own_method = loop_header.is_none().then_some(method);
-        let lowered = lower::lower(&graph, own_method, method.runtime().barrier, &mut self.context.func);
+        let lowered =
+            lower::lower(&graph, own_method, method.runtime().barrier, &self.settings, &mut self.context.func);
         if self.context.func.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum::<u64>()
             > MAX_FRAME_SIZE.into()
         {

@@ -2,8 +2,13 @@
 
 use crate::*;
 
-const RESISTANCE: [&str; 12] = [
+const RESISTANCE: [&str; 17] = [
     "spin",
+    "count",
+    "leaves",
+    "task",
+    "join",
+    "handle",
     "catch",
     "finally",
     "filter",

@@ -126,13 +126,14 @@ fn printing_and_starting_a_process_install_no_signal_handler() -> ilrun::Result<
         ["SigCgt:", "SigIgn:"].map(|name| mask(name).unwrap() & 0x7FFF_FFFF)
     };
     let before = handled();
-    let mut own_child = std::process::Command::new("true").spawn().unwrap();
     let instance = start();
     instance.class("System.Console, System.Console")?.function::<fn(String)>("Write")?.call(&instance, " ")?;
     let run = instance.function::<fn(String) -> i32>("Outside.Run")?;
-    assert_eq!([run.call(&instance, "exit 3")?, run.call(&instance, "sleep 0.1; exit 4")?], [3, 4]);
-    assert_eq!(handled(), before);
+    let mut own_child = std::process::Command::new("true").spawn().unwrap();
+    let statuses = [run.call(&instance, "exit 3"), run.call(&instance, "sleep 0.1; exit 4")];
     assert!(own_child.wait().unwrap().success(), "the host's child is the host's to reap");
+    assert_eq!(statuses.map(Result::unwrap), [3, 4]);
+    assert_eq!(handled(), before);
     Ok(())
 }
 

@@ -58,6 +58,21 @@ fn threads_with_small_stacks_share_an_instance() {
 }
 
 #[test]
+fn a_thread_with_a_small_stack_makes_and_drops_an_instance() {
+    script();
+    let whole_life = || {
+        let (instance, _) = start_with(Options::new().tier(Tier::Jit));
+        fails(
+            instance.function::<fn(String)>("Faults.Fail")?.call(&instance, "overflow"),
+            ErrorKind::StackOverflow,
+            "",
+        );
+        ilrun::Result::<()>::Ok(())
+    };
+    std::thread::Builder::new().stack_size(64 << 10).spawn(whole_life).unwrap().join().unwrap().unwrap();
+}
+
+#[test]
 fn calls_nest_across_instances() -> ilrun::Result<()> {
     type Steps = fn(Function<fn(i32) -> i32>, i32) -> i32;
     let [outer, inner] = [(); 2].map(|()| Arc::new(start_with(Options::new().gc_stress(true)).0));

@@ -99,6 +99,13 @@ public static class Faults
     static volatile bool never;
     static void Spin() { while (!never) { } }
     static void Elsewhere(Action action) => new Thread(() => action()).Start();
+    static bool IsEven(int n) => (n & 1) == 0;
+    // It is sure to end and calls nothing, but takes minutes.
+    [MethodImpl(MethodImplOptions.NoInlining)] static double Count(double x)
+    {
+        for (var i = 0; i < int.MaxValue; i++) x = 1 + i / (1 + i / (1 + i / (1 + i / (1 + i / (1 + i / (1 + i / (1 + i / x)))))));
+        return x;
+    }
     static int Recurse(int n) => Recurse(n + 1) + 1;
     static int Bounce(int n) => Host.Apply(Bounce, n + 1);
     static class Stuck { static Stuck() { Host.Signal(); Spin(); } public static void Touch() { } }
@@ -112,6 +119,11 @@ public static class Faults
         switch (how)
         {
             case "spin": Host.Signal(); while (true) { }
+            case "count": Host.Signal(); Count(2); break;
+            case "leaves": Host.Signal(); for (var i = 0; IsEven(i); i = Values.Twice(i)) { } break;
+            case "task": var endless = Task.Run(Spin); Host.Signal(); endless.Wait(); break;
+            case "join": var sleeper = new Thread(() => Thread.Sleep(-1)); sleeper.Start(); Host.Signal(); sleeper.Join(); break;
+            case "handle": Host.Signal(); WaitHandle.WaitAny([new Semaphore(0, 1), new AutoResetEvent(false)]); break;
             case "catch": while (true) try { Host.Signal(); Spin(); } catch { }
             case "finally": try { Host.Signal(); Spin(); } finally { Spin(); } break;
             case "filter": try { throw new GameException(""); } catch when (Block()) { } break;

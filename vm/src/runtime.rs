@@ -23,6 +23,7 @@ use std::sync::{Arc, OnceLock, Weak};
 pub struct Config {
     /// The folder that holds `System.Private.CoreLib.dll`.
     pub framework: PathBuf,
+    pub framework_images: crate::SharedImages,
     /// Where assemblies that the framework lacks are looked for.
     pub app_folder: PathBuf,
     pub heap: ilrun_gc::Config,

@@ -75,7 +75,13 @@ fn signature(
     }
 }
 
-pub fn lower(graph: &Graph, own_method: Option<Method>, barrier: Barrier, function: &mut clif::Function) -> Lowered {
+pub fn lower(
+    graph: &Graph,
+    own_method: Option<Method>,
+    barrier: Barrier,
+    settings: &crate::Settings,
+    function: &mut clif::Function,
+) -> Lowered {
     let params = graph[BlockRef(0)].params.iter().map(|&param| graph[param].num);
     function.signature = signature(CallConv::Tail, params, graph.results.iter().copied());
     let mut lowering = Lowering {
@@ -96,7 +102,8 @@ pub fn lower(graph: &Graph, own_method: Option<Method>, barrier: Barrier, functi
     let cfg = Cfg::new(graph);
     let dominators = Dominators::new(&cfg);
     let loops = Loop::all(&cfg, &dominators);
-    let (layout, polls) = (Layout::new(graph, &cfg, &loops), polls::polling_blocks(graph, &cfg, &dominators, &loops));
+    let layout = Layout::new(graph, &cfg, &loops);
+    let polls = polls::polling_blocks(graph, &cfg, &dominators, &loops, settings.polls_sparingly);
     for &id in &cfg.order {
         let block = lowering.new_block(layout.is_cold(id));
         lowering.blocks[id.0 as usize] = Some(block);

@@ -12,14 +12,20 @@ use ilrun_vm::Fault;
 const UNCHECKED_FRAME_SIZE: u32 = 1024;
 
 /// The blocks that begin with a poll.
-pub fn polling_blocks(graph: &Graph, cfg: &Cfg, dominators: &Dominators, loops: &[Loop]) -> FixedBitSet {
+pub fn polling_blocks(
+    graph: &Graph,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    loops: &[Loop],
+    is_sparing: bool,
+) -> FixedBitSet {
     let mut polls = FixedBitSet::with_capacity(graph.blocks.len());
     polls.extend(cfg.order.iter().filter(|&&block| cfg.is_cycle_head(block)).map(|block| block.0 as usize));
     // Inner loops come later, and go first.
     for cycle in loops.iter().rev() {
         let mut always = cycle.blocks.iter().filter(|&&block| cycle.always_passes(cfg, dominators, block));
         let polls_within = always.any(|&block| block != cycle.header && polls[block.0 as usize]);
-        if polls_within || is_short(graph, cfg, dominators, cycle) {
+        if polls_within || is_sparing && is_short(graph, cfg, dominators, cycle) {
             polls.remove(cycle.header.0 as usize);
         }
     }

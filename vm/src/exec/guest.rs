@@ -106,20 +106,8 @@ impl Runtime {
         let thread = unsafe { &*thread };
         let guarded =
             || catch_unwind(AssertUnwindSafe(|| action(thread))).inspect_err(|_| _ = thread.stop(Stop::Abort));
-        let run = || thread.unblocked(guarded);
-
-        let top = thread.native_stack.end;
-        let outcome = if IDLE_STACK.get() == top {
-            IDLE_STACK.set(0);
-            // SAFETY: nothing runs on the mapped stack, and `run` catches panics.
-            let outcome = unsafe { on_stack(top, run) };
-            IDLE_STACK.set(top);
-            outcome
-        } else if thread.native_stack.contains(&stack_position()) {
-            run()
-        } else {
-            return Err(io::Error::other("a call into managed code is suspended on another stack of this thread"));
-        };
+        // SAFETY: the action catches panics.
+        let outcome = unsafe { on_own_stack(&thread.native_stack, || thread.unblocked(guarded)) }?;
         Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 
@@ -139,7 +127,12 @@ impl Runtime {
 
     fn welcome(&self) -> io::Result<NonNull<Thread>> {
         let join = |travels: &Travels| {
-            let thread = NonNull::new(Box::into_raw(self.join(travels.stack()?)?)).expect("a box is never null");
+            let stack = travels.stack()?;
+            // SAFETY: the action catches panics. A thread's state is too large to be built on a small stack.
+            let joined =
+                unsafe { on_own_stack(&stack, || catch_unwind(AssertUnwindSafe(|| self.join(stack.clone())))) }?;
+            let thread = Box::into_raw(joined.unwrap_or_else(|panic| resume_unwind(panic))?);
+            let thread = NonNull::new(thread).expect("a box is never null");
             // SAFETY: it has just been made.
             unsafe { thread.as_ref() }.park_idle();
             self.guests.0.lock().insert(os::thread_id(), Guest(thread));
@@ -149,6 +142,26 @@ impl Runtime {
             Ok(thread)
         };
         TRAVELS.try_with(join).map_err(|_| io::Error::other("the thread is ending"))?
+    }
+}
+
+/// Runs `action` on the stack that [`Travels`] gave, which the thread may be on already.
+///
+/// # Safety
+/// `action` does not unwind.
+#[inline(always)]
+unsafe fn on_own_stack<T>(stack: &Range<usize>, action: impl FnOnce() -> T) -> io::Result<T> {
+    let top = stack.end;
+    if IDLE_STACK.get() == top {
+        IDLE_STACK.set(0);
+        // SAFETY: nothing runs on the mapped stack, and the rest is the caller's promise.
+        let result = unsafe { on_stack(top, action) };
+        IDLE_STACK.set(top);
+        Ok(result)
+    } else if stack.contains(&stack_position()) {
+        Ok(action())
+    } else {
+        Err(io::Error::other("a call into managed code is suspended on another stack of this thread"))
     }
 }
 

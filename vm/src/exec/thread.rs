@@ -110,6 +110,8 @@ impl Runtime {
         Ok(Attached { thread: self.join(stack)?, runtime: self })
     }
 
+    /// Its frame is large, and must not become part of one on a small stack.
+    #[inline(never)]
     pub(super) fn join(&self, native_stack: Range<usize>) -> io::Result<Box<Thread>> {
         let mut stacks = os::reserve(FRAME_STACK_SIZE + SCRATCH_STACK_SIZE)?;
         let frames = stacks.as_mut_ptr() as usize;

@@ -37,8 +37,6 @@ struct Bindings {
     listed: FxHashMap<String, PathBuf>,
     /// The thread that runs ahead of the program, and so may load nothing.
     scout: Option<libc::pthread_t>,
-    /// The framework's files that it has mapped, which the program has not yet asked for.
-    mapped: FxHashMap<PathBuf, Arc<MappedImage>>,
 }
 
 impl Runtime {
@@ -57,19 +55,13 @@ impl Runtime {
 
     /// Maps an assembly into the default context. If one of its name is there already, that one stands.
     pub fn load_file(&self, path: &Path) -> Result<Assembly> {
-        let mut bindings = self.binder.0.lock();
-        if bindings.scout == Some(os::thread_id()) {
-            let is_wanted = path.parent() == Some(&self.config.framework) && !bindings.mapped.contains_key(path);
-            drop(bindings);
-            if is_wanted {
-                let file = MappedImage::open(path)?.indexed();
-                self.binder.0.lock().mapped.insert(path.to_owned(), Arc::new(file));
-            }
+        let is_framework = path.parent() == Some(&self.config.framework);
+        let shared = is_framework.then(|| self.config.framework_images.open(path)).transpose()?;
+        if self.binder.0.lock().scout == Some(os::thread_id()) {
+            shared.inspect(|file| file.index());
             return Err(Error::plain("System.IO.FileLoadException"));
         }
-        let mapped = bindings.mapped.remove(path);
-        drop(bindings);
-        self.add_assembly(LoadContext::DEFAULT, mapped.map_or_else(|| MappedImage::open(path).map(Arc::new), Ok)?)
+        self.add_assembly(LoadContext::DEFAULT, shared.map_or_else(|| MappedImage::open(path).map(Arc::new), Ok)?)
     }
 
     /// Runs `action`, which fails wherever it would have to load an assembly, since the program could notice that. A file

@@ -4,6 +4,7 @@
 use crate::{Error, Result};
 use ilrun_metadata::flags::types::{PUBLIC, VISIBILITY_MASK};
 use ilrun_metadata::{Draft, Image, Table, Token};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::fs::File;
@@ -20,6 +21,20 @@ pub struct MappedImage {
     image: Image<'static>,
     names: OnceLock<NameIndex>,
     _source: Box<dyn Any + Send + Sync>,
+}
+
+/// Files that are mapped and indexed once, for all the runtimes that have a clone of this.
+#[derive(Clone, Default)]
+pub struct SharedImages(Arc<Mutex<FxHashMap<PathBuf, Arc<MappedImage>>>>);
+
+impl SharedImages {
+    pub fn open(&self, path: &Path) -> Result<Arc<MappedImage>> {
+        if let Some(known) = self.0.lock().get(path) {
+            return Ok(known.clone());
+        }
+        let image = Arc::new(MappedImage::open(path)?);
+        Ok(self.0.lock().entry(path.to_owned()).or_insert(image).clone())
+    }
 }
 
 impl MappedImage {
@@ -75,9 +90,8 @@ impl MappedImage {
     }
 
     /// Builds the index of its names now, rather than at the first search.
-    pub(crate) fn indexed(self) -> MappedImage {
+    pub(crate) fn index(&self) {
         self.names.get_or_init(|| self.index_names());
-        self
     }
 
     /// The TypeDef or ExportedType row of a type that is not nested.
