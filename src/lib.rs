@@ -1,12 +1,4 @@
-//! A .NET 10 runtime that interprets at once and compiles what gets hot.
-//!
-//! ```no_run
-//! use ilrun::{Engine, Instance, Options};
-//!
-//! let instance = Instance::new(&Engine::new()?, Options::new())?;
-//! assert_eq!(instance.load("app.dll")?.run_main(&["an argument".to_owned()])?, 0);
-//! # Ok::<(), ilrun::Error>(())
-//! ```
+#![doc = include_str!("../docs/embedding.md")]
 
 // The command line names the API as any other client does.
 #[cfg(feature = "cli")]
@@ -44,4 +36,12 @@ pub use value::{HostClass, Pass, Plain, Signature, Span, Type, Value};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::value::{Dynamic, Layout, Variadic};
+
+    pub fn error(kind: crate::ErrorKind, message: impl std::fmt::Display) -> crate::Error {
+        crate::Error::new(kind, message)
+    }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

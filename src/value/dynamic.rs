@@ -10,6 +10,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 /// Any value. It is checked against the managed type each time that it crosses.
+#[derive(Clone)]
 pub enum Dynamic {
     /// Also what `void` gives.
     Null,
@@ -39,6 +40,11 @@ impl Signature for Variadic {
     fn spell(_: &mut Names) -> (Vec<String>, String) {
         (vec!["...".to_owned()], "dynamic".to_owned())
     }
+}
+
+/// `void`, or what stands for it in the task of an `async` method.
+fn is_nothing(ty: Ty) -> bool {
+    ty.is_void() || ty.is_core("System.Threading.Tasks", "VoidTaskResult")
 }
 
 fn is_plain(ty: Ty) -> bool {
@@ -79,7 +85,7 @@ impl Value for Dynamic {
     unsafe fn load(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<Dynamic> {
         // SAFETY: the caller's promise, and each arm reads what the type says is there.
         unsafe {
-            if ty.is_void() || ty.is_reference() && from.cast::<usize>().read() == 0 {
+            if is_nothing(ty) || ty.is_reference() && from.cast::<usize>().read() == 0 {
                 return Ok(Dynamic::Null);
             }
             let size = ty.size() as usize;
