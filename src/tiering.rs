@@ -114,4 +114,9 @@ impl Executor for Tiers {
         // SAFETY: the caller's promise is the interpreter's need.
         unsafe { self.interpreter.describe(frame) }
     }
+
+    unsafe fn stale_words(&self, frame: usize) -> Vec<std::ops::Range<usize>> {
+        // SAFETY: the caller's promise is the interpreter's need.
+        unsafe { self.interpreter.stale_words(frame) }
+    }
 }

@@ -73,6 +73,15 @@ impl Interpreter {
         ((!header.is_replaced).then(|| header.describe()), header.caller as usize)
     }
 
+    /// The addresses in and around a frame that keep nothing alive.
+    ///
+    /// # Safety
+    /// `frame` is a live frame of this interpreter.
+    pub unsafe fn stale_words(&self, frame: usize) -> Vec<std::ops::Range<usize>> {
+        // SAFETY: the caller's promise.
+        unsafe { &*(frame as *const Header) }.stale_words()
+    }
+
     /// How many methods have been entered here.
     pub fn methods_entered(&self) -> u64 {
         self.methods_entered.load(Relaxed)

@@ -8,6 +8,7 @@
 //! `InvalidProgramException`; type safety is not verified.
 
 mod body;
+mod liveness;
 mod ops;
 mod print;
 mod profile;

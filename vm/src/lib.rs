@@ -33,6 +33,7 @@ pub use exec::code_map::{CallSite, CompiledCode, LandingPad, Position};
 pub use exec::exceptions::TraceEntry;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
 pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
+pub use exec::roots::wipe_stack;
 pub use exec::stack_walk::{Activation, Frame};
 pub use exec::stop::{Cause, ExceptionText, Report, Stop};
 pub use exec::thread::{Attached, Thread};

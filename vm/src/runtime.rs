@@ -50,6 +50,14 @@ pub trait Executor: Any + Send + Sync {
     /// # Safety
     /// `frame` is the top frame of a live interpreter activation, or a caller that this returned.
     unsafe fn interpreted_frame(&self, frame: usize) -> (Option<Frame>, usize);
+
+    /// The addresses in and around an interpreter frame whose words are known to keep nothing alive.
+    ///
+    /// # Safety
+    /// As for [`Executor::interpreted_frame`].
+    unsafe fn stale_words(&self, _frame: usize) -> Vec<std::ops::Range<usize>> {
+        Vec::new()
+    }
 }
 
 /// The native half of the class library, as the virtual machine sees it.

@@ -44,6 +44,7 @@ fn serve(thread: &Thread) -> Result<()> {
         state.has_work.wait(thread, || state.requested.load(SeqCst) > state.served.load(SeqCst))?;
         let request = state.requested.load(SeqCst);
         thread.call(run_finalizers, &[])?;
+        ilrun_vm::wipe_stack();
         state.served.store(request, SeqCst);
         state.has_served.notify();
     }

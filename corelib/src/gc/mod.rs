@@ -1,8 +1,9 @@
 //! The `GC` class and its kin.
 //!
-//! The heap has two generations, which the program sees as 0 and 2. Every collection blocks, and none compacts.
+//! The heap has two generations, which count as 0 and 2. Every collection blocks, and none compacts.
 
 mod finalizer;
+mod generations;
 pub mod handles;
 mod memory_info;
 mod quiet_region;
@@ -13,14 +14,16 @@ use crate::Library;
 use crate::arguments::ObjectSlot;
 use crate::binding::Group;
 use ilrun_gc::{Collection, Generation, Statistics};
-use ilrun_vm::{Object, Result, Thread, Ty};
+use ilrun_metadata::Opcode;
+use ilrun_vm::stubs::IlBuilder;
+use ilrun_vm::{Implementation, Native, Result, Thread, Ty, wipe_stack};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::time::Instant;
 
 pub const TABLES: &[&[Group]] =
-    &[NATIVES, finalizer::NATIVES, handles::NATIVES, memory_info::NATIVES, quiet_region::NATIVES];
+    &[NATIVES, finalizer::NATIVES, generations::NATIVES, handles::NATIVES, memory_info::NATIVES, quiet_region::NATIVES];
 
 const OLDEST: i32 = 2;
 /// Native memory that may be added between full collections, at least.
@@ -35,6 +38,7 @@ pub struct State {
     latency_mode: AtomicI32,
     compaction_mode: AtomicI32,
     finalizer: finalizer::State,
+    watched: Mutex<generations::Watched>,
     region: Mutex<Option<quiet_region::Region>>,
 }
 
@@ -47,6 +51,7 @@ impl Default for State {
             latency_mode: 1.into(),
             compaction_mode: 1.into(),
             finalizer: finalizer::State::default(),
+            watched: Mutex::default(),
             region: Mutex::default(),
         }
     }
@@ -60,6 +65,7 @@ pub fn after_collection(thread: &Thread, collection: Collection) {
     let state = state(thread);
     let statistics = thread.runtime().heap.statistics();
     state.history.lock().record(collection, statistics);
+    state.watched.lock().promote(collection.generation);
     if collection.generation == Generation::Full {
         state.pressure.store(0, Relaxed);
         state.compaction_mode.store(1, Relaxed);
@@ -80,9 +86,8 @@ natives! {
     "System.GC" {
         fn GetMaxGeneration() -> i32 { OLDEST }
 
-        fn GetGenerationInternal(thread, object: Object) -> i32 {
-            if thread.runtime().heap.is_old(object.address()) { OLDEST } else { 0 }
-        }
+        /// The unit in which the heap grows, to which `MemoryFailPoint` rounds a request.
+        fn GetSegmentSize() -> usize { 1 << ilrun_gc::CHUNK_SHIFT }
 
         fn _CollectionCount(thread, generation: i32, _counts_special: bool) -> u32 {
             let statistics = thread.runtime().heap.statistics();
@@ -130,14 +135,29 @@ natives! {
         fn UnregisterForGCReporting(_frame: usize) {}
     }
 
-    qcall {
-        fn GCInterface_Collect(thread, generation: i32, mode: i32, _is_memory_low: u8) {
+    generate "System.GC" {
+        /// The stack is wiped first, so that the frames of the collection do not keep garbage alive.
+        fn GCInterface_Collect(method) -> Result<Option<Implementation>> {
             const ONLY_IF_PRODUCTIVE: i32 = 4;
-            if mode & ONLY_IF_PRODUCTIVE == 0 {
-                thread.collect(if generation == 0 { Generation::Young } else { Generation::Full });
-            }
+            let (owner, core) = (method.owner, method.runtime().core());
+            let wipe = Native::new(|_, _| Ok(()));
+            let wipe = Native { leaf: Some(wipe_stack as *const () as usize), ..wipe };
+            let collect = Native::new(|thread, arguments| {
+                // SAFETY: the native is given these parameters below.
+                let (generation, mode): (i32, i32) = unsafe { (arguments.read(0), arguments.read(8)) };
+                if mode & ONLY_IF_PRODUCTIVE == 0 {
+                    thread.collect_from_native(if generation == 0 { Generation::Young } else { Generation::Full });
+                }
+                Ok(())
+            });
+            let mut il = IlBuilder::default();
+            il.call(wipe.into_method(owner, "<wipe stack>", &[], core.void));
+            il.arguments(0..2).call(collect.into_method(owner, "<collect>", &[core.i32; 2], core.void)).op(Opcode::Ret);
+            Ok(Some(Implementation::Il(il.finish())))
         }
+    }
 
+    qcall {
         /// Every array is zeroed and stays where it is, which serves all flags.
         fn GCInterface_AllocateNewArray(thread, ty: Ty, length: i32, _flags: i32, result: ObjectSlot) -> Result<()> {
             thread.new_vector(ty, length as isize).map(|array| result.set(array))

@@ -7,6 +7,7 @@ pub(crate) mod exceptions;
 pub(crate) mod guest;
 pub(crate) mod helpers;
 pub(crate) mod invoke;
+pub(crate) mod roots;
 pub(crate) mod safepoint;
 pub(crate) mod stack_walk;
 pub(crate) mod stop;

@@ -4,11 +4,10 @@
 //! The collector asks every thread to poll and waits until all are parked. It holds the list of threads
 //! throughout, so taking that lock is how a thread waits for it.
 
+use crate::Thread;
 use crate::arch::SavedRegisters;
-use crate::{Object, Thread};
 use ilrun_gc::{Generation, Tracer};
 use parking_lot::Mutex;
-use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -17,6 +16,14 @@ pub(crate) struct World {
     threads: Mutex<Vec<Member>>,
     is_stopping: AtomicBool,
     collections: AtomicU64,
+}
+
+/// Why there is a collection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    Allocation,
+    Request,
+    RequestOfNative,
 }
 
 pub(crate) struct Member(*const Thread);
@@ -111,21 +118,31 @@ impl Thread {
 
     /// Collects garbage, with all other threads stopped.
     pub fn collect(&self, generation: Generation) {
-        self.collect_if(generation, || true);
+        self.collect_if(generation, Occasion::Request, || true);
+    }
+
+    /// As [`Thread::collect`], for a native that holds no reference but its arguments.
+    pub fn collect_from_native(&self, generation: Generation) {
+        self.collect_if(generation, Occasion::RequestOfNative, || true);
     }
 
     /// As [`Thread::collect`], unless another thread gets there first.
     pub(super) fn collect_for_room(&self, generation: Generation) {
         let collections = &self.runtime().world.collections;
         let seen = collections.load(SeqCst);
-        self.collect_if(generation, || collections.load(SeqCst) == seen);
+        self.collect_if(generation, Occasion::Allocation, || collections.load(SeqCst) == seen);
     }
 
-    fn collect_if(&self, generation: Generation, is_needed: impl FnOnce() -> bool) {
+    fn collect_if(&self, generation: Generation, occasion: Occasion, is_needed: impl FnOnce() -> bool) {
         let runtime = self.runtime();
         let collection = self.with_world_stopped(is_needed, |threads| {
+            let interpreter = self.activations().next().and_then(|innermost| innermost.outside);
+            if let Some(outside) = interpreter.filter(|_| occasion == Occasion::RequestOfNative) {
+                // During a call the interpreter has all its references in its own frames.
+                self.parked_registers.set(outside);
+            }
             let roots = |tracer: &mut Tracer| {
-                threads.iter().for_each(|member| member.thread().trace(tracer));
+                threads.iter().for_each(|member| member.thread().trace(tracer, occasion != Occasion::Allocation));
                 runtime.library.trace(tracer);
             };
             runtime.world.collections.fetch_add(1, SeqCst);
@@ -170,29 +187,6 @@ impl Thread {
             runtime.world.is_stopping.store(false, SeqCst);
             Some(result)
         })
-    }
-
-    fn trace(&self, tracer: &mut Tracer) {
-        let registers = self.parked_registers.get();
-        registers.words.into_iter().for_each(|word| tracer.ambiguous(word));
-        tracer.ambiguous(Object::address_of(self.exception.get()));
-        self.statics.borrow().iter().flatten().for_each(|block| tracer.ambiguous(block.address()));
-        // SAFETY: the thread is parked.
-        self.stacks_in_use().into_iter().for_each(|stack| unsafe { tracer.scan(stack) });
-    }
-
-    /// Of a parked thread.
-    fn stacks_in_use(&self) -> [Range<usize>; 3] {
-        let native = self.parked_registers.get().stack_pointer..self.native_stack.end;
-        [native, self.frames.start..self.frames_top.get(), self.scratch.start..self.scratch_top.get()]
-    }
-
-    /// Adds all that a parked thread has in its registers and on its stacks.
-    pub(crate) fn copy_stack_words(&self, words: &mut Vec<usize>) {
-        words.extend(self.parked_registers.get().words);
-        let addresses = self.stacks_in_use().into_iter().flat_map(|stack| stack.step_by(size_of::<usize>()));
-        // SAFETY: the stacks are mapped, and their ends are aligned.
-        words.extend(addresses.map(|address| unsafe { (address as *const usize).read_volatile() }));
     }
 }
 

@@ -3,7 +3,7 @@
 //! The native stack alternates between Rust and stretches of interpreted or compiled frames. Each stretch
 //! is announced by an [`Activation`]. Compiled frames are followed by their frame pointers.
 
-use crate::arch::NativeFrame;
+use crate::arch::{NativeFrame, SavedRegisters};
 use crate::arena::Ptr;
 use crate::{CallSite, CompiledCode, Method, Thread};
 use std::cell::Cell;
@@ -47,6 +47,8 @@ pub struct Activation {
     pub(super) kind: ActivationKind,
     /// The interpreter's innermost frame, which it keeps up to date whenever it calls out.
     pub top_frame: Cell<usize>,
+    /// For the interpreter: the registers and the native stack of the Rust code that entered it.
+    pub(super) outside: Option<SavedRegisters>,
     outer: Cell<*const Activation>,
     outer_exit_frame: Cell<usize>,
 }
@@ -54,12 +56,18 @@ pub struct Activation {
 impl Activation {
     #[inline]
     pub(super) fn new(kind: ActivationKind) -> Activation {
-        Activation { kind, top_frame: Cell::new(0), outer: Cell::new(std::ptr::null()), outer_exit_frame: Cell::new(0) }
+        Activation {
+            kind,
+            top_frame: Cell::new(0),
+            outside: None,
+            outer: Cell::new(std::ptr::null()),
+            outer_exit_frame: Cell::new(0),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn interpreted() -> Activation {
-        Activation::new(ActivationKind::Interpreted)
+        Activation { outside: Some(SavedRegisters::capture()), ..Activation::new(ActivationKind::Interpreted) }
     }
 
     #[inline]
@@ -130,11 +138,17 @@ impl Thread {
         })
     }
 
+    /// The stretches of the stack, innermost first.
+    pub(super) fn activations(&self) -> impl Iterator<Item = &Activation> {
+        // SAFETY: an activation is linked only while it is on the stack.
+        let linked = |link: &Cell<*const Activation>| unsafe { link.get().as_ref() };
+        std::iter::successors(linked(&self.activation), move |inner| linked(&inner.outer))
+    }
+
     /// Visits frames and boundaries, innermost first. The visitor may run managed code.
     pub(crate) fn walk<T>(&self, mut visit: impl FnMut(Step) -> ControlFlow<T>) -> ControlFlow<T> {
-        let (mut next, mut exit_frame) = (self.activation.get(), self.exit_frame.get());
-        // SAFETY: an activation is linked only while it is on the stack.
-        while let Some(activation) = unsafe { next.as_ref() } {
+        let mut exit_frame = self.exit_frame.get();
+        for activation in self.activations() {
             match activation.kind {
                 ActivationKind::Interpreted => {
                     let mut address = activation.top_frame.get();
@@ -152,7 +166,7 @@ impl Thread {
                 }
                 ActivationKind::Catching | ActivationKind::Barrier => visit(Step::Boundary(activation))?,
             }
-            (next, exit_frame) = (activation.outer.get(), activation.outer_exit_frame.get());
+            exit_frame = activation.outer_exit_frame.get();
         }
         Continue(())
     }
