@@ -125,7 +125,12 @@ pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Regi
 natives! {
     qcall {
         fn MarshalNative_GetFunctionPointerForDelegateInternal(delegate: ObjectSlot) -> Result<usize> {
-            function_for(delegate.object()?)
+            let delegate = delegate.object()?;
+            if !delegate.ty().arguments().is_empty() {
+                let message = "The specified Type must not be a generic type.";
+                return Err(Error::raise("System.ArgumentException", message).with_field("_paramName", "delegate"));
+            }
+            function_for(delegate)
         }
 
         fn MarshalNative_GetDelegateForFunctionPointerInternal(thread, function: usize, ty: QCall<Ty>, result: ObjectSlot) -> Result<()> {

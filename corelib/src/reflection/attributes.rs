@@ -12,6 +12,7 @@ const SYSTEM_TYPE: u8 = 0x50;
 const BOXED: u8 = 0x51;
 const PROPERTY: u8 = 0x54;
 const ENUM: u8 = 0x55;
+const NULL_STRING: u8 = 0xFF;
 /// Arrays of objects that hold arrays may nest this deep.
 const MAX_DEPTH: u32 = 64;
 
@@ -117,6 +118,14 @@ impl<'a> Decoder<'a> {
         self.blob.ser_string().map_err(|_| malformed())
     }
 
+    /// A compiler writes half a surrogate pair as if it were a character, which is not valid UTF-8.
+    fn string(&mut self) -> Result<Option<Object>> {
+        if self.blob.rest().first() == Some(&NULL_STRING) {
+            return self.bytes::<1>().map(|_| None);
+        }
+        self.thread.new_string(&String::from_utf8_lossy(self.blob.counted().map_err(|_| malformed())?)).map(Some)
+    }
+
     fn construct(&mut self, constructor: Method) -> Result<Option<Object>> {
         if !self.blob.is_empty() && u16::from_le_bytes(self.bytes()?) != PROLOG {
             return Err(malformed());
@@ -164,7 +173,7 @@ impl<'a> Decoder<'a> {
         match (&ty.kind, ty.element) {
             _ if depth > MAX_DEPTH => Err(malformed()),
             (TypeKind::Vector(element), _) => self.array(*element, depth),
-            (_, Some(Element::String)) => self.text()?.map(|text| self.thread.new_string(text)).transpose(),
+            (_, Some(Element::String)) => self.string(),
             (_, Some(Element::Object)) => self.stated_type().and_then(|stated| self.value(stated, depth + 1)),
             _ if ty.is_core("System", "Type") => self.named_type(),
             _ => {

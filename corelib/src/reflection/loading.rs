@@ -93,7 +93,11 @@ natives! {
         fn AssemblyNative_LoadFromPath(
             thread, context: usize, path: Utf16, _native_image: Utf16, result: ObjectSlot,
         ) -> Result<()> {
-            let file = MappedImage::open(Path::new(&path.text().unwrap_or_default()))?;
+            let path = path.text().unwrap_or_default();
+            if !Path::new(&path).exists() {
+                return Err(Error::missing_assembly(path));
+            }
+            let file = MappedImage::open(Path::new(&path))?;
             assembly_object(load_image(thread, LoadContext(context), file)?).map(|assembly| result.set(assembly))
         }
 

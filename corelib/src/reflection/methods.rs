@@ -71,8 +71,24 @@ natives! {
 
         fn ReflectionInvocation_CompileMethod(method: Method) -> Result<()> { prepare(method) }
 
-        fn ReflectionInvocation_PrepareMethod(method: Method, _arguments: Out<usize>, count: i32) -> Result<()> {
-            if count == 0 { prepare(method) } else { Ok(()) }
+        /// The generic arguments are those of the owner, and then the method's own.
+        fn ReflectionInvocation_PrepareMethod(method: Method, handles: Out<usize>, count: i32) -> Result<()> {
+            let refuse = |message| Err(Error::raise("System.ArgumentException", message));
+            if method.is_abstract() {
+                return refuse("Abstract methods cannot be prepared.");
+            }
+            let (arguments, of_owner) = (types_at(handles, count), method.owner.arguments().len());
+            let exact = match arguments.split_at_checked(of_owner) {
+                _ if arguments.is_empty() => Some(method),
+                Some((of_owner, own)) if own.len() == method.arguments().len() => {
+                    Some(method.owner.instantiate(of_owner)?.method(method.row)?.instantiate(own)?)
+                }
+                _ => None,
+            };
+            match exact.filter(|exact| exact.require_instantiated().is_ok()) {
+                Some(exact) => prepare(exact),
+                None => refuse("The given generic instantiation was invalid."),
+            }
         }
 
         fn ReflectionInvocation_PrepareDelegate(_delegate: ObjectSlot) {}

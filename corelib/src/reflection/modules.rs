@@ -70,7 +70,8 @@ natives! {
 
         fn RuntimeModule_GetFullyQualifiedName(thread, module: QCall<Assembly>, result: ObjectSlot) -> Result<()> {
             let path = module.0.file.path.to_string_lossy();
-            result.set_text(thread, if path.is_empty() { "<Unknown>" } else { &path })
+            let nameless = if module.0.image().draft().is_some() { "<In Memory Module>" } else { "<Unknown>" };
+            result.set_text(thread, if path.is_empty() { nameless } else { &path })
         }
 
         fn RuntimeModule_GetTypes(thread, module: QCall<Assembly>, result: ObjectSlot) -> Result<()> {

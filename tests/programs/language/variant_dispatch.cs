@@ -3,6 +3,7 @@ using System;
 
 foreach (ISink<ArgumentException> sink in new ISink<ArgumentException>[] { new Base(), new Anew(), new Listed() })
     Console.WriteLine(sink.Take(null));
+Console.WriteLine(((ISink<int>)new Collapsed()).Take(0));
 
 interface ISink<in T> { string Take(T value); }
 
@@ -18,3 +19,11 @@ class Listed : Base, ISink<object>, ISink<Exception>
 {
     public string Take(Exception value) => "added";
 }
+
+class Pair<T, U>
+{
+    public virtual string Take(T value) => "first";
+    public virtual string Take(U value) => "second";
+}
+
+class Collapsed : Pair<int, int>, ISink<int> { }

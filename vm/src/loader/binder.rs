@@ -136,7 +136,7 @@ impl Runtime {
 }
 
 impl Error {
-    pub fn missing_assembly(name: &AssemblyName) -> Error {
+    pub fn missing_assembly(name: impl std::fmt::Display) -> Error {
         let message = format!("Could not load file or assembly '{name}'. The system cannot find the file specified.\n");
         Error::raise("System.IO.FileNotFoundException", message)
             .with_field("<FileName>k__BackingField", name.to_string())

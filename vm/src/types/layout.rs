@@ -281,7 +281,7 @@ impl Ty {
                 shape.alignment = auto_alignment(once, natural, &fields);
             }
             size = once.next_multiple_of(shape.alignment) * repeats;
-            if !in_order && shape.alignment == (size / repeats).min(8) {
+            if !in_order && shape.alignment == once.min(8) {
                 shape.alignment = size.next_power_of_two().min(8);
             }
         }

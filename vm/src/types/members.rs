@@ -76,7 +76,7 @@ impl Ty {
     }
 
     /// The rows of the methods of this name that it declares.
-    pub fn method_rows_named(self, name: &str) -> impl Iterator<Item = u32> {
+    pub fn method_rows_named(self, name: &str) -> impl DoubleEndedIterator<Item = u32> {
         let image = self.assembly.image();
         self.method_rows().filter(move |&row| image.method_name_is(row, name))
     }

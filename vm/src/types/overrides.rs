@@ -75,15 +75,15 @@ impl Ty {
         self.matching_virtual(open, inherited, open.view_of(inherited.owner)?)
     }
 
-    fn virtual_rows_named(self, name: &str) -> impl Iterator<Item = u32> {
+    fn virtual_rows_named(self, name: &str) -> impl DoubleEndedIterator<Item = u32> {
         let image = self.assembly.image();
         self.method_rows_named(name).filter(move |&row| image.method_flags(row) & VIRTUAL != 0)
     }
 
     /// Finds this class's virtual method that matches `wanted`. Each side's signature is read in the given
-    /// view of its owner.
+    /// view of its owner. If that makes several alike, the last counts, as on dotnet.
     fn matching_virtual(self, own_view: Ty, wanted: Method, wanted_view: Ty) -> Result<Option<Method>> {
-        for row in self.virtual_rows_named(wanted.name()) {
+        for row in self.virtual_rows_named(wanted.name()).rev() {
             let candidate = self.assembly.image().method_def(row)?.signature;
             if own_view.scope().same_signature(candidate, wanted_view.scope(), wanted.signature_blob())? {
                 return self.method(row).map(Some);

@@ -14,7 +14,7 @@ mod values;
 pub use prototype::Prototype;
 
 use crate::arguments::{ObjectSlot, Out, QCall};
-use ilrun_vm::{Error, Field, Method, Native, Result, Ty};
+use ilrun_vm::{Error, Field, Method, Native, Result, Ty, TypeKind};
 use layout::Layout;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -105,7 +105,7 @@ fn class_for_hresult(code: u32) -> &'static str {
 natives! {
     qcall {
         fn MarshalNative_SizeOfHelper(ty: QCall<Ty>, _throws: bool) -> Result<u32> {
-            if ty.0.is_type_desc() { Ok(ty.0.size()) } else { sized_layout(ty.0).map(|layout| layout.c_type.size) }
+            if matches!(ty.0.kind, TypeKind::Pointer(_) | TypeKind::FunctionPointer(_)) { Ok(ty.0.size()) } else { sized_layout(ty.0).map(|layout| layout.c_type.size) }
         }
 
         fn MarshalNative_OffsetOf(field: Field) -> Result<usize> {
