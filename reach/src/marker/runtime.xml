@@ -31,6 +31,7 @@
     <type fullname="System.Type"><method name="GetType" /></type>
     <type fullname="System.RuntimeType"><method name=".ctor" /></type>
     <type fullname="System.Runtime*Handle"><method name="FromIntPtr" /></type>
+    <type fullname="System.RuntimeTypeHandle"><method name="InternalAllocNoChecks_FastPath" /></type>
     <type fullname="System.Runtime*InfoStub"><method name=".ctor" /></type>
     <type fullname="System.Reflection.Runtime*"><method name=".ctor" /></type>
     <type fullname="System.Reflection.Pointer"><method name="Box" /></type>
