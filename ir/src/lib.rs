@@ -18,7 +18,7 @@ mod vector;
 pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
 pub use profile::{Counter, Profile, Receivers};
-pub use translate::{StackStates, constant_static};
+pub use translate::{StackStates, constant_static, stack_type, verify};
 pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
 
 use ilrun_vm::events::Event;

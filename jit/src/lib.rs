@@ -11,15 +11,17 @@ mod graph;
 mod listing;
 mod lower;
 mod optimize;
+mod rehearsal;
 mod settings;
 
+pub use rehearsal::Rehearsal;
 pub use settings::{MethodFilter, Optimization, Settings};
 
 use code_memory::{CodeMemory, Packed, Paged};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::ExternalName;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{Configurable, Flags};
 use cranelift_codegen::{Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use graph::Graph;
@@ -53,6 +55,27 @@ fn internal(cause: impl std::fmt::Debug) -> Error {
     Error::Internal(format!("{cause:?}"))
 }
 
+fn finish_isa(builder: isa::Builder) -> Result<OwnedTargetIsa, Error> {
+    let mut flags = cranelift_codegen::settings::builder();
+    for (name, value) in [
+        // Our own passes have done the optimising, and Cranelift's would hide pointers from the collector.
+        ("opt_level", "none"),
+        ("regalloc_algorithm", "backtracking"),
+        ("preserve_frame_pointers", "true"),
+        ("enable_pinned_reg", "true"),
+        ("unwind_info", "false"),
+        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+    ] {
+        flags.set(name, value).map_err(internal)?;
+    }
+    builder.finish(Flags::new(flags)).map_err(internal)
+}
+
+fn check_frame(function: &Function) -> Result<(), Error> {
+    let size: u64 = function.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum();
+    if size > MAX_FRAME_SIZE.into() { Err(Error::TooLarge) } else { Ok(()) }
+}
+
 /// How events name a method, or its loop with this header.
 pub fn unit(method: Method, loop_header: Option<BlockId>) -> Unit {
     let offset = |header| Some(ilrun_ir::prepared(method)?.block(header).il_offset);
@@ -70,19 +93,7 @@ pub struct Compiler {
 
 impl Compiler {
     pub fn new(settings: Settings) -> Result<Compiler, Error> {
-        let mut flags = cranelift_codegen::settings::builder();
-        for (name, value) in [
-            // Our own passes have done the optimising, and Cranelift's would hide pointers from the collector.
-            ("opt_level", "none"),
-            ("regalloc_algorithm", "backtracking"),
-            ("preserve_frame_pointers", "true"),
-            ("enable_pinned_reg", "true"),
-            ("unwind_info", "false"),
-            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-        ] {
-            flags.set(name, value).map_err(internal)?;
-        }
-        let isa = cranelift_native::builder().map_err(internal)?.finish(Flags::new(flags)).map_err(internal)?;
+        let isa = finish_isa(cranelift_native::builder().map_err(internal)?)?;
         let memory = if settings.is_profiled || settings.is_debuggable {
             CodeMemory::Paged(Paged::new()?)
         } else {
@@ -96,16 +107,12 @@ impl Compiler {
     /// A method's code follows its [`ilrun_vm::Abi`]. A loop's takes the address of an interpreter frame's
     /// locals, and returns the block at which the interpreter is to go on.
     pub fn compile(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Compilation, Error> {
-        let graph = self.optimized(method, loop_header)?;
+        let graph = optimized(method, loop_header, &mut self.flows, &self.settings)?;
         self.context.clear();
         let own_method = loop_header.is_none().then_some(method);
         let lowered =
             lower::lower(&graph, own_method, method.runtime().barrier, &self.settings, &mut self.context.func);
-        if self.context.func.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum::<u64>()
-            > MAX_FRAME_SIZE.into()
-        {
-            return Err(Error::TooLarge);
-        }
+        check_frame(&self.context.func)?;
         let clif = method.runtime().events.wants_listing(method).then(|| self.context.func.to_string());
         self.context.set_disasm(clif.is_some());
         self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| internal(error.inner))?;
@@ -164,16 +171,21 @@ impl Compiler {
 
     /// The optimised graph of a method or of one of its loops, as text.
     pub fn describe(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<String, Error> {
-        Ok(self.optimized(method, loop_header)?.to_string())
+        Ok(optimized(method, loop_header, &mut self.flows, &self.settings)?.to_string())
     }
+}
 
-    fn optimized(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Graph, Error> {
-        let body = ilrun_ir::prepare(method)?;
-        if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
-            return Err(Error::TooLarge);
-        }
-        let mut graph = build::build(body, loop_header, &mut self.flows, &self.settings);
-        optimize::optimize(&mut graph, &self.settings);
-        Ok(graph)
+fn optimized(
+    method: Method,
+    loop_header: Option<BlockId>,
+    flows: &mut build::FlowCache,
+    settings: &Settings,
+) -> Result<Graph, Error> {
+    let body = ilrun_ir::prepare(method)?;
+    if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
+        return Err(Error::TooLarge);
     }
+    let mut graph = build::build(body, loop_header, flows, settings);
+    optimize::optimize(&mut graph, settings);
+    Ok(graph)
 }

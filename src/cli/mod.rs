@@ -11,6 +11,7 @@ mod observe;
 mod reach;
 mod run;
 mod stats;
+mod verify;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -65,6 +66,8 @@ enum Tool {
     Deps(reach::deps::Args),
     /// Write a folder that runs a program where no .NET is installed
     Bundle(reach::bundle::Args),
+    /// Check every method of some assemblies, without running any
+    Verify(verify::Args),
 }
 
 impl Tool {
@@ -75,6 +78,7 @@ impl Tool {
             Tool::Dis(args) => dis::execute(args),
             Tool::Deps(args) => reach::deps::execute(args),
             Tool::Bundle(args) => reach::bundle::execute(args),
+            Tool::Verify(args) => verify::execute(args),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! A method at each stage from IL to machine code, as text.
 
 use crate::MethodPattern;
-use ilrun_ir::{Body, Callee, Inst, Receivers};
+use ilrun_ir::{Body, Callee, Inst, Receivers, stack_type};
 use ilrun_metadata::{Instruction, Opcode, Operand, decode};
 use ilrun_vm::events::{Compilation, Event, Observer, Trigger, Unit};
-use ilrun_vm::{HandlerKind, IlBody, Member, Method, Repr, Scalar, Tokens, Ty};
+use ilrun_vm::{HandlerKind, IlBody, Member, Method, Tokens, Ty};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Display, Formatter, from_fn};
@@ -73,21 +73,6 @@ pub fn il(method: Method, body: &IlBody) -> impl Display {
         }
         fault.map_or(Ok(()), |fault| writeln!(f, "  the simulation stopped: {fault}"))
     })
-}
-
-/// In the words of ECMA-335 III.1.1. A native integer is simulated as the 64 bits that it is.
-fn stack_type(repr: Repr) -> String {
-    match repr {
-        Repr::Struct(ty) => return ty.to_string(),
-        Repr::Scalar(Scalar::I8 | Scalar::U8 | Scalar::I16 | Scalar::U16 | Scalar::I32) => "int32",
-        Repr::Scalar(Scalar::I64) => "int64",
-        Repr::Scalar(Scalar::F32) => "float32",
-        Repr::Scalar(Scalar::F64) => "float64",
-        Repr::Scalar(Scalar::Ref) => "object",
-        Repr::Scalar(Scalar::ByRef) => "&",
-        Repr::Scalar(Scalar::V128) => "vector128",
-    }
-    .to_owned()
 }
 
 fn operand(method: Method, body: &IlBody, instruction: Instruction) -> String {

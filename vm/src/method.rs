@@ -345,10 +345,14 @@ impl Method {
         if rva == 0 {
             return Err(Error::bad_image(format!("Method '{self}' has no body. (0x8007000B)")));
         }
-        let (body, scope) = (image.method_body(rva)?, self.scope());
-        if body == MethodBody::REMOVED {
-            return Err(Error::removed_body(self));
-        }
+        let il = self.stored_il()?;
+        if il.code == MethodBody::REMOVED.code { Err(Error::removed_body(self)) } else { Ok(Implementation::Il(il)) }
+    }
+
+    /// The IL that its assembly holds, whether or not that is what runs.
+    pub fn stored_il(self) -> Result<IlBody> {
+        let image = self.owner.assembly.image();
+        let (body, scope) = (image.method_body(image.method_def(self.row)?.rva)?, self.scope());
         let handlers = Handler::for_clauses(body.clauses, |token| scope.ty(token))?;
         let locals = if body.locals.is_nil() {
             Vec::new()
@@ -356,7 +360,7 @@ impl Method {
             scope.locals(image.stand_alone_sig(body.locals.row())?.signature)?
         };
         let (code, init_locals) = (body.code.into(), body.init_locals);
-        Ok(Implementation::Il(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false }))
+        Ok(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false })
     }
 }
 

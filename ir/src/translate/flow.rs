@@ -1,7 +1,9 @@
 //! Finds the blocks, and joins the stack where they meet.
 
 use super::Translator;
+use super::regions::Regions;
 use super::stack::{Value, class_of};
+use super::verify::stack_type;
 use crate::{Block, BlockId, Cond, Inst, Num, Operand, Terminator};
 use ilrun_metadata::{Instruction, Opcode};
 use ilrun_vm::{HandlerKind, Repr, Result, Scalar};
@@ -9,7 +11,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::ops::Range;
 
 const STARTS_INSTRUCTION: u8 = 1;
 const STARTS_BLOCK: u8 = 2;
@@ -17,8 +18,8 @@ const STARTS_BLOCK: u8 = 2;
 pub(super) struct Flow {
     /// For each IL offset.
     marks: Vec<u8>,
-    /// From the target of each backward branch to that branch.
-    loops: Vec<Range<u32>>,
+    /// From the target of each backward branch to the last such branch.
+    loops: FxHashMap<u32, u32>,
     joins: FxHashMap<u32, Join>,
     /// Taken in IL order, which is the order in which stack types become known.
     pending: BinaryHeap<Reverse<u32>>,
@@ -38,7 +39,7 @@ impl Flow {
     pub fn new(code_size: usize, widened: Vec<(u32, usize)>) -> Flow {
         Flow {
             marks: vec![0; code_size],
-            loops: Vec::new(),
+            loops: FxHashMap::default(),
             joins: FxHashMap::default(),
             pending: BinaryHeap::new(),
             widened,
@@ -52,13 +53,13 @@ impl Flow {
     }
 
     pub fn is_in_loop(&self, offset: u32) -> bool {
-        self.loops.iter().any(|range| range.contains(&offset))
+        self.loops.iter().any(|(&start, &end)| (start..end).contains(&offset))
     }
 
     fn add_edge(&mut self, from: u32, to: u32) {
         self.marks[to as usize] |= STARTS_BLOCK;
         if to <= from {
-            self.loops.push(to..from);
+            self.loops.insert(to, from);
         }
     }
 }
@@ -106,8 +107,13 @@ impl Translator<'_> {
             }
         }
         if self.flow.marks.contains(&STARTS_BLOCK) {
-            return Err(self.invalid("a branch or handler points into the middle of an instruction"));
+            self.offset = self.flow.marks.iter().take_while(|&&mark| mark != STARTS_BLOCK).count() as u32;
+            return Err(self.invalid("a branch or handler points here, into the middle of an instruction"));
         }
+        self.regions = Regions::new(&il.handlers).map_err(|(offset, cause)| {
+            self.offset = offset;
+            self.invalid(cause)
+        })?;
         self.flow.uses_scratch = allocations.iter().any(|&(offset, before)| match before {
             [Some(size), Some(convert)] if size.opcode == Opcode::LdcI4 && convert.opcode == Opcode::ConvU => {
                 self.flow.is_leader(size.next) || self.flow.is_leader(offset) || !self.fits_frame(size.operand, offset)
@@ -154,8 +160,7 @@ impl Translator<'_> {
         }
         if !self.flow.joins.contains_key(&target) {
             let block = self.new_protected_block(target)?;
-            let ends = self.flow.loops.iter().filter(|range| range.start == target).map(|range| range.end);
-            self.blocks[block.0 as usize].loop_end = ends.max();
+            self.blocks[block.0 as usize].loop_end = self.flow.loops.get(&target).copied();
             let expected = |(depth, value): (usize, &Value)| {
                 let repr = value.repr.widened();
                 if self.flow.widened.contains(&(target, depth)) { wider(repr) } else { repr }
@@ -171,6 +176,12 @@ impl Translator<'_> {
         }
         for (depth, &expected) in stack.iter().enumerate() {
             let (value, found) = (self.stack[depth], class_of(self.stack[depth].repr));
+            if !self.may_stand_for(value, expected) {
+                let [first, second] = [expected, value.repr].map(stack_type);
+                return Err(
+                    self.invalid(format!("paths to IL_{target:04x} bring different types, {first} and {second}"))
+                );
+            }
             if found == class_of(expected) {
                 continue;
             }

@@ -4,9 +4,11 @@
 //! of code for all ways out of its region: whoever enters it sets a register that says where to go on.
 
 use super::Translator;
+use super::regions::Part;
 use super::stack::Value;
 use crate::{BlockId, Inst, Operand, Reg, Terminator};
 use ilrun_vm::{Handler, HandlerKind, Helper, Repr, Result, Scalar};
+use smallvec::SmallVec;
 
 #[derive(Default)]
 pub(super) struct HandlerState {
@@ -33,10 +35,7 @@ pub(super) fn catches(handler: &Handler) -> bool {
 
 impl Translator<'_> {
     pub(super) fn is_in_filter(&self, offset: u32) -> bool {
-        self.il
-            .handlers
-            .iter()
-            .any(|h| matches!(h.kind, HandlerKind::Filter(start) if (start..h.body.start).contains(&offset)))
+        self.regions.around(offset).next().is_some_and(|region| region.part == Part::Filter)
     }
 
     fn handler_regs(&mut self, index: usize) -> HandlerRegs {
@@ -55,10 +54,8 @@ impl Translator<'_> {
 
     fn dispatch_from(&mut self, first: usize, offset: u32) -> Result<Option<BlockId>> {
         let il = self.il;
-        let Some(index) = (first..il.handlers.len()).find(|&index| il.handlers[index].protected.contains(&offset))
-        else {
-            return Ok(None);
-        };
+        let next = self.regions.around(offset).find(|region| region.part == Part::Try && region.handler >= first);
+        let Some(index) = next.map(|region| region.handler) else { return Ok(None) };
         if self.handlers[index].dispatch.is_none() {
             let dispatch = self.new_block(il.handlers[index].body.start, None);
             self.handlers[index].dispatch = Some(dispatch);
@@ -111,11 +108,10 @@ impl Translator<'_> {
         self.stack.clear();
         let il = self.il;
         let mut next = self.edge_to(target)?;
-        for (index, handler) in il.handlers.iter().enumerate().rev() {
-            let is_left = handler.protected.contains(&self.offset) && !handler.protected.contains(&target);
-            if handler.kind != HandlerKind::Finally || !is_left {
-                continue;
-            }
+        let left = self.regions.left(self.offset, target).filter(|region| region.part == Part::Try);
+        let finallys =
+            left.map(|region| region.handler).filter(|&index| il.handlers[index].kind == HandlerKind::Finally);
+        for index in finallys.collect::<SmallVec<[_; 4]>>().into_iter().rev() {
             let continuations = &mut self.handlers[index].continuations;
             let case = continuations.iter().position(|&known| known == next).unwrap_or_else(|| {
                 continuations.push(next);
@@ -123,28 +119,22 @@ impl Translator<'_> {
             });
             let dst = self.handler_regs(index).selector;
             self.emit(Inst::Move { dst, src: Operand::Const(case as i64) });
-            next = self.edge_to(handler.body.start)?;
+            next = self.edge_to(il.handlers[index].body.start)?;
         }
         self.terminate(Terminator::Jump(next));
         Ok(())
     }
 
     /// The innermost handler of one sort whose body holds the current instruction.
-    fn enclosing_handler(&self, catching: bool) -> Result<usize> {
-        let enclosing = self
-            .il
-            .handlers
-            .iter()
-            .enumerate()
-            .filter(|(_, h)| catches(h) == catching && h.body.contains(&self.offset));
-        let innermost = enclosing.min_by_key(|(_, handler)| handler.body.len());
+    fn enclosing_handler(&self, part: Part) -> Result<usize> {
+        let innermost = self.regions.around(self.offset).find(|region| region.part == part);
         innermost
-            .map(|(index, _)| index)
+            .map(|region| region.handler)
             .ok_or_else(|| self.invalid("the instruction is outside the handler that it needs"))
     }
 
     pub(super) fn end_finally(&mut self) -> Result<()> {
-        let index = self.enclosing_handler(false)?;
+        let index = self.enclosing_handler(Part::Finally)?;
         let (exit, resume) = match self.handlers[index].exit {
             Some(known) => known,
             None => (self.new_block(self.offset, None), self.new_protected_block(self.offset)?),
@@ -170,7 +160,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn rethrow(&mut self) -> Result<()> {
-        let exception = self.handler_regs(self.enclosing_handler(true)?).exception;
+        let exception = self.handler_regs(self.enclosing_handler(Part::Catch)?).exception;
         self.throw_with(Helper::Rethrow, &[exception.into()]);
         Ok(())
     }

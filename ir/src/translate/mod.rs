@@ -17,21 +17,30 @@ mod math_intrinsics;
 mod memory;
 mod objects;
 mod opcodes;
+mod regions;
 mod stack;
 mod type_intrinsics;
 mod vectors;
+mod verify;
 
 pub use memory::constant_static;
+pub use verify::{stack_type, verify};
 
 use crate::{Block, BlockId, Body, Inst, Located, Operand, Profile, Reg, RegInfo, Terminator};
 use flow::Flow;
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_metadata::{Instruction, Token, decode};
-use ilrun_vm::{Error, Field, IlBody, Member, Method, Repr, Result, Scalar, Signature, Tokens, Ty};
+use ilrun_vm::{Error, Field, IlBody, Member, Method, Origin, Repr, Result, Scalar, Signature, Tokens, Ty};
+use regions::Regions;
 use stack::{Temporaries, Value};
 
 /// A frame larger than this is refused.
 const MAX_FRAME_SIZE: u32 = 1 << 28;
+/// So is more IL than this, and a deeper evaluation stack.
+const MAX_CODE_SIZE: usize = 16 << 20;
+const MAX_STACK_DEPTH: u16 = 4096;
+/// As on dotnet, a method may go this deep whatever its header says.
+const FREE_STACK_DEPTH: usize = 16;
 
 /// The prefixes of the instruction being translated.
 #[derive(Clone, Copy, Default)]
@@ -54,6 +63,7 @@ struct Translator<'a> {
     stack: Vec<Value>,
     blocks: Vec<Block>,
     flow: Flow,
+    regions: Regions,
     handlers: Vec<handlers::HandlerState>,
     /// The block being filled, or `None` after its terminator.
     current: Option<BlockId>,
@@ -61,6 +71,10 @@ struct Translator<'a> {
     offset: u32,
     next: u32,
     prefixes: Prefixes,
+    is_verifying: bool,
+    checks_borders: bool,
+    /// How deep the stack is known to be allowed to grow.
+    allowed_depth: usize,
     /// Whether it is checked for what it names, and what the check last looked up.
     is_checked: bool,
     last_resolved: Option<(Token, Member)>,
@@ -92,6 +106,7 @@ impl<'a> Translator<'a> {
     fn new(method: Method, il: &'a IlBody, widened: Vec<(u32, usize)>) -> Result<Translator<'a>> {
         let signature = method.signature()?;
         let variables = signature.slots.len() + il.locals.len();
+        let is_checked = il.tokens.is_none() && !method.owner.assembly.is_trusted;
         let mut translator = Translator {
             method,
             il,
@@ -103,12 +118,16 @@ impl<'a> Translator<'a> {
             stack: Vec::with_capacity(8),
             blocks: Vec::new(),
             flow: Flow::new(il.code.len(), widened),
+            regions: Regions::default(),
             handlers: il.handlers.iter().map(|_| Default::default()).collect(),
             current: None,
             offset: 0,
             next: 0,
             prefixes: Prefixes::default(),
-            is_checked: il.tokens.is_none() && !method.owner.assembly.is_trusted,
+            is_verifying: false,
+            checks_borders: !il.handlers.is_empty() && (is_checked || matches!(method.origin, Origin::Dynamic(_))),
+            allowed_depth: FREE_STACK_DEPTH,
+            is_checked,
             last_resolved: None,
             call_sites: 0,
             spliced: Vec::new(),
@@ -127,8 +146,11 @@ impl<'a> Translator<'a> {
 
     fn run(&mut self) -> Result<()> {
         self.current = Some(self.new_block(0, None));
-        if self.translate_as_intrinsic()? {
+        if !self.is_verifying && self.translate_as_intrinsic()? {
             return Ok(());
+        }
+        if self.il.code.len() > MAX_CODE_SIZE {
+            return Err(self.invalid(format!("the method has more than {} MiB of IL", MAX_CODE_SIZE >> 20)));
         }
         self.scan()?;
         self.enter_method()?;
@@ -188,8 +210,16 @@ impl<'a> Translator<'a> {
             let instruction = self.decode(offset)?;
             self.next = instruction.next;
             self.temporaries.begin_instruction();
-            if !self.is_checked || self.admit(instruction)? {
+            if self.checks_borders {
+                self.check_borders(instruction)?;
+            }
+            if self.is_verifying {
+                self.verify(instruction)?;
+            } else if !self.is_checked || self.admit(instruction)? {
                 self.translate(instruction)?;
+            }
+            if self.stack.len() > self.allowed_depth {
+                self.check_depth()?;
             }
             if let Some(states) = &mut self.states {
                 states.insert(offset, self.stack.iter().map(|value| value.repr).collect());
@@ -201,6 +231,19 @@ impl<'a> Translator<'a> {
             if self.current.is_some() && self.flow.is_leader(offset) {
                 self.goto(offset)?;
             }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_depth(&mut self) -> Result<()> {
+        let image = self.method.owner.assembly.image();
+        let is_stated = self.il.tokens.is_none() && image.draft().is_none();
+        let stated =
+            if is_stated { image.method_body(image.method_def(self.method.row)?.rva)?.max_stack } else { u16::MAX };
+        self.allowed_depth = stated.min(MAX_STACK_DEPTH).into();
+        if self.stack.len() > self.allowed_depth {
+            return Err(self.invalid(format!("the stack grows past its limit of {} values", self.allowed_depth)));
         }
         Ok(())
     }
@@ -238,6 +281,9 @@ impl<'a> Translator<'a> {
 
     #[cold]
     fn invalid(&self, cause: impl std::fmt::Display) -> Error {
+        if self.is_verifying {
+            return Error::invalid_program(format!("{cause}."));
+        }
         Error::invalid_program(format!("Invalid IL in '{}' at IL_{:04x}: {cause}.", self.method, self.offset))
     }
 

@@ -4,6 +4,7 @@
 //! depth no greater than *d*. So the temporaries from the top of the stack upwards are always free.
 
 use super::Translator;
+use super::verify::{is_compatible, stack_type};
 use crate::{Inst, Num, Operand, Place, Reg, UnaryOp};
 use ilrun_vm::{Field, Repr, Result, Scalar, Ty, offsets};
 
@@ -181,23 +182,33 @@ impl Translator<'_> {
         self.pop_as(Repr::Scalar(scalar))
     }
 
+    /// Whether a value may be used as another type. Like dotnet, execution lets pass what is only mislabelled.
+    #[inline]
+    pub(super) fn may_stand_for(&self, value: Value, needed: Repr) -> bool {
+        match (value.repr, needed) {
+            (found, _) if found == needed => true,
+            (found, _) if self.is_verifying => is_compatible(found, needed),
+            (Repr::Struct(a), Repr::Struct(b)) => a.size() == b.size(),
+            (Repr::Struct(_), _) | (_, Repr::Struct(_)) => false,
+            (Repr::Scalar(a), Repr::Scalar(b)) => match (a.widened(), b.widened()) {
+                (Scalar::I32, Scalar::Ref) | (Scalar::Ref, Scalar::I32) => value.constant() == Some(0),
+                _ => a.is_float() == b.is_float(),
+            },
+        }
+    }
+
     pub(super) fn coerce(&mut self, value: Value, to: Repr) -> Result<Operand> {
+        if !self.may_stand_for(value, to) {
+            return Err(self.invalid(format!("found {} where {} is needed", stack_type(value.repr), stack_type(to))));
+        }
         let operand = self.operand(value)?;
-        let (Repr::Scalar(from), Repr::Scalar(scalar)) = (value.repr, to) else {
-            let is_alike = matches!((value.repr, to), (Repr::Struct(a), Repr::Struct(b)) if a.size() == b.size());
-            return if is_alike {
-                Ok(operand)
-            } else {
-                Err(self.invalid(format!("found {:?} where {to:?} is needed", value.repr)))
-            };
-        };
+        let (Repr::Scalar(from), Repr::Scalar(scalar)) = (value.repr, to) else { return Ok(operand) };
         let operand = match (Num::of(from), Num::of(scalar)) {
-            (a, b) if a == b => operand,
             (Num::I32, Num::I64) => self.unary(UnaryOp::ToI64, Num::I32, operand),
             (Num::I64, Num::I32) => self.unary(UnaryOp::ToI32, Num::I64, operand),
             (Num::F32, Num::F64) => self.unary(UnaryOp::ToF64, Num::F32, operand),
             (Num::F64, Num::F32) => self.unary(UnaryOp::ToF32, Num::F64, operand),
-            _ => return Err(self.invalid(format!("found {from:?} where {scalar:?} is needed"))),
+            _ => operand,
         };
         let fits = from == scalar
             || matches!((from, scalar), (Scalar::U8, Scalar::I16 | Scalar::U16) | (Scalar::I8, Scalar::I16));
