@@ -234,6 +234,17 @@ impl<'a> Cards<'a> {
         }
     }
 
+    pub fn is_armed(self, address: usize) -> bool {
+        self.bytes[(address - self.start) / LINE].load(Relaxed) & CARD_ARMED != 0
+    }
+
+    /// Whether a young collection would visit the card of `address`.
+    pub fn is_dirty(self, address: usize) -> bool {
+        let chunk = (address - self.start) / CHUNK;
+        let is_flagged = self.chunks[chunk / WORD].load(Relaxed).to_ne_bytes()[chunk % WORD] != 0;
+        is_flagged && self.bytes[(address - self.start) / LINE].load(Relaxed) == CARD_DIRTY
+    }
+
     fn of_block(self, block: usize) -> &'a [AtomicU64] {
         &self.words[(block - self.start) / (LINE * WORD)..][..LINES_PER_BLOCK / WORD]
     }

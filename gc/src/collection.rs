@@ -9,6 +9,7 @@ use crate::object::Object;
 use crate::roots::Tracer;
 use crate::space::Space;
 use crate::statistics::{Collection, Statistics, Work};
+use crate::verifier::verify;
 
 impl Heap {
     /// Collects `generation`. `roots` is called first, while the heap holds no lock.
@@ -21,7 +22,7 @@ impl Heap {
     /// - No object is used afterwards that was unreachable from the roots.
     ///
     /// # Panics
-    /// If an allocator has not been retired.
+    /// If an allocator has not been retired, or if under stress the heap is found damaged.
     pub unsafe fn collect(&self, generation: Generation, roots: impl FnOnce(&mut Tracer)) -> Collection {
         let started = Instant::now();
         let mut tracer = Tracer::new(&self.arena);
@@ -35,6 +36,10 @@ impl Heap {
         let mut state = self.state.lock();
         let State { space, pacer, work_lists, statistics, old_object_bytes, last_full } = &mut *state;
         assert_eq!(space.loans(), 0, "every allocator must be retired before a collection");
+        if self.stress && generation == Generation::Full {
+            // SAFETY: the world is stopped.
+            unsafe { verify(arena, space) }.unwrap_or_else(|fault| panic!("the heap is damaged: {fault}"));
+        }
         let (mut handles, mut finalizers) = (self.handles.lock(), self.finalizers.lock());
         let mut work = Work { root_words: tracer.words(), ..Work::default() };
         let mut marker = Marker::new(arena, work_lists);

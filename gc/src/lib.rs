@@ -58,7 +58,8 @@
 //! # What the caller does
 //!
 //! It stops the world, retires every allocator and names the roots. When to collect is the heap's decision, which
-//! [`Heap::allocate`] hands back as [`Exhausted::Collect`]. [`Config::stress`] exposes a missed root or barrier early.
+//! [`Heap::allocate`] hands back as [`Exhausted::Collect`]. [`Config::stress`] exposes a missed root or barrier early,
+//! and has [`Heap::verify`] run before each full collection.
 
 mod allocator;
 mod arena;
@@ -77,6 +78,7 @@ mod pool;
 mod roots;
 mod space;
 mod statistics;
+mod verifier;
 
 pub use allocator::Allocator;
 pub use barrier::{Barrier, CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT};

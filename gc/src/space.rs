@@ -12,7 +12,7 @@ use crate::pool::{Pool, Run};
 const MIN_RECYCLED_LINES: usize = 8;
 const HOLE_CLASSES: usize = LINES_PER_BLOCK.ilog2() as usize + 1;
 /// What dead objects are filled with under stress. No word made of it is a valid address.
-const POISON: u8 = 0xDB;
+pub(crate) const POISON: u8 = 0xDB;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Role {

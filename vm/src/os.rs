@@ -5,9 +5,6 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("ilrun runs on x86-64 Linux only");
-
 /// The addresses of the calling thread's stack.
 pub fn native_stack() -> io::Result<Range<usize>> {
     let mut attributes = MaybeUninit::uninit();

@@ -173,6 +173,11 @@ impl Runtime {
         unsafe { self.heap.collect(generation, |tracer| tracer.scan(stack.start as usize..stack.end as usize)) }
     }
 
+    pub fn verify(&self) -> Result<(), String> {
+        // SAFETY: this is the only thread.
+        unsafe { self.heap.verify() }
+    }
+
     pub fn weak(&self, target: usize) -> usize {
         self.heap.new_handle(HandleKind::Weak, target)
     }

@@ -228,7 +228,9 @@ impl Model {
         self.clear_handles(&live, &HANDLE_KINDS);
         self.objects.retain(|object, _| live.contains(object));
 
+        assert_eq!(self.runtime.verify(), Ok(()));
         let collection = self.runtime.collect(generation);
+        assert_eq!(self.runtime.verify(), Ok(()));
         assert_eq!(collection.live_bytes, self.objects.values().map(|shadow| shadow.size as u64).sum::<u64>());
         let mut finalized = self.runtime.finalize_all();
         finalized.sort_unstable();

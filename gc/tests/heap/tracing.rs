@@ -26,6 +26,24 @@ fn a_pointer_to_any_byte_of_an_object_and_no_other_keeps_it() {
 }
 
 #[test]
+fn the_verifier_finds_a_missed_barrier_and_what_comes_of_it() {
+    let mut runtime = Runtime::new();
+    let old = runtime.rooted(Type::Node, 0);
+    runtime.collect(Young);
+    let young = runtime.node();
+    runtime.store(old + LEFT, young);
+    assert_eq!(runtime.verify(), Ok(()));
+    runtime.collect(Young);
+
+    let unseen = runtime.node();
+    write(old + LEFT, unseen);
+    let fault = |what| Err(format!("the object at {old:#x} refers to {unseen:#x}, which {what}"));
+    assert_eq!(runtime.verify(), fault("the barrier has not seen"));
+    runtime.collect(Young);
+    assert_eq!(runtime.verify(), fault("is no object"));
+}
+
+#[test]
 fn stale_pointers_revive_nothing() {
     for generation in [Young, Full] {
         let mut runtime = Runtime::new();
