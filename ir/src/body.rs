@@ -461,6 +461,16 @@ impl Inst {
     }
 }
 
+impl Block {
+    pub fn has_tail_call(&self) -> bool {
+        self.insts.iter().any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail))
+    }
+
+    pub fn ends_method(&self) -> bool {
+        matches!(self.terminator, Terminator::Return(_)) || self.has_tail_call()
+    }
+}
+
 impl Terminator {
     pub fn for_each_use(&self, mut visit: impl FnMut(Reg)) {
         match *self {

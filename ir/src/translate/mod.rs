@@ -258,7 +258,11 @@ impl<'a> Translator<'a> {
     }
 
     fn finish(mut self) -> Result<Body> {
-        self.blocks.iter_mut().for_each(|block| block.insts.shrink_to_fit());
+        for block in &mut self.blocks {
+            block.insts.shrink_to_fit();
+            // IL may branch back to a return. As a loop, that would be left before it had made any progress.
+            block.loop_end = block.loop_end.filter(|_| !block.ends_method());
+        }
         self.blocks.shrink_to_fit();
         self.regs.shrink_to_fit();
         if self.frame_size > MAX_FRAME_SIZE {

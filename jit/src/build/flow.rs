@@ -40,10 +40,6 @@ fn successors(body: &Body, id: BlockId) -> impl DoubleEndedIterator<Item = Block
     body.block(id).terminator.successors().into_iter().chain(body.block(id).unwind)
 }
 
-fn has_tail_call(block: &ilrun_ir::Block) -> bool {
-    block.insts.iter().any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail))
-}
-
 impl Flow {
     /// For the whole method, or for the loop with this header.
     pub fn new(body: &Body, loop_header: Option<BlockId>) -> Flow {
@@ -54,9 +50,7 @@ impl Flow {
             for (index, block) in body.blocks.iter().enumerate() {
                 let stays = match block.terminator {
                     Terminator::Dispatch { .. } => true,
-                    Terminator::Return(_) => false,
-                    _ if has_tail_call(block) => false,
-                    _ => range.contains(&block.il_offset),
+                    _ => range.contains(&block.il_offset) && !block.ends_method(),
                 };
                 is_exit.set(index, !stays);
             }
@@ -84,7 +78,7 @@ impl Flow {
         Flow {
             homes: homes(body, &compiled, &live_in[entry.0 as usize], loop_header),
             returns: blocks().any(|block| matches!(block.terminator, Terminator::Return(_))),
-            has_tail_calls: blocks().any(has_tail_call),
+            has_tail_calls: blocks().any(ilrun_ir::Block::has_tail_call),
             order,
             is_cycle_head,
             is_join,
