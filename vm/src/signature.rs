@@ -106,7 +106,7 @@ impl Signature {
         let slots = reprs
             .map(|repr| {
                 let offset = end;
-                end += repr.frame_size();
+                end = repr.frame_size().saturating_add(end);
                 Slot { repr, offset }
             })
             .collect();

@@ -65,7 +65,11 @@ impl Reader<'_> {
             Element::SzArray => wrap(TypeKind::Vector),
             Element::Ptr => wrap(TypeKind::Pointer),
             Element::ByRef => wrap(TypeKind::ByRef),
-            Element::Class | Element::ValueType => inner.token(blob.type_token()?),
+            Element::Class | Element::ValueType => match blob.type_token()? {
+                // Specifications that each named the last one twice would take for ever to read.
+                token if token.table() == Some(Table::TypeSpec) => Err(self.malformed("names another signature")),
+                token => inner.token(token),
+            },
             Element::Var => self.parameter(self.scope.type_arguments, false, blob.compressed()?),
             Element::MVar => self.parameter(self.scope.method_arguments, true, blob.compressed()?),
             Element::Array => inner.ty(blob)?.declare_array(blob.array_shape()?),

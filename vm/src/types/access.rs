@@ -11,6 +11,9 @@ use ilrun_metadata::{Blob, Table, Token};
 /// For each visibility of a type, the accessibility of a member that means the same.
 const TYPE_ACCESS: [u16; 8] = [ASSEMBLY, PUBLIC, PUBLIC, PRIVATE, FAMILY, ASSEMBLY, FAM_AND_ASSEM, FAM_OR_ASSEM];
 
+/// A class nested this deep is refused.
+pub(super) const MAX_NESTING: usize = 64;
+
 /// How far one assembly may reach into another.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
@@ -56,7 +59,6 @@ impl Assembly {
 impl Ty {
     /// Its own TypeDef row, then those of the classes around it.
     pub(super) fn nesting_rows(self) -> impl Iterator<Item = u32> {
-        const MAX_NESTING: usize = 64;
         let image = self.assembly.image();
         std::iter::successors(Some(self.row), |&row| image.enclosing_type(row)).take(MAX_NESTING)
     }

@@ -7,6 +7,7 @@ use super::Ty;
 use crate::{Error, Member, Method, Result, Scope};
 use ilrun_metadata::flags::generic_params::*;
 use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
+use std::sync::atomic::Ordering::Relaxed;
 
 impl Ty {
     /// Whether this type may be the argument for `parameter`, given all the arguments in `scope`.
@@ -50,8 +51,14 @@ impl Ty {
     }
 
     fn check_constraints(self) -> Result<()> {
-        self.arguments().iter().copied().chain(self.element_type()).try_for_each(Ty::check_constraints)?;
-        if self.arguments().is_empty() || self.is_open() { Ok(()) } else { self.check_arguments(self.arguments()) }
+        if !self.meets_constraints.load(Relaxed) {
+            self.kind.parts().iter().try_for_each(|part| part.check_constraints())?;
+            if !self.arguments().is_empty() && !self.is_open() {
+                self.check_arguments(self.arguments())?;
+            }
+            self.meets_constraints.store(true, Relaxed);
+        }
+        Ok(())
     }
 
     /// The variance and special constraints of a generic parameter. Other types have none.

@@ -23,6 +23,10 @@ impl TypeData {
             initialized: 0.into(),
             loaded: false.into(),
             element: None,
+            generic_depth: kind.parts().iter().map(|part| part.generic_depth + 1).max().unwrap_or(0),
+            is_open: matches!(kind, TypeKind::Parameter { .. } | TypeKind::Placeholder { .. })
+                || kind.parts().iter().any(|part| part.is_open()),
+            meets_constraints: false.into(),
             kind,
             assembly,
             row: 0,

@@ -1,5 +1,6 @@
 //! Loads a declared type: finds its parent, and gives each instance field its offset.
 
+use super::access::MAX_NESTING;
 use super::{Shape, Ty, TypeKind};
 use crate::{Error, FieldData, Repr, Result, Scalar, offsets};
 use ilrun_metadata::flags::types::{EXPLICIT_LAYOUT, LAYOUT_MASK, SEQUENTIAL_LAYOUT};
@@ -9,6 +10,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// How deep base classes and struct fields may nest. A cycle runs into this too.
 const MAX_DEPTH: u32 = 256;
+const MAX_GENERIC_DEPTH: u32 = 1024;
+const TOO_DEEP: &str = "it inherits from or contains itself, or is nested too deeply";
 /// How many types one load may bring in. A generic type that expands for ever runs into this.
 const MAX_CLOSURE: usize = 20_000;
 const MAX_SIZE: u64 = 1 << 27;
@@ -45,11 +48,7 @@ impl Ty {
         while let Some(&ty) = closure.get(next) {
             next += 1;
             let parent = ty.lay_out(0)?.parent;
-            let parts: &[Ty] = match &ty.get().kind {
-                TypeKind::FunctionPointer(function) => &function.types,
-                _ => ty.arguments(),
-            };
-            for part in parts.iter().copied().chain(parent).chain(ty.element_type()) {
+            for part in ty.get().kind.parts().iter().copied().chain(parent) {
                 if !part.loaded.load(Acquire) && !closure.contains(&part) {
                     closure.push(part);
                 }
@@ -63,7 +62,8 @@ impl Ty {
     }
 
     pub(crate) fn load_error(self, cause: &str) -> Error {
-        let name = self.definition();
+        // The name of an instantiation can be far longer than anything in the file.
+        let name = std::iter::successors(Some(self), |ty| ty.element_type()).last().unwrap_or(self).definition();
         Error::type_load(format!("Could not load type '{name}' from assembly '{}' because {cause}.", self.assembly))
     }
 
@@ -72,7 +72,10 @@ impl Ty {
             return Ok(shape);
         }
         if depth > MAX_DEPTH {
-            return Err(self.load_error("it inherits from or contains itself, or is nested too deeply"));
+            return Err(self.load_error(TOO_DEEP));
+        }
+        if self.generic_depth > MAX_GENERIC_DEPTH {
+            return Err(self.load_error(&format!("its arguments nest more than {MAX_GENERIC_DEPTH} deep")));
         }
         let core = self.runtime().core();
         let mut has_default_constructor = false;
@@ -114,9 +117,9 @@ impl Ty {
         Shape {
             parent,
             depth: inherited.map_or(0, |shape| shape.depth + 1),
+            struct_depth: 0,
             is_value_type: false,
             is_byref_like: false,
-            is_open: self.mentions_parameter(),
             has_finalizer: inherited.is_some_and(|shape| shape.has_finalizer),
             scalar: Some(scalar),
             underlying: None,
@@ -126,15 +129,6 @@ impl Ty {
             is_opaque: false,
             fields: Box::default(),
             slot_count: inherited.map_or(0, |shape| shape.slot_count),
-        }
-    }
-
-    fn mentions_parameter(self) -> bool {
-        match (&self.kind, self.get().shape.get()) {
-            (_, Some(shape)) => shape.is_open,
-            (TypeKind::Parameter { .. } | TypeKind::Placeholder { .. }, _) => true,
-            (TypeKind::FunctionPointer(function), _) => function.types.iter().any(|ty| ty.mentions_parameter()),
-            _ => self.arguments().iter().copied().chain(self.element_type()).any(Ty::mentions_parameter),
         }
     }
 
@@ -172,6 +166,12 @@ impl Ty {
             return Ok(Shape { scalar: Some(scalar), data_size: scalar.size(), alignment: scalar.size(), ..shape });
         }
         self.place_fields(&mut shape, depth)?;
+        if shape.depth.max(shape.struct_depth) > MAX_DEPTH {
+            return Err(self.load_error(TOO_DEEP));
+        }
+        if !self.assembly.is_trusted && image.draft().is_none() {
+            self.check_for_cycles()?;
+        }
         if is_enum {
             let value = shape.fields.iter().find(|field| !field.is_static());
             let value = value.map(|field| self.scope().declare_field_type(field.signature)).transpose()?;
@@ -184,6 +184,13 @@ impl Ty {
                 image.find_attribute(self.token(), COMPILER_SERVICES, "IsByRefLikeAttribute").is_some();
         }
         Ok(shape)
+    }
+
+    /// Those that layout would not run into.
+    fn check_for_cycles(self) -> Result<()> {
+        let is_own_heir =
+            self.is_interface() && self.own_interfaces()?.iter().any(|base| base.definition() == self.definition());
+        if is_own_heir || self.nesting_rows().count() == MAX_NESTING { Err(self.load_error(TOO_DEEP)) } else { Ok(()) }
     }
 
     /// How much room a field takes. Only value types are loaded to find out.
@@ -261,6 +268,9 @@ impl Ty {
                 return Err(self.load_error("it is too large"));
             }
             field.held_as = extent.repr;
+            if let Repr::Struct(inner) = extent.repr {
+                shape.struct_depth = shape.struct_depth.max(inner.shape().struct_depth + 1);
+            }
             field.offset = offset as u32 + if shape.is_value_type { 0 } else { offsets::DATA };
             shape.alignment = shape.alignment.max(alignment);
             for base in (0..repeats).map(|repeat| offset as u32 + repeat * extent.size) {

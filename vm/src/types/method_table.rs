@@ -110,7 +110,7 @@ impl Ty {
                 (flags, 16 + shape.data_size.next_multiple_of(8).max(8), layout)
             }
         };
-        if shape.is_open {
+        if self.is_open() {
             flags |= IS_OPEN;
         }
         header

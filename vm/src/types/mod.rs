@@ -60,6 +60,20 @@ pub enum TypeKind {
     Statics,
 }
 
+impl TypeKind {
+    /// The types that it is built from.
+    fn parts(&self) -> &[Ty] {
+        match self {
+            TypeKind::Definition { parameters: parts } | TypeKind::Instance { arguments: parts, .. } => parts,
+            TypeKind::FunctionPointer(function) => &function.types,
+            TypeKind::Vector(ty) | TypeKind::Array(ty, _) | TypeKind::Pointer(ty) | TypeKind::ByRef(ty) => {
+                std::slice::from_ref(ty)
+            }
+            TypeKind::Parameter { .. } | TypeKind::Placeholder { .. } | TypeKind::Statics => &[],
+        }
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct FunctionPointer {
     pub unmanaged: bool,
@@ -82,6 +96,11 @@ pub struct TypeData {
     /// In the TypeDef table or, for a parameter, in GenericParam. Otherwise zero.
     pub row: u32,
     pub attributes: u32,
+    /// How deep arguments and elements nest in it, and whether a generic parameter occurs there.
+    generic_depth: u32,
+    is_open: bool,
+    /// Set once the constraints of all that it mentions are known to be met.
+    meets_constraints: AtomicBool,
     name: &'static str,
     namespace: &'static str,
     shape: OnceLock<Shape>,
@@ -99,9 +118,10 @@ struct Shape {
     parent: Option<Ty>,
     /// How many ancestors it has.
     depth: u32,
+    /// How deep structs nest in it.
+    struct_depth: u32,
     is_value_type: bool,
     is_byref_like: bool,
-    is_open: bool,
     has_finalizer: bool,
     /// `None` for a struct.
     scalar: Option<Scalar>,
@@ -255,7 +275,7 @@ impl Ty {
 
     /// Whether a generic parameter occurs in it.
     pub fn is_open(self) -> bool {
-        self.shape().is_open
+        self.get().is_open
     }
 
     #[inline]
