@@ -77,7 +77,10 @@ impl Packed {
         // SAFETY: the descriptor is new and ours alone, so nothing else can change the file under the maps.
         unsafe {
             let file = File::from_raw_fd(descriptor);
-            file.set_len(SIZE as u64)?;
+            // Growing any file past the process's limit would raise a fatal signal.
+            let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+            libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
+            file.set_len(limit.rlim_cur.min(SIZE as u64))?;
             Ok(Packed {
                 writable: MmapMut::map_mut(&file)?,
                 executable: MmapOptions::new().map_exec(&file)?,

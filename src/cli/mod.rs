@@ -35,6 +35,7 @@ Examples:
   ilrun bench app.dll --method Parser.ParseAll --against dotnet
   ilrun dis app.dll Parser.Next --stage asm --run
   ilrun bundle app.dll -o dist
+  ilrun verify --compile app.dll
 
 The exit status is the program's, 134 if it aborts (an unhandled exception,
 a stack overflow, FailFast), or 125 if ilrun cannot run it.";
@@ -68,6 +69,8 @@ enum Tool {
     Bundle(reach::bundle::Args),
     /// Check every method of some assemblies, without running any
     Verify(verify::Args),
+    /// Print a script that completes ilrun's commands and options in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Tool {
@@ -79,6 +82,11 @@ impl Tool {
             Tool::Deps(args) => reach::deps::execute(args),
             Tool::Bundle(args) => reach::bundle::execute(args),
             Tool::Verify(args) => verify::execute(args),
+            Tool::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut whole_command(), "ilrun", &mut script);
+                print(String::from_utf8(script)?).map(|()| 0)
+            }
         }
     }
 }
@@ -96,10 +104,12 @@ pub fn main() -> ! {
 fn execute() -> Result<i32> {
     let words = reach::folder::launch_arguments()?.unwrap_or_else(|| std::env::args_os().collect());
     if words.get(1).and_then(|word| word.to_str()).is_some_and(Tool::has_subcommand) {
-        return Tool::try_parse_from(words).map_or_else(|error| refuse(error), Tool::execute);
+        return Tool::try_parse_from(words).map_or_else(explain, Tool::execute);
     }
-    let cli = Cli::try_parse_from(words).unwrap_or_else(|error| refuse(with_tools(error)));
-    run::execute(cli.run).map(|never| match never {})
+    match Cli::try_parse_from(words) {
+        Ok(cli) => run::execute(cli.run).map(|never| match never {}),
+        Err(error) => explain(with_tools(error)),
+    }
 }
 
 /// Makes the help list the tools too.
@@ -107,19 +117,27 @@ fn with_tools(error: clap::Error) -> clap::Error {
     if !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) {
         return error;
     }
-    let whole = Cli::command().subcommands(Tool::command().get_subcommands().cloned()).disable_help_subcommand(true);
-    whole.try_get_matches().err().unwrap_or(error)
+    whole_command().try_get_matches().err().unwrap_or(error)
 }
 
-/// Prints a usage error, the help or the version.
-fn refuse(error: clap::Error) -> ! {
-    let _ = error.print();
-    process::exit(if error.use_stderr() { CANNOT_RUN } else { 0 })
+fn whole_command() -> clap::Command {
+    Cli::command().subcommands(Tool::command().get_subcommands().cloned()).disable_help_subcommand(true)
 }
 
-/// Writes a tool's result to standard output. A reader that has seen enough, as `head` does, is no failure.
+/// Prints a usage error, the help or the version, and gives the exit status.
+fn explain(error: clap::Error) -> Result<i32> {
+    let printed = error.print();
+    if error.use_stderr() { Ok(CANNOT_RUN) } else { delivered(printed).map(|()| 0) }
+}
+
+/// Writes a tool's result to standard output.
 fn print(text: impl Display) -> Result<()> {
-    match io::stdout().write_all(text.to_string().as_bytes()).and_then(|()| io::stdout().flush()) {
+    delivered(io::stdout().write_all(text.to_string().as_bytes()))
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+fn delivered(written: io::Result<()>) -> Result<()> {
+    match written.and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write the output: {error}").into())
         }
