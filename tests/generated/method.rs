@@ -75,7 +75,7 @@ impl Generator<'_> {
             None => ("Run".to_owned(), Ty::I64, 3),
         };
         for index in 0..count {
-            let ty = if helper.is_some() { self.any_type() } else { NUMBERS[index] };
+            let ty = if helper.is_some() { self.any_type() } else { [Ty::I32, Ty::I64, Ty::F64][index] };
             let is_byref = helper.is_some() && self.tape.one_in(4);
             self.variables.push(Variable { ty, index: index as i64, is_argument: true, is_byref, is_counter: false });
         }
