@@ -34,12 +34,18 @@ pub(crate) struct Arena {
 }
 
 impl Arena {
-    /// Reserves room for a heap of `wanted` bytes, or for the largest that the system allows.
+    /// Reserves room for a heap of `wanted` bytes, or for about half of what the system allows, since stacks and
+    /// code need addresses too.
     pub fn reserve(wanted: usize) -> io::Result<Self> {
-        let mut size = wanted.clamp(SMALLEST_HEAP, LARGEST_HEAP).next_power_of_two();
+        let wanted = wanted.clamp(SMALLEST_HEAP, LARGEST_HEAP).next_power_of_two();
+        let mut size = wanted;
         loop {
             match Self::reserve_exactly(size) {
                 Err(_) if size > SMALLEST_HEAP => size /= 2,
+                Ok(all) if size < wanted && size > SMALLEST_HEAP => {
+                    drop(all);
+                    return Self::reserve_exactly(size / 2);
+                }
                 result => return result,
             }
         }
