@@ -189,3 +189,24 @@ fn a_method_with_many_loops_and_handlers_runs_and_stays_interpreted() {
     assert_eq!(run(&sandbox, &["--tier", "jit", "trials.dll"]).exits(0).prints("50000\nok\n").stderr, "");
     assert_has(&run(&sandbox, &["verify", "--compile", "trials.dll"]).exits(0).stdout, "1 too large");
 }
+
+/// Leaves the assemblies in the target folder, to be timed.
+#[test]
+#[ignore = "slow"]
+fn assemblies_of_very_many_classes_run() {
+    for count in [20_000, 200_000] {
+        let mut trials = Trials::new();
+        for number in 0..count {
+            let counter = Token::new(Table::Field, number + 1);
+            trials.add(&format!("Class{number}"), |code| {
+                code.token(Ldsfld, counter).with(LdcI4, number.into()).op(Add).token(Stsfld, counter).op(Ret);
+            });
+            trials.writer.add_field(fields::STATIC, "counter", &INT);
+        }
+        let sandbox = trials.finish();
+        run(&sandbox, &["trials.dll"]).exits(0).prints(&"ok\n".repeat(count as usize));
+        run(&sandbox, &["verify", "trials.dll"]).exits(0).prints(&format!("{} methods checked, 0 faults\n", count + 1));
+        std::fs::copy(sandbox.path("trials.dll"), format!("{}/classes-{count}.dll", env!("CARGO_TARGET_TMPDIR")))
+            .unwrap();
+    }
+}

@@ -108,10 +108,25 @@ fn where_executable_memory_is_denied_ilrun_warns_and_interprets() {
 #[test]
 fn a_limit_on_the_size_of_files_or_of_memory_does_not_end_a_run() {
     assert!(restricted(|| limit(libc::RLIMIT_FSIZE as _, 1 << 20)).1 > 0);
-    restricted(|| limit(libc::RLIMIT_AS as _, 4 << 30));
+    assert!(restricted(|| limit(libc::RLIMIT_AS as _, 4 << 30)).1 > 0);
 }
 
 fn limit(resource: u32, bytes: libc::rlim_t) -> libc::c_int {
     // SAFETY: the limit outlives the call.
     unsafe { libc::setrlimit(resource as _, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }) }
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("script"), run(&sandbox, &["completions", "bash"]).exits(0).stdout).unwrap();
+    for (words, expected) in
+        [("ilrun veri", "verify\n"), ("ilrun verify --tar", "--target\n"), ("ilrun --osr", "--osr-threshold\n")]
+    {
+        let script = format!(
+            r#"source ./script; COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _ilrun ilrun "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}""#
+        );
+        Run::of(Command::new("bash").current_dir(sandbox.path("")).args(["-c", &script])).exits(0).prints(expected);
+    }
 }

@@ -161,9 +161,10 @@ impl Bench {
         fs::write(&self.cases, bytes).unwrap();
         let mut dotnet = Command::new(sdk().root().join("dotnet"));
         dotnet.env("DOTNET_JITMinOpts", "1").env("DOTNET_TieredCompilation", "0").env("LANG", "C.UTF-8");
-        let expected = Run::of(dotnet.arg(&self.cases)).exits(0).stdout;
-        assert_eq!(expected.lines().count(), tapes.len());
-        (expected, count)
+        let Run { status, stdout, stderr } = Run::of(dotnet.arg(&self.cases));
+        let done = stdout.lines().count();
+        assert!(done == tapes.len(), "dotnet ends in Case{done} of {} with {status}\n{stderr}", self.keep());
+        (stdout, count)
     }
 
     /// The first case that prints another line, ends the process or cannot be compiled, and what ilrun said.
@@ -182,10 +183,15 @@ impl Bench {
         let smallest = shrink(tape, |candidates| Some(fails(candidates)?.0));
         let said = fails(&[smallest]).map_or("It fails only after other cases.".to_owned(), |(_, said)| said);
         let listing = Run::of(self.sandbox.ilrun().arg("dis").arg(&self.cases).arg("Case0.*")).stdout;
+        panic!("differs from dotnet: ilrun {mode} {}\n{said}\n{listing}", self.keep());
+    }
+
+    /// Copies the cases to where they outlast the test, and gives their path.
+    fn keep(&self) -> String {
         let kept = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
         for name in ["cases.dll", "cases.runtimeconfig.json", "driver.dll"] {
             fs::copy(self.sandbox.path(name), kept.join(name)).unwrap();
         }
-        panic!("differs from dotnet: ilrun {mode} {}/cases.dll\n{said}\n{listing}", kept.display());
+        kept.join("cases.dll").display().to_string()
     }
 }

@@ -87,6 +87,24 @@ impl Flow {
         }
     }
 
+    /// Whether the blocks after this position in the order lead from one that has been reached to the block at it.
+    pub fn comes_back_to(&self, body: &Body, position: usize, is_reached: impl Fn(BlockId) -> bool) -> bool {
+        let later = self.order[position + 1..].iter().copied().filter(|block| !self.is_exit[block.0 as usize]);
+        let (mut pending, waiting): (Vec<BlockId>, Vec<BlockId>) = later.partition(|&block| is_reached(block));
+        let mut waiting: FixedBitSet = waiting.iter().map(|block| block.0 as usize).collect();
+        while let Some(block) = pending.pop() {
+            for next in successors(body, block) {
+                if next == self.order[position] {
+                    return true;
+                } else if waiting.contains(next.0 as usize) {
+                    waiting.remove(next.0 as usize);
+                    pending.push(next);
+                }
+            }
+        }
+        false
+    }
+
     pub fn live(&self, block: BlockId) -> impl Iterator<Item = Reg> {
         self.live_in[block.0 as usize].ones().map(|index| Reg(index as u32))
     }

@@ -81,6 +81,20 @@ struct Continuation {
 }
 
 impl Scope<'_> {
+    fn join(&mut self, graph: &mut Graph, to: BlockId) -> &mut Join {
+        let (body, flow) = (self.body, &self.flow);
+        let share = match (body.profile.count(to), self.samples) {
+            _ if matches!(body.block(to).terminator, ir::Terminator::Unreachable | ir::Terminator::Dispatch { .. }) => {
+                0.0
+            }
+            (_, 0) => 1.0,
+            (0, samples) if samples < TRUSTED_SAMPLES => 0.5 / samples as f32,
+            (count, samples) => count as f32 / samples as f32,
+        };
+        let params = flow.carried(to).map(|reg| num_of(body.reg(reg).repr));
+        self.joins[to.0 as usize].get_or_insert_with(|| Join::new(graph, share * self.weight, params))
+    }
+
     /// How often the branch that ends the current block went the first way.
     fn share(&self, then: BlockId, otherwise: BlockId) -> Option<f32> {
         let [total, first, second] = [self.block, then, otherwise].map(|block| self.body.profile.count(block) as f32);
@@ -192,8 +206,13 @@ impl<'a> Builder<'a> {
     fn build_blocks(&mut self, start: BlockId) {
         let (body, flow) = (self.scope().body, self.scope().flow.clone());
         self.jump(start);
-        for &id in &flow.order {
+        for (position, &id) in flow.order.iter().enumerate() {
             let scope = self.scopes.last_mut().expect("a method is being built");
+            // A cycle with a second way in may be entered there alone, and come round to its head only later.
+            let is_reached = |block: BlockId| scope.joins[block.0 as usize].is_some();
+            if flow.is_cycle_head[id.0 as usize] && !is_reached(id) && flow.comes_back_to(body, position, is_reached) {
+                scope.join(&mut self.graph, id);
+            }
             let Some(join) = &scope.joins[id.0 as usize] else { continue };
             let values: &[Value] =
                 if flow.is_cycle_head[id.0 as usize] { &self.graph[join.block].params } else { &join.values };
@@ -221,21 +240,10 @@ impl<'a> Builder<'a> {
     /// An edge to a block of the scope at this depth, carrying that scope's registers.
     fn edge_in(&mut self, depth: usize, to: BlockId) -> Edge {
         let (scope, graph) = (&mut self.scopes[depth], &mut self.graph);
-        let (body, flow) = (scope.body, &scope.flow);
+        let flow = &scope.flow;
         let args =
             flow.carried(to).map(|reg| scope.values[reg.0 as usize].expect("a live register has a value")).collect();
-        let share = match (body.profile.count(to), scope.samples) {
-            _ if matches!(body.block(to).terminator, ir::Terminator::Unreachable | ir::Terminator::Dispatch { .. }) => {
-                0.0
-            }
-            (_, 0) => 1.0,
-            (0, samples) if samples < TRUSTED_SAMPLES => 0.5 / samples as f32,
-            (count, samples) => count as f32 / samples as f32,
-        };
-        let params = flow.carried(to).map(|reg| num_of(body.reg(reg).repr));
-        scope.joins[to.0 as usize]
-            .get_or_insert_with(|| Join::new(graph, share * scope.weight, params))
-            .edge(graph, args)
+        scope.join(graph, to).edge(graph, args)
     }
 
     fn edge(&mut self, to: BlockId) -> Edge {
