@@ -15,6 +15,7 @@ mod tape;
 mod types;
 mod values;
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -34,6 +35,8 @@ use types::{Module, Ty};
 const CONFIG: &str = r#"{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "10.0.0"}}}"#;
 const TAPE_LENGTH: usize = 2000;
 const BATCH: usize = 500;
+/// Of dotnet, in one batch.
+const MAX_CRASHES: usize = 3;
 const SHRINKING_BATCH: usize = 60;
 /// In seconds. Wrong code may loop for ever.
 const TIME_LIMIT: &str = "170";
@@ -155,16 +158,24 @@ impl Bench {
         }
     }
 
-    /// Gives what dotnet prints, and the number of methods.
+    /// Gives what dotnet prints, and the number of methods. A rare case crashes dotnet itself, and becomes an empty one.
     fn write(&self, tapes: &[Tape]) -> (String, usize) {
-        let (bytes, count) = assemble(&mut tapes.to_vec());
-        fs::write(&self.cases, bytes).unwrap();
-        let mut dotnet = Command::new(sdk().root().join("dotnet"));
-        dotnet.env("DOTNET_JITMinOpts", "1").env("DOTNET_TieredCompilation", "0").env("LANG", "C.UTF-8");
-        let Run { status, stdout, stderr } = Run::of(dotnet.arg(&self.cases));
-        let done = stdout.lines().count();
-        assert!(done == tapes.len(), "dotnet ends in Case{done} of {} with {status}\n{stderr}", self.keep());
-        (stdout, count)
+        let (mut tapes, mut crashes) = (tapes.to_vec(), 0);
+        loop {
+            let (bytes, count) = assemble(&mut tapes);
+            fs::write(&self.cases, bytes).unwrap();
+            let mut dotnet = Command::new(sdk().root().join("dotnet"));
+            dotnet.env("DOTNET_JITMinOpts", "1").env("DOTNET_TieredCompilation", "0").env("LANG", "C.UTF-8");
+            let Run { status, stdout, stderr } = Run::of(dotnet.arg(&self.cases));
+            let done = stdout.lines().count();
+            if done == tapes.len() {
+                return (stdout, count - crashes);
+            }
+            let ending = format!("dotnet ends in Case{done} of {} with {status}", self.keep());
+            assert!(status.signal() == Some(libc::SIGSEGV) && crashes < MAX_CRASHES, "{ending}\n{stderr}");
+            println!("{ending}");
+            (tapes[done], crashes) = (Tape::default(), crashes + 1);
+        }
     }
 
     /// The first case that prints another line, ends the process or cannot be compiled, and what ilrun said.
