@@ -1,0 +1,149 @@
+//! Times ilrun beside dotnet and Mono, and prints the tables of `docs/performance.md`.
+//!
+//! `cargo bench --bench peers` runs every section, and `cargo bench --bench peers -- kernels pauses` only those.
+
+mod process;
+mod services;
+
+use ilrun_sdk::{Dialect, Locator, Sdk};
+use process::{Outcome, median};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use tempfile::TempDir;
+
+type Section = fn(&Bench);
+
+const SECTIONS: [(&str, Section); 9] = [
+    ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
+    ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
+    ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
+    ("csc", Bench::csharp_compiler),
+    ("mono", |bench| bench.against_mono("tiered", &[], "100")),
+    ("interpreters", |bench| bench.against_mono("interp", &["--interpreter"], "10")),
+    ("tenfold", |bench| bench.against_dotnet(&["kernels", "apps"], "1000", 1)),
+    ("pauses", services::pauses),
+    ("web", services::web_api),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let names = SECTIONS.map(|(name, _)| name);
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no section {unknown}, only {}", names.join(", "));
+        std::process::exit(2);
+    }
+    let sdk = Locator::from_env().set_up().unwrap_or_else(|error| panic!("{error}"));
+    let bench = Bench { sdk, scratch: TempDir::new().unwrap() };
+    for (name, section) in SECTIONS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n");
+            section(&bench);
+        }
+    }
+}
+
+struct Bench {
+    sdk: Sdk,
+    scratch: TempDir,
+}
+
+impl Bench {
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.scratch).env("DOTNET_ROOT", self.sdk.root()).env("LANG", "C.UTF-8").env("TZ", "UTC");
+        command
+    }
+
+    fn ilrun(&self) -> Command {
+        self.command(env!("CARGO_BIN_EXE_ilrun"))
+    }
+
+    fn dotnet(&self) -> Command {
+        self.command(self.sdk.dotnet().get_program())
+    }
+
+    fn compile(&self, source: &Path, dialect: Dialect) -> PathBuf {
+        let compiled = Locator::from_env().cache().and_then(|cache| self.sdk.compile(source, dialect, cache));
+        compiled.unwrap_or_else(|error| panic!("{error}")).assembly
+    }
+
+    fn against_dotnet(&self, folders: &[&str], scale: &str, pairs: usize) {
+        let mut table = Table::new("dotnet", pairs);
+        for source in folders.iter().flat_map(|folder| files(&program(folder), "cs")) {
+            let dll = self.compile(&source, Dialect::Plain);
+            table.row(&source, self.ilrun().arg(&dll).arg(scale), self.dotnet().arg(&dll).arg(scale));
+        }
+        table.finish();
+    }
+
+    fn against_mono(&self, tier: &str, options: &[&str], scale: &str) {
+        let mut table = Table::new("Mono", 3);
+        for source in files(&program("kernels"), "cs") {
+            Outcome::of(self.command("mcs").args(["-optimize+", "-unsafe", "-warn:0", "-out:mono.exe"]).arg(&source));
+            table.row(
+                &source,
+                self.ilrun().args(["--tier", tier]).arg(self.compile(&source, Dialect::Plain)).arg(scale),
+                self.command("mono").args(options).args(["mono.exe", scale]),
+            );
+        }
+        table.finish();
+    }
+
+    fn csharp_compiler(&self) {
+        let csc = self.sdk.root().join(format!("sdk/{}/Roslyn/bincore/csc.dll", self.sdk.version()));
+        let packs = std::fs::read_dir(self.sdk.root().join("packs/Microsoft.NETCore.App.Ref")).unwrap();
+        let pack = packs.map(|entry| entry.unwrap().path().join("ref/net10.0")).filter(|pack| pack.is_dir()).max();
+        let references = files(&pack.expect("the SDK has a reference pack"), "dll");
+        let [mut ours, mut theirs] = [self.ilrun(), self.dotnet()];
+        for command in [&mut ours, &mut theirs] {
+            command.arg(&csc).args(["-nologo", "-noconfig", "-nostdlib", "-optimize+", "-warn:0", "-out:out.dll"]);
+            command.args(references.iter().map(|dll| format!("-r:{}", dll.display())));
+            command.arg(program("apps/linq_pipeline.cs"));
+        }
+        Table::new("dotnet", 5).row(&csc, &mut ours, &mut theirs);
+    }
+}
+
+fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/programs").join(name)
+}
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect();
+    files.sort();
+    files
+}
+
+/// Ratios of ilrun to a peer, each the median of alternating pairs of runs.
+struct Table {
+    pairs: usize,
+    ratios: Vec<[f64; 2]>,
+}
+
+impl Table {
+    fn new(peer: &str, pairs: usize) -> Table {
+        println!("| program | time | peak memory | {peer} takes |\n|---|--:|--:|--:|");
+        Table { pairs, ratios: Vec::new() }
+    }
+
+    fn row(&mut self, file: &Path, ours: &mut Command, theirs: &mut Command) {
+        let name = file.file_stem().unwrap().display();
+        let runs: Vec<_> = (0..self.pairs).map(|_| (Outcome::of(ours), Outcome::of(theirs))).collect();
+        assert!(runs.iter().all(|(ours, theirs)| ours.stdout == theirs.stdout), "{name} prints something else");
+        let time = median(runs.iter().map(|(ours, theirs)| ours.seconds / theirs.seconds));
+        let memory = median(runs.iter().map(|(ours, theirs)| ours.peak_mib / theirs.peak_mib));
+        let seconds = median(runs.iter().map(|(_, theirs)| theirs.seconds));
+        let peak = median(runs.iter().map(|(_, theirs)| theirs.peak_mib));
+        println!("| {name} | {time:.2}× | {memory:.2}× | {seconds:.2} s, {peak:.0} MiB |");
+        self.ratios.push([time, memory]);
+    }
+
+    fn finish(self) {
+        let mean = |column: usize| {
+            (self.ratios.iter().map(|ratios| ratios[column].ln()).sum::<f64>() / self.ratios.len() as f64).exp()
+        };
+        println!("| **geometric mean** | **{:.2}×** | **{:.2}×** | |", mean(0), mean(1));
+    }
+}
