@@ -99,9 +99,12 @@ fn execution(criterion: &mut Criterion) {
     ] {
         let instance = instance(options);
         let function = instance.function::<fn(i32) -> i32>(&format!("Stages.{function}")).unwrap();
-        criterion.benchmark_group(stage).throughput(Throughput::Elements(STEPS as u64)).bench_function(name, |bencher| {
-            bencher.iter(|| function.call(&instance, STEPS).unwrap());
-        });
+        criterion.benchmark_group(stage).throughput(Throughput::Elements(STEPS as u64)).bench_function(
+            name,
+            |bencher| {
+                bencher.iter(|| function.call(&instance, STEPS).unwrap());
+            },
+        );
     }
 }
 
@@ -109,7 +112,8 @@ fn collection(criterion: &mut Criterion) {
     let instance = instance(Options::new().tier(Tier::Jit));
     let [keep, grow] = ["Stages.Keep", "Stages.Grow"].map(|name| instance.function::<fn(i32)>(name).unwrap());
     keep.call(&instance, 19).unwrap();
-    criterion.bench_function("collection/full, a million objects", |bencher| bencher.iter(|| instance.collect().unwrap()));
+    criterion
+        .bench_function("collection/full, a million objects", |bencher| bencher.iter(|| instance.collect().unwrap()));
     criterion.bench_function("collection/young, a thousand survivors", |bencher| {
         let (grow, collect) = (|| grow.call(&instance, 9).unwrap(), |()| instance.collect_young().unwrap());
         bencher.iter_batched(grow, collect, BatchSize::PerIteration);

@@ -15,7 +15,8 @@ impl Outcome {
     pub fn of(command: &mut Command) -> Outcome {
         let start = Instant::now();
         let spawned = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
-        let mut child = spawned.unwrap_or_else(|cause| panic!("cannot run {}: {cause}", command.get_program().display()));
+        let mut child =
+            spawned.unwrap_or_else(|cause| panic!("cannot run {}: {cause}", command.get_program().display()));
         let stdout = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
         let mut status = -1;
         // SAFETY: the structure is only integers, and both pointers are to locals.

@@ -103,7 +103,9 @@ impl Library {
     #[inline]
     fn of_runtime(runtime: &Runtime) -> &Library {
         let library: &dyn Any = &*runtime.library;
-        library.downcast_ref().expect("natives run only in the runtime whose library bound them")
+        debug_assert!(library.is::<Library>());
+        // SAFETY: natives run only in the runtime whose library bound them.
+        unsafe { &*std::ptr::from_ref(library).cast() }
     }
 
     #[inline]

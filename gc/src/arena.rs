@@ -1,7 +1,7 @@
 //! The address reservation: the heap itself, and the side tables that describe it.
 //!
 //! The tables are slices of atomics, so using them is safe, and the bounds check doubles as the test for "in the
-//! heap". Their entries for a free block are all zero. Only the barrier and finalizer flags have concurrent writers.
+//! heap". Their entries for a free block are all zero.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -163,12 +163,15 @@ impl Bitmap<'_> {
         self.words.get(index).is_some_and(|word| word.load(Relaxed) & bit == 0)
     }
 
-    /// Sets the bit if the bitmap [lacks](Self::lacks) it, and says so. There must be no other writer.
+    /// Sets the bit if the bitmap [lacks](Self::lacks) it, and says so. Only if `SHARED` may there be other writers.
     #[inline(always)]
-    pub fn insert(self, address: usize) -> bool {
+    pub fn insert<const SHARED: bool>(self, address: usize) -> bool {
         let (index, bit) = self.position(address);
         let Some(word) = self.words.get(index) else { return false };
         let bits = word.load(Relaxed);
+        if SHARED {
+            return bits & bit == 0 && word.fetch_or(bit, Relaxed) & bit == 0;
+        }
         if bits & bit == 0 {
             word.store(bits | bit, Relaxed);
         }

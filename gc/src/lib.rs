@@ -1,6 +1,6 @@
 //! The managed heap: a generational, non-moving Immix collector with sticky marks.
 //!
-//! Start at [`Heap`]. The crate knows objects only through their [`Layout`], starts no thread and has no global state.
+//! Start at [`Heap`]. The crate knows objects only through their [`Layout`], and has no global state.
 //!
 //! # Objects stay where they are
 //!
@@ -55,6 +55,8 @@
 //! 5. Clear the remaining weak and dependent handles to unmarked objects.
 //! 6. Sweep, which reads line marks and never the dead objects.
 //!
+//! Marking that turns out to be long is shared with up to seven more threads, which end with it.
+//!
 //! # What the caller does
 //!
 //! It stops the world, retires every allocator and names the roots. When to collect is the heap's decision, which
@@ -65,6 +67,7 @@ mod allocator;
 mod arena;
 mod barrier;
 mod collection;
+mod crew;
 mod finalizers;
 mod handles;
 mod heap;

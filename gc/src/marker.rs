@@ -3,8 +3,12 @@
 //! It never recurses, and takes big objects a slice at a time, so the work list does not grow with their length.
 
 use std::ops::Range;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
 
 use crate::arena::{Arena, Bitmap, Cards};
+use crate::crew::Crew;
 use crate::layout::Shape;
 use crate::lines::{BLOCK, WORD};
 use crate::object::Object;
@@ -16,7 +20,14 @@ const SLICE: usize = 2048;
 /// How many objects can be on their way into the cache at once.
 const LOOKAHEAD: usize = 16;
 /// An object this close to the last one scanned is likely to be in the cache, or on its way.
-const NEARBY: usize = 2048;
+const NEARBY: usize = 128;
+const CACHE_LINE: isize = 64;
+/// How many objects one thread scans before it starts others, which takes as long as a tenth of that.
+const ALONE: u64 = 1 << 16;
+/// How many it then scans between looks at whether they have work.
+const STINT: u64 = 1 << 11;
+/// Past this many, memory is the limit.
+const MAX_THREADS: usize = 8;
 
 /// The work lists, kept between collections for their capacity.
 #[derive(Default)]
@@ -27,7 +38,23 @@ pub(crate) struct WorkLists {
     remainders: Vec<(Object, Range<usize>)>,
 }
 
-pub(crate) struct Marker<'a> {
+impl WorkLists {
+    fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.remainders.is_empty()
+    }
+
+    /// Gives up the older half of the work, which lies nearer the roots and so leads to more.
+    fn split(&mut self) -> WorkLists {
+        let (objects, remainders) = (self.objects.len() / 2, self.remainders.len().div_ceil(2));
+        WorkLists {
+            objects: self.objects.drain(..objects).collect(),
+            remainders: self.remainders.drain(..remainders).collect(),
+        }
+    }
+}
+
+/// `SHARED` tells whether other threads are marking too.
+pub(crate) struct Marker<'a, const SHARED: bool = false> {
     marks: Bitmap<'a>,
     cards: Cards<'a>,
     lists: &'a mut WorkLists,
@@ -49,13 +76,13 @@ impl<'a> Marker<'a> {
     /// `reference` is the start of an object that has not been freed, or lies outside the heap, as null does.
     pub unsafe fn mark(&mut self, reference: usize) {
         // SAFETY: as the caller promises.
-        unsafe { shade(self.marks, &mut self.lists.objects, reference) }
+        unsafe { shade::<false>(self.marks, &mut self.lists.objects, reference) }
     }
 
     /// Marks what the part of `object` within `window` refers to.
     #[inline]
     fn scan(&mut self, object: Object, window: Range<usize>) {
-        scan(self.marks, &mut self.lists.objects, object, window);
+        scan::<false>(self.marks, &mut self.lists.objects, object, window);
     }
 
     /// Has an object that is already marked scanned again.
@@ -81,7 +108,29 @@ impl<'a> Marker<'a> {
 
     /// Marks all that is reachable from the objects marked so far.
     pub fn drain(&mut self) {
-        self.drain_with(|_| None::<[usize; 0]>);
+        if !self.trace(ALONE, nothing_implied) {
+            self.drain_with_helpers();
+        }
+    }
+
+    fn drain_with_helpers(&mut self) {
+        static THREADS: OnceLock<usize> = OnceLock::new();
+        let threads = *THREADS.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
+        if threads == 1 {
+            return self.drain_with(nothing_implied);
+        }
+        let (marks, cards, totals) = (self.marks, self.cards, Mutex::new((self.marked_objects, self.marked_bytes)));
+        Crew::run(std::mem::take(self.lists), threads.min(MAX_THREADS) - 1, |crew, mut lists| {
+            let mut marker = Marker::<true> { marks, cards, lists: &mut lists, marked_objects: 0, marked_bytes: 0 };
+            while !marker.trace(STINT, nothing_implied) {
+                if let Some(share) = crew.is_hungry().then(|| marker.lists.split()).filter(|share| !share.is_empty()) {
+                    crew.offer(share);
+                }
+            }
+            let mut totals = totals.lock();
+            *totals = (totals.0 + marker.marked_objects, totals.1 + marker.marked_bytes);
+        });
+        (self.marked_objects, self.marked_bytes) = totals.into_inner();
     }
 
     /// Keeps the work list short while many roots are fed in.
@@ -92,21 +141,34 @@ impl<'a> Marker<'a> {
     }
 
     /// Like [`Marker::drain`], but each object also keeps alive the objects that `implied` gives for it.
+    pub fn drain_with<I: IntoIterator<Item = usize>>(&mut self, implied: impl FnMut(usize) -> Option<I>) {
+        self.trace(u64::MAX, implied);
+    }
+}
+
+impl<const SHARED: bool> Marker<'_, SHARED> {
+    /// Scans at most `limit` objects, and tells whether that was all.
     #[inline(never)]
-    pub fn drain_with<I: IntoIterator<Item = usize>>(&mut self, mut implied: impl FnMut(usize) -> Option<I>) {
+    fn trace<I: IntoIterator<Item = usize>>(
+        &mut self,
+        limit: u64,
+        mut implied: impl FnMut(usize) -> Option<I>,
+    ) -> bool {
         // Locals stay in registers, where fields would be reloaded after every store to a table.
         let (marks, cards) = (self.marks, self.cards);
         let mut stack = std::mem::take(&mut self.lists.objects);
         let mut lookahead = Lookahead { queue: &mut [None; LOOKAHEAD], entered: 0, left: 0, last_address: 0 };
         let (mut objects, mut bytes) = (0, 0);
-        loop {
-            while let Some(object) = lookahead.next(&mut stack) {
+        while objects < limit {
+            while objects < limit
+                && let Some(object) = lookahead.next(&mut stack)
+            {
                 let (start, size) = (object.address(), object.size());
                 objects += 1;
                 bytes += size;
                 if object.layout().shape == Shape::Compact && size <= BLOCK {
                     // SAFETY: a reference field holds null or an object.
-                    object.compact_references(|reference| unsafe { shade(marks, &mut stack, reference) });
+                    object.compact_references(|reference| unsafe { shade::<SHARED>(marks, &mut stack, reference) });
                     cards.arm(start..start + size);
                 } else if object.layout().has_references() {
                     self.scan_slice(&mut stack, object, start..start + size);
@@ -117,15 +179,17 @@ impl<'a> Marker<'a> {
                 }
                 for reference in implied(start).into_iter().flatten() {
                     // SAFETY: what is implied comes from handles, which hold null or an object.
-                    unsafe { shade(marks, &mut stack, reference) };
+                    unsafe { shade::<SHARED>(marks, &mut stack, reference) };
                 }
             }
             let Some((object, remainder)) = self.lists.remainders.pop() else { break };
             self.scan_slice(&mut stack, object, remainder);
         }
+        stack.extend(lookahead.queue.iter().flatten());
         self.lists.objects = stack;
         self.marked_objects += objects;
         self.marked_bytes += bytes as u64;
+        self.lists.is_empty()
     }
 
     #[inline(never)]
@@ -134,7 +198,7 @@ impl<'a> Marker<'a> {
         if end < window.end {
             self.lists.remainders.push((object, end..window.end));
         }
-        scan(self.marks, stack, object, window.start..end);
+        scan::<SHARED>(self.marks, stack, object, window.start..end);
     }
 }
 
@@ -156,7 +220,8 @@ impl Lookahead<'_> {
                 self.last_address = object.address();
                 return Some(object);
             }
-            prefetch(object.address());
+            // Its neighbours are likely to be what it refers to, and those will not wait their turn.
+            [0, -CACHE_LINE, CACHE_LINE].into_iter().for_each(|by| prefetch(object.address().wrapping_add_signed(by)));
             self.queue[self.entered % LOOKAHEAD] = Some(object);
             self.entered += 1;
             if self.entered - self.left == LOOKAHEAD {
@@ -170,10 +235,14 @@ impl Lookahead<'_> {
     }
 }
 
+fn nothing_implied(_: usize) -> Option<[usize; 0]> {
+    None
+}
+
 #[inline(always)]
-fn scan(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
+fn scan<const SHARED: bool>(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
     // SAFETY: a reference field holds null or an object.
-    object.references_in(window, |reference| unsafe { shade(marks, stack, reference) });
+    object.references_in(window, |reference| unsafe { shade::<SHARED>(marks, stack, reference) });
 }
 
 /// Marks an object and queues it for scanning, without waiting for its memory.
@@ -181,8 +250,8 @@ fn scan(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<us
 /// # Safety
 /// As for [`Marker::mark`].
 #[inline(always)]
-unsafe fn shade(marks: Bitmap, stack: &mut Vec<Object>, reference: usize) {
-    if marks.insert(reference) {
+unsafe fn shade<const SHARED: bool>(marks: Bitmap, stack: &mut Vec<Object>, reference: usize) {
+    if marks.insert::<SHARED>(reference) {
         // SAFETY: the reference is in the heap, so it is an object.
         stack.push(unsafe { Object::at(reference) });
     }

@@ -201,7 +201,7 @@ impl Space {
             }
             Placement { object: memory.start, stale: arena.extent_of(run.stale) }.zeroed()
         };
-        arena.marks().insert(object);
+        arena.marks().insert::<false>(object);
         self.immortals.push(object);
         Some(object)
     }

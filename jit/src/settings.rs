@@ -29,6 +29,7 @@ optimizations! {
     Hoist "hoist" "Moves what does not change out of loops",
     Peel "peel" "Copies out the first iteration of a loop, so that `number` can remove its checks from the rest",
     Select "select" "Turns short branches into conditional moves",
+    Rotate "rotate" "Moves the test of a loop to its bottom",
     Barriers "barriers" "Drops the write barriers of stores into new objects",
 }
 

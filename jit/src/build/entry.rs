@@ -114,8 +114,11 @@ impl Builder<'_> {
         let frame = self.graph.add_param(ENTRY, Num::I64);
         (self.graph.results, self.graph.is_loop) = (vec![Num::I32], true);
         self.set_frame(frame);
+        let body = self.scope().body;
+        let constants = self.scope().flow.constants(body);
         for (reg, repr, address) in self.borrowed(header) {
             let value = match repr {
+                Repr::Scalar(_) if let Some(constant) = constants[reg.0 as usize] => self.read_as(constant, repr),
                 Repr::Scalar(scalar) => self.load(address, scalar),
                 Repr::Struct(_) => self.pointer(address),
             };

@@ -4,7 +4,7 @@
 use super::escape::result_escapes;
 use crate::cfg::reverse_postorder;
 use fixedbitset::FixedBitSet;
-use ilrun_ir::{BlockId, Body, Inst, Place, Reg, Terminator};
+use ilrun_ir::{BlockId, Body, Inst, Operand, Place, Reg, Terminator};
 use ilrun_vm::Repr;
 
 /// Where a register is kept.
@@ -111,6 +111,21 @@ impl Flow {
 
     pub fn home(&self, reg: Reg) -> Home {
         self.homes[reg.0 as usize]
+    }
+
+    /// For each register, the constant that it holds wherever it is live, if there is one.
+    pub fn constants(&self, body: &Body) -> Vec<Option<Operand>> {
+        let (mut constants, mut is_assigned) = (vec![None; body.regs.len()], self.live_in[0].clone());
+        for inst in body.blocks.iter().flat_map(|block| &block.insts).map(|inst| &inst.item) {
+            inst.for_each_def(|reg| {
+                let is_only = !is_assigned.put(reg.0 as usize) && !body.reg(reg).is_place && !body.reg(reg).is_exposed;
+                constants[reg.0 as usize] = match *inst {
+                    Inst::Move { src: constant @ Operand::Const(_), .. } if is_only => Some(constant),
+                    _ => None,
+                };
+            });
+        }
+        constants
     }
 
     /// The registers that are a block's parameters.

@@ -4,7 +4,7 @@
 //! those marked cold to the end. Its register allocator takes all between a loop's ends to be in that loop.
 
 use crate::cfg::{Cfg, Loop};
-use crate::graph::{BlockRef, Exit, Graph};
+use crate::graph::{BlockRef, Edge, Exit, Graph};
 use fixedbitset::FixedBitSet;
 
 /// Out of line, a path costs two jumps and spares the other path one.
@@ -45,9 +45,15 @@ impl Layout {
             && self.depths_after(graph, from).iter().all(|&depth| depth >= self.depths[from.0 as usize])
     }
 
-    /// Which of a branch's edges is to fall through: one that stays in its loop, or else the likelier.
-    pub fn near_edge(&self, graph: &Graph, block: BlockRef) -> usize {
+    /// Which of a branch's edges is to fall through: one that can, that stays in its loop, or else the likelier.
+    pub fn near_edge(&self, graph: &Graph, cfg: &Cfg, block: BlockRef) -> usize {
         let (end, here) = (&graph[block].end, self.depths[block.0 as usize]);
+        let goes_back = |edge: &Edge| cfg.rank(edge.to) <= cfg.rank(block);
+        if let Some(back) = end.edges.iter().position(goes_back)
+            && !self.is_cold(end.edges[1 - back].to)
+        {
+            return 1 - back;
+        }
         match self.depths_after(graph, block).map(|depth| depth.min(here)) {
             [first, second] if first != second => usize::from(second > first),
             _ => match end.share {

@@ -307,7 +307,7 @@ impl<'a> Lowering<'a> {
         let end = &self.graph[id].end;
         match end.exit {
             Exit::Jump | Exit::Try => self.jump(&end.edges[0]),
-            Exit::Branch(cond, num) => self.branch(cfg, end, (cond, num), layout.near_edge(self.graph, id)),
+            Exit::Branch(cond, num) => self.branch(cfg, id, (cond, num), layout.near_edge(self.graph, cfg, id)),
             Exit::Switch => self.switch(end),
             Exit::Return => {
                 let results = self.values(&end.args);
@@ -318,10 +318,11 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn branch(&mut self, cfg: &Cfg, end: &Terminator, (cond, num): (Cond, Num), near: usize) {
+    fn branch(&mut self, cfg: &Cfg, id: BlockRef, (cond, num): (Cond, Num), near: usize) {
+        let end = &self.graph[id].end;
         let (far, cond) = (&end.edges[1 - near], if near == 1 { cond } else { cond.negated(num) });
         // The moves along an edge to a join would get a block right here, in the way of the other edge.
-        let detour = (cfg.incoming(far.to).len() > 1).then(|| self.new_block(true));
+        let detour = (cfg.incoming(far.to).len() > 1 && cfg.rank(far.to) > cfg.rank(id)).then(|| self.new_block(true));
         let taken = detour.map_or_else(|| self.block_call(far), |detour| (detour, SmallVec::new()));
         let (next, flag) = (self.block_call(&end.edges[near]), self.test(cond, num, &end.args));
         self.cursor.ins().brif(flag, taken.0, &taken.1, next.0, &next.1);

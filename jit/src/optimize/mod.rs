@@ -41,13 +41,16 @@ pub fn optimize(graph: &mut Graph, settings: &Settings) {
             number::run(graph);
         }
         cleanup::run(graph);
-        if numbers && settings.allows(Optimization::Peel) && peel::run(graph) {
+        if numbers && settings.allows(Optimization::Peel) && peel::iterations(graph) {
             cleanup::run(graph);
             number::run(graph);
             cleanup::run(graph);
         }
     }
     if settings.allows(Optimization::Select) && select::run(graph) {
+        cleanup::run(graph);
+    }
+    if settings.allows(Optimization::Rotate) && peel::tests(graph) {
         cleanup::run(graph);
     }
     if settings.allows(Optimization::Barriers) {
