@@ -41,7 +41,12 @@ impl Executor for NoTiers {
 
 fn runtime() -> Arc<Runtime> {
     let folder = ENGINE.framework().to_owned();
-    let config = Config { framework: folder.clone(), app_folder: folder, heap: Default::default() };
+    let config = Config {
+        framework: folder.clone(),
+        app_folder: folder,
+        framework_images: Default::default(),
+        heap: Default::default(),
+    };
     Runtime::new(config, Box::new(NoTiers), Box::new(Library::new(LibraryOptions::default()))).unwrap()
 }
 

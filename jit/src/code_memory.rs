@@ -1,6 +1,7 @@
 //! Memory for machine code. No address ever allows both writing and running.
 
 use crate::Error;
+use crate::placement::CACHE_LINE;
 use ilrun_vm::Method;
 use memmap2::{Mmap, MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
@@ -13,7 +14,6 @@ use std::sync::Arc;
 
 /// Within this distance every function can call every other directly.
 const SIZE: usize = 128 << 20;
-const ALIGNMENT: usize = 32;
 /// As [`SIZE`], where each function takes at least a page.
 const PAGED_SIZE: usize = 1 << 30;
 
@@ -24,18 +24,21 @@ pub enum CodeMemory {
 
 impl CodeMemory {
     /// Has `write` fill in a function, given its room and the address at which it will run, and gives those addresses.
+    /// It begins `shift` bytes into a cache line.
     pub fn place(
         &mut self,
         method: Method,
         size: usize,
+        shift: usize,
         write: impl FnOnce(&mut [u8], usize) -> Result<(), Error>,
     ) -> Result<Range<usize>, Error> {
         let (room, entry) = match self {
-            CodeMemory::Packed(memory) => memory.allocate(method, size),
-            CodeMemory::Paged(memory) => memory.allocate(size),
+            CodeMemory::Packed(memory) => memory.allocate(method, shift + size),
+            CodeMemory::Paged(memory) => memory.allocate(shift + size),
         }
         .ok_or(Error::MemoryFull)?;
-        write(room, entry)?;
+        let entry = entry + shift;
+        write(&mut room[shift..], entry)?;
         if let CodeMemory::Paged(memory) = self {
             memory.seal()?;
         }
@@ -94,7 +97,7 @@ impl Packed {
     fn allocate(&mut self, method: Method, size: usize) -> Option<(&mut [u8], usize)> {
         let taken = if method.is_mortal() { size.next_power_of_two() } else { size };
         let vacancy = method.is_mortal().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
-        let start = vacancy.unwrap_or(self.used.next_multiple_of(ALIGNMENT));
+        let start = vacancy.unwrap_or(self.used.next_multiple_of(CACHE_LINE));
         let room = &mut self.writable.get_mut(start..start + taken)?[..size];
         self.used = self.used.max(start + taken);
         if method.is_mortal() {
@@ -124,7 +127,7 @@ impl Paged {
 
     fn allocate(&mut self, size: usize) -> Option<(&mut [u8], usize)> {
         // If all began their pages, they would compete for a few sets of the cache, and a profile would mislead.
-        let start = self.sealed + self.used.next_multiple_of(ALIGNMENT) % self.page_size;
+        let start = self.sealed + self.used.next_multiple_of(CACHE_LINE) % self.page_size;
         self.used = Some(start + size).filter(|&end| end <= PAGED_SIZE)?;
         let entry = self.pages.as_mut_ptr().wrapping_add(start);
         // SAFETY: the bytes are in the mapping and not sealed, so nothing else refers to them.

@@ -11,6 +11,7 @@ mod graph;
 mod listing;
 mod lower;
 mod optimize;
+mod placement;
 mod rehearsal;
 mod settings;
 
@@ -128,7 +129,8 @@ impl Compiler {
         });
         let layout = self.settings.is_debuggable.then(|| listing::debug_layout(&graph, &lowered, code));
 
-        let addresses = self.memory.place(method, buffer.data().len(), |room, entry| {
+        let shift = lowered.hot_loops.best_shift(buffer);
+        let addresses = self.memory.place(method, buffer.data().len(), shift, |room, entry| {
             room.copy_from_slice(buffer.data());
             for relocation in buffer.relocs() {
                 let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ExternalName::User(name))) =
@@ -154,7 +156,7 @@ impl Compiler {
                 }
                 _ => None,
             });
-            CallSite { return_offset: site.ret_addr, position: location.loc.bits(), landing_pad: pad }
+            CallSite { return_offset: site.ret_addr, position: placement::position_of(location.loc), landing_pad: pad }
         });
         method.register_code(CompiledCode {
             addresses: addresses.clone(),

@@ -2,6 +2,7 @@
 
 use crate::graph::{Graph, Op};
 use crate::lower::Lowered;
+use crate::placement::position_of;
 use cranelift_codegen::CompiledCode;
 use ilrun_ir::{Inst, Operand, Place};
 use ilrun_vm::events::DebugLayout;
@@ -79,9 +80,9 @@ pub fn debug_layout(graph: &Graph, lowered: &Lowered, code: &CompiledCode) -> De
         Some(frame.stackslots[lowered.slots[slot as usize]?].offset as i32 - frame.frame_to_fp_offset as i32 + offset)
     };
     let located =
-        code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default() && range.loc.bits() > 0);
+        code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default() && position_of(range.loc) > 0);
     let mut il_offsets: Vec<_> =
-        located.map(|range| (range.start, graph.positions[range.loc.bits() as usize].il_offset)).collect();
+        located.map(|range| (range.start, graph.positions[position_of(range.loc) as usize].il_offset)).collect();
     il_offsets.dedup_by_key(|&mut (_, il_offset)| il_offset);
     DebugLayout { variables: graph.variables.iter().map(place).collect(), il_offsets }
 }

@@ -13,6 +13,7 @@ mod vectors;
 
 use crate::cfg::{Cfg, Dominators, Loop};
 use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Terminator, Value};
+use crate::placement::HotLoops;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
@@ -30,6 +31,7 @@ pub struct Lowered {
     pub locals_slot: Option<clif::StackSlot>,
     /// For each of the graph's slots that is used.
     pub slots: Vec<Option<clif::StackSlot>>,
+    pub hot_loops: HotLoops,
 }
 
 struct Lowering<'a> {
@@ -45,6 +47,8 @@ struct Lowering<'a> {
     results: SmallVec<[clif::Value; 4]>,
     /// Where the node being written unwinds to, if it is in a protected region.
     unwind: Option<&'a Edge>,
+    hot_loops: HotLoops,
+    current: BlockRef,
     position: u32,
     /// Failed checks outside protected regions share their blocks.
     raises: FxHashMap<(Fault, u32), clif::Block>,
@@ -84,6 +88,9 @@ pub fn lower(
 ) -> Lowered {
     let params = graph[BlockRef(0)].params.iter().map(|&param| graph[param].num);
     function.signature = signature(CallConv::Tail, params, graph.results.iter().copied());
+    let cfg = Cfg::new(graph);
+    let dominators = Dominators::new(&cfg);
+    let loops = Loop::all(&cfg, &dominators);
     let mut lowering = Lowering {
         graph,
         own_method,
@@ -94,14 +101,13 @@ pub fn lower(
         slots: vec![None; graph.slots.len()],
         results: SmallVec::new(),
         unwind: None,
+        hot_loops: HotLoops::new(graph, &cfg, &loops),
+        current: BlockRef(0),
         position: 0,
         raises: FxHashMap::default(),
         signatures: FxHashMap::default(),
         callees: Vec::new(),
     };
-    let cfg = Cfg::new(graph);
-    let dominators = Dominators::new(&cfg);
-    let loops = Loop::all(&cfg, &dominators);
     let layout = Layout::new(graph, &cfg, &loops);
     let polls = polls::polling_blocks(graph, &cfg, &dominators, &loops, settings.polls_sparingly);
     for &id in &cfg.order {
@@ -116,7 +122,7 @@ pub fn lower(
         lowering.block(&cfg, &layout, id, polls[id.0 as usize]);
     }
     let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
-    Lowered { locals_slot, callees: lowering.callees, slots: lowering.slots }
+    Lowered { locals_slot, callees: lowering.callees, slots: lowering.slots, hot_loops: lowering.hot_loops }
 }
 
 impl<'a> Lowering<'a> {
@@ -201,12 +207,13 @@ impl<'a> Lowering<'a> {
 
     fn locate(&mut self, position: u32) {
         self.position = position;
-        self.cursor.set_srcloc(clif::SourceLoc::new(position));
+        self.cursor.set_srcloc(self.hot_loops.location(self.current.0, position));
     }
 
     fn block(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef, polls: bool) {
         let (graph, block) = (self.graph, &self.graph[id]);
         self.switch_to(self.blocks[id.0 as usize].expect("made for every block that is reached"));
+        self.current = id;
         self.locate(0);
         self.unwind = None;
         if polls && id.0 != 0 {

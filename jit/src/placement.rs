@@ -1,0 +1,72 @@
+//! Chooses where in a cache line a function begins.
+//!
+//! Processors fetch a line, or half of one, in each cycle, so a tiny loop that lies across two can take twice as long.
+//! Cranelift aligns no block and tells of no block's offset. So the source locations of the hottest loops' instructions
+//! are tagged, and the function as a whole is shifted.
+
+use crate::cfg::{Cfg, Loop};
+use crate::graph::Graph;
+use cranelift_codegen::ir::SourceLoc;
+use cranelift_codegen::{Final, MachBufferFinalized};
+
+pub const CACHE_LINE: usize = 64;
+const TAG_SHIFT: u32 = 28;
+const MAX_LOOPS: usize = 7;
+/// A line more or less makes no difference to a loop longer than this.
+const MAX_LOOP_SIZE: usize = 4 * CACHE_LINE;
+
+/// The innermost loops that run most.
+pub struct HotLoops {
+    weights: Vec<f32>,
+    /// For each block, the number of its loop from 1, or 0.
+    tags: Vec<u32>,
+}
+
+impl HotLoops {
+    pub fn new(graph: &Graph, cfg: &Cfg, loops: &[Loop]) -> HotLoops {
+        let is_innermost = |cycle: &&Loop| !cycle.blocks[1..].iter().any(|&block| cfg.is_cycle_head(block));
+        let mut innermost: Vec<&Loop> = loops.iter().filter(is_innermost).collect();
+        innermost.sort_by(|a, b| graph[b.header].weight.total_cmp(&graph[a.header].weight));
+        let mut hot = HotLoops { weights: Vec::new(), tags: vec![0; graph.blocks.len()] };
+        for (tag, cycle) in (1..).zip(innermost).take(MAX_LOOPS) {
+            hot.weights.push(graph[cycle.header].weight);
+            cycle.blocks.iter().for_each(|block| hot.tags[block.0 as usize] = tag);
+        }
+        hot
+    }
+
+    /// The source location of an instruction in a block.
+    pub fn location(&self, block: u32, position: u32) -> SourceLoc {
+        SourceLoc::new(self.tags[block as usize] << TAG_SHIFT | position)
+    }
+
+    /// How far into a line the code should begin.
+    pub fn best_shift(&self, code: &MachBufferFinalized<Final>) -> usize {
+        let extent = |tag: u32| {
+            let located = code.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
+            // A loop's cold blocks come later, apart from the rest.
+            let mut run =
+                located.skip_while(|range| tag_of(range.loc) != tag).take_while(|range| tag_of(range.loc) == tag);
+            let first = run.next()?;
+            Some((first.start as usize, run.last().unwrap_or(first).end as usize - 1))
+        };
+        let weighted = (1..).zip(&self.weights).filter_map(|(tag, &weight)| Some((extent(tag)?, weight)));
+        let loops: Vec<_> = weighted.filter(|((first, last), _)| last - first < MAX_LOOP_SIZE).collect();
+        let cost = |shift: usize| -> f32 {
+            let crossings =
+                |(first, last): (usize, usize), size| ((last + shift) / size - (first + shift) / size) as f32;
+            let fetches = |extent| crossings(extent, CACHE_LINE) + crossings(extent, CACHE_LINE / 2) / 2.0;
+            loops.iter().map(|&(extent, weight)| weight * fetches(extent)).sum()
+        };
+        (0..CACHE_LINE).step_by(code.alignment as usize).min_by(|&a, &b| cost(a).total_cmp(&cost(b))).unwrap_or(0)
+    }
+}
+
+fn tag_of(location: SourceLoc) -> u32 {
+    location.bits() >> TAG_SHIFT
+}
+
+/// The index into [`Graph::positions`] that a source location holds.
+pub fn position_of(location: SourceLoc) -> u32 {
+    location.bits() & ((1 << TAG_SHIFT) - 1)
+}
