@@ -64,7 +64,7 @@ pub fn execute(args: Args) -> Result<i32> {
             let method = args.instantiate(definition, program.inner)?;
             Ok(match bring_to(args.stage, method, &instance) {
                 Ok(true) => listings.text(method),
-                Ok(false) => format!("{method}\n  ; it has no IL\n"),
+                Ok(false) => format!("{method}\n  ; it has no IL, being abstract or native in ilrun\n"),
                 Err(cause) => format!("{method}\n  ; it cannot be loaded: {}\n", cause.to_string().trim_end()),
             })
         };

@@ -11,7 +11,8 @@ const SUGGESTIONS: usize = 5;
 /// `Type.Method`, with as much of the namespace before it as the user likes. `*` stands for any text.
 ///
 /// It matches every overload and instantiation. So type arguments in square brackets and a parameter list are passed
-/// over, which lets a name be copied from a trace. A local function also goes by the name that it has in C#.
+/// over, which lets a name be copied from a trace. Top-level statements, local functions and the bodies of async
+/// methods and iterators also go by the names that they have in C#.
 #[derive(Clone, Debug)]
 pub struct MethodPattern(String);
 
@@ -45,7 +46,10 @@ impl MethodPattern {
 
     fn matches_name(&self, ty: &str, method: &str) -> bool {
         let fits = |method| tails(&format!("{ty}.{method}")).any(|tail| glob(&self.0, tail));
-        fits(method) || local_function_name(method).is_some_and(fits)
+        let is_its_body = |(ty, method)| self.matches_name(ty, method);
+        fits(method)
+            || fits(source_name(method))
+            || (method == "MoveNext" && state_machine_of(ty).is_some_and(is_its_body))
     }
 
     /// The matches in the program's assembly, or else in the first that it refers to and that has any.
@@ -71,7 +75,7 @@ impl MethodPattern {
                     if self.matches_name(&ty, name) {
                         found.push(assembly.method_def(row).map_err(|cause| cause.to_string())?);
                     }
-                    others.push((format!("{ty}.{}", local_function_name(name).unwrap_or(name)), assembly));
+                    others.push((format!("{ty}.{}", source_name(name)), assembly));
                 }
             }
             if !found.is_empty() {
@@ -115,9 +119,16 @@ pub(crate) fn without_arity(name: &str) -> &str {
     name.rsplit_once('`').filter(|(_, arity)| arity.parse::<u16>().is_ok()).map_or(name, |(name, _)| name)
 }
 
-/// `Step`, of `<Main>g__Step|0_1`.
-pub(crate) fn local_function_name(name: &str) -> Option<&str> {
-    Some(name.rsplit_once(">g__")?.1.split_once('|')?.0)
+/// What C# calls a method: `Main` for top-level statements, and `Step` for the local function `<Main>g__Step|0_1`.
+pub(crate) fn source_name(name: &str) -> &str {
+    let local_function = || Some(name.rsplit_once(">g__")?.1.split_once('|')?.0);
+    if name == "<Main>$" { "Main" } else { local_function().unwrap_or(name) }
+}
+
+/// `Type` and `Work`, of the class `Type.<Work>d__3` that holds the body of an async method or an iterator.
+fn state_machine_of(ty: &str) -> Option<(&str, &str)> {
+    let (outer, own) = ty.rsplit_once(".<")?;
+    Some((outer, own.rsplit_once(">d")?.0))
 }
 
 /// A dotted name, then what follows each of its dots.
@@ -196,6 +207,15 @@ mod tests {
     fn constructors_nested_types_and_local_functions_have_their_usual_names() {
         assert!(matches("Point..ctor", "Point", ".ctor") && matches("Outer+Inner.Run", "Outer.Inner", "Run"));
         assert!(matches("Program.Step", "Program", "<<Main>$>g__Step|0_1"));
-        assert!(matches("Program.<Main>$", "Program", "<Main>$"));
+        assert!(matches("Program.<Main>$", "Program", "<Main>$") && matches("Program.Main", "Program", "<Main>$"));
+    }
+
+    #[test]
+    fn an_async_method_or_an_iterator_includes_its_body() {
+        assert!(matches("Jobs.Work", "App.Jobs.<Work>d__3", "MoveNext"));
+        assert!(matches("Program.Step", "Program.<<<Main>$>g__Step|0_1>d", "MoveNext"));
+        assert!(
+            !matches("Jobs.Work", "Jobs.<Work>d__3", "Dispose") && !matches("Work", "Jobs.<Works>d__3", "MoveNext")
+        );
     }
 }

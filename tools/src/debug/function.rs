@@ -4,7 +4,7 @@ use super::symbols::{self, Source};
 use super::types::{Catalog, Types, identifier, text};
 use super::unit::{self, Row};
 use super::{Result, elf};
-use crate::names::local_function_name;
+use crate::names::source_name;
 use gimli::constants::*;
 use gimli::write::{AttributeValue, Expression, Range, RangeList, UnitEntryId};
 use ilrun_metadata::{Opcode, decode};
@@ -94,10 +94,7 @@ impl Function<'_> {
     /// The function's own entry, with `this`.
     fn declare(&mut self) -> Result<UnitEntryId> {
         let (method, signature) = (self.method, self.method.signature()?);
-        let name = match method.name() {
-            "<Main>$" => "Main",
-            name => local_function_name(name).unwrap_or(name),
-        };
+        let name = source_name(method.name());
         let name =
             self.types.catalog().template(&name.replace(|c: char| !c.is_alphanumeric(), "_"), method.arguments());
         let mut frame = Expression::new();
