@@ -225,6 +225,23 @@ fn a_plugin_gets_its_own_copy_of_a_dependency() {
     sandbox.run("app.dll").exits(0).prints("plugin host\nTrue\n");
 }
 
+#[test]
+fn a_library_runs_its_initializer_on_first_use_and_brings_its_own_symbols() {
+    let sandbox = Sandbox::new();
+    let library = r#"public static class Library {
+            [System.Runtime.CompilerServices.ModuleInitializer]
+            internal static void Start() => System.Console.Write("started, ");
+            public static void Fail() => throw new System.Exception();
+        }"#;
+    sandbox.build("Library.dll", library, &["-debug:embedded"]);
+    let code = r#"System.Console.Write("main, ");
+        try { Use(); }
+        catch (System.Exception e) { System.Console.WriteLine(new System.Diagnostics.StackTrace(e, true).GetFrame(0).GetFileLineNumber()); }
+        static void Use() => Library.Fail();"#;
+    sandbox.build("app.dll", code, &["-r:Library.dll"]);
+    sandbox.run("app.dll").exits(0).prints("main, started, 4\n");
+}
+
 /// The one version's folder in a pack of the SDK.
 fn pack(name_start: &str) -> PathBuf {
     let entries = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -6,9 +6,12 @@ using System.Threading;
 static class Program
 {
     [DllImport("libc")] static extern int kill(int process, int signal);
+    [DllImport("libc")] static extern nint signal(int signal, nint handler);
 
     static void Main()
     {
+        // A shell has its background jobs ignore Ctrl-C.
+        signal(2, 0);
         SemaphoreSlim handled = new(0);
         using var registration = PosixSignalRegistration.Create(PosixSignal.SIGTERM, context =>
         {
@@ -22,6 +25,14 @@ static class Program
             handled.Wait();
             GC.Collect();
         }
+        Console.CancelKeyPress += (_, press) =>
+        {
+            Console.WriteLine(press.SpecialKey);
+            press.Cancel = true;
+            handled.Release();
+        };
+        kill(Environment.ProcessId, 2);
+        handled.Wait();
         Console.WriteLine("still running");
     }
 }

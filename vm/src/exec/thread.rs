@@ -15,8 +15,9 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-const FRAME_STACK_SIZE: usize = 64 << 20;
-const SCRATCH_STACK_SIZE: usize = 16 << 20;
+/// The interpreter's stack is as large as the native one, within these bounds. That for `localloc` is a quarter of it.
+const SMALLEST_FRAME_STACK: usize = 64 << 20;
+const LARGEST_FRAME_STACK: usize = 4 << 30;
 /// Native stack that is kept for the runtime and for native code, which do not check.
 const NATIVE_RESERVE: usize = 512 << 10;
 /// What `TryEnsureSufficientExecutionStack` wants to be left of each stack.
@@ -113,9 +114,10 @@ impl Runtime {
     /// Its frame is large, and must not become part of one on a small stack.
     #[inline(never)]
     pub(super) fn join(&self, native_stack: Range<usize>) -> io::Result<Box<Thread>> {
-        let mut stacks = os::reserve(FRAME_STACK_SIZE + SCRATCH_STACK_SIZE)?;
+        let frames_size = native_stack.len().clamp(SMALLEST_FRAME_STACK, LARGEST_FRAME_STACK).next_multiple_of(64);
+        let mut stacks = os::reserve(frames_size + frames_size / 4)?;
         let frames = stacks.as_mut_ptr() as usize;
-        let scratch = frames + FRAME_STACK_SIZE;
+        let scratch = frames + frames_size;
         let thread = Box::new(Thread {
             // The first check polls, which sets the true limit.
             stack_limit: usize::MAX.into(),
@@ -131,7 +133,7 @@ impl Runtime {
             activation: Cell::new(std::ptr::null()),
             runtime: self.pointer(),
             frames: frames..scratch,
-            scratch: scratch..scratch + SCRATCH_STACK_SIZE,
+            scratch: scratch..scratch + frames_size / 4,
             native_stack,
             is_parked: false.into(),
             parked_registers: Cell::default(),
