@@ -17,6 +17,7 @@ const SOURCE: &str = "
         public static int CallHost(long count) { var sum = 0; while (count-- > 0) sum = Host.Add(sum, 1); return sum; }
     }";
 
+const SAMPLES: usize = 20;
 const DIRECT: &str = "call/rust function pointer";
 const DOTNET: &str = "start/dotnet on an empty program";
 
@@ -39,6 +40,8 @@ impl Bench {
                 time
             })
         });
+        // The earlier ones were to warm up.
+        samples.drain(..samples.len().saturating_sub(SAMPLES));
         samples.sort_by(f64::total_cmp);
         self.medians.extend(samples.get(samples.len() / 2).map(|&median| (name, median)));
     }
@@ -100,7 +103,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     std::fs::write(&source, "return;")?;
     let empty = sdk.compile(&source, Dialect::Script, locator.cache()?)?.assembly;
 
-    let criterion = Criterion::default().sample_size(20).configure_from_args();
+    let criterion = Criterion::default().sample_size(SAMPLES).configure_from_args();
     let mut bench = Bench { criterion, medians: Vec::new() };
     calls(&mut bench, &start(&engine, &api, &script)?)?;
 

@@ -2,7 +2,7 @@
 
 use crate::host::Host;
 use crate::tiering::Tiers;
-use crate::value::{Attempt, Crossing};
+use crate::value::{Attempt, Crossing, Failure};
 use crate::{Engine, Error, ErrorKind, Object, Options, Result, Stats};
 use ilrun_corelib::{Library, LibraryOptions};
 use ilrun_gc::Generation;
@@ -118,19 +118,38 @@ impl Instance {
         Owner { runtime: self.runtime.weak(), host: self.host }
     }
 
+    /// As [`Instance::cross`], for an action that needs only the thread.
+    pub(crate) fn enter<T>(&self, action: impl FnOnce(&Thread) -> ilrun_vm::Result<T>) -> Result<T> {
+        self.cross(|cx| Ok(action(cx.thread)?))
+    }
+
     /// Runs `action` on the calling thread, as one call under the time limit. Whatever it throws becomes an error.
     #[inline]
-    pub(crate) fn enter<T>(&self, action: impl FnOnce(&Thread) -> ilrun_vm::Result<T>) -> Result<T> {
+    pub(crate) fn cross<T>(&self, action: impl FnOnce(Crossing) -> Attempt<T>) -> Result<T> {
         if self.runtime.stopped().is_some() {
             return Err(self.stop_error());
         }
         let _timed = self.host().deadlines.start(&self.runtime)?;
-        let outcome = self.runtime.visit(|thread| match thread.catching(|| action(thread)) {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(exception)) => Err(self.thrown_error(thread, exception)),
-            Err(_) => Err(self.stop_error()),
+        // Returning these through each layer would take longer than a short call does.
+        let (mut value, mut error) = (None, None);
+        let visit = self.runtime.visit(|thread| {
+            let outcome = thread.catching(|| {
+                match action(Crossing { instance: self, thread }) {
+                    Ok(result) => value = Some(result),
+                    Err(Failure::Host(refusal)) => error = Some(refusal),
+                    Err(Failure::Managed(thrown)) => return Err(thrown),
+                }
+                Ok(())
+            });
+            if let Ok(Err(exception)) = outcome {
+                error = Some(self.thrown_error(thread, exception));
+            }
         });
-        outcome.unwrap_or_else(|cause| Err(Error::new(ErrorKind::System, format_args!("cannot run a script: {cause}"))))
+        match (visit, value) {
+            (Ok(()), Some(value)) => Ok(value),
+            (Ok(()), None) => Err(error.unwrap_or_else(|| self.stop_error())),
+            (Err(cause), _) => Err(Error::new(ErrorKind::System, format_args!("cannot run a script: {cause}"))),
+        }
     }
 
     #[cold]

@@ -214,15 +214,3 @@ impl From<Error> for Failure {
         Failure::Host(error)
     }
 }
-
-impl Instance {
-    /// As [`Instance::enter`], for an action that may refuse what the host gave it.
-    #[inline]
-    pub(crate) fn cross<T>(&self, action: impl FnOnce(Crossing) -> Attempt<T>) -> crate::Result<T> {
-        self.enter(|thread| match action(Crossing { instance: self, thread }) {
-            Ok(value) => Ok(Ok(value)),
-            Err(Failure::Host(error)) => Ok(Err(error)),
-            Err(Failure::Managed(error)) => Err(error),
-        })?
-    }
-}

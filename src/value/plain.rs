@@ -103,7 +103,7 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
 }
 
-/// Widens a small integer to 32 bits.
+/// Widens a small integer to 32 bits, and clears the rest of its slot.
 ///
 /// # Safety
 /// `slot` is a slot that holds a value of the type.
@@ -118,7 +118,7 @@ pub(super) unsafe fn widen(ty: Ty, slot: *mut u8) {
             Repr::Scalar(Scalar::U16) => slot.cast::<u16>().read_unaligned().into(),
             _ => return,
         };
-        slot.cast::<i32>().write_unaligned(wide);
+        slot.cast::<u64>().write_unaligned(wide.cast_unsigned().into());
     }
 }
 
@@ -133,9 +133,14 @@ impl<T: Plain> Type for T {
 
     #[inline]
     unsafe fn widen(ty: Ty, slot: *mut u8) {
-        if size_of::<T>() < 4 {
-            // SAFETY: the caller's promise.
-            unsafe { widen(ty, slot) }
+        // SAFETY: the caller's promise, and a slot has room for a word.
+        unsafe {
+            match size_of::<T>() {
+                ..4 => widen(ty, slot),
+                // The slot is read as a word, which stalls the processor unless it was written as one.
+                4 => slot.cast::<u64>().write_unaligned(slot.cast::<u32>().read_unaligned().into()),
+                _ => {}
+            }
         }
     }
 }

@@ -105,9 +105,10 @@ pub(crate) fn lazily<T>(
     cell: &std::sync::OnceLock<T>,
     compute: impl FnOnce() -> crate::Result<T>,
 ) -> crate::Result<&T> {
-    if let Some(value) = cell.get() {
-        return Ok(value);
+    #[inline(never)]
+    fn fill<T>(cell: &std::sync::OnceLock<T>, compute: impl FnOnce() -> crate::Result<T>) -> crate::Result<&T> {
+        let value = compute()?;
+        Ok(cell.get_or_init(|| value))
     }
-    let value = compute()?;
-    Ok(cell.get_or_init(|| value))
+    cell.get().map_or_else(|| fill(cell, compute), Ok)
 }

@@ -26,6 +26,20 @@ pub fn reserve(size: usize) -> io::Result<MmapMut> {
     MmapOptions::new().len(size).no_reserve_swap().map_anon()
 }
 
+/// When this is dropped, the C library gives its free memory back to the system. By itself it keeps the most that each
+/// of its arenas has ever held, so a host that reloads would seem to leak.
+pub struct TrimOnDrop;
+
+impl Drop for TrimOnDrop {
+    fn drop(&mut self) {
+        #[cfg(target_env = "gnu")]
+        // SAFETY: the call has no preconditions.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+    }
+}
+
 /// A native stack, with a guard below it.
 pub struct Stack(MmapMut);
 

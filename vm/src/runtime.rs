@@ -141,6 +141,7 @@ pub struct Runtime {
     pub(crate) next_selector: AtomicU32,
     pub(crate) next_thread_statics: AtomicUsize,
     pub(crate) arena: Arena,
+    _last: crate::os::TrimOnDrop,
 }
 
 type MethodKey = (Method, Box<[Ty]>);
@@ -176,6 +177,7 @@ impl Runtime {
             next_selector: AtomicU32::new(0),
             next_thread_statics: AtomicUsize::new(0),
             arena: Arena::default(),
+            _last: crate::os::TrimOnDrop,
         });
         CoreTypes::bootstrap(&runtime)?;
         Ok(runtime)

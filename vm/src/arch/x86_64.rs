@@ -6,6 +6,7 @@ use crate::Thread;
 use crate::exec::exceptions::find_landing;
 use crate::exec::invoke::enter_runtime;
 use std::arch::{asm, naked_asm};
+use std::cell::Cell;
 use std::mem::offset_of;
 
 pub const INTEGER_ARGUMENTS: usize = 6;
@@ -20,6 +21,7 @@ pub struct Registers {
 }
 
 /// What the collector must see of a parked thread's registers: those that calls preserve.
+#[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct SavedRegisters {
     pub words: [usize; 6],
@@ -29,19 +31,24 @@ pub struct SavedRegisters {
 impl SavedRegisters {
     #[inline(always)]
     pub fn capture() -> SavedRegisters {
-        let mut saved = SavedRegisters::default();
-        // SAFETY: this only copies registers into `saved`.
+        let saved = Cell::default();
+        SavedRegisters::capture_into(&saved);
+        saved.get()
+    }
+
+    /// A copy of what has just been stored word by word would stall the processor.
+    #[inline(always)]
+    pub fn capture_into(place: &Cell<SavedRegisters>) {
+        // SAFETY: this only copies registers into the cell.
         unsafe {
             asm!(
                 "mov [rdi], rbx; mov [rdi + 8], rbp; mov [rdi + 16], r12",
                 "mov [rdi + 24], r13; mov [rdi + 32], r14; mov [rdi + 40], r15",
-                "mov rax, rsp",
-                in("rdi") saved.words.as_mut_ptr(),
-                out("rax") saved.stack_pointer,
+                "mov [rdi + 48], rsp",
+                in("rdi") place.as_ptr(),
                 options(nostack, preserves_flags),
             );
         }
-        saved
     }
 }
 

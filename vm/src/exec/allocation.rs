@@ -113,7 +113,14 @@ impl Thread {
     }
 
     pub fn new_string(&self, text: &str) -> Result<Object> {
-        self.new_string_utf16(&text.encode_utf16().collect::<Vec<u16>>())
+        if !text.is_ascii() {
+            return self.new_string_utf16(&text.encode_utf16().collect::<Vec<u16>>());
+        }
+        let string = self.new_blank_string(text.len())?;
+        // SAFETY: the string is new, and has a character for each byte.
+        let characters = unsafe { std::slice::from_raw_parts_mut(string.at(offsets::CHARS).cast::<u16>(), text.len()) };
+        characters.iter_mut().zip(text.bytes()).for_each(|(character, byte)| *character = byte.into());
+        Ok(string)
     }
 
     pub fn new_string_utf16(&self, text: &[u16]) -> Result<Object> {

@@ -12,6 +12,9 @@ use crate::{
 /// Room that the interpreter needs below a method's arguments.
 pub const FRAME_HEADER_SIZE: usize = 56;
 
+/// What the arguments of most calls fit in.
+const USUAL_SIZE: usize = 8 * arch::INTEGER_ARGUMENTS;
+
 /// The arguments of a call, whose place the result then takes.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
@@ -71,8 +74,14 @@ impl Thread {
             return Err(self.overflow_stack());
         }
         self.frames_top.set(start + size);
-        // SAFETY: the range lies in the interpreter's stack, above all that is in use.
-        unsafe { (start as *mut u8).write_bytes(0, size) };
+        // SAFETY: the range lies in the interpreter's stack, above all that is in use, and its limit leaves that spare.
+        unsafe {
+            // A fixed size needs no call.
+            (start as *mut u8).write_bytes(0, USUAL_SIZE);
+            if size > USUAL_SIZE {
+                (start as *mut u8).write_bytes(0, size);
+            }
+        }
         let result = action(Arguments(start as *mut u8));
         self.frames_top.set(outer);
         result
@@ -81,9 +90,13 @@ impl Thread {
     /// Calls a method, not virtually, with the arguments that [`Thread::with_arguments`] lent last.
     #[inline]
     pub fn execute(&self, method: Method, arguments: Arguments) -> Result<()> {
-        if let Some(entry) = method.compiled_entry() {
-            return self.call_compiled(entry, method.signature()?, arguments);
+        match method.compiled_entry() {
+            Some(entry) => self.call_compiled(entry, method.signature()?, arguments),
+            None => self.execute_uncompiled(method, arguments),
         }
+    }
+
+    fn execute_uncompiled(&self, method: Method, arguments: Arguments) -> Result<()> {
         match method.implementation()? {
             Implementation::Native(native) => (native.function)(self, arguments),
             Implementation::Il(_) => {
@@ -131,7 +144,7 @@ impl Thread {
         if returned { Ok(()) } else { Err(crate::Error::Unwinding) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn call_compiled(&self, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
         let abi = signature.abi();
         if abi.is_words {

@@ -61,7 +61,7 @@ impl Thread {
     /// Inlined, so that the registers of all callers are either saved here or in frames that get scanned.
     #[inline(always)]
     fn park(&self) {
-        self.parked_registers.set(SavedRegisters::capture());
+        SavedRegisters::capture_into(&self.parked_registers);
         self.is_parked.store(true, Release);
     }
 
