@@ -4,6 +4,7 @@ using System;
 foreach (ISink<ArgumentException> sink in new ISink<ArgumentException>[] { new Base(), new Anew(), new Listed() })
     Console.WriteLine(sink.Take(null));
 Console.WriteLine(((ISink<int>)new Collapsed()).Take(0));
+Console.WriteLine(((Variadic)new Plain()).Name());
 
 interface ISink<in T> { string Take(T value); }
 
@@ -27,3 +28,14 @@ class Pair<T, U>
 }
 
 class Collapsed : Pair<int, int>, ISink<int> { }
+
+class Variadic
+{
+    public virtual string Name() => "base";
+}
+
+class Plain : Variadic
+{
+    public override string Name() => "plain";
+    public virtual string Name(__arglist) => "variadic";
+}

@@ -215,7 +215,8 @@ impl<'a> Scope<'a> {
     pub fn same_signature(self, mine: &[u8], other: Scope, theirs: &[u8]) -> Result<bool> {
         let (mut mine, mut theirs) = (Blob::new(mine), Blob::new(theirs));
         let (a, b) = (mine.method_header()?, theirs.method_header()?);
-        if (a.has_this, a.generic_count, a.param_count) != (b.has_this, b.generic_count, b.param_count) {
+        let [a_shape, b_shape] = [&a, &b].map(|it| (it.convention, it.has_this, it.generic_count, it.param_count));
+        if a_shape != b_shape {
             return Ok(false);
         }
         let (my_marks, their_marks) = Default::default();
