@@ -98,11 +98,6 @@ impl CompileQueue {
         let _ = done.recv();
     }
 
-    /// Whether a request has yet to be dealt with.
-    pub fn is_busy(&self) -> bool {
-        *self.shared.pending.lock() > 0
-    }
-
     /// Waits until every request has been dealt with.
     pub fn wait_until_idle(&self) {
         self.shared.progressed.wait_while(&mut self.shared.pending.lock(), |pending| *pending > 0);
@@ -189,17 +184,12 @@ fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
     let mut compiler = Compiler::new(shared.settings.clone())
         .inspect_err(|cause| eprintln!("ilrun: warning: only interpreting, since {cause}"))
         .ok()?;
-    let (counts, dump) = (&shared.counts, std::env::var("ILRUN_DUMP").ok());
+    let counts = &shared.counts;
     let mut backlog = Backlog { requests, waiting: Vec::new() };
     while let Some(request) = backlog.take_hottest().filter(|_| !shared.is_closing.load(Relaxed)) {
         let Request { method, header, .. } = request;
         if header.is_none() && method.compiled_entry().is_some() {
             continue;
-        }
-        if dump.as_ref().is_some_and(|name| method.to_string().contains(name))
-            && let (Ok(body), Ok(graph)) = (ilrun_ir::prepare(method), compiler.describe(method, header))
-        {
-            eprintln!("{body}\n{graph}");
         }
         let start = Instant::now();
         let attempt = catch_unwind(AssertUnwindSafe(|| compiler.compile(method, header)));
@@ -218,10 +208,6 @@ fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
                     }
                 }
                 if header.is_some() { &counts.loops } else { &counts.methods }.fetch_add(1, Relaxed);
-                if dump.is_some() {
-                    let part = header.map(|header| format!(", loop {header}")).unwrap_or_default();
-                    eprintln!("ilrun: compiled at {entry:#x} in {microseconds} us: {method}{part}");
-                }
             }
             Err(cause) => {
                 events.emit(Event::NotCompiled(unit(method, header), &cause.to_string()));

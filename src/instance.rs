@@ -167,8 +167,9 @@ impl Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         self.runtime.stop(Stop::Closed);
-        Tiers::of(&self.runtime).preloader.close();
+        // The preloader may be waiting for the compiler, which therefore ends first.
         Tiers::of(&self.runtime).queue.close();
+        Tiers::of(&self.runtime).preloader.close();
         self.host().deadlines.close();
         // Each thread that the script started has a share in the runtime, until it has unwound.
         let start = Instant::now();

@@ -234,6 +234,9 @@ ilrun_status ilrun_call(const ilrun_instance *instance,
                         size_t count,
                         struct ilrun_value *result);
 
+// Gets it and all that it reaches ready on this thread, and compiled if asked, so that its first call has no hitch.
+ilrun_status ilrun_warm(const ilrun_instance *instance, const struct ilrun_function *function, bool compile);
+
 void ilrun_function_free(struct ilrun_function *function);
 
 // Gives the full name of the exact type of a script's object, as a string.

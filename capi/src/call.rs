@@ -4,7 +4,7 @@ use crate::error::{ilrun_status, mismatch};
 use crate::foreign::{create, ilrun_text, required, slice};
 use crate::value::{give, ilrun_object, ilrun_value};
 use ilrun::internal::{Dynamic, Variadic};
-use ilrun::{Class, Function, Instance, Method, Result, Task};
+use ilrun::{Class, Function, Instance, Method, Result, Task, Warmth};
 use std::mem::MaybeUninit;
 
 /// A method, a constructor, the reader or writer of a field, or a delegate.
@@ -74,6 +74,20 @@ pub unsafe extern "C" fn ilrun_call(
         }
     };
     ilrun_status::of(|| give(result, call))
+}
+
+/// Gets it and all that it reaches ready on this thread, and compiled if asked, so that its first call has no hitch.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_warm(
+    instance: Option<&Instance>,
+    function: Option<&ilrun_function>,
+    compile: bool,
+) -> ilrun_status {
+    let warmth = if compile { Warmth::Compiled } else { Warmth::Prepared };
+    ilrun_status::of(|| match (required(instance, "instance")?, required(function, "function")?) {
+        (instance, ilrun_function::Static(function)) => function.warm(instance, warmth),
+        (instance, ilrun_function::Instance(method)) => method.warm(instance, warmth),
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -149,6 +149,15 @@ static void mistakes_are_errors(void) {
     FAILS(ilrun_api_function(api, "Host", "Bare", refuse, NULL, NULL), MISMATCH, "write it as");
 }
 
+static void functions_are_warmed(void) {
+    ilrun_function *add;
+    OK(ilrun_find_function(instance, "Script", "Add(int, int)", &add));
+    OK(ilrun_warm(instance, add, true));
+    OK(call_once(add, VALUES(ilrun_int(40), ilrun_int(2))));
+    CHECK(is_int(result, 42));
+    FAILS(ilrun_warm(instance, NULL, false), MISMATCH, "`function` is NULL");
+}
+
 static void objects_are_made_and_used(void) {
     ilrun_function *constructor;
     OK(ilrun_find_function(instance, "Player", ".ctor", &constructor));
@@ -298,6 +307,7 @@ int main(int count, char **arguments) {
     compile(arguments[1]);
     for (ilrun_tier tier = ILRUN_TIER_INTERP; tier <= ILRUN_TIER_JIT; tier++) {
         start(tier);
+        functions_are_warmed();
         values_cross();
         mistakes_are_errors();
         scripts_call_back();

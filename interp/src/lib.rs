@@ -97,7 +97,7 @@ impl Interpreter {
             return Ok(code);
         }
         let code = emit::emit(ilrun_ir::prepare(method)?, matches!(self.role, Role::FirstTier(..)));
-        method.bytecode.get_or_init(|| Box::new(code));
+        _ = method.bytecode.set(Box::new(code));
         Ok(Code::of(method).expect("set just above"))
     }
 

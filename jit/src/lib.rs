@@ -1,7 +1,7 @@
 //! The second tier: compiles a hot method, or one hot loop of it, to machine code.
 //!
-//! [`build`] turns the IR into SSA and inlines by the interpreter's profile, [`optimize`] removes what C#
-//! leaves behind (struct copies, boxes, checks), and [`lower`] hands the rest to Cranelift. Nothing here runs
+//! `build` turns the IR into SSA and inlines by the interpreter's profile, `optimize` removes what C#
+//! leaves behind (struct copies, boxes, checks), and `lower` hands the rest to Cranelift. Nothing here runs
 //! managed code or can be noticed by the program, so it all belongs on a background thread.
 
 mod build;
@@ -169,11 +169,6 @@ impl Compiler {
         });
         let unit = unit(method, loop_header);
         Ok(Compilation { unit, addresses, inlining: graph.inlining, listing, layout })
-    }
-
-    /// The optimised graph of a method or of one of its loops, as text.
-    pub fn describe(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<String, Error> {
-        Ok(optimized(method, loop_header, &mut self.flows, &self.settings)?.to_string())
     }
 }
 

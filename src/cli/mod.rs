@@ -2,7 +2,7 @@
 //! is why it lives in the library, though it is no part of the library's API.
 //!
 //! Standard input and output belong to the program. Whatever ilrun has to say goes to standard error, and whenever
-//! ilrun itself fails, the exit status is [`CANNOT_RUN`].
+//! ilrun itself fails, the exit status is `CANNOT_RUN`.
 #![forbid(unsafe_code)]
 
 mod bench;
@@ -70,7 +70,10 @@ enum Tool {
     /// Check every method of some assemblies, without running any
     Verify(verify::Args),
     /// Print a script that completes ilrun's commands and options in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Tool {

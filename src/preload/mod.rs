@@ -4,35 +4,39 @@
 //! ahead from there. Like the compiler's, that thread is not attached to the runtime: it can run no managed code, it is
 //! told "not now" where an assembly would have to be loaded, and its failures are dropped.
 
-mod edges;
 mod lookahead;
+mod outline;
+mod placement;
 mod warm;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use ilrun_ir::Body;
 use ilrun_vm::events::{Event, Observer, Trigger};
-use ilrun_vm::{Method, Runtime};
-use parking_lot::{Condvar, Mutex};
+use ilrun_vm::{BriefMutex, Method, Runtime};
+use parking_lot::Condvar;
 use rustc_hash::FxHashSet;
 
 use crate::Tier;
 use crate::tiering::Tiers;
-use lookahead::{Guess, Horizon, Lookahead};
+use lookahead::{Horizon, Lookahead};
+use placement::{Cores, Placement};
 pub use warm::Warmth;
 
-const HORIZON: Horizon = Horizon { least_odds: 0.15, per_call: 0.95, receivers: 3 };
+const HORIZON: Horizon = Horizon { least_odds: 0.1, per_call: 0.995, receivers: 3, is_racing: true };
 /// Loading recurses over types, and must not run out of stack where the program's thread would not.
 const STACK_SIZE: usize = 64 << 20;
 /// With nothing to do, the thread looks for news this long before it sleeps, since waking it costs the program time.
-const SPIN: Duration = Duration::from_micros(200);
+const SPIN: Duration = Duration::from_millis(1);
 /// After sleeping this long, it ends. It is started again when there is news.
 const LINGER: Duration = Duration::from_millis(100);
-/// How long it keeps out of the compiler's way before it asks again.
-const PAUSE: Duration = Duration::from_micros(500);
+/// After a pause, it follows only this many of the methods that were entered meanwhile. Most of the others are over.
+const MAX_BACKLOG: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
@@ -47,7 +51,7 @@ pub(crate) struct Preloader(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: BriefMutex<State>,
     /// Whether the state has news, which can be asked without the lock.
     has_news: AtomicBool,
     woken: Condvar,
@@ -60,12 +64,11 @@ struct State {
     /// Preloaded, and not yet entered.
     ready: FxHashSet<Method>,
     counts: Counts,
-    thread: Option<JoinHandle<()>>,
-    is_working: bool,
+    thread: Option<(JoinHandle<()>, Placement)>,
     /// From the start until it is closed, or finds that there is no core to spare.
     is_on: bool,
     /// Kept here while no thread has it.
-    memory: Option<Box<Memory>>,
+    lookahead: Option<Lookahead>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,12 +76,6 @@ enum News {
     Expected(Method),
     Entered(Method),
     AssemblyLoaded,
-}
-
-struct Memory {
-    lookahead: Lookahead,
-    /// What could not be prepared, perhaps for want of an assembly.
-    refused: Vec<Guess>,
 }
 
 impl Preloader {
@@ -104,7 +101,7 @@ impl Preloader {
         self.0.woken.notify_one();
         let thread = state.thread.take();
         drop(state);
-        thread.map(JoinHandle::join);
+        thread.map(|(thread, _)| thread.join());
     }
 
     fn tell(&self, state: &mut State, runtime: &Runtime, news: News) {
@@ -113,14 +110,29 @@ impl Preloader {
         }
         state.news.push(news);
         self.0.has_news.store(true, Relaxed);
-        if std::mem::replace(&mut state.is_working, true) {
-            self.0.woken.notify_one();
-            return;
+        if state.thread.is_none() {
+            state.thread = self.spawn(runtime).map(|thread| (thread, Placement::default()));
+            state.is_on = state.thread.is_some();
         }
+        if let Some((thread, placement)) = &mut state.thread {
+            placement.keep_apart(thread);
+            self.0.woken.notify_one();
+        }
+    }
+
+    fn spawn(&self, runtime: &Runtime) -> Option<JoinHandle<()>> {
+        let cores = *self.0.cores.get_or_init(|| thread::available_parallelism().map_or(1, usize::from));
         let (shared, runtime) = (self.0.clone(), runtime.shared());
         let builder = thread::Builder::new().name("ilrun preloader".to_owned()).stack_size(STACK_SIZE);
-        state.thread = builder.spawn(move || runtime.scouting(|| shared.work(&runtime))).ok();
-        state.is_on = state.thread.is_some();
+        let elsewhere = Cores::others();
+        let work = move || {
+            // A new thread may start on its maker's core, before that can send it away.
+            elsewhere.inspect(Cores::move_there);
+            let is_resting = runtime.scouting(|| catch_unwind(AssertUnwindSafe(|| shared.work(&runtime, cores))));
+            // A thread that has ended must not be placed.
+            shared.state.lock().is_on &= is_resting.unwrap_or(false);
+        };
+        (cores > 1).then(|| builder.spawn(work))?.ok()
     }
 }
 
@@ -133,7 +145,15 @@ impl Observer for Preloader {
         let method = match event {
             Event::Interpreted(method) => method,
             Event::Queued(unit, Trigger::Demand) => unit.method,
-            Event::AssemblyLoaded(_) => return self.0.state.lock().news.push(News::AssemblyLoaded),
+            Event::AssemblyLoaded(assembly) => {
+                // That alone is no reason to start the thread.
+                let state = &mut self.0.state.lock();
+                return if state.thread.is_some() {
+                    self.tell(state, assembly.runtime(), News::AssemblyLoaded)
+                } else {
+                    state.news.push(News::AssemblyLoaded)
+                };
+            }
             _ => return,
         };
         let mut state = self.0.state.lock();
@@ -143,77 +163,75 @@ impl Observer for Preloader {
 }
 
 impl Shared {
-    fn work(&self, runtime: &Runtime) {
-        let cores = *self.cores.get_or_init(|| thread::available_parallelism().map_or(1, usize::from));
-        let mut memory = {
-            let mut state = self.state.lock();
-            state.is_on &= cores > 1;
-            state
-                .memory
-                .take()
-                .unwrap_or_else(|| Box::new(Memory { lookahead: Lookahead::new(HORIZON), refused: vec![] }))
-        };
+    /// Tells whether it ended for want of news, and so may be started again.
+    fn work(&self, runtime: &Runtime, cores: usize) -> bool {
+        let mut lookahead = self.state.lock().lookahead.take().unwrap_or_else(|| Lookahead::new(HORIZON));
         let (tiers, mut news) = (Tiers::of(runtime), Vec::new());
+        // With only one core to spare, the compiler comes first, unless the program is waiting for it anyway.
+        let yields = cores == 2 && tiers.tier == Tier::Tiered;
         while runtime.stopped().is_none() {
+            if yields {
+                tiers.queue.wait_until_idle();
+            }
             if self.has_news.swap(false, Relaxed) {
                 let mut state = self.state.lock();
                 if !state.is_on {
-                    return;
+                    break;
                 }
                 std::mem::swap(&mut news, &mut state.news);
-            }
-            if cores == 2 && tiers.queue.is_busy() && tiers.tier != Tier::Jit {
+                drop(state);
+                hear(&mut lookahead, runtime, &news);
                 news.clear();
-                thread::sleep(PAUSE);
-                continue;
             }
-            if !news.is_empty() {
-                memory.lookahead.notice_instances(runtime);
-            }
-            news.drain(..).for_each(|news| memory.hear(news));
-            if let Some(guess) = memory.lookahead.next() {
-                self.preload(tiers, guess, &mut memory);
+            if let Some(guess) = lookahead.next() {
+                match self.prepare(tiers, guess.method) {
+                    Ok(body) => lookahead.follow(guess, body),
+                    Err(_) => lookahead.refuse(guess),
+                }
             } else if !self.wait_for_news() {
                 let mut state = self.state.lock();
                 if !self.has_news.load(Relaxed) {
-                    (state.memory, state.is_working) = (Some(memory), false);
-                    return;
+                    (state.lookahead, state.thread) = (Some(lookahead), None);
+                    return true;
                 }
             }
         }
+        false
     }
 
-    fn preload(&self, tiers: &Tiers, guess: Guess, memory: &mut Memory) {
-        let (method, events) = (guess.method, &guess.method.runtime().events);
-        let is_new = ilrun_ir::prepared(method).is_none();
-        let Ok(body) = tiers.prepare(method) else { return memory.refused.push(guess) };
-        if is_new && method.interpreted.load(Relaxed) == 0 {
+    /// Prepares a method, and counts it unless that was done already.
+    fn prepare<'a>(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<&'a Body> {
+        let was_ready = if tiers.tier == Tier::Jit { method.ir.get() } else { method.bytecode.get() }.is_some();
+        let body = tiers.prepare(method)?;
+        if !was_ready && method.interpreted.load(Relaxed) == 0 {
             let mut state = self.state.lock();
-            state.ready.insert(method);
-            state.counts.preloaded += 1;
+            state.counts.preloaded += u64::from(state.ready.insert(method));
             drop(state);
-            events.emit(Event::Preloaded(method));
+            method.runtime().events.emit(Event::Preloaded(method));
         }
-        memory.lookahead.follow(guess, body);
+        Ok(body)
     }
 
     /// Tells whether any came.
     fn wait_for_news(&self) -> bool {
         let start = Instant::now();
         while start.elapsed() < SPIN && !self.has_news.load(Relaxed) {
-            thread::yield_now();
+            std::hint::spin_loop();
         }
         let mut state = self.state.lock();
         self.has_news.load(Relaxed) || !self.woken.wait_for(&mut state, LINGER).timed_out()
     }
 }
 
-impl Memory {
-    fn hear(&mut self, news: News) {
-        match news {
-            News::Expected(method) => self.lookahead.expect(method),
-            News::Entered(method) => self.lookahead.enter(method),
-            News::AssemblyLoaded => self.refused.drain(..).for_each(|guess| self.lookahead.retry(guess)),
+fn hear(lookahead: &mut Lookahead, runtime: &Runtime, news: &[News]) {
+    lookahead.notice_instances(runtime);
+    for (age, &item) in news.iter().rev().enumerate().rev() {
+        match item {
+            News::Expected(method) => lookahead.expect(method),
+            News::Entered(_) if age >= MAX_BACKLOG => {}
+            News::Entered(method) => lookahead.enter(method),
+            News::AssemblyLoaded => lookahead.retry(),
         }
     }
+    lookahead.catch_up();
 }

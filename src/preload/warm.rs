@@ -8,7 +8,7 @@ use super::lookahead::{Horizon, Lookahead};
 use crate::tiering::Tiers;
 use crate::{Function, Instance, Result};
 
-const EVERYTHING: Horizon = Horizon { least_odds: 0.0, per_call: 0.95, receivers: usize::MAX };
+const EVERYTHING: Horizon = Horizon { least_odds: 0.0, per_call: 0.95, receivers: usize::MAX, is_racing: false };
 /// The class library's methods are compiled if they are this likely to run. The rest are many, and mostly never do.
 const WORTH_COMPILING: f32 = 0.25;
 
@@ -54,10 +54,13 @@ fn warm(thread: &Thread, roots: impl IntoIterator<Item = Method>, warmth: Warmth
     while let Some(guess) = lookahead.next() {
         thread.poll()?;
         let method = guess.method;
-        match tiers.prepare(method) {
+        match tiers.preloader.0.prepare(tiers, method) {
             Ok(body) => lookahead.follow(guess, body),
             Err(ilrun_vm::Error::Unwinding) => return Err(ilrun_vm::Error::Unwinding),
-            Err(_) => continue,
+            Err(_) => {
+                lookahead.refuse(guess);
+                continue;
+            }
         }
         let is_wanted = guess.odds >= WORTH_COMPILING || !method.owner.assembly.is_trusted;
         if warmth == Warmth::Compiled && is_wanted && method.name() != ".cctor" && method.compiled_entry().is_none() {

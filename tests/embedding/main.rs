@@ -6,6 +6,7 @@ mod faults;
 mod hosting;
 mod instances;
 mod tasks;
+mod warming;
 
 use ilrun::{Api, Closure, Engine, Error, ErrorKind, Function, HostClass, Instance, Object, Options, Script, Tier};
 use std::sync::atomic::AtomicUsize;

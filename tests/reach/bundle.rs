@@ -104,7 +104,7 @@ fn a_library_bundle_runs_a_script_that_came_later() {
 
 /// One that gets a warning may keep itself whole, and whatever its `// keep:` comment names.
 #[test]
-#[ignore = "slow: bundles every test program"]
+#[ignore = "slow"]
 fn every_program_passes_as_a_bundle() {
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let sources =

@@ -3,8 +3,10 @@
 mod bundle;
 mod deps;
 mod made;
+mod marker;
 mod preload;
 mod roots;
+mod soundness;
 #[allow(dead_code, reason = "each test binary uses a part of it")]
 #[path = "../support/mod.rs"]
 mod support;

@@ -42,6 +42,19 @@ fn what_the_runtime_looks_up_is_kept() {
     for file in RUNTIME.iter().flat_map(|folder| sources(&in_repository(folder))) {
         let source = fs::read_to_string(&file).unwrap();
         let names = if LOOKUPS.iter().any(|lookup| source.contains(lookup)) { names_in(&source) } else { continue };
+        // Whatever the type, which may have come from elsewhere.
+        for (_, rest) in LOOKUPS
+            .iter()
+            .flat_map(|lookup| source.match_indices(lookup))
+            .map(|(at, text)| source.split_at(at + text.len()))
+        {
+            let Some(name) = rest.strip_prefix('"').and_then(|rest| rest.split('"').next()) else { continue };
+            let verdicts: Vec<_> =
+                is_kept.iter().filter(|((_, method), _)| *method == name).map(|(_, &is)| is).collect();
+            lacking.extend(
+                (!verdicts.is_empty() && !verdicts.contains(&true)).then(|| format!("{name} for {}", file.display())),
+            );
+        }
         for (class, method) in names.iter().flat_map(|&class| names.iter().map(move |&method| (class, method))) {
             let class = class.rsplit('.').next().unwrap();
             // A type that is only named needs no constructor.

@@ -160,7 +160,15 @@ impl Entry {
                 ("load", method.to_string(), Some(took), details)
             }
             Event::Preloaded(method) => ("preload", method.to_string(), None, json!({})),
-            Event::Interpreted(method) => ("interpret", method.to_string(), None, json!({})),
+            Event::Interpreted(method) => {
+                let token = (method.row != 0).then(|| method.token().0);
+                (
+                    "interpret",
+                    method.to_string(),
+                    None,
+                    json!({ "assembly": method.owner.assembly.name(), "token": token }),
+                )
+            }
             Event::Queued(unit, trigger) => {
                 let details = trigger
                     .counter()

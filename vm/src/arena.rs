@@ -3,7 +3,7 @@
 //! These refer to each other in cycles, and managed code holds their addresses, so they are named by
 //! plain pointers. The one rule: nothing that runs on a runtime may outlive it.
 
-use parking_lot::Mutex;
+use crate::brief::BriefMutex;
 use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -75,7 +75,7 @@ unsafe impl<T> Send for Ptr<T> {}
 unsafe impl<T> Sync for Ptr<T> {}
 
 #[derive(Default)]
-pub(crate) struct Arena(Mutex<Vec<Owned>>);
+pub(crate) struct Arena(BriefMutex<Vec<Owned>>);
 
 /// A raw box: moving a `Box` would claim that nothing else points at its contents.
 struct Owned(NonNull<dyn Any + Send + Sync>);

@@ -10,6 +10,7 @@
 
 mod arch;
 mod arena;
+mod brief;
 mod error;
 pub mod events;
 mod exec;
@@ -27,6 +28,7 @@ mod types;
 
 pub use arch::{Registers, exit_stub, preserving_stub};
 pub use arena::Ptr;
+pub use brief::BriefMutex;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
 pub use exec::code_map::{CallSite, CompiledCode, LandingPad, Position};

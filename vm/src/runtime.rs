@@ -1,6 +1,7 @@
 //! One instance of the runtime, and the traits through which it reaches the crates above it.
 
 use crate::arena::{Arena, Ptr};
+use crate::brief::BriefMutex;
 use crate::events::Events;
 use crate::exec::code_map::CodeMap;
 use crate::exec::guest::Guests;
@@ -13,7 +14,6 @@ use crate::{
     Signature, Stop, Thread, Ty,
 };
 use ilrun_gc::{Barrier, Collection, Heap, Tracer};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::path::PathBuf;
@@ -126,14 +126,14 @@ pub struct Runtime {
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
     pub(crate) types: TypeTable,
-    pub(crate) instantiated: Mutex<Vec<Ty>>,
-    pub(crate) generic_methods: Mutex<FxHashMap<MethodKey, Method>>,
-    pub(crate) stubs: Mutex<FxHashMap<(usize, &'static str), Method>>,
-    pub(crate) interned_strings: Mutex<FxHashMap<Box<[u16]>, Object>>,
+    pub(crate) instantiated: BriefMutex<Vec<Ty>>,
+    pub(crate) generic_methods: BriefMutex<FxHashMap<MethodKey, Method>>,
+    pub(crate) stubs: BriefMutex<FxHashMap<(usize, &'static str), Method>>,
+    pub(crate) interned_strings: BriefMutex<FxHashMap<Box<[u16]>, Object>>,
     pub(crate) initializers: Initializers,
     pub(crate) world: World,
     /// The address of the [`Thread`] of each system thread that is attached.
-    pub(crate) attached: Mutex<FxHashMap<libc::pthread_t, usize>>,
+    pub(crate) attached: BriefMutex<FxHashMap<libc::pthread_t, usize>>,
     pub(crate) guests: Guests,
     pub(crate) code: CodeMap,
     pub(crate) stop: OnceLock<Stop>,
@@ -163,13 +163,13 @@ impl Runtime {
             core: OnceLock::new(),
             binder: Binder::default(),
             types: TypeTable::default(),
-            instantiated: Mutex::default(),
-            generic_methods: Mutex::default(),
-            stubs: Mutex::default(),
-            interned_strings: Mutex::default(),
+            instantiated: BriefMutex::default(),
+            generic_methods: BriefMutex::default(),
+            stubs: BriefMutex::default(),
+            interned_strings: BriefMutex::default(),
             initializers: Initializers::default(),
             world: World::default(),
-            attached: Mutex::default(),
+            attached: BriefMutex::default(),
             guests: Guests::default(),
             code: CodeMap::default(),
             stop: OnceLock::new(),

@@ -1,6 +1,6 @@
 //! What `ilrun bench` measures, and what it makes of that.
 //!
-//! Each process runs [`HARNESS`], and becomes a [`Run`]. [`classify`] says whether and when a run settled, and
+//! Each process runs [`HARNESS`], and becomes a [`Run`]. `classify` says whether and when a run settled, and
 //! [`Results`] are shown as a table, as JSON and as a page. All times are in seconds.
 
 mod changepoints;

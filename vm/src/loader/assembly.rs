@@ -1,10 +1,10 @@
 //! An assembly as one runtime sees it: its image, and the types that have been made from it so far.
 
 use crate::arena::{Ptr, lazily};
+use crate::brief::BriefMutex;
 use crate::types::access::Reach;
 use crate::{Error, LoadContext, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
 use ilrun_metadata::{Image, Table, Token};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
@@ -21,7 +21,7 @@ pub struct AssemblyData {
     /// Whether it is part of the class library, whose code is not checked for what it may use.
     pub is_trusted: bool,
     /// What it has been found to be allowed in other assemblies.
-    pub(crate) grants: Mutex<Vec<(Assembly, Reach)>>,
+    pub(crate) grants: BriefMutex<Vec<(Assembly, Reach)>>,
     name: &'static str,
     type_defs: PerRow<Ty>,
     type_refs: PerRow<Ty>,
@@ -35,7 +35,7 @@ pub struct AssemblyData {
 struct PerRow<T> {
     cells: Box<[OnceLock<T>]>,
     /// For rows beyond those, such as the ones that a dynamic assembly gains.
-    later: Mutex<FxHashMap<u32, T>>,
+    later: BriefMutex<FxHashMap<u32, T>>,
 }
 
 impl<T: Copy> PerRow<T> {
@@ -45,7 +45,7 @@ impl<T: Copy> PerRow<T> {
 
     /// For a large table of which few rows are used.
     fn sparse() -> Self {
-        PerRow { cells: Box::default(), later: Mutex::default() }
+        PerRow { cells: Box::default(), later: BriefMutex::default() }
     }
 
     /// As [`lazily`]. If there is no such row, `make` finds that out.
@@ -75,7 +75,7 @@ impl AssemblyData {
         let (framework, app) = (&runtime.config.framework, &runtime.config.app_folder);
         Ok(AssemblyData {
             is_trusted: is_corelib || (file.path.parent() == Some(framework) && framework != app),
-            grants: Mutex::default(),
+            grants: BriefMutex::default(),
             runtime: runtime.pointer(),
             context,
             is_corelib,

@@ -5,9 +5,9 @@
 //! the program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
 
 use super::assembly::AssemblyData;
+use crate::brief::BriefMutex;
 use crate::events::Event;
 use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty, os};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ impl LoadContext {
 }
 
 #[derive(Default)]
-pub(crate) struct Binder(Mutex<Bindings>);
+pub(crate) struct Binder(BriefMutex<Bindings>);
 
 #[derive(Default)]
 struct Bindings {

@@ -5,6 +5,7 @@
 
 use super::Ty;
 use crate::arena::Ptr;
+use crate::brief::race;
 use crate::{Method, Result, Runtime};
 use ilrun_metadata::flags::methods::VIRTUAL;
 use std::sync::atomic::AtomicUsize;
@@ -97,7 +98,7 @@ impl Ty {
 
     #[inline]
     fn dispatch_words<'a>(self) -> &'a [AtomicUsize] {
-        let table = self.get().dispatch_table.get_or_init(|| {
+        let table = race(&self.get().dispatch_table, || {
             let word = |index| if index < BUCKETS { &raw const END_OF_CHAIN as usize } else { 0 };
             DispatchTable((0..BUCKETS + self.shape().slot_count).map(|index| word(index).into()).collect())
         });

@@ -2,10 +2,10 @@
 
 use super::{Ty, TypeData, TypeKind};
 use crate::arena::lazily;
+use crate::brief::BriefMutex;
 use crate::{Assembly, Error, Result};
 use ilrun_metadata::flags::types::{PUBLIC, SEALED};
 use ilrun_metadata::{Element, Table, Token};
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::OnceLock;
 
@@ -14,7 +14,7 @@ const MAX_RANK: u32 = 32;
 
 /// The types that are built from others. Definitions are kept by their assembly.
 #[derive(Default)]
-pub(crate) struct TypeTable(Mutex<FxHashMap<TypeKind, Ty>>);
+pub(crate) struct TypeTable(BriefMutex<FxHashMap<TypeKind, Ty>>);
 
 impl TypeData {
     pub(super) fn new(kind: TypeKind, assembly: Assembly) -> TypeData {

@@ -2,6 +2,7 @@
 
 use super::Ty;
 use crate::arena::{Ptr, lazily};
+use crate::brief::race;
 use crate::{Error, Field, Method, MethodData, Result, Scope};
 use ilrun_metadata::Blob;
 use ilrun_metadata::flags::methods::{STATIC, VIRTUAL};
@@ -31,7 +32,7 @@ pub(super) enum Named {
 
 impl Ty {
     pub(super) fn members<'a>(self) -> &'a Members {
-        self.definition().get().members.get_or_init(|| {
+        race(&self.definition().get().members, || {
             if !self.is_named() {
                 return Members::default();
             }
@@ -69,7 +70,7 @@ impl Ty {
     /// The method of a MethodDef row, as a member of this instantiation.
     pub fn method(self, row: u32) -> Result<Method> {
         let rows = self.method_rows();
-        let methods = self.methods.get_or_init(|| rows.clone().map(|_| OnceLock::new()).collect());
+        let methods = race(&self.methods, || rows.clone().map(|_| OnceLock::new()).collect());
         let cell = methods.get(row.wrapping_sub(rows.start) as usize);
         let cell = cell.ok_or_else(|| Error::bad_image(format!("Method row {row} does not belong to '{self}'.")))?;
         lazily(cell, || Ok(self.runtime().keep(MethodData::from_metadata(self, row)?))).copied()
