@@ -4,8 +4,10 @@ use std::env;
 
 fn main() {
     let setting = |name| env::var(name).unwrap_or_default();
-    if (&*setting("CARGO_CFG_TARGET_OS"), &*setting("CARGO_CFG_TARGET_ARCH")) != ("linux", "x86_64") {
-        println!("cargo::error=ilrun runs on x86-64 Linux only, so it cannot be built for {}", setting("TARGET"));
+    let system = ["OS", "ARCH", "ENDIAN", "POINTER_WIDTH"].map(|part| setting(format!("CARGO_CFG_TARGET_{part}")));
+    if !matches!(system.each_ref().map(String::as_str), ["linux", "x86_64" | "aarch64", "little", "64"]) {
+        let target = setting("TARGET".into());
+        println!("cargo::error=ilrun runs on x86-64 and AArch64 Linux only, so it cannot be built for {target}");
     }
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -1,5 +1,6 @@
 //! The command line, from the outside: what `docs/command-line.md` promises.
 
+#[allow(dead_code, reason = "each test binary uses a part of it")]
 mod support;
 
 use std::ffi::OsStr;

@@ -1,7 +1,8 @@
 //! Runs every C# program in `tests/programs`, and every benchmark kernel, in every mode.
 //!
 //! `X.expected` holds what dotnet prints for `X.cs`. `X.stdin`, and the comments `// exit: N` and `// args: a b`, are
-//! optional. A kernel runs at scale 1 against `X.small.expected`, and the JIT must not fail on any of its methods.
+//! optional, and so is `X.c`, which is made into `./X.so`. A kernel runs at scale 1 against `X.small.expected`, and
+//! the JIT must not fail on any of its methods.
 //!
 //! Tests are named `folder::program::mode`: `cargo test --test programs -- ::jit` runs one mode.
 
@@ -63,6 +64,7 @@ fn check_program(source: &Path, options: &[&str]) {
     let header = |prefix: &str| text.lines().find_map(|line| line.strip_prefix(prefix));
 
     let sandbox = Sandbox::new();
+    sandbox.build_c_half(source);
     let mut ilrun = sandbox.ilrun();
     ilrun.args(options).arg(compile(source, Dialect::Plain)).args(header("// args: ").unwrap_or("").split_whitespace());
     let stdin = source.with_extension("stdin");

@@ -232,8 +232,9 @@ impl ObjectSlot {
 
     pub fn set(self, value: impl Into<Option<Object>>) {
         let value = value.into();
-        Out(self.0).set(value);
         // A few callers pass the address of a field.
+        ilrun_vm::before_publishing();
+        Out(self.0).set(value);
         if let Some(object) = value {
             object.ty().runtime().barrier.record(self.0 as usize);
         }

@@ -1,6 +1,6 @@
 //! Copies, clears and atomic stores.
 
-use ilrun_vm::Object;
+use ilrun_vm::{Object, after_interlocked};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -16,6 +16,7 @@ unsafe fn replace(
 ) -> Option<Object> {
     // SAFETY: the caller's promise; references are aligned.
     let old = unsafe { Object::from_address(store(AtomicUsize::from_ptr(slot), Object::address_of(value))) };
+    after_interlocked();
     if let Some(value) = value {
         value.ty().runtime().barrier.record(slot as usize);
     }

@@ -4,7 +4,7 @@ use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
 use crate::fuse::{fuse_with_branch, needless_copy};
 use crate::hot::Loop;
 use ilrun_ir::{BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Reg, Terminator};
-use ilrun_vm::{Fault, Helper, Repr, Scalar, offsets};
+use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Repr, Scalar, offsets};
 use smallvec::SmallVec;
 
 struct Emitter<'a> {
@@ -255,8 +255,14 @@ impl Emitter<'_> {
             }
             Inst::Check { a, fault: Fault::NullReference, .. } => Op::CheckNull { object: self.slot(a) },
             Inst::Check { cond, num, a, b, fault } => Op::Check { cond, num, fault, a: self.slot(a), b: self.slot(b) },
-            Inst::Load { dst, place, repr, .. } => return self.load(self.dst(dst), place, repr),
-            Inst::Store { place, repr, src, .. } => return self.store(place, repr, src),
+            Inst::Load { dst, place, repr, volatile } => {
+                self.load(self.dst(dst), place, repr);
+                return self.keep_order_if(volatile);
+            }
+            Inst::Store { place, repr, src, volatile } => {
+                self.keep_order_if(volatile);
+                return self.store(place, repr, src);
+            }
             Inst::Clear { place: Place::Local { reg, offset }, repr } => {
                 Op::ClearLocal { dst: self.reg(reg) + offset, size: repr.size() }
             }
@@ -277,8 +283,9 @@ impl Emitter<'_> {
                 Op::Atomic { op, scalar, dst: self.dst(dst), address, value, expected }
             }
             Inst::Fence { full: true } => Op::Fence,
-            // x86-64 already orders accesses so, and a frame keeps its objects until it returns or reuses a slot.
-            Inst::Fence { full: false } | Inst::KeepAlive { .. } => return,
+            Inst::Fence { full: false } => return self.keep_order_if(true),
+            // A frame keeps its objects until it returns or reuses a slot.
+            Inst::KeepAlive { .. } => return,
             Inst::Length { dst, object, offset } => Op::Load32 { dst: self.dst(dst), base: self.slot(object), offset },
             Inst::TypeOf { dst, object } => Op::Load64 { dst: self.dst(dst), base: self.slot(object), offset: 0 },
             Inst::New { dst, ty } => Op::New { dst: self.dst(dst), ty },
@@ -303,6 +310,13 @@ impl Emitter<'_> {
             Inst::ReleaseScratch { mark } => Op::ReleaseScratch { mark: self.reg(mark) },
         };
         self.push(op);
+    }
+
+    /// Gives the order of an acquire or a release, where the processor does not keep it anyway.
+    fn keep_order_if(&mut self, is_wanted: bool) {
+        if is_wanted && IS_WEAKLY_ORDERED {
+            self.push(Op::Fence);
+        }
     }
 
     fn helper(&mut self, helper: Helper, dst: Option<Reg>, words: &[Operand]) -> Op {

@@ -9,7 +9,7 @@ use crate::{Interpreter, Role};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
 use ilrun_vm::{
     Activation, Arguments, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object, Result,
-    Scalar, Thread, offsets,
+    Scalar, Thread, after_interlocked, before_publishing, offsets,
 };
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
@@ -224,6 +224,9 @@ unsafe fn dispatch(
                 Op::LoadStruct { dst, base, offset, size } => copy(locals.at(dst), attempt!(pointee(locals.get(base), offset)), size),
                 Op::StoreStruct { has_references, src, base, offset, size } => {
                     let to = attempt!(pointee(locals.get(base), offset));
+                    if has_references {
+                        before_publishing();
+                    }
                     copy(to, locals.at(src), size);
                     if has_references {
                         barrier.record_range(to as usize, size as usize);
@@ -231,6 +234,7 @@ unsafe fn dispatch(
                 }
                 Op::StoreReference { src, base, offset } => {
                     let to = attempt!(pointee(locals.get(base), offset));
+                    before_publishing();
                     to.cast::<usize>().write_unaligned(locals.get(src));
                     barrier.record(to as usize);
                 }
@@ -242,6 +246,7 @@ unsafe fn dispatch(
                     {
                         fail!(Fault::ArrayTypeMismatch);
                     }
+                    before_publishing();
                     to.cast::<usize>().write(locals.get(src));
                     barrier.record(to as usize);
                 }
@@ -261,6 +266,7 @@ unsafe fn dispatch(
                 Op::Atomic { op, scalar, dst, address, value, expected } => {
                     let at = attempt!(pointee(locals.get(address), 0));
                     locals.set(dst, atomic(op, scalar, at, locals.get(value), locals.get(expected)));
+                    after_interlocked();
                     if scalar == Scalar::Ref {
                         barrier.record(at as usize);
                     }

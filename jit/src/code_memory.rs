@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 /// Within this distance every function can call every other directly.
 const SIZE: usize = 128 << 20;
-/// As [`SIZE`], where each function takes at least a page.
+/// Where each function takes at least a page. A call on x86-64 reaches this far too.
 const PAGED_SIZE: usize = 1 << 30;
 
 pub enum CodeMemory {
@@ -42,6 +42,8 @@ impl CodeMemory {
         if let CodeMemory::Paged(memory) = self {
             memory.seal()?;
         }
+        ilrun_vm::flush_code(entry..entry + size);
+        ilrun_vm::synchronize_cores()?;
         Ok(entry..entry + size)
     }
 }

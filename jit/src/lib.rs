@@ -14,12 +14,12 @@ mod optimize;
 mod placement;
 mod rehearsal;
 mod settings;
+mod target;
 
 pub use rehearsal::Rehearsal;
 pub use settings::{MethodFilter, Optimization, Settings};
 
 use code_memory::{CodeMemory, Packed, Paged};
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{ExternalName, Function};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
@@ -29,6 +29,7 @@ use graph::Graph;
 use ilrun_ir::BlockId;
 use ilrun_vm::events::{Compilation, Listing, Unit};
 use ilrun_vm::{CallSite, CompiledCode, LandingPad, Method};
+use target::Target;
 
 /// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
 const MAX_INSTRUCTIONS: usize = 40_000;
@@ -95,7 +96,9 @@ pub struct Compiler {
 impl Compiler {
     pub fn new(settings: Settings) -> Result<Compiler, Error> {
         let isa = finish_isa(cranelift_native::builder().map_err(internal)?)?;
-        let memory = if settings.is_profiled || settings.is_debuggable {
+        // A system that refuses this could never be given code.
+        ilrun_vm::synchronize_cores()?;
+        let memory = if settings.needs_paged_code() {
             CodeMemory::Paged(Paged::new()?)
         } else {
             CodeMemory::Packed(Packed::new()?)
@@ -111,8 +114,13 @@ impl Compiler {
         let graph = optimized(method, loop_header, &mut self.flows, &self.settings)?;
         self.context.clear();
         let own_method = loop_header.is_none().then_some(method);
-        let lowered =
-            lower::lower(&graph, own_method, method.runtime().barrier, &self.settings, &mut self.context.func);
+        let lowered = lower::lower(
+            &graph,
+            own_method,
+            Target::of(&*self.isa, &self.settings),
+            &self.settings,
+            &mut self.context.func,
+        );
         check_frame(&self.context.func)?;
         let clif = method.runtime().events.wants_listing(method).then(|| self.context.func.to_string());
         self.context.set_disasm(clif.is_some());
@@ -133,15 +141,14 @@ impl Compiler {
         let addresses = self.memory.place(method, buffer.data().len(), shift, |room, entry| {
             room.copy_from_slice(buffer.data());
             for relocation in buffer.relocs() {
-                let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ExternalName::User(name))) =
-                    (relocation.kind, &relocation.target)
-                else {
+                let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
                     return Err(internal(relocation));
                 };
                 let callee =
                     lowered.callees[self.context.func.params.user_named_funcs()[*name].index as usize].unwrap_or(entry);
                 let (offset, distance) = (relocation.offset as usize, callee as i64 + relocation.addend - entry as i64);
-                room[offset..offset + 4].copy_from_slice(&((distance - offset as i64) as i32).to_le_bytes());
+                let call = room[offset..].first_chunk_mut().expect("a call lies within its function");
+                target::link_call(relocation.kind, call, distance - offset as i64)?;
             }
             Ok(())
         })?;

@@ -1,5 +1,6 @@
 //! Compiles for any supported machine and drops the code, to show that a method can be compiled.
 
+use crate::target::Target;
 use crate::{Error, Settings, build, check_frame, finish_isa, internal, lower, optimized};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -29,7 +30,7 @@ impl Rehearsal {
         let settings = Settings::default();
         let graph = optimized(method, None, &mut self.flows, &settings)?;
         self.context.clear();
-        lower::lower(&graph, Some(method), method.runtime().barrier, &settings, &mut self.context.func);
+        lower::lower(&graph, Some(method), Target::of(&*self.isa, &settings), &settings, &mut self.context.func);
         check_frame(&self.context.func)?;
         self.context.compile(&*self.isa, &mut ControlPlane::default()).map(drop).map_err(|error| internal(error.inner))
     }

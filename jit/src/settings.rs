@@ -57,6 +57,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub(crate) fn needs_paged_code(&self) -> bool {
+        self.is_profiled || self.is_debuggable
+    }
+
     pub fn allows(&self, optimization: Optimization) -> bool {
         !self.is_debuggable && !self.disabled.contains(&optimization)
     }

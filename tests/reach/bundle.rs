@@ -121,6 +121,7 @@ fn every_program_passes_as_a_bundle() {
             fs::write(sandbox.path("keep.xml"), format!("<linker>{list}</linker>")).unwrap();
             bundle(&sandbox, &assembly, &["--preserve", "keep.xml"]).exits(0);
         }
+        sandbox.build_c_half(&source);
         let mut command = launcher(&sandbox, name);
         if let Ok(input) = File::open(source.with_extension("stdin")) {
             command.stdin(input);

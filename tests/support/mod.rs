@@ -1,5 +1,6 @@
 //! Runs `ilrun` from the outside, on a .NET that is provisioned as `--setup` would.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
@@ -41,12 +42,23 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
+    /// `ILRUN_UNDER_TEST` may name another build, such as an emulated one.
     pub fn ilrun(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ilrun"));
+        let mut command = Command::new(env::var_os("ILRUN_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_ilrun").into()));
         command.current_dir(&self.0).stdin(Stdio::null());
         command.env("DOTNET_ROOT", sdk().root()).env("XDG_CACHE_HOME", self.path(".cache"));
         command.env("LANG", "C.UTF-8").env_remove("LC_ALL").env_remove("LC_MESSAGES").env("TZ", "UTC");
         command
+    }
+
+    /// Compiles `X.c` into `X.so` with `$CC`, if the program `X.cs` has one beside it.
+    pub fn build_c_half(&self, program: &Path) {
+        let (source, library) = (program.with_extension("c"), program.with_extension("so"));
+        if source.exists() {
+            let mut cc = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+            cc.args(["-shared", "-fPIC", "-O1", "-Wall", "-Werror", "-o"]).arg(self.path(library.file_name().unwrap()));
+            Run::of(cc.arg(source)).exits(0);
+        }
     }
 
     /// One count from the file that `--stats-json stats.json` wrote.

@@ -26,7 +26,10 @@ mod signature;
 pub mod stubs;
 mod types;
 
-pub use arch::{Registers, exit_stub, preserving_stub};
+pub use arch::{
+    IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, preserving_stub,
+    synchronize_cores,
+};
 pub use arena::Ptr;
 pub use brief::BriefMutex;
 pub use error::{Error, Fault, Raise, Result};

@@ -3,7 +3,7 @@
 //! Objects never move, and stacks are scanned conservatively, so an [`Object`] in a local variable keeps
 //! its object alive. One in a `Vec` or a `Box` does not: put it in a managed array or a handle.
 
-use crate::{Error, Fault, Result, Runtime, Scalar, Ty};
+use crate::{Error, Fault, Result, Runtime, Scalar, Ty, before_publishing};
 use ilrun_metadata::Element;
 use std::num::NonZeroUsize;
 
@@ -68,6 +68,7 @@ impl Object {
     /// The object holds a reference at this offset.
     #[inline]
     pub unsafe fn write_reference(self, offset: u32, value: Option<Object>) {
+        before_publishing();
         // SAFETY: the caller's promise, and the barrier follows.
         unsafe { self.write(offset, value) };
         self.ty().runtime().barrier.record(self.at(offset) as usize);
@@ -116,6 +117,7 @@ impl Object {
     pub fn set_element(self, index: usize, value: Option<Object>) -> Result<()> {
         assert!(self.ty().element_type().is_some_and(Ty::is_reference));
         let slot = self.element_at(index)?;
+        before_publishing();
         // SAFETY: the element exists and is a reference.
         unsafe { slot.cast::<Option<Object>>().write(value) };
         self.ty().runtime().barrier.record(slot as usize);
@@ -192,6 +194,7 @@ impl Runtime {
     /// Both ranges are valid, and aligned to a word.
     #[inline]
     pub unsafe fn copy_references(&self, to: *mut u8, from: *const u8, size: usize) {
+        before_publishing();
         // SAFETY: the caller's promise. With aligned addresses and sizes, memmove moves whole words.
         unsafe { to.copy_from(from, size) };
         self.barrier.record_range(to as usize, size);
@@ -202,6 +205,7 @@ impl Runtime {
     /// # Safety
     /// Both addresses hold a value of the type.
     pub unsafe fn copy_value(&self, ty: Ty, to: *mut u8, from: *const u8) {
+        before_publishing();
         // SAFETY: the caller's promise.
         unsafe { to.copy_from(from, ty.size() as usize) };
         if !ty.reference_offsets().is_empty() {

@@ -3,7 +3,7 @@
 //! In the buffer each argument takes a whole number of words, as in a managed frame, and the result replaces them.
 //! The plan is made once for a signature, so that a call only copies words.
 
-use super::arch::{self, Registers};
+use super::arch::{self, Place, Registers};
 use ilrun_vm::Scalar;
 use smallvec::{SmallVec, smallvec};
 
@@ -46,12 +46,6 @@ impl CType {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Place {
-    Register(u32),
-    Stack(u32),
-}
-
 pub struct Move {
     pub place: Place,
     pub narrow: Option<Scalar>,
@@ -63,7 +57,7 @@ pub struct Plan {
     pub stack_words: u32,
     pub result: CType,
     /// None if the caller provides memory for the result.
-    pub result_registers: Option<SmallVec<[u32; 2]>>,
+    pub result_registers: Option<SmallVec<[Place; 2]>>,
 }
 
 #[inline]
@@ -94,20 +88,16 @@ impl Plan {
         stack.resize(self.stack_words as usize, 0);
         for (index, step) in self.moves.iter().enumerate() {
             // SAFETY: the caller's promise.
-            let word = unsafe { buffer.add(index).read() };
-            match step.place {
-                Place::Register(register) => registers[register as usize] = word,
-                Place::Stack(slot) => stack[slot as usize] = word,
-            }
+            step.place.put(unsafe { buffer.add(index).read() }, &mut registers, &mut stack);
         }
         if self.result_registers.is_none() {
             registers[arch::RESULT_ADDRESS] = buffer as u64;
         }
         // SAFETY: the caller's promise.
         around(&mut || unsafe { arch::call(function, &mut registers, stack.as_ptr(), stack.len()) });
-        for (index, &register) in self.result_registers.iter().flatten().enumerate() {
+        for (index, place) in self.result_registers.iter().flatten().enumerate() {
             // SAFETY: the caller's promise.
-            unsafe { buffer.add(index).write(widen(registers[register as usize], self.result.narrow)) };
+            unsafe { buffer.add(index).write(widen(place.get(&registers, std::ptr::null()), self.result.narrow)) };
         }
     }
 
@@ -117,12 +107,8 @@ impl Plan {
     /// The registers and the stack are those of a call with this plan's signature.
     pub unsafe fn receive(&self, registers: &Registers, stack: *const u64, buffer: &mut [u64]) {
         for (word, step) in buffer.iter_mut().zip(&self.moves) {
-            let raw = match step.place {
-                Place::Register(register) => registers[register as usize],
-                // SAFETY: the caller's promise.
-                Place::Stack(slot) => unsafe { stack.add(slot as usize).read() },
-            };
-            *word = widen(raw, step.narrow);
+            // SAFETY: the caller's promise.
+            *word = widen(unsafe { step.place.get(registers, stack) }, step.narrow);
         }
     }
 
@@ -132,9 +118,7 @@ impl Plan {
     /// The registers are still those of the call.
     pub unsafe fn reply(&self, registers: &mut Registers, result: &[u64]) {
         match &self.result_registers {
-            Some(places) => {
-                places.iter().zip(result).for_each(|(&register, &word)| registers[register as usize] = word)
-            }
+            Some(places) => places.iter().zip(result).for_each(|(place, &word)| place.put(word, registers, &mut [])),
             // SAFETY: the C caller passed the address of room for the result.
             None => unsafe {
                 (registers[arch::RESULT_ADDRESS] as *mut u8)

@@ -3,12 +3,11 @@
 //! A page of identical thunks is written once and then made executable for good. Each reads its context from the same
 //! place in the writable page that follows.
 
-use super::arch::{THUNK_SIZE, thunk_code, thunk_data};
+use super::arch::{THUNK_AREA_SIZE, THUNK_SIZE, thunk_code, thunk_data};
 use memmap2::MmapMut;
 use std::io;
 
-/// A multiple of the page size everywhere.
-const HALF: usize = 16 << 10;
+const HALF: usize = THUNK_AREA_SIZE;
 
 #[derive(Default)]
 pub struct Thunks {
@@ -42,6 +41,7 @@ impl Thunks {
     fn grow(&mut self) -> io::Result<()> {
         let mut map = MmapMut::map_anon(2 * HALF)?;
         map[..HALF].as_chunks_mut().0.fill(thunk_code(HALF as u32));
+        ilrun_vm::flush_code(map.as_ptr() as usize..map.as_ptr() as usize + HALF);
         // SAFETY: the range is the first half of the map, which is never written again.
         if unsafe { libc::mprotect(map.as_mut_ptr().cast(), HALF, libc::PROT_READ | libc::PROT_EXEC) } != 0 {
             return Err(io::Error::last_os_error());

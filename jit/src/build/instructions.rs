@@ -75,11 +75,13 @@ impl Builder<'_> {
                     Repr::Struct(ty) => {
                         let to = self.home(dst);
                         self.copy(to, address, ty);
+                        self.order_copy(repr, volatile);
                     }
                 }
             }
             Inst::Store { place, repr, src, volatile } => {
                 let (value, address) = (self.read_as(src, repr), self.accessed(place, volatile));
+                self.order_copy(repr, volatile);
                 self.store_as(address, repr, value);
             }
             Inst::Clear { place, repr } => {
@@ -168,6 +170,13 @@ impl Builder<'_> {
             }
         }
         None
+    }
+
+    /// A struct may be copied as bytes, and such a copy has no order of its own.
+    fn order_copy(&mut self, repr: Repr, volatile: bool) {
+        if volatile && matches!(repr, Repr::Struct(_)) {
+            self.effect(Op::Fence(false), &[]);
+        }
     }
 
     fn accessed(&mut self, place: Place, volatile: bool) -> Address {

@@ -67,7 +67,7 @@ impl Lowering<'_> {
             self.import(signature(CallConv::Tail, params, pieces.iter().map(|piece| Num::of(piece.scalar))));
         let code = match self.graph[values[0]].op {
             Op::Const(Operand::Method(method)) if Some(method) == self.own_method => Some(None),
-            Op::Const(Operand::Method(method)) => method.compiled_entry().map(Some),
+            Op::Const(Operand::Method(method)) if self.target.calls_directly => method.compiled_entry().map(Some),
             _ => None,
         };
         let target = if let Some(code) = code {

@@ -1,7 +1,7 @@
 //! Loads, stores, the write barrier, block copies and atomics.
 
 use super::{Lowering, type_of};
-use crate::graph::{Access, Barrier, Value};
+use crate::graph::{Access, Barrier, Region, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
 use ilrun_gc::{CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT};
@@ -32,6 +32,35 @@ impl Lowering<'_> {
 
     pub(super) fn write(&mut self, base: clif::Value, offset: u32, value: clif::Value) {
         self.cursor.ins().store(FLAGS, value, base, offset as i32);
+    }
+
+    /// Keeps every access on its side, except that a load may still overtake a store.
+    pub(super) fn keep_order(&mut self) {
+        if self.target.is_weakly_ordered {
+            self.cursor.ins().fence();
+        }
+    }
+
+    /// A load that no later access overtakes.
+    pub(super) fn read_acquiring(&mut self, ty: clif::Type, base: clif::Value, offset: i32) -> clif::Value {
+        if self.target.is_weakly_ordered && ty.is_int() {
+            let address = self.offset(base, offset.into());
+            return self.cursor.ins().atomic_load(ty, FLAGS, address);
+        }
+        let value = self.cursor.ins().load(ty, FLAGS, base, offset);
+        self.keep_order();
+        value
+    }
+
+    /// A store that overtakes no earlier access.
+    fn write_releasing(&mut self, base: clif::Value, offset: i32, value: clif::Value) {
+        if self.target.is_weakly_ordered && self.cursor.func.dfg.value_type(value).is_int() {
+            let address = self.offset(base, offset.into());
+            self.cursor.ins().atomic_store(FLAGS, value, address);
+        } else {
+            self.keep_order();
+            self.cursor.ins().store(FLAGS, value, base, offset);
+        }
     }
 
     pub(super) fn thread(&mut self) -> clif::Value {
@@ -80,6 +109,10 @@ impl Lowering<'_> {
 
     pub(super) fn load(&mut self, access: Access, base: Value) -> clif::Value {
         let base = self.value(base);
+        if access.region == Region::Volatile && self.target.is_weakly_ordered {
+            let value = self.read_acquiring(stored_type(access.scalar), base, access.offset);
+            return self.widen(access.scalar, value);
+        }
         let ins = self.cursor.ins();
         match access.scalar {
             Scalar::I8 => ins.sload8(types::I32, FLAGS, base, access.offset),
@@ -91,8 +124,16 @@ impl Lowering<'_> {
     }
 
     pub(super) fn store(&mut self, access: Access, barrier: Barrier, base: Value, value: Value) {
+        // A thread that finds an object must see all that was written to it before.
+        let may_publish = access.scalar == Scalar::Ref
+            && !matches!(access.region, Region::Slot | Region::Frame | Region::Thread)
+            && self.graph.bits(value) != Some(0);
         let (base, value) = (self.value(base), self.narrow(access.scalar, value));
-        self.cursor.ins().store(FLAGS, value, base, access.offset);
+        if may_publish || access.region == Region::Volatile {
+            self.write_releasing(base, access.offset, value);
+        } else {
+            self.cursor.ins().store(FLAGS, value, base, access.offset);
+        }
         if barrier != Barrier::None {
             let address = self.offset(base, access.offset.into());
             self.mark_card(barrier, address);
@@ -158,6 +199,8 @@ impl Lowering<'_> {
                 self.cursor.ins().atomic_cas(FLAGS, address, expected, value)
             }
         };
+        // `Interlocked` is a full fence, which a pair of exclusive accesses is not.
+        self.keep_order();
         if scalar == Scalar::Ref {
             self.mark_card(Barrier::Anywhere, address);
         }

@@ -14,6 +14,7 @@ mod vectors;
 use crate::cfg::{Cfg, Dominators, Loop};
 use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Terminator, Value};
 use crate::placement::HotLoops;
+use crate::target::Target;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
@@ -39,6 +40,7 @@ struct Lowering<'a> {
     /// The method that a call to this function would enter, unless it is the code of a loop.
     own_method: Option<Method>,
     barrier: Barrier,
+    target: Target,
     cursor: FuncCursor<'a>,
     blocks: Vec<Option<clif::Block>>,
     values: Vec<Option<clif::Value>>,
@@ -82,7 +84,7 @@ fn signature(
 pub fn lower(
     graph: &Graph,
     own_method: Option<Method>,
-    barrier: Barrier,
+    target: Target,
     settings: &crate::Settings,
     function: &mut clif::Function,
 ) -> Lowered {
@@ -94,7 +96,8 @@ pub fn lower(
     let mut lowering = Lowering {
         graph,
         own_method,
-        barrier,
+        barrier: graph.positions[0].method.runtime().barrier,
+        target,
         cursor: FuncCursor::new(function),
         blocks: vec![None; graph.blocks.len()],
         values: vec![None; graph.nodes.len()],
@@ -287,8 +290,7 @@ impl<'a> Lowering<'a> {
             Op::Zero(size) => self.fill(args[0], None, size),
             Op::Atomic(op, scalar) => return Some(self.atomic(op, scalar, args)),
             Op::Fence(true) => _ = self.cursor.ins().fence(),
-            // x86-64 already orders accesses so.
-            Op::Fence(false) => {}
+            Op::Fence(false) => self.keep_order(),
             Op::New(ty) => return Some(self.new_object(ty)),
             Op::NewVector(ty) => return Some(self.new_vector(ty, args[0])),
             Op::Cast { ty, throws } => return Some(self.cast(ty, throws, args[0])),

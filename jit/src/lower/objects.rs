@@ -171,7 +171,7 @@ impl Lowering<'_> {
 
     pub(super) fn initialize(&mut self, ty: Ty) {
         let handle = self.word(ty.address());
-        let state = self.read(types::I8, handle, TypeData::INITIALIZED_OFFSET);
+        let state = self.read_acquiring(types::I8, handle, TypeData::INITIALIZED_OFFSET as i32);
         let is_pending = self.equals(state, 0);
         self.rarely(is_pending, |this| _ = this.call_slow_path(Helper::Initialize, &[ty.into()]));
     }

@@ -11,7 +11,8 @@ use ilrun_metadata::{Opcode, decode};
 use ilrun_vm::events::{Compilation, DebugLayout};
 use ilrun_vm::{Method, Ty};
 
-const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
+const FRAME_POINTER: gimli::Register =
+    if cfg!(target_arch = "aarch64") { gimli::AArch64::X29 } else { gimli::X86_64::RBP };
 
 struct Function<'a> {
     types: Types<'a>,

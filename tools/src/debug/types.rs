@@ -14,7 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// `Grow<T>` may have a field of `Grow<List<T>>`. What has grown by more than this from a method's own types is
 /// left as a declaration, until some method comes nearer to it.
 const MAX_GROWTH: u32 = 3;
-const THREAD_REGISTER: gimli::Register = gimli::X86_64::R15;
+const THREAD_REGISTER: gimli::Register =
+    if cfg!(target_arch = "aarch64") { gimli::AArch64::X21 } else { gimli::X86_64::R15 };
 
 /// What has been written in any file.
 #[derive(Default)]

@@ -2,23 +2,18 @@
 //! has the thread in `r15`. It takes arguments where System V does, and returns in `rax rcx rdx rsi` and
 //! `xmm0`-`xmm3`.
 
+use super::{Landing, NativeFrame, Registers};
 use crate::Thread;
 use crate::exec::exceptions::find_landing;
 use crate::exec::invoke::enter_runtime;
 use std::arch::{asm, naked_asm};
 use std::cell::Cell;
+use std::io;
 use std::mem::offset_of;
+use std::ops::Range;
 
-pub const INTEGER_ARGUMENTS: usize = 6;
-pub const FLOAT_ARGUMENTS: usize = 8;
-
-/// A call's argument registers, and afterwards its result registers.
-#[repr(C)]
-#[derive(Default)]
-pub struct Registers {
-    pub integers: [u64; INTEGER_ARGUMENTS],
-    pub floats: [u64; FLOAT_ARGUMENTS],
-}
+/// Whether other threads may see plain loads and stores out of order.
+pub const IS_WEAKLY_ORDERED: bool = false;
 
 /// What the collector must see of a parked thread's registers: those that calls preserve.
 #[repr(C)]
@@ -29,13 +24,6 @@ pub struct SavedRegisters {
 }
 
 impl SavedRegisters {
-    #[inline(always)]
-    pub fn capture() -> SavedRegisters {
-        let saved = Cell::default();
-        SavedRegisters::capture_into(&saved);
-        saved.get()
-    }
-
     /// A copy of what has just been stored word by word would stall the processor.
     #[inline(always)]
     pub fn capture_into(place: &Cell<SavedRegisters>) {
@@ -50,32 +38,6 @@ impl SavedRegisters {
             );
         }
     }
-}
-
-/// A function that is waiting for a call to return.
-#[derive(Clone, Copy)]
-pub struct NativeFrame {
-    pub frame_pointer: usize,
-    pub resumes_at: usize,
-}
-
-impl NativeFrame {
-    /// # Safety
-    /// `frame_pointer` is that of a live frame.
-    pub unsafe fn caller_of(frame_pointer: usize) -> NativeFrame {
-        // SAFETY: a frame pointer points at the caller's, and the return address follows.
-        let [frame_pointer, resumes_at] = unsafe { *(frame_pointer as *const [usize; 2]) };
-        NativeFrame { frame_pointer, resumes_at }
-    }
-}
-
-/// Where unwinding jumps to.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Landing {
-    pub address: usize,
-    pub stack_pointer: usize,
-    pub frame_pointer: usize,
 }
 
 impl Landing {
@@ -168,7 +130,7 @@ unsafe extern "C" fn unwind() {
 }
 
 #[unsafe(naked)]
-unsafe extern "C" fn call_runtime() {
+pub(super) unsafe extern "C" fn call_runtime() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
         "sub rsp, 112",
@@ -188,7 +150,7 @@ unsafe extern "C" fn call_runtime() {
 }
 
 #[unsafe(naked)]
-unsafe extern "C" fn call_helper() {
+pub(super) unsafe extern "C" fn call_helper() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
         "mov rax, rdi; mov rdi, r15",
@@ -202,7 +164,7 @@ unsafe extern "C" fn call_helper() {
 
 /// Saves every register where the collector sees it.
 #[unsafe(naked)]
-unsafe extern "C" fn call_preserving() {
+pub(super) unsafe extern "C" fn call_preserving() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
         ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr",
@@ -222,18 +184,10 @@ unsafe extern "C" fn call_preserving() {
     )
 }
 
-/// What stands in the entry cell of a method that has no machine code.
-#[inline]
-pub fn runtime_entry() -> usize {
-    call_runtime as *const () as usize
-}
+/// The processor keeps its instruction caches right by itself.
+pub fn flush_code(_: Range<usize>) {}
 
-/// What compiled code calls with a [`crate::HelperFunction`] and that helper's words.
-pub fn exit_stub() -> usize {
-    call_helper as *const () as usize
-}
-
-/// As [`exit_stub`], but it preserves all registers, and leaves the result in the thread's callee cell.
-pub fn preserving_stub() -> usize {
-    call_preserving as *const () as usize
+/// It sees to the instructions that it has fetched ahead, too.
+pub fn synchronize_cores() -> io::Result<()> {
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The System V convention of x86-64.
 
-use crate::interop::plan::{CType, Move, Place, Plan};
+use crate::interop::plan::{CType, Move, Plan};
 use smallvec::SmallVec;
 use std::arch::naked_asm;
 
@@ -16,6 +16,34 @@ pub const RESULT_ADDRESS: usize = 0;
 /// The largest value that may travel in registers.
 pub const MAX_IN_REGISTERS: u32 = 16;
 
+/// Where one word of a value travels.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Register(u32),
+    Stack(u32),
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn put(self, word: u64, registers: &mut Registers, stack: &mut [u64]) {
+        match self {
+            Place::Register(register) => registers[register as usize] = word,
+            Place::Stack(slot) => stack[slot as usize] = word,
+        }
+    }
+
+    /// # Safety
+    /// The registers and the stack are those of a call that has this place.
+    #[inline(always)]
+    pub unsafe fn get(self, registers: &Registers, stack: *const u64) -> u64 {
+        match self {
+            Place::Register(register) => registers[register as usize],
+            // SAFETY: the caller's promise.
+            Place::Stack(slot) => unsafe { stack.add(slot as usize).read() },
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Assigner {
     integers: u32,
@@ -24,7 +52,7 @@ struct Assigner {
 
 impl Assigner {
     /// A register for each word of the value, or none if it must go to memory.
-    fn assign(&mut self, ty: &CType) -> Option<SmallVec<[u32; 2]>> {
+    fn assign(&mut self, ty: &CType) -> Option<SmallVec<[Place; 2]>> {
         if ty.size > MAX_IN_REGISTERS || ty.parts.iter().any(|(offset, scalar)| !offset.is_multiple_of(scalar.size())) {
             return None;
         }
@@ -33,7 +61,7 @@ impl Assigner {
             let mut parts = ty.parts.iter().filter(|(offset, _)| offset / 8 == word).peekable();
             let is_float = parts.peek().is_some() && parts.all(|(_, scalar)| scalar.is_float());
             let (used, first) = if is_float { (&mut after.floats, INTEGERS) } else { (&mut after.integers, 0) };
-            first + std::mem::replace(used, *used + 1)
+            Place::Register(first + std::mem::replace(used, *used + 1))
         });
         let registers = registers.collect();
         (after.integers <= INTEGERS && after.floats <= FLOATS).then(|| *self = after).map(|()| registers)
@@ -45,14 +73,11 @@ pub fn plan(parameters: &[CType], result: &CType) -> Plan {
     let mut assigner = Assigner { integers: result_registers.is_none().into(), floats: 0 };
     let (mut moves, mut stack_words) = (Vec::new(), 0_u32);
     for ty in parameters {
-        let places: SmallVec<[Place; 2]> = match assigner.assign(ty) {
-            Some(registers) => registers.into_iter().map(Place::Register).collect(),
-            None => {
-                let first = stack_words.next_multiple_of(ty.alignment.div_ceil(8));
-                stack_words = first + ty.words();
-                (first..stack_words).map(Place::Stack).collect()
-            }
-        };
+        let places = assigner.assign(ty).unwrap_or_else(|| {
+            let first = stack_words.next_multiple_of(ty.alignment.div_ceil(8));
+            stack_words = first + ty.words();
+            (first..stack_words).map(Place::Stack).collect()
+        });
         moves.extend(places.into_iter().map(|place| Move { place, narrow: ty.narrow }));
     }
     Plan { moves: moves.into(), stack_words, result: result.clone(), result_registers }
@@ -97,6 +122,8 @@ unsafe extern "C" fn enter() {
 }
 
 pub const THUNK_SIZE: usize = 16;
+/// A multiple of every page size.
+pub const THUNK_AREA_SIZE: usize = 16 << 10;
 
 /// The code of a thunk whose data lies `distance` bytes after it.
 pub fn thunk_code(distance: u32) -> [u8; THUNK_SIZE] {
