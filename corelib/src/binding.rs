@@ -229,7 +229,7 @@ impl Reader {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Library;
+    use crate::{Library, LibraryOptions};
     use ilrun_metadata::Table;
     use ilrun_vm::{Config, Executor, Frame, Runtime, Thread};
 
@@ -249,8 +249,8 @@ mod tests {
         }
     }
 
-    #[test]
-    fn every_native_implements_a_method_of_corelib_and_no_method_has_two() {
+    /// The natives that fit some method of CoreLib, under these options.
+    fn natives_in_use(options: LibraryOptions) -> Vec<*const Entry> {
         let locator = ilrun_sdk::Locator::from_env();
         locator.set_up().unwrap();
         let framework = locator.framework().unwrap().dir().to_owned();
@@ -260,11 +260,10 @@ mod tests {
             framework_images: Default::default(),
             heap: Default::default(),
         };
-        let runtime = Runtime::new(config, Box::new(NoTiers), Box::new(Library::default())).unwrap();
+        let runtime = Runtime::new(config, Box::new(NoTiers), Box::new(Library::new(options))).unwrap();
         let (corelib, index) = (runtime.core().corelib, Index::default());
 
-        let mut unused: Vec<_> = index.0.values().flatten().collect();
-        let mut faults = Vec::new();
+        let mut used = Vec::new();
         for row in 1..=corelib.image().row_count(Table::MethodDef) {
             let import = corelib.image().impl_map_of(row).map(|import| import.name);
             let Some(namesakes) = index.0.get(import.unwrap_or(corelib.image().method_def(row).unwrap().name)) else {
@@ -276,10 +275,18 @@ mod tests {
                 matches!(entry.source, Source::Generated(_)) || entry.implement(method).unwrap().is_some()
             };
             let matches: Vec<_> = namesakes.iter().filter(|(key, entry)| key.admits(method) && fits(entry)).collect();
-            faults.extend((matches.len() > 1).then(|| format!("{method} has several natives")));
-            unused.retain(|&candidate| !matches.iter().any(|&used| std::ptr::eq(used, candidate)));
+            assert!(matches.len() <= 1, "{method} has several natives");
+            used.extend(matches.iter().map(|&&(_, entry)| std::ptr::from_ref(entry)));
         }
-        faults.extend(unused.iter().map(|(key, entry)| format!("{} of {key:?} fits no method", entry.name)));
+        used
+    }
+
+    #[test]
+    fn every_native_implements_a_method_of_corelib_and_no_method_has_two() {
+        let options = [false, true].map(|repeatable_hashes| LibraryOptions { repeatable_hashes, ..Default::default() });
+        let (used, index) = (options.map(natives_in_use).concat(), Index::default());
+        let unused = index.0.values().flatten().filter(|&&(_, entry)| !used.contains(&std::ptr::from_ref(entry)));
+        let faults: Vec<_> = unused.map(|(key, entry)| format!("{} of {key:?} fits no method", entry.name)).collect();
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }
 }

@@ -38,7 +38,7 @@ const MAYBE: i32 = 2;
 
 natives! {
     "System.Runtime.CompilerServices.RuntimeHelpers" {
-        fn TryGetHashCode(object: Option<Object>) -> i32 { identity_hash(object) }
+        fn TryGetHashCode(object: Option<Object>) -> i32 where crate::repeatable::is_unwanted { identity_hash(object) }
 
         /// Compares two boxes of one type.
         fn ContentEquals(left: Object, right: Object) -> bool {

@@ -11,6 +11,10 @@ fn is_wanted(method: Method) -> bool {
     Library::of_runtime(method.runtime()).options.repeatable_hashes
 }
 
+pub fn is_unwanted(method: Method) -> bool {
+    !is_wanted(method)
+}
+
 /// From the object's place in the heap, since the place of the heap itself is up to the system.
 fn identity_hash(thread: &Thread, object: Option<Object>) -> i32 {
     let offset = |object: Object| object.address().wrapping_sub(thread.runtime().barrier.heap_start) as u64;

@@ -58,9 +58,11 @@ fn compiled_warmth_reaches_through_delegates_and_overrides() -> Result<()> {
 
         let events = instance.events();
         assert_eq!(if is_delegate { callback.call(&instance)? - 1 } else { sides.call(&instance, &shape)? }, 4);
-        let is_own = |method: &str| method.starts_with("Level") || method.starts_with("Square");
+        // A static constructor runs once, so it is only prepared.
+        let is_own = |name: &str| (name.starts_with("Level") || name.starts_with("Square")) && !name.contains(".cctor");
         let slow = |event: &Event| matches!(event, Event::Interpreted { method, .. } if is_own(method));
-        assert_eq!(events.try_iter().filter(slow).count(), 0);
+        let interpreted: Vec<_> = events.try_iter().filter(slow).collect();
+        assert!(interpreted.is_empty(), "{interpreted:?}");
     }
     Ok(())
 }
