@@ -577,6 +577,35 @@ mod deployment {
         }
     }
 
+    /// A CoreLib marks its own processor in its header, and that processor's intrinsics call themselves. Swapping the two
+    /// namespaces gives the x64 one the marks of an arm64 one.
+    #[test]
+    fn a_class_library_that_was_built_for_arm64_is_accepted() {
+        const ARM64_LINUX: u16 = 0xAA64 ^ 0x7B79;
+        const CORELIB: &str = "System.Private.CoreLib.dll";
+        let mut corelib = fs::read(framework().join(CORELIB)).unwrap();
+        let coff = u32::from_le_bytes(*corelib[0x3C..].first_chunk().unwrap()) as usize + 4;
+        corelib[coff..coff + 2].copy_from_slice(&ARM64_LINUX.to_le_bytes());
+        let names = [b"\0System.Runtime.Intrinsics.Arm\0", b"\0System.Runtime.Intrinsics.X86\0"];
+        let places = names.map(|name| corelib.windows(name.len()).position(|bytes| bytes == name).unwrap());
+        for (place, name) in places.into_iter().zip(names.into_iter().rev()) {
+            corelib[place..place + name.len()].copy_from_slice(name);
+        }
+        let sandbox = Sandbox::new();
+        sandbox.write(Path::new("arm64").join(CORELIB), corelib);
+        for file in fs::read_dir(framework()).unwrap().map(Result::unwrap).filter(|file| file.file_name() != CORELIB) {
+            symlink(file.path(), sandbox.path("arm64").join(file.file_name())).unwrap();
+        }
+        let code = r#"using System.Runtime.Intrinsics.Arm;
+            Console.WriteLine($"{Aes.IsSupported} {typeof(Aes).GetProperty("IsSupported")!.GetValue(null)}");
+            try { Aes.Encrypt(default, default); } catch (Exception error) { Console.WriteLine(error.GetType().Name); }"#;
+        for tier in TIERS {
+            Run::of(sandbox.ilrun().args(["--framework", "arm64", "--tier", tier]).arg(build("arm", code)))
+                .exits(0)
+                .prints("False False\nPlatformNotSupportedException\n");
+        }
+    }
+
     #[test]
     fn only_setup_installs_and_then_the_program_runs() {
         let sandbox = Sandbox::with_hello("app.dll");

@@ -7,14 +7,14 @@ mod services;
 
 use ilrun_sdk::{Dialect, Locator, Sdk};
 use process::{Outcome, median};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
 
 type Section = fn(&Bench);
 
-const SECTIONS: [(&str, Section); 9] = [
+const SECTIONS: [(&str, Section); 11] = [
     ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
     ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
     ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
@@ -22,6 +22,8 @@ const SECTIONS: [(&str, Section); 9] = [
     ("mono", |bench| bench.against_mono("tiered", &[], "100")),
     ("interpreters", |bench| bench.against_mono("interp", &["--interpreter"], "10")),
     ("tenfold", |bench| bench.against_dotnet(&["kernels", "apps"], "1000", 1)),
+    ("preloading", |bench| bench.against_no_preloading("0,1")),
+    ("one-core", |bench| bench.against_no_preloading("0")),
     ("pauses", services::pauses),
     ("web", services::web_api),
 ];
@@ -90,18 +92,39 @@ impl Bench {
         table.finish();
     }
 
+    fn against_no_preloading(&self, cores: &str) {
+        let mut table = Table::new("`--no-preload`", 21);
+        let mut row = |name: &Path, arguments: Vec<OsString>| {
+            let [mut with, mut without] = [&[][..], &["--no-preload"]].map(|options| {
+                let mut command = self.command("taskset");
+                command.args(["-c", cores, env!("CARGO_BIN_EXE_ilrun")]).args(options).args(&arguments);
+                command
+            });
+            table.row(name, &mut with, &mut without);
+        };
+        for source in files(&program("startup"), "cs") {
+            row(&source, vec![self.compile(&source, Dialect::Plain).into()]);
+        }
+        row(Path::new("csc"), self.csc_compiling("startup/hello.cs"));
+        table.finish();
+    }
+
     fn csharp_compiler(&self) {
+        let arguments = self.csc_compiling("apps/linq_pipeline.cs");
+        Table::new("dotnet", 5).row(Path::new("csc"), self.ilrun().args(&arguments), self.dotnet().args(&arguments));
+    }
+
+    /// `csc.dll` and its arguments.
+    fn csc_compiling(&self, source: &str) -> Vec<OsString> {
         let csc = self.sdk.root().join(format!("sdk/{}/Roslyn/bincore/csc.dll", self.sdk.version()));
         let packs = std::fs::read_dir(self.sdk.root().join("packs/Microsoft.NETCore.App.Ref")).unwrap();
         let pack = packs.map(|entry| entry.unwrap().path().join("ref/net10.0")).filter(|pack| pack.is_dir()).max();
         let references = files(&pack.expect("the SDK has a reference pack"), "dll");
-        let [mut ours, mut theirs] = [self.ilrun(), self.dotnet()];
-        for command in [&mut ours, &mut theirs] {
-            command.arg(&csc).args(["-nologo", "-noconfig", "-nostdlib", "-optimize+", "-warn:0", "-out:out.dll"]);
-            command.args(references.iter().map(|dll| format!("-r:{}", dll.display())));
-            command.arg(program("apps/linq_pipeline.cs"));
-        }
-        Table::new("dotnet", 5).row(&csc, &mut ours, &mut theirs);
+        let mut arguments = vec![csc.into(), program(source).into()];
+        arguments
+            .extend(["-nologo", "-noconfig", "-nostdlib", "-optimize+", "-warn:0", "-out:out.dll"].map(Into::into));
+        arguments.extend(references.iter().map(|dll| format!("-r:{}", dll.display()).into()));
+        arguments
     }
 }
 
@@ -136,7 +159,7 @@ impl Table {
         let memory = median(runs.iter().map(|(ours, theirs)| ours.peak_mib / theirs.peak_mib));
         let seconds = median(runs.iter().map(|(_, theirs)| theirs.seconds));
         let peak = median(runs.iter().map(|(_, theirs)| theirs.peak_mib));
-        println!("| {name} | {time:.2}× | {memory:.2}× | {seconds:.2} s, {peak:.0} MiB |");
+        println!("| {name} | {time:.2}× | {memory:.2}× | {:.0} ms, {peak:.0} MiB |", seconds * 1000.0);
         self.ratios.push([time, memory]);
     }
 
