@@ -3,7 +3,8 @@ using System;
 using System.Diagnostics;
 using System.Threading;
 
-if (args is [var role, var shared])
+// A runtime takes the first argument as the program to run, and an executable of its own passes that on too.
+if (args is [.., var role, var shared])
 {
     using var theirs = new Mutex(true, shared, out bool isNew);
     Console.WriteLine($"{role}: new {isNew}, got {theirs.WaitOne(role == "holder" ? -1 : 20)}");
