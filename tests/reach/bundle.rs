@@ -60,6 +60,7 @@ fn a_removed_method_says_how_to_preserve_it() {
     let (sandbox, plugin) = (Sandbox::new(), program("plugin"));
     let stderr = bundle(&sandbox, &plugin, &[]).exits(0).stderr;
     assert!(stderr.contains("warning: Host.Main: gives System.Type.GetType a name that is not constant"), "{stderr}");
+    assert!(stderr.contains("gives System.Type.GetType a name that no type has exactly"), "{stderr}");
     let stdout = Run::of(launcher(&sandbox, "plugin").arg("Chosen")).exits(0).stdout;
     assert!(stdout.contains("Chosen.Run()") && stdout.contains("--preserve"), "{stdout}");
 
@@ -102,32 +103,36 @@ fn a_library_bundle_runs_a_script_that_came_later() {
     Run::of(sandbox.ilrun().args(["--framework", "out"]).arg(program("hello"))).exits(0).prints("Hello, world!\n");
 }
 
-/// One that gets a warning may keep itself whole, and whatever its `// keep:` comment names.
 #[test]
 #[ignore = "slow"]
 fn every_program_passes_as_a_bundle() {
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let sources =
-        entries(&in_repository("tests/programs")).filter(|path| path.is_dir()).flat_map(|path| entries(&path));
-    for source in sources.filter(|file| file.extension() == Some("cs".as_ref())) {
-        println!("{}", source.display());
-        let (sandbox, assembly, text) =
-            (Sandbox::new(), compile(&source, Dialect::Plain), fs::read_to_string(&source).unwrap());
-        let header = |prefix| text.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default();
-        let name = assembly.file_stem().unwrap().to_str().unwrap();
-        if bundle(&sandbox, &assembly, &[]).exits(0).stderr.contains("warning") {
-            let kept = header("// keep: ").split_whitespace().chain([name]);
-            let list: String = kept.map(|name| format!("<assembly fullname=\"{name}\"/>")).collect();
-            fs::write(sandbox.path("keep.xml"), format!("<linker>{list}</linker>")).unwrap();
-            bundle(&sandbox, &assembly, &["--preserve", "keep.xml"]).exits(0);
-        }
-        sandbox.build_c_half(&source);
-        let mut command = launcher(&sandbox, name);
-        if let Ok(input) = File::open(source.with_extension("stdin")) {
-            command.stdin(input);
-        }
-        let run = Run::of(command.args(header("// args: ").split_whitespace()));
-        run.exits(header("// exit: ").trim().parse().unwrap_or(0))
-            .prints(&fs::read_to_string(source.with_extension("expected")).unwrap());
+    let failed: Vec<_> = (entries(&in_repository("tests/programs")).filter(|path| path.is_dir()))
+        .flat_map(|path| entries(&path))
+        .filter(|file| file.extension() == Some("cs".as_ref()))
+        .filter(|source| std::panic::catch_unwind(|| check_as_a_bundle(source)).is_err())
+        .collect();
+    assert!(failed.is_empty(), "{failed:#?}");
+}
+
+/// A program that gets a warning may keep itself whole, and whatever its `// keep:` comment names.
+fn check_as_a_bundle(source: &Path) {
+    let (sandbox, assembly, text) =
+        (Sandbox::new(), compile(source, Dialect::Plain), fs::read_to_string(source).unwrap());
+    let header = |prefix| text.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default();
+    let name = assembly.file_stem().unwrap().to_str().unwrap();
+    if bundle(&sandbox, &assembly, &[]).exits(0).stderr.contains("warning") {
+        let kept = header("// keep: ").split_whitespace().chain([name]);
+        let list: String = kept.map(|name| format!("<assembly fullname=\"{name}\"/>")).collect();
+        fs::write(sandbox.path("keep.xml"), format!("<linker>{list}</linker>")).unwrap();
+        bundle(&sandbox, &assembly, &["--preserve", "keep.xml"]).exits(0);
     }
+    sandbox.build_c_half(source);
+    let mut command = launcher(&sandbox, name);
+    if let Ok(input) = File::open(source.with_extension("stdin")) {
+        command.stdin(input);
+    }
+    let run = Run::of(command.args(header("// args: ").split_whitespace()));
+    run.exits(header("// exit: ").trim().parse().unwrap_or(0))
+        .prints(&fs::read_to_string(source.with_extension("expected")).unwrap());
 }

@@ -198,7 +198,15 @@ impl Flow<'_, '_> {
             Some(Known::Converts) => return Ok(if first.is_empty() { vec![UNKNOWN] } else { first }),
             Some(Known::GetType) => {
                 let types = first.iter().map(|&source| match source {
-                    Source::Literal(literal) => Ok(self.type_named(literal)?.map(Source::Type)),
+                    Source::Literal(literal) => {
+                        let ty = self.type_named(literal)?;
+                        // The longer overloads can ignore case, or ask resolvers.
+                        if ty.is_none() && operands.len() > 2 {
+                            self.marker
+                                .warn(|marker| format!("gives {} a name that no type has exactly", name(marker)));
+                        }
+                        Ok(ty.map(Source::Type))
+                    }
                     Source::Promised(kinds) if kinds != Kinds::NONE => Ok(Some(source)),
                     _ => {
                         self.marker.warn(|marker| format!("gives {} a name that is not constant", name(marker)));

@@ -39,7 +39,7 @@ static class Program
         Environment.SetEnvironmentVariable("SAMPLE", "");
         Console.Write($"[{Environment.GetEnvironmentVariable("SAMPLE") ?? "null"}]");
         Environment.SetEnvironmentVariable("SAMPLE", null);
-        Console.WriteLine($"[{Environment.GetEnvironmentVariable("SAMPLE") ?? "null"}] {AppContext.BaseDirectory.EndsWith('/')} {((string)AppContext.GetData("TRUSTED_PLATFORM_ASSEMBLIES")).Contains("/System.Linq.dll")}");
+        Console.WriteLine($"[{Environment.GetEnvironmentVariable("SAMPLE") ?? "null"}] {AppContext.BaseDirectory.EndsWith('/')} {((string)AppContext.GetData("TRUSTED_PLATFORM_ASSEMBLIES")).Contains("/System.Console.dll")}");
         AppContext.SetData("sample", 5);
         AppContext.SetData("switch", "True");
         Console.WriteLine($"{AppContext.GetData("sample")} {AppContext.GetData("absent") is null} {AppContext.TryGetSwitch("switch", out bool isOn)} {isOn}");

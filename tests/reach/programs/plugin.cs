@@ -9,6 +9,7 @@ static class Host
     static void Main(string[] args)
     {
         Console.WriteLine(string.Join("|", args));
+        _ = Type.GetType("CHOSEN", throwOnError: true, ignoreCase: true);
         try { Console.WriteLine(Type.GetType(args[0])?.GetMethod("Run", Type.EmptyTypes).Invoke(null, null)); }
         catch (Exception error) { Console.WriteLine(error.GetBaseException().Message); }
     }
