@@ -128,6 +128,8 @@ public static class Driver
         Note(Shared.Doubles); Note(Shared.Pairs); Note(Shared.Nodes);
     }
 
+    public static int Same(int x) => x;
+
     public static void Note(long x) => hash = (hash ^ x ^ hash >>> 29) * 0x100_0000_01B3 + 1;
     public static void Note(int x) => Note((long)x);
     public static void Note(nint x) => Note((long)x);

@@ -137,7 +137,8 @@ impl Generator<'_> {
         match self.place(ty, true) {
             Place::Variable(variable) => self.on(variable, Ldloca),
             Place::Static(field) => _ = self.code.token(Ldsflda, field),
-            Place::Field(field) => _ = self.code.token(Ldflda, field),
+            // Unless the address is copied, dotnet puts off the check for null until a value is ready to be stored.
+            Place::Field(field) => _ = self.code.token(Ldflda, field).op(Dup).op(Pop),
             Place::Element => self.typed(Ldelema, ty),
             Place::Indirect => {}
         }

@@ -184,6 +184,11 @@ impl Generator<'_> {
             ])
         };
         parameters.iter().for_each(|&parameter| self.value(parameter));
+        if name == "RotateLeft" {
+            // dotnet folds a rotation of constants even unoptimised, and then divides a negative result as if it were
+            // positive. A call hides the count from it, though not from ilrun.
+            self.call(Call, "Driver::Same", &[Ty::I32], Some(Ty::I32));
+        }
         self.call(Call, &format!("System.{class}::{name}"), parameters, Some(ty));
     }
 
