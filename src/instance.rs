@@ -27,6 +27,10 @@ pub struct Instance {
 impl Instance {
     /// Makes an instance that holds only the core of the class library. No managed code runs.
     pub fn new(engine: &Engine, options: Options) -> Result<Instance> {
+        let preloads = options.preloads && !options.is_deterministic && !options.compiler.is_debuggable;
+        if preloads && options.preloads_icu {
+            crate::preload::start_on_icu(engine.framework().to_owned(), options.properties.clone());
+        }
         let beside_host = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
         let folder = options.base_directory.clone().or_else(beside_host).unwrap_or_else(|| PathBuf::from("."));
         let max_bytes = options.max_heap.or_else(|| ilrun_corelib::heap_limit(&options.properties));
@@ -51,7 +55,7 @@ impl Instance {
         let trusted = options.properties.iter().filter(|(name, _)| name == "TRUSTED_PLATFORM_ASSEMBLIES");
         runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
 
-        if options.preloads && !options.is_deterministic && !options.compiler.is_debuggable {
+        if preloads {
             Tiers::of(&runtime).preloader.start(&runtime);
         }
 

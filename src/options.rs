@@ -28,6 +28,8 @@ pub struct Options {
     pub(crate) osr_threshold: u32,
     pub(crate) is_deterministic: bool,
     pub(crate) preloads: bool,
+    /// ICU outlives the instance, so this is for a process that runs one program.
+    pub(crate) preloads_icu: bool,
     pub(crate) compiler: ilrun_jit::Settings,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
@@ -48,6 +50,7 @@ impl Default for Options {
             osr_threshold: 5000,
             is_deterministic: false,
             preloads: true,
+            preloads_icu: false,
             compiler: Default::default(),
             gc_stress: false,
             max_heap: None,

@@ -29,7 +29,7 @@ mod strings;
 mod threading;
 mod value_types;
 
-pub use interop::library_file_names;
+pub use interop::{icu, library_file_names};
 pub use limits::heap_limit;
 pub use program::run_main;
 

@@ -15,7 +15,6 @@ mod verify;
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::process;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -95,12 +94,18 @@ impl Tool {
 }
 
 pub fn main() -> ! {
-    let Err(error) = execute().map(|status| process::exit(status));
+    let Err(error) = execute().map(|status| exit(status));
     if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
         say(diagnostics);
     }
     say(format_args!("ilrun: {error}\n"));
-    process::exit(CANNOT_RUN)
+    exit(CANNOT_RUN)
+}
+
+fn exit(status: i32) -> ! {
+    // Whatever wrote there has dealt with a failure.
+    _ = io::stdout().flush();
+    ilrun_corelib::icu::exit(status)
 }
 
 /// Gives the exit status.

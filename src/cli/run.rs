@@ -2,10 +2,10 @@
 
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, process};
 
 use clap::ValueEnum;
 use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
@@ -88,13 +88,13 @@ pub fn execute(args: Args) -> Result<Infallible> {
     let Some((path, program_args)) = args.command.split_first() else {
         let sdk = Locator::from_env().set_up()?;
         say(format_args!("ilrun: the .NET SDK {} is in {}\n", sdk.version(), sdk.root().display()));
-        process::exit(0)
+        super::exit(0)
     };
 
     let (instance, program) = args.settings.load(Path::new(path))?;
     let status = args.settings.run(&instance, &program, Path::new(path), program_args)?;
     // The instance is not dropped: the system takes its heap and threads back faster.
-    process::exit(status)
+    super::exit(status)
 }
 
 impl Settings {
@@ -151,6 +151,7 @@ impl Settings {
         };
         let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
         options = options.preload(!self.no_preload);
+        options.preloads_icu = true;
         // A stop ends the process, which need not wait for a loop to notice.
         options.compiler.polls_sparingly = true;
         if let Some(bytes) = self.max_heap {

@@ -10,12 +10,14 @@ mod placement;
 mod warm;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use ilrun_corelib::icu;
 use ilrun_ir::Body;
 use ilrun_vm::events::{Event, Observer, Trigger};
 use ilrun_vm::{BriefMutex, Method, Runtime};
@@ -128,12 +130,19 @@ impl Preloader {
         let work = move || {
             // A new thread may start on its maker's core, before that can send it away.
             elsewhere.inspect(Cores::move_there);
+            // The program will need ICU sooner than anything that is prepared here, so they do not share a core.
+            icu::end_preload();
             let is_resting = runtime.scouting(|| catch_unwind(AssertUnwindSafe(|| shared.work(&runtime, cores))));
             // A thread that has ended must not be placed.
             shared.state.lock().is_on &= is_resting.unwrap_or(false);
         };
         (cores > 1).then(|| builder.spawn(work))?.ok()
     }
+}
+
+/// Loads ICU, which nearly every program needs, on another core while the runtime starts.
+pub(crate) fn start_on_icu(framework: PathBuf, properties: Vec<(String, String)>) {
+    placement::start_apart("ilrun icu", move || icu::preload(&framework, &properties));
 }
 
 impl Observer for Preloader {

@@ -1,27 +1,37 @@
-//! Keeps the preloader's thread off the core that the program is on.
+//! Keeps the preloader's threads off the core that the program is on.
 //!
 //! When other processes keep every core busy, the scheduler tends to put a thread beside the one that woke it, and takes
 //! longer to part them than a short program runs. There the preloader would only take the program's time.
 
 use std::os::unix::thread::JoinHandleExt;
-use std::thread::JoinHandle;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// A program with several threads is on several cores, and the preloader is moved no more often than this.
 const SETTLING: Duration = Duration::from_millis(1);
 
+#[derive(Clone, Copy)]
 pub(super) struct Cores(libc::cpu_set_t);
 
 impl Cores {
-    /// Those that the calling thread may use, except the one that it is on.
-    pub fn others() -> Option<Cores> {
-        let core = current_core()?;
-        // SAFETY: a set is plain bits, of the size that is stated, and has one for this core.
+    /// Those that the calling thread may use.
+    fn allowed() -> Cores {
+        // SAFETY: a set is plain bits, of the size that is stated.
         unsafe {
             let mut cores: libc::cpu_set_t = std::mem::zeroed();
             libc::sched_getaffinity(0, size_of_val(&cores), &mut cores);
+            Cores(cores)
+        }
+    }
+
+    /// The same without the one that it is on, if that leaves any.
+    pub fn others() -> Option<Cores> {
+        let (core, Cores(mut cores)) = (current_core()?, Cores::allowed());
+        // SAFETY: a set has a bit for this core.
+        unsafe {
             libc::CPU_CLR(core, &mut cores);
-            Some(Cores(cores))
+            (libc::CPU_COUNT(&cores) > 0).then_some(Cores(cores))
         }
     }
 
@@ -40,6 +50,25 @@ impl Cores {
 fn current_core() -> Option<usize> {
     // SAFETY: it has no requirements.
     Some(unsafe { libc::sched_getcpu() } as usize).filter(|&core| core < libc::CPU_SETSIZE as usize)
+}
+
+/// Starts optional work on another core, if there is one to spare. Once there, its thread is free to move.
+pub(super) fn start_apart(name: &str, work: impl FnOnce() + Send + 'static) {
+    let Some(elsewhere) = Cores::others() else { return };
+    let (allowed, (_placing, placed)) = (Cores::allowed(), mpsc::channel::<()>());
+    let started = thread::Builder::new().name(name.to_owned()).spawn(move || {
+        // Whichever of the two threads runs first moves this one, and it is freed only after both have.
+        elsewhere.move_there();
+        _ = placed.recv();
+        allowed.move_there();
+        // A container's quota can be less than the cores that it sees.
+        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+            work();
+        }
+    });
+    if let Ok(thread) = &started {
+        elsewhere.confine(thread);
+    }
 }
 
 #[derive(Default)]

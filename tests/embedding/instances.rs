@@ -58,6 +58,20 @@ fn threads_with_small_stacks_share_an_instance() {
 }
 
 #[test]
+fn instances_on_several_threads_start_using_cultures_at_once() {
+    let together = std::sync::Barrier::new(4);
+    let upper = |instance: Instance| {
+        together.wait();
+        instance.function::<fn(String, String) -> String>("Values.Upper")?.call(&instance, "izmir", "tr-TR")
+    };
+    std::thread::scope(|scope| {
+        for thread in [(); 4].map(|()| start()).map(|instance| scope.spawn(|| upper(instance))) {
+            assert_eq!(thread.join().unwrap().unwrap(), "İZMİR");
+        }
+    });
+}
+
+#[test]
 fn a_thread_with_a_small_stack_makes_and_drops_an_instance() {
     script();
     let whole_life = || {

@@ -44,6 +44,7 @@ public static class Values
     public static double Mix(sbyte a, short b, byte c, bool d, long e, float f, uint g, double h, char i, Mood j) =>
         a + b + c + (d ? 1 : 0) + e + (double)f + g + h + i + (int)j;
     public static string Greet(string name) => "Hello, " + name;
+    public static string Upper(string text, string culture) => text.ToUpper(new System.Globalization.CultureInfo(culture));
     public static string? Same(string? text) => text;
     public static int? Halve(int? n) => n / 2;
     public static int[] Reverse(int[] items) { Array.Reverse(items); return items; }

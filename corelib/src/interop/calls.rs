@@ -62,9 +62,8 @@ fn link(thread: &Thread, method: Method) -> Result<(Prototype, usize)> {
 
 /// The body of a `DllImport`.
 pub fn import(method: Method) -> Implementation {
-    Implementation::Native(
-        super::signals::stand_in(method, || linked_on_call(method)).unwrap_or_else(|| linked_on_call(method)),
-    )
+    let stand_in = super::icu::stand_in(method).or_else(|| super::signals::stand_in(method, || linked_on_call(method)));
+    Implementation::Native(stand_in.unwrap_or_else(|| linked_on_call(method)))
 }
 
 fn linked_on_call(method: Method) -> Native {

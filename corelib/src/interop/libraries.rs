@@ -17,6 +17,7 @@ pub struct Libraries(Mutex<FxHashMap<(Assembly, String), usize>>);
 fn open(thread: &Thread, path: &Path, failures: &mut String) -> Option<usize> {
     // To the linker, `libc.so` is a script.
     let path = if path == Path::new("libc") { Path::new("libc.so.6") } else { path };
+    thread.blocking(super::icu::end_preload);
     // SAFETY: the program asked for this library, and answers for what its initialisers do.
     let opened = thread.blocking(|| unsafe { Handle::open(Some(path), RTLD_LAZY) });
     opened.map(|handle| handle.into_raw() as usize).map_err(|cause| *failures += &format!("{cause}\n")).ok()

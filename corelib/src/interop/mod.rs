@@ -6,6 +6,7 @@
 mod arch;
 mod callbacks;
 mod calls;
+pub mod icu;
 mod libraries;
 mod marshal;
 mod plan;
