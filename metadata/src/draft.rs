@@ -133,6 +133,17 @@ impl Draft {
         token
     }
 
+    /// As [`Draft::add`], for a table in which an owner has one row at most. An earlier one is overwritten.
+    pub fn replace(&self, table: Table, owner: Token, values: &[Value<'_>]) {
+        let mut rows = self.lock();
+        let earlier = rows.groups.get(&(table, rows.original(owner))).map(|group| group.members[0]);
+        if let Some(row) = earlier.and_then(|token| rows.rows.get_mut(&token)) {
+            return row.cells.iter_mut().zip(values).for_each(|(cell, &value)| *cell = self.store(value));
+        }
+        drop(rows);
+        self.add(table, owner, values);
+    }
+
     /// Changes the number in one column of a row, which is named as in the row's struct.
     pub fn update(&self, token: Token, column: &str, change: impl FnOnce(u32) -> u32) -> Result<()> {
         let mut rows = self.lock();

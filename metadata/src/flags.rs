@@ -129,7 +129,11 @@ pub mod semantics {
 /// `ImplMapRow::flags`.
 pub mod pinvoke {
     pub const NO_MANGLE: u16 = 0x0001;
+    pub const BEST_FIT_ON: u16 = 0x0010;
+    pub const BEST_FIT_OFF: u16 = 0x0020;
     pub const SUPPORTS_LAST_ERROR: u16 = 0x0040;
+    pub const THROW_ON_UNMAPPABLE_ON: u16 = 0x1000;
+    pub const THROW_ON_UNMAPPABLE_OFF: u16 = 0x2000;
     pub const CHAR_SET_MASK: u16 = 0x0006;
     pub const CHAR_SET_NOT_SPEC: u16 = 0x0000;
     pub const CHAR_SET_ANSI: u16 = 0x0002;

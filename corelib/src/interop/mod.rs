@@ -16,6 +16,7 @@ mod thunks;
 pub use callbacks::native_entry;
 pub use calls::{import, unmanaged_call};
 pub use libraries::library_file_names;
+pub use marshal::unmanaged;
 
 use crate::Library;
 use crate::binding::Group;

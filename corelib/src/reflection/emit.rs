@@ -4,9 +4,10 @@
 
 use super::loading::{NameParts, announce, context_of, mark_collectible};
 use super::objects::{assembly_object, module_object};
+use super::pseudo_attributes;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf16};
 use ilrun_metadata::Value::{Bytes, Number, Text, Token as Row};
-use ilrun_metadata::flags::{fields, method_impls, methods, params, types};
+use ilrun_metadata::flags::{fields, method_impls, methods, params};
 use ilrun_metadata::{Blob, Clause, Draft, Element, MethodBody, Table, Token, Value, translate_signature};
 use ilrun_vm::{Assembly, AssemblyName, Error, LoadContext, MappedImage, Method, Result, Ty};
 use std::hash::{BuildHasher, RandomState};
@@ -178,7 +179,8 @@ natives! {
         fn TypeBuilder_DefineCustomAttribute(
             module: Module, owner: Token, constructor: Token, start: Out<u8>, length: u32,
         ) -> Result<()> {
-            if !apply_pseudo_attribute(module, owner, constructor, start.slice(length as usize))? {
+            let value = start.slice(length as usize);
+            if !pseudo_attributes::apply(module.0.image(), draft_of(module)?, owner, constructor, value)? {
                 add(module, Table::CustomAttribute, owner, &[Row(owner), Row(constructor), blob(start, length)])?;
             }
             Ok(())
@@ -382,33 +384,6 @@ fn define_constant(module: Module, owner: Token, element: u32, value: Out<u8>) -
         _ => PROPERTY_HAS_DEFAULT,
     };
     set_flags(module, owner, "flags", flag)
-}
-
-/// Some attributes stand for flags or rows of their own. Returns whether this was one.
-fn apply_pseudo_attribute(module: Module, owner: Token, constructor: Token, value: &[u8]) -> Result<bool> {
-    let image = module.0.image();
-    if constructor.table() != Some(Table::MemberRef) {
-        return Ok(false);
-    }
-    let class = Some(image.member_ref(constructor.row())?.parent).filter(|class| class.table() == Some(Table::TypeRef));
-    let class = class
-        .map(|class| image.type_ref(class.row()))
-        .transpose()?
-        .filter(|class| class.namespace.starts_with("System"));
-    let mut arguments = Blob::new(value.get(2..).unwrap_or_default());
-    match (class.map_or("", |class| class.name), owner.table()) {
-        ("InAttribute", Some(Table::Param)) => set_flags(module, owner, "flags", params::IN),
-        ("OutAttribute", Some(Table::Param)) => set_flags(module, owner, "flags", params::OUT),
-        ("OptionalAttribute", Some(Table::Param)) => set_flags(module, owner, "flags", params::OPTIONAL),
-        ("SerializableAttribute", Some(Table::TypeDef)) => set_flags(module, owner, "flags", types::SERIALIZABLE),
-        ("NonSerializedAttribute", Some(Table::Field)) => set_flags(module, owner, "flags", fields::NOT_SERIALIZED),
-        ("MethodImplAttribute", Some(Table::MethodDef)) => set_flags(module, owner, "impl_flags", arguments.u16()?),
-        ("FieldOffsetAttribute", Some(Table::Field)) => {
-            add(module, Table::FieldLayout, owner, &[Number(arguments.u32()?), Row(owner)]).map(drop)
-        }
-        _ => return Ok(false),
-    }
-    .map(|()| true)
 }
 
 /// Refuses a type that lacks the body of a method, as no compiler has checked it.

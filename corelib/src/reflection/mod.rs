@@ -17,8 +17,10 @@ mod loading;
 mod metadata_import;
 mod methods;
 mod modules;
+mod named_arguments;
 mod names;
 mod objects;
+mod pseudo_attributes;
 mod signatures;
 mod stack_traces;
 mod types;
@@ -27,6 +29,7 @@ pub use accessors::accessor_body;
 pub use attributes::type_named;
 pub use dynamic_methods::dynamic_body;
 pub use loading::{bind_reference, context_handle};
+pub use named_arguments::NamedArguments;
 pub use objects::assembly_object;
 
 use crate::Library;

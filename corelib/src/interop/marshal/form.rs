@@ -20,6 +20,10 @@ pub mod unmanaged {
     pub const LP_WSTR: u8 = 21;
     pub const LP_TSTR: u8 = 22;
     pub const BY_VAL_TSTR: u8 = 23;
+    pub const IUNKNOWN: u8 = 25;
+    pub const IDISPATCH: u8 = 26;
+    pub const INTERFACE: u8 = 28;
+    pub const SAFE_ARRAY: u8 = 29;
     pub const BY_VAL_ARRAY: u8 = 30;
     pub const VARIANT_BOOL: u8 = 37;
     pub const AS_ANY: u8 = 40;

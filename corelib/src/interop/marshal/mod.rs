@@ -11,6 +11,7 @@ mod prototype;
 mod text;
 mod values;
 
+pub use form::unmanaged;
 pub use prototype::Prototype;
 
 use crate::arguments::{ObjectSlot, Out, QCall};

@@ -4,6 +4,7 @@ use super::form::{Form, MarshalAs, cannot_marshal, unmanaged};
 use super::text::Encoding;
 use crate::interop::arch;
 use crate::interop::plan::{CType, Plan};
+use crate::reflection::NamedArguments;
 use ilrun_metadata::flags::{method_impls, params, pinvoke};
 use ilrun_metadata::{Blob, Element, Table, Token};
 use ilrun_vm::{Assembly, Error, Method, Repr, Result, Scalar, Ty, TypeKind};
@@ -197,18 +198,7 @@ fn delegate_option(ty: Ty, wanted: &str) -> Result<u32> {
     else {
         return Ok(0);
     };
-    let mut blob = Blob::new(value);
-    blob.take(PROLOG_AND_CONVENTION)?;
-    for _ in 0..blob.u16()? {
-        let [_kind, element] = blob.array()?;
-        let is_enum = element != Element::Boolean as u8;
-        if is_enum {
-            blob.ser_string()?;
-        }
-        let (name, value) = (blob.ser_string()?, if is_enum { blob.u32()? } else { blob.byte()?.into() });
-        if name == Some(wanted) {
-            return Ok(value);
-        }
-    }
-    Ok(0)
+    Ok(NamedArguments::parse(Blob::new(value.get(PROLOG_AND_CONVENTION..).unwrap_or_default()))?
+        .number(wanted)
+        .unwrap_or(0))
 }
