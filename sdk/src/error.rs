@@ -76,16 +76,13 @@ pub enum Error {
     Compile { path: PathBuf, status: ExitStatus, diagnostics: String },
 
     #[error(
-        "{}: `dotnet build`, which handles #: directives, cannot open a path that is not UTF-8\nRename or move it.",
+        "{}: `dotnet build`, which handles #: directives and Directory.Build.props, cannot open a path that is not UTF-8\nRename or move it.",
         .0.display()
     )]
     PathNotUnicode(PathBuf),
 
     #[error("{}: `dotnet build` made no program of it\nCheck the properties that its #: directives set.", .0.display())]
     NoProgramBuilt(PathBuf),
-
-    #[error("{}: the file changed while it was being compiled\nRun it again.", .0.display())]
-    SourceChanged(PathBuf),
 
     #[error(
         "{}: not a valid runtime configuration: {reason}\nFix the file, or build the program again.",

@@ -21,8 +21,14 @@ const NATIVE_AOT_SECTION: &[u8] = b"__managedcode\0";
 /// The host's own code comes first, and ends well before this.
 const MOST_READ: u64 = 256 << 20;
 
-/// The file to load for a program: the assembly that it launches if it is an apphost, and else itself.
+/// The file to load for a program: the assembly that it launches if it is an apphost, and else itself. A link is
+/// followed, since the program's settings and libraries lie beside the real file.
 pub fn assembly_of(program: &Path) -> Result<PathBuf> {
+    let assembly = launched_through(program)?;
+    if assembly.is_symlink() { assembly.canonicalize().trying_to("read", &assembly) } else { Ok(assembly) }
+}
+
+fn launched_through(program: &Path) -> Result<PathBuf> {
     if program.extension() == Some("dll".as_ref()) {
         return Ok(program.to_owned());
     }

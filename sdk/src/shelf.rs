@@ -3,7 +3,9 @@
 //! A writer locks the shelf, fills a staging folder, and renames it into place. Readers take no lock. The system
 //! releases the lock of a killed writer, and the next writer removes what it left.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -12,6 +14,18 @@ use crate::Result;
 use crate::error::IoContext;
 
 const STAGING_PREFIX: &str = "partial-";
+const LOCK: &str = "lock";
+/// The mode of a folder that other users cannot look into.
+pub(crate) const OWNER_ONLY: u32 = 0o700;
+
+/// Creates a folder, and those that are missing above it, for this user alone.
+pub(crate) fn create_private(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(dir)
+}
+
+fn is_removed(file: &File) -> bool {
+    file.metadata().is_ok_and(|file| file.nlink() == 0)
+}
 
 /// The exclusive right to add entries to one folder.
 pub(crate) struct Shelf {
@@ -22,25 +36,54 @@ pub(crate) struct Shelf {
 impl Shelf {
     /// Calls `on_wait` before it waits for another writer.
     pub fn lock(dir: &Path, on_wait: impl FnOnce()) -> Result<Self> {
-        fs::create_dir_all(dir).trying_to("create the cache folder", dir)?;
-        let path = dir.join("lock");
-        let lock = File::create(&path).trying_to("create", &path)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                on_wait();
-                lock.lock()
+        let (path, mut on_wait) = (dir.join(LOCK), Some(on_wait));
+        // Whoever held the lock may have removed the shelf.
+        let lock = loop {
+            create_private(dir).trying_to("create the cache folder", dir)?;
+            let lock = match File::create(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => continue,
+                lock => lock.trying_to("create", &path)?,
+            };
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    on_wait.take().into_iter().for_each(|on_wait| on_wait());
+                    lock.lock()
+                }
+                result => result.map_err(Into::into),
             }
-            result => result.map_err(Into::into),
-        }
-        .trying_to("lock", &path)?;
+            .trying_to("lock", &path)?;
+            if !is_removed(&lock) {
+                break lock;
+            }
+        };
+        Ok(Self::swept(dir, lock))
+    }
 
-        for entry in fs::read_dir(dir).trying_to("list", dir)?.flatten() {
+    /// Gives a shelf that is there and has no writer.
+    pub fn try_lock(dir: &Path) -> Option<Self> {
+        let lock = File::options().write(true).open(dir.join(LOCK)).ok()?;
+        (lock.try_lock().is_ok() && !is_removed(&lock)).then(|| Self::swept(dir, lock))
+    }
+
+    fn swept(dir: &Path, lock: File) -> Self {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
                 // A killed writer's child may still be filling it. Nothing reads it, so it can wait for next time.
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
-        Ok(Self { dir: dir.to_owned(), _lock: lock })
+        Self { dir: dir.to_owned(), _lock: lock }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn remove_if_empty(self) {
+        if fs::read_dir(&self.dir).is_ok_and(|entries| entries.count() == 1) {
+            // If this fails, another writer has just come.
+            _ = fs::remove_file(self.dir.join(LOCK)).and_then(|()| fs::remove_dir(&self.dir));
+        }
     }
 
     /// An empty folder on the shelf's file system, removed when dropped.

@@ -3,8 +3,10 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::{Duration, SystemTime};
 
 use ilrun_sdk::{Compiled, Dialect, Error, Locator, RuntimeConfig, Sdk, is_source};
 use tempfile::TempDir;
@@ -80,7 +82,77 @@ fn the_compiler_runs_once_for_each_content() {
 
     bench.write("app.cs", "Console.Write(2);");
     assert_eq!(bench.output_of(&source, Dialect::Script), "2");
-    assert!(builds[0].assembly.is_file(), "a program that may be running stays in place");
+    assert!(builds[0].assembly.is_file(), "a program that is in use stays in place");
+}
+
+fn files_under(dir: &Path) -> Vec<PathBuf> {
+    let paths = walkdir::WalkDir::new(dir).into_iter().map(|entry| entry.unwrap().into_path());
+    paths.filter(|path| path.is_file()).collect()
+}
+
+#[test]
+fn an_edit_spares_the_running_build_and_pruning_spares_saved_files() {
+    let bench = Workbench::new();
+    let cache = bench.write("the cache/from an older release", "").with_file_name("");
+    fs::set_permissions(&cache, fs::Permissions::from_mode(0o755)).unwrap();
+    let start = |text| bench.compile(&bench.write("app.cs", text), Dialect::Script).unwrap().install().unwrap();
+    let first = start("return 1;");
+    let (base, code) = (first.base_directory(), fs::read(&first.assembly).unwrap());
+    assert_eq!(first.assembly, base.join("app.dll"));
+    assert_eq!(fs::metadata(&cache).unwrap().permissions().mode() & 0o777, 0o700);
+    let saved = bench.write(base.join("notes.txt"), "kept");
+
+    let second = start("return 2;");
+    assert_eq!(second.base_directory(), base);
+    assert_eq!(fs::read(&first.assembly).unwrap(), code);
+    assert_ne!(fs::read(&second.assembly).unwrap(), code);
+    drop((first, second));
+
+    start("return 3;");
+    let copies = || files_under(&cache).iter().filter(|file| file.ends_with("app.dll")).count();
+    assert_eq!(copies(), 2, "the last build, and its copy in the base directory");
+
+    let long_ago = SystemTime::now() - Duration::from_hours(31 * 24);
+    fs::File::open(base.parent().unwrap()).unwrap().set_modified(long_ago).unwrap();
+    bench.compile(&bench.write("other.cs", "return 0;"), Dialect::Script).unwrap();
+    assert_eq!((copies(), files_under(&base)), (0, vec![saved]));
+}
+
+#[test]
+fn a_release_build_has_no_debug_code_and_no_path() {
+    let bench = Workbench::new();
+    let program =
+        "#if RELEASE && !DEBUG\nConsole.Write(new System.Diagnostics.StackFrame(0, true).GetFileName());\n#endif\n;";
+    for directive in ["", "#:property Nullable=disable\n"] {
+        let source = bench.write("author, a=b/app.cs", &format!("{directive}{program}"));
+        assert_eq!(bench.output_of(&source, Dialect::Release), "./app.cs");
+        let private = bench.dir.path().file_name().unwrap().to_str().unwrap();
+        for file in files_under(bench.compile(&source, Dialect::Release).unwrap().assembly.parent().unwrap()) {
+            let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
+            assert!(!text.contains(private) && !text.contains("author,"), "{file:?} {directive}");
+        }
+    }
+}
+
+#[test]
+fn build_files_apply_and_what_they_add_is_watched() {
+    let bench = Workbench::new();
+    let items = r#"<Compile Include="../lib/**/*.cs"/><EmbeddedResource Include="rate.txt" LogicalName="rate"/>"#;
+    bench.write("Directory.Build.targets", &format!("<Project><ItemGroup>{items}</ItemGroup></Project>"));
+    let rate = bench.write("app/rate.txt", "19");
+    let source = bench.write(
+        "app/app.cs",
+        r#"string warned = null;
+        Console.Write(new StreamReader(typeof(Program).Assembly.GetManifestResourceStream("rate")!).ReadToEnd());
+        Console.Write(Type.GetType("Added") + warned);"#,
+    );
+    assert_eq!(bench.output_of(&source, Dialect::Script), "19");
+    assert_eq!(bench.compile(&source, Dialect::Script).unwrap().warnings, "", "it is not built again");
+
+    bench.write("lib/deep/Added.cs", "class Added;");
+    fs::write(&rate, "21").unwrap();
+    fs::File::open(rate).unwrap().set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1)).unwrap();
+    assert_eq!(bench.output_of(&source, Dialect::Script), "21Added");
 }
 
 #[test]

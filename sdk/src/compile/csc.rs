@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{Dialect, Key, Source, run, sorted_entries};
+use super::{Dialect, ENTRY_POINT_PROPERTIES, Key, Source, path_map_side, run};
 use crate::error::IoContext;
 use crate::{Result, Sdk};
 
@@ -34,7 +34,7 @@ const SCRIPT_OPTIONS: &[&str] = &[
     "-warn:10",
     "-nowarn:1701,1702,8002",
     "-warnaserror+:SYSLIB0011",
-    "-define:TRACE;DEBUG;NET;NET10_0;NETCOREAPP",
+    "-define:TRACE;NET;NET10_0;NETCOREAPP",
     "-define:NET5_0_OR_GREATER;NET6_0_OR_GREATER;NET7_0_OR_GREATER;NET8_0_OR_GREATER;NET9_0_OR_GREATER",
     "-define:NET10_0_OR_GREATER;NETCOREAPP1_0_OR_GREATER;NETCOREAPP1_1_OR_GREATER;NETCOREAPP2_0_OR_GREATER",
     "-define:NETCOREAPP2_1_OR_GREATER;NETCOREAPP2_2_OR_GREATER;NETCOREAPP3_0_OR_GREATER;NETCOREAPP3_1_OR_GREATER",
@@ -56,8 +56,9 @@ global using System.Threading.Tasks;
 
 fn options(dialect: Dialect) -> impl Iterator<Item = &'static &'static str> {
     let (own, overrides): (_, &[&str]) = match dialect {
-        Dialect::Script => (SCRIPT_OPTIONS, &[]),
-        Dialect::Debug => (SCRIPT_OPTIONS, &["-optimize-"]),
+        Dialect::Script => (SCRIPT_OPTIONS, &["-define:DEBUG"]),
+        Dialect::Debug => (SCRIPT_OPTIONS, &["-define:DEBUG", "-optimize-"]),
+        Dialect::Release => (SCRIPT_OPTIONS, &["-define:RELEASE"]),
         Dialect::Plain => (PLAIN_OPTIONS, &[]),
     };
     COMMON_OPTIONS.iter().chain(own).chain(overrides)
@@ -81,7 +82,10 @@ pub(super) fn compile(sdk: &Sdk, source: &Source, dialect: Dialect, scratch: &Pa
     csc.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").arg(sdk.compiler()).args(options(dialect));
     csc.args(assemblies(&pack.join("ref/net10.0"))?.map(|dll| path_option("reference", &dll)));
     csc.arg(path_option("out", &output.join(format!("{name}.dll"))));
-    csc.arg(format!("-pathmap:\"{}={}\"", path_map_side(&copies), path_map_side(source.dir())));
+    let shown_dir = if dialect == Dialect::Release { Path::new(".") } else { source.dir() };
+    for (from, to) in [(&*copies, shown_dir), (output, Path::new(".")), (scratch, Path::new("."))] {
+        csc.arg(format!("-pathmap:\"{}={}\"", path_map_side(from), path_map_side(to)));
+    }
     csc.arg(format!("\"{}\"", copy.display()));
 
     let framework = json!({ "name": "Microsoft.NETCore.App", "version": "10.0.0" });
@@ -91,10 +95,11 @@ pub(super) fn compile(sdk: &Sdk, source: &Source, dialect: Dialect, scratch: &Pa
         write(&prelude, SCRIPT_PRELUDE)?;
         csc.arg(format!("\"{}\"", prelude.display()));
         csc.args(assemblies(&pack.join("analyzers/dotnet/cs"))?.map(|dll| path_option("analyzer", &dll)));
-        config["runtimeOptions"]["configProperties"] = json!({
-            "EntryPointFilePath": source.path.to_string_lossy(),
-            "EntryPointFileDirectoryPath": source.dir().to_string_lossy(),
-        });
+    }
+    if matches!(dialect, Dialect::Script | Dialect::Debug) {
+        for (name, path) in ENTRY_POINT_PROPERTIES.into_iter().zip([&*source.path, source.dir()]) {
+            config["runtimeOptions"]["configProperties"][name] = path.to_string_lossy().into();
+        }
     }
     write(&output.join(format!("{name}.runtimeconfig.json")), format!("{config:#}\n"))?;
 
@@ -102,17 +107,15 @@ pub(super) fn compile(sdk: &Sdk, source: &Source, dialect: Dialect, scratch: &Pa
 }
 
 fn assemblies(dir: &Path) -> Result<impl Iterator<Item = PathBuf> + use<>> {
-    Ok(sorted_entries(dir)?.into_iter().filter(|file| file.extension().is_some_and(|extension| extension == "dll")))
+    let entries = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.trying_to("list", dir)?;
+    files.sort();
+    Ok(files.into_iter().filter(|file| file.extension().is_some_and(|extension| extension == "dll")))
 }
 
 /// The quotes keep the compiler from splitting the path at commas and semicolons.
 fn path_option(option: &str, path: &Path) -> String {
     format!("-{option}:\"{}\"", path.display())
-}
-
-/// In a path map, a separator is escaped by doubling it. A quote has no escape.
-fn path_map_side(dir: &Path) -> String {
-    dir.join("").to_string_lossy().replace(',', ",,").replace('=', "==").replace('"', "_")
 }
 
 fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {

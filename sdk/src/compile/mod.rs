@@ -1,10 +1,15 @@
 //! Turns a C# file into an assembly, once.
 //!
 //! Each source path has a shelf in the cache, since the path ends up in the program (`CallerFilePath`, stack traces).
-//! An entry is named by a digest of the content, the SDK's version and the options. It never changes, so a running
-//! program is not disturbed by the next build, and a hit starts no process and takes no lock.
+//! On it, a build is named by a digest of all that went into it. It never changes, and is removed once there is a
+//! newer one and nobody uses it. Finding it again starts no process and waits for no other build.
+//!
+//! A script runs from a copy of its build in the shelf's `bin` folder, so that its base directory outlasts edits.
 
+mod cache;
 mod csc;
+mod folder;
+mod inputs;
 mod msbuild;
 mod source;
 
@@ -17,70 +22,145 @@ use sha2::{Digest, Sha256};
 use crate::error::IoContext;
 use crate::shelf::Shelf;
 use crate::{Error, Result, Sdk};
+use folder::{Folder, Lease};
+use source::Source;
 pub use source::is_source;
-use source::{Needs, Source};
+
+/// The `AppContext` data that tells a script of its file and its folder.
+const ENTRY_POINT_PROPERTIES: [&str; 2] = ["EntryPointFilePath", "EntryPointFileDirectoryPath"];
 
 /// The conventions under which a file is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
-    /// As `dotnet run app.cs` has it: implicit usings, nullable references, a shebang line, `#:` directives and the
-    /// SDK's source generators.
+    /// As `dotnet run app.cs` has it: implicit usings, nullable references, a shebang line, `#:` directives,
+    /// `Directory.Build.props` and its kin, and the SDK's source generators.
     Script,
     /// A script whose IL is not optimised, so that a debugger finds every statement and local.
     Debug,
+    /// A script as `dotnet publish` ships it: without `DEBUG`, and with no trace of the folder that it was in.
+    Release,
     /// The file and nothing else, with unsafe code allowed and no warnings: for test programs and benchmarks.
     Plain,
 }
 
-/// A program in the cache, with its `.runtimeconfig.json` beside it.
+/// A program in the cache, with its `.runtimeconfig.json` beside it. It stays there for as long as this value does.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Compiled {
     pub assembly: PathBuf,
     /// The compiler's warnings. Empty if the cache had the program.
     pub warnings: String,
+    shelf: PathBuf,
+    _lease: Lease,
+}
+
+impl Compiled {
+    /// The program's `AppContext.BaseDirectory`, which is the same for every build of one file.
+    pub fn base_directory(&self) -> PathBuf {
+        self.shelf.join("bin")
+    }
+
+    /// Puts the program into its base directory, and gives that copy. While an older build is running there, only
+    /// the files that are not code are replaced, and this one stays where it is.
+    pub fn install(self) -> Result<Compiled> {
+        let (build, base) =
+            (Folder(self.assembly.with_file_name("").components().collect()), Folder(self.base_directory()));
+        let listing = build.listing().ok_or_else(|| Error::NoProgramBuilt(self.assembly.clone()))?;
+        let installed = || base.lease(|installed| *installed == listing);
+        let mut lease = installed();
+        if lease.is_none() {
+            let shelf = Shelf::lock(&self.shelf, || ())?;
+            base.update(&shelf, &build.0, &listing)?;
+            lease = installed();
+        }
+        let assembly = base.0.join(self.assembly.file_name().unwrap_or_default());
+        Ok(if let Some(lease) = lease { Compiled { assembly, _lease: lease, ..self } } else { self })
+    }
 }
 
 impl Sdk {
     /// Compiles the file at `path` into `cache`, unless it is there already.
     pub fn compile(&self, path: &Path, dialect: Dialect, cache: &Path) -> Result<Compiled> {
-        let source = Source::read(path)?;
-        let needs = if dialect == Dialect::Plain { Needs::Compiler } else { source.needs() };
         let cache = std::path::absolute(cache).trying_to("find", cache)?;
-        let dir = cache.join("programs").join(Key::default().with(source.path.as_os_str().as_encoded_bytes()).name());
-
-        let key = Key::default().with(env!("CARGO_PKG_VERSION")).with(self.version().to_string()).with(&source.bytes);
-        let key = match needs {
-            Needs::Compiler => Some(csc::extend_key(key, dialect).name()),
-            Needs::Build => Some(msbuild::extend_key(key, &source, dialect).name()),
-            Needs::OtherFiles => None,
-        };
-        let cached = || Some(Compiled { assembly: source.program_in(&dir.join(key.as_ref()?))?, warnings: "".into() });
+        cache::close(&cache)?;
+        let job = Job::new(self, path, dialect)?;
+        let dir =
+            cache.join(cache::BUILDS).join(Key::default().with(job.source.path.as_os_str().as_encoded_bytes()).name());
+        let cached = || job.find(&dir, job.key.as_ref()?);
         if let Some(hit) = cached() {
+            cache::note_use(&dir);
             return Ok(hit);
         }
         let shelf = Shelf::lock(&dir, || ())?;
-        if let Some(hit) = cached() {
-            return Ok(hit);
-        }
+        cached().map_or_else(|| job.build(&shelf).inspect(|_| cache::prune(&cache)), Ok)
+    }
+}
 
-        let staging = shelf.stage()?;
-        let output = staging.path().join("out");
-        fs::create_dir(&output).trying_to("create", &output)?;
-        let warnings = match needs {
-            Needs::Compiler => csc::compile(self, &source, dialect, staging.path(), &output)?,
-            Needs::Build | Needs::OtherFiles => msbuild::build(self, &source, dialect, &output)?,
+/// A file to compile, as it was at one moment.
+struct Job<'a> {
+    sdk: &'a Sdk,
+    source: Source,
+    dialect: Dialect,
+    needs_msbuild: bool,
+    /// A digest of all that goes into the program, if that is known beforehand.
+    key: Option<String>,
+}
+
+impl<'a> Job<'a> {
+    fn new(sdk: &'a Sdk, path: &Path, dialect: Dialect) -> Result<Self> {
+        let source = Source::read(path)?;
+        let needs_msbuild =
+            dialect != Dialect::Plain && (!source.directives().is_empty() || inputs::has_build_files(&source));
+        let key = Key::default().with(env!("CARGO_PKG_VERSION")).with(sdk.version().to_string()).with(&source.bytes);
+        let key = if needs_msbuild {
+            msbuild::extend_key(key, &source, dialect)
+        } else {
+            Some(csc::extend_key(key, dialect))
         };
-        let no_program = || Error::NoProgramBuilt(source.path.clone());
-        source.program_in(&output).ok_or_else(no_program)?;
+        Ok(Self { sdk, source, dialect, needs_msbuild, key: key.map(Key::name) })
+    }
 
-        // Only the build knows which other files went in, so such a program is named by what came out.
-        let name = key.map_or_else(|| Key::default().with_tree(&output).map(Key::name), Ok)?;
-        let entry = dir.join(&name);
-        if source.program_in(&entry).is_none() {
-            shelf.publish(&output, &name)?;
+    fn folder(&self, shelf: &Path, key: &str) -> Folder {
+        Folder(shelf.join(format!("{:?}-{key}", self.dialect)))
+    }
+
+    fn find(&self, shelf: &Path, key: &str) -> Option<Compiled> {
+        let folder = self.folder(shelf, key);
+        let lease = folder.lease(|_| true)?;
+        let assembly = self.source.program_in(&folder.0)?;
+        Some(Compiled { assembly, warnings: String::new(), shelf: shelf.to_owned(), _lease: lease })
+    }
+
+    fn build(&self, shelf: &Shelf) -> Result<Compiled> {
+        let Self { sdk, ref source, dialect, .. } = *self;
+        let staging = shelf.stage()?;
+        let (scratch, output) = (staging.path(), staging.path().join("out"));
+        fs::create_dir(&output).trying_to("create", &output)?;
+        let mut key = self.key.clone();
+        let warnings = if self.needs_msbuild {
+            let starts_afresh = key.is_some() || dialect == Dialect::Release;
+            let warnings = msbuild::build(sdk, source, dialect, starts_afresh.then_some(scratch), &output)?;
+            // MSBuild has read the files for itself, perhaps after an edit.
+            key = key.filter(|_| Job::new(sdk, &source.path, dialect).is_ok_and(|now| now.key == self.key));
+            warnings
+        } else {
+            csc::compile(sdk, source, dialect, scratch, &output)?
+        };
+
+        // A program whose inputs are not known is named by what came out.
+        let listing = folder::list(&output)?;
+        let key = key.unwrap_or_else(|| {
+            listing.iter().flat_map(|(name, digest)| [name, digest]).fold(Key::default(), Key::with).name()
+        });
+        let folder = self.folder(shelf.dir(), &key);
+        if self.find(shelf.dir(), &key).is_none() {
+            folder.update(shelf, &output, &listing)?;
         }
-        Ok(Compiled { assembly: source.program_in(&entry).ok_or_else(no_program)?, warnings })
+        let compiled = self.find(shelf.dir(), &key).ok_or_else(|| Error::NoProgramBuilt(source.path.clone()))?;
+        let prefix = self.folder(shelf.dir(), "").0.into_os_string().into_encoded_bytes();
+        let is_older =
+            |other: &Folder| other.0 != folder.0 && other.0.as_os_str().as_encoded_bytes().starts_with(&prefix);
+        Folder::all_on(shelf).filter(is_older).for_each(|older| older.clear());
+        Ok(Compiled { warnings, ..compiled })
     }
 }
 
@@ -95,12 +175,9 @@ fn run(command: &mut Command, source: &Source, edit: impl FnOnce(&str) -> String
     }
 }
 
-/// The files of `dir`, in an order that does not depend on the file system.
-fn sorted_entries(dir: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<_> = entries.trying_to("list", dir)?;
-    entries.sort();
-    Ok(entries)
+/// In a path map, a separator is escaped by doubling it. A quote has no escape.
+fn path_map_side(dir: &Path) -> String {
+    dir.join("").to_string_lossy().replace(',', ",,").replace('=', "==").replace('"', "_")
 }
 
 /// A digest of a sequence of byte strings.
@@ -111,13 +188,6 @@ impl Key {
     fn with(self, part: impl AsRef<[u8]>) -> Self {
         let part = part.as_ref();
         Self(self.0.chain_update(part.len().to_le_bytes()).chain_update(part))
-    }
-
-    fn with_tree(self, dir: &Path) -> Result<Self> {
-        sorted_entries(dir)?.iter().try_fold(self, |key, path| {
-            let key = key.with(path.file_name().unwrap_or_default().as_encoded_bytes());
-            if path.is_dir() { key.with_tree(path) } else { Ok(key.with(fs::read(path).trying_to("read", path)?)) }
-        })
     }
 
     fn name(self) -> String {

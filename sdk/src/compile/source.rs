@@ -1,4 +1,4 @@
-//! A C# file as read from disk: its name, its bytes, and what its `#:` directives ask of the build.
+//! A C# file as read from disk: its name, its bytes, and its `#:` directives.
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -23,19 +23,8 @@ pub fn is_source(path: &Path) -> bool {
     }
 }
 
-/// What it takes to build a file, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Needs {
-    /// No directives: the compiler alone.
-    Compiler,
-    /// Properties, packages or an SDK: `dotnet build`.
-    Build,
-    /// Projects or more sources: `dotnet build`, on every run, since they may have changed.
-    OtherFiles,
-}
-
 pub(super) struct Source {
-    /// Absolute.
+    /// Absolute and without `..`, so that its ancestors are the folders above it.
     pub path: PathBuf,
     pub bytes: Vec<u8>,
 }
@@ -43,7 +32,13 @@ pub(super) struct Source {
 impl Source {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).trying_to("read", path)?;
-        Ok(Self { path: path::absolute(path).trying_to("find", path)?, bytes })
+        let mut absolute = path::absolute(path).trying_to("find", path)?;
+        if let (Some(dir), Some(name)) = (absolute.parent(), absolute.file_name())
+            && dir.components().any(|part| part == path::Component::ParentDir)
+        {
+            absolute = dir.canonicalize().trying_to("find", path)?.join(name);
+        }
+        Ok(Self { path: absolute, bytes })
     }
 
     pub fn dir(&self) -> &Path {
@@ -69,25 +64,22 @@ impl Source {
         })
     }
 
-    /// Directives count only before the first token, so that a `#:` in a string or a comment is not one.
-    pub fn needs(&self) -> Needs {
+    /// Each line after its `#:`. Directives count only before the first token, so that a `#:` in a string or a comment is not one.
+    pub fn directives(&self) -> Vec<String> {
         let text = self.text();
         let mut rest = text.trim_start_matches('\u{feff}');
-        let mut needs = Needs::Compiler;
+        let mut directives = Vec::new();
         loop {
             rest = rest.trim_start();
             if let Some(directive) = rest.strip_prefix("#:") {
-                needs = needs.max(match directive.split_whitespace().next() {
-                    Some("property" | "package" | "sdk") => Needs::Build,
-                    _ => Needs::OtherFiles,
-                });
+                directives.extend(directive.split(['\n', '\r']).next().map(|line| line.trim().to_owned()));
             }
             let trivia = match rest.as_bytes() {
                 [b'#', ..] | [b'/', b'/', ..] => rest.split_once(['\n', '\r']),
                 [b'/', b'*', ..] => rest[2..].split_once("*/"),
                 _ => None,
             };
-            let Some((_, after)) = trivia else { return needs };
+            let Some((_, after)) = trivia else { return directives };
             rest = after;
         }
     }
@@ -108,15 +100,15 @@ mod tests {
 
     #[test]
     fn directives_count_only_before_the_first_token() {
-        let cases = [
-            ("", Needs::Compiler),
-            ("#!/usr/bin/env ilrun\nreturn 0;", Needs::Compiler),
-            ("var s = @\"\n#:package A\n\";", Needs::Compiler),
-            ("/*/\n#:package A\n*/ return 0;", Needs::Compiler),
-            ("// #:package A\n/* open", Needs::Compiler),
-            ("\u{feff}#:property A=B", Needs::Build),
-            ("#!/bin/x\r\n// c\r\n/* d\r\n */\r\n  #:package A@1\r\nreturn 0;", Needs::Build),
-            ("#:project ../lib\n#:sdk A\n", Needs::OtherFiles),
+        let cases: [(_, &[&str]); _] = [
+            ("", &[]),
+            ("#!/usr/bin/env ilrun\nreturn 0;", &[]),
+            ("var s = @\"\n#:package A\n\";", &[]),
+            ("/*/\n#:package A\n*/ return 0;", &[]),
+            ("// #:package A\n/* open", &[]),
+            ("\u{feff}#:property A=B", &["property A=B"]),
+            ("#!/bin/x\r\n// c\r\n/* d\r\n */\r\n  #:package A@1\r\nreturn 0;", &["package A@1"]),
+            ("#:project ../lib\n#:sdk A\n", &["project ../lib", "sdk A"]),
         ];
         for (text, expected) in cases {
             let utf16 = || [0xfeff].into_iter().chain(text.encode_utf16());
@@ -126,7 +118,7 @@ mod tests {
                 utf16().flat_map(u16::to_be_bytes).collect(),
             ];
             for bytes in encodings {
-                assert_eq!(Source { path: "/app.cs".into(), bytes }.needs(), expected, "{text:?}");
+                assert_eq!(Source { path: "/app.cs".into(), bytes }.directives(), expected, "{text:?}");
             }
         }
     }

@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
 use super::{SCRIPT_PRELUDE, assemblies, extend_key, options, path_map_side, path_option, write};
-use crate::compile::{Dialect, Key, Source, run};
+use crate::compile::{Dialect, Key, Source, cache, run};
 use crate::error::IoContext;
+use crate::shelf::{OWNER_ONLY, create_private};
 use crate::{Result, Sdk};
 
 const OPTIONS: [&str; 3] = ["-target:library", "-debug:embedded", "-codepage:65001"];
@@ -25,11 +27,13 @@ impl Sdk {
         let parts = [env!("CARGO_PKG_VERSION"), name].into_iter().chain(OPTIONS);
         let parts = parts.chain(files.iter().flat_map(|&(file, text)| [file, text]));
         let key = extend_key(parts.fold(Key::default().with(self.version().to_string()), Key::with), Dialect::Script);
-        let entry = cache.map(|cache| cache.join("scripts").join(key.name()));
+        let cache = cache.filter(|cache| cache::close(cache).is_ok());
+        let entry = cache.map(|cache| cache.join(cache::LIBRARIES).join(key.name()));
         if let Some(entry) = &entry
             && let (Ok(library), Ok(warnings)) =
                 (fs::read(entry.with_extension("dll")), fs::read_to_string(entry.with_extension("txt")))
         {
+            ["dll", "txt"].iter().for_each(|extension| cache::note_use(&entry.with_extension(extension)));
             return Ok((library, warnings));
         }
         let (library, warnings) = self.run_compiler(name, files)?;
@@ -37,12 +41,14 @@ impl Sdk {
             let _ = publish(&entry.with_extension("txt"), warnings.as_bytes())
                 .and_then(|()| publish(&entry.with_extension("dll"), &library));
         }
+        cache.into_iter().for_each(cache::prune);
         Ok((library, warnings))
     }
 
     fn run_compiler(&self, name: &str, files: &[(&str, &str)]) -> Result<(Vec<u8>, String)> {
         let pack = self.reference_pack()?;
-        let scratch = TempDir::new().trying_to("create a folder", &std::env::temp_dir())?;
+        let scratch = tempfile::Builder::new().permissions(fs::Permissions::from_mode(OWNER_ONLY)).tempdir();
+        let scratch = scratch.trying_to("create a folder", &std::env::temp_dir())?;
         let (folder, output) = (scratch.path(), scratch.path().join(format!("{name}.dll")));
 
         let mut csc = self.dotnet();
@@ -64,7 +70,7 @@ impl Sdk {
 /// Makes a file appear whole.
 fn publish(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
+    create_private(folder)?;
     let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
     file.persist(path)?;
