@@ -2,7 +2,7 @@
 
 use ilrun_metadata::flags::{generic_params, semantics};
 use ilrun_metadata::{Blob, Image, Table, Token};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::{Result, attributes};
 
@@ -68,12 +68,16 @@ pub(crate) enum Place {
     Generic(u32),
 }
 
-#[derive(Default)]
-pub(crate) struct Annotations {
-    places: FxHashMap<(Token, Place), Kinds>,
-    /// The methods and fields that have annotated values.
-    owners: FxHashSet<Token>,
+impl Place {
+    pub const RESULT: Self = Self::Parameter(0);
+
+    pub fn is_argument(self) -> bool {
+        matches!(self, Self::Itself | Self::Parameter(1..))
+    }
 }
+
+#[derive(Default)]
+pub(crate) struct Annotations(FxHashMap<Token, FxHashMap<Place, Kinds>>);
 
 impl Annotations {
     pub fn of(image: &Image) -> Result<Self> {
@@ -96,11 +100,16 @@ impl Annotations {
     }
 
     pub fn at(&self, owner: Token, place: Place) -> Kinds {
-        self.places.get(&(owner, place)).copied().unwrap_or_default()
+        self.0.get(&owner).and_then(|places| places.get(&place)).copied().unwrap_or_default()
     }
 
+    pub fn on(&self, owner: Token) -> impl Iterator<Item = (Place, Kinds)> {
+        self.0.get(&owner).into_iter().flatten().map(|(&place, &kinds)| (place, kinds))
+    }
+
+    /// Whether a method or a field has annotated values.
     pub fn has_values(&self, owner: Token) -> bool {
-        self.owners.contains(&owner)
+        self.on(owner).any(|(place, _)| !matches!(place, Place::Generic(_)))
     }
 
     fn annotate(&mut self, image: &Image, target: Token, kinds: Kinds) -> Result<()> {
@@ -134,9 +143,6 @@ impl Annotations {
     }
 
     fn add(&mut self, owner: Token, place: Place, kinds: Kinds) {
-        self.places.entry((owner, place)).or_default().0 |= kinds.0;
-        if !matches!(place, Place::Generic(_)) {
-            self.owners.insert(owner);
-        }
+        self.0.entry(owner).or_default().entry(place).or_default().0 |= kinds.0;
     }
 }

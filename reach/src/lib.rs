@@ -4,7 +4,7 @@
 //! the chain that leads to a name, or for a trimmed copy of each assembly.
 //!
 //! The marker follows metadata, so a generic method counts once for all its instantiations. What it marks includes
-//! every method that can run, unless it gives a [`Warning`] about reflection.
+//! every method that can run, unless it has a [blind spot](Marker::blind_spot).
 #![forbid(unsafe_code)]
 
 mod annotations;
@@ -20,6 +20,7 @@ mod trim;
 mod world;
 
 pub use error::{Error, Result};
-pub use marker::{Marker, Warning};
+pub use marker::{Marker, Trust, Warning};
 pub use report::{Absence, AssemblyUse, Import, Link, Report, Share};
+pub use trim::without_native_code;
 pub use world::{AssemblyId, Files, Search};

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use ilrun_metadata::Table;
 use rustc_hash::FxHashMap;
 
 use crate::marker::Item;
@@ -98,16 +97,6 @@ impl Marker<'_> {
         Ok(Report { assemblies, imports, missing, warnings })
     }
 
-    /// Whether a marked assembly of the program's own refers to a type in this namespace.
-    pub fn own_code_mentions(&self, namespace: &str) -> bool {
-        self.marks.items().any(|item| {
-            let Item::Assembly(assembly) = item else { return false };
-            let image = self.world.image(assembly);
-            let mut references = (1..=image.row_count(Table::TypeRef)).flat_map(|row| image.type_ref(row));
-            self.world.assembly(assembly).is_own && references.any(|reference| reference.namespace == namespace)
-        })
-    }
-
     fn measure(&self, id: AssemblyId) -> Result<AssemblyUse> {
         let (image, opened) = (self.world.image(id), self.world.assembly(id));
         let [mut types, mut methods, mut il_bytes] = [Share::default(); 3];
@@ -137,7 +126,8 @@ impl Marker<'_> {
         let (wanted, parameters) = (plain(wanted), parameters.replace(' ', ""));
         let (suffix, mut partial) = (format!(".{wanted}"), None);
         for item in self.marks.items().collect::<Vec<_>>() {
-            if matches!(item, Item::Slot(_) | Item::Instances(_) | Item::Members(..) | Item::WholeType(_)) {
+            use Item::*;
+            if matches!(item, Slot(_) | Unchecked(_) | Instances(_) | Members(..) | Exposed(..) | WholeType(_)) {
                 continue;
             }
             let (kind, name) = self.name_of(item);
@@ -173,10 +163,14 @@ impl Marker<'_> {
         let world = &self.world;
         match item {
             Item::Assembly(assembly) => ("assembly", world.assembly(assembly).name.to_owned()),
-            Item::Type(ty) | Item::Instances(ty) | Item::Members(ty, _) | Item::WholeType(ty) => {
-                ("type", world.type_name(ty))
+            Item::Type(ty)
+            | Item::Instances(ty)
+            | Item::Members(ty, _)
+            | Item::Exposed(ty, _)
+            | Item::WholeType(ty) => ("type", world.type_name(ty)),
+            Item::Method(method) | Item::Slot(method) | Item::Unchecked(method) => {
+                ("method", world.method_name(method))
             }
-            Item::Method(method) | Item::Slot(method) => ("method", world.method_name(method)),
             Item::Field(field) => ("field", world.field_name(field)),
             Item::Operators => ("member", "every operator".to_owned()),
             Item::Library(_, name) => ("library", name.to_owned()),

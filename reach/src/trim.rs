@@ -1,13 +1,26 @@
-//! Writes an assembly with only the method bodies that are marked.
+//! Writes an assembly with no ReadyToRun code, and with all its method bodies or only those that are marked.
 
 use ilrun_metadata::flags::cli::{IL_LIBRARY, IL_ONLY};
 use ilrun_metadata::write::{Code, Writer};
-use ilrun_metadata::{MethodBody, Opcode, Table};
+use ilrun_metadata::{Image, MethodBody, Opcode, Table, Token};
 
 use crate::marker::Item;
 use crate::substitutions::Substitute;
 use crate::world::MethodId;
 use crate::{AssemblyId, Error, Marker, Result};
+
+/// The assembly with every body, or `None` if it has no ReadyToRun code to lose, or cannot be written again.
+pub fn without_native_code(assembly: &[u8]) -> Option<Vec<u8>> {
+    let image = Image::parse(assembly).ok().filter(|image| image.cli_flags() & IL_LIBRARY != 0)?;
+    let mut writer = Writer::without_bodies(&image).ok()?;
+    for row in 1..=image.row_count(Table::MethodDef) {
+        let rva = image.method_def(row).ok()?.rva;
+        if rva != 0 {
+            writer.set_body(Token::new(Table::MethodDef, row), &image.method_body(rva).ok()?).ok()?;
+        }
+    }
+    writer.finish().ok()
+}
 
 impl Marker<'_> {
     /// The assembly with all its metadata and tokens, no native code, and [`MethodBody::REMOVED`] for what is not marked.

@@ -4,24 +4,25 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
+use ilrun::{Engine, ErrorKind, Instance, Options};
 use ilrun_sdk::Dialect;
 
 use crate::support::{Run, Sandbox, compile, sdk};
-use crate::{in_repository, made, program};
+use crate::{bundle, framework_of, in_repository, launcher, made, program};
 
-/// Writes the folder `out`.
-fn bundle(sandbox: &Sandbox, program: &Path, options: &[&str]) -> Run {
-    Run::of(sandbox.ilrun().arg("bundle").arg(program).args(["-o", "out"]).args(options))
+fn is_proven(stderr: &str) -> bool {
+    !stderr.contains("warning") && !stderr.contains("nothing is trimmed")
 }
 
-/// A bundle's executable, where no .NET can be found.
-fn launcher(sandbox: &Sandbox, name: impl AsRef<Path>) -> Command {
-    let mut command = Command::new(sandbox.path("out").join(name));
-    command.env_clear().envs([("LANG", "C.UTF-8"), ("TZ", "UTC"), ("PATH", "/usr/bin:/bin")]);
-    command.current_dir(sandbox.path("")).stdin(Stdio::null());
-    command
+/// Bundles a file of `programs`, which must print what it does on dotnet. Gives what `bundle` said.
+fn behaves_as_on_dotnet(name: &str, options: &[&str]) -> String {
+    let (sandbox, assembly) = (Sandbox::new(), program(name));
+    let stderr = bundle(&sandbox, &assembly, options).exits(0).stderr;
+    let expected = Run::of(Command::new(sdk().root().join("dotnet")).arg(&assembly)).exits(0).stdout;
+    Run::of(&mut launcher(&sandbox, name)).exits(0).prints(&expected);
+    stderr
 }
 
 fn assemblies(folder: &Path) -> BTreeMap<OsString, Vec<u8>> {
@@ -34,65 +35,65 @@ fn assemblies(folder: &Path) -> BTreeMap<OsString, Vec<u8>> {
 fn hello_is_small_repeatable_and_valid() {
     let (sandbox, hello) = (Sandbox::new(), program("hello"));
     let stderr = bundle(&sandbox, &hello, &[]).exits(0).stderr;
-    assert!(stderr.contains("ICU") && !stderr.contains("OpenSSL") && !stderr.contains("warning"), "{stderr}");
-    let first = assemblies(&sandbox.path("out"));
-    let size: usize = first.values().map(Vec::len).sum();
+    assert!(stderr.contains("ICU") && !stderr.contains("OpenSSL") && is_proven(&stderr), "{stderr}");
+    let first = assemblies(&framework_of(&sandbox));
+    let size: usize =
+        first.values().map(Vec::len).sum::<usize>() + fs::read(sandbox.path("out/hello.dll")).unwrap().len();
     assert!(size < 6 << 20, "{size} bytes");
 
     bundle(&sandbox, &hello, &[]).exits(0);
-    assert!(assemblies(&sandbox.path("out")) == first, "the second bundle differs");
+    assert!(assemblies(&framework_of(&sandbox)) == first, "the second bundle differs");
     Run::of(&mut launcher(&sandbox, "hello")).exits(0).prints("Hello, world!\n");
     let mut reader = Command::new(sdk().root().join("dotnet"));
-    Run::of(reader.arg(program("reader")).arg(sandbox.path("out"))).exits(0).prints(&format!("{}\n", first.len()));
+    Run::of(reader.arg(program("reader")).arg(framework_of(&sandbox))).exits(0).prints(&format!("{}\n", first.len()));
 }
 
 #[test]
 fn annotated_reflection_needs_no_descriptor() {
-    let (sandbox, annotated) = (Sandbox::new(), program("annotated"));
-    let stderr = bundle(&sandbox, &annotated, &[]).exits(0).stderr;
-    assert!(!stderr.contains("warning"), "{stderr}");
-    let expected = Run::of(Command::new(sdk().root().join("dotnet")).arg(&annotated)).exits(0).stdout;
-    Run::of(&mut launcher(&sandbox, "annotated")).exits(0).prints(&expected);
+    let stderr = behaves_as_on_dotnet("annotated", &["--trim"]);
+    assert!(is_proven(&stderr), "{stderr}");
 }
 
 #[test]
-fn a_removed_method_says_how_to_preserve_it() {
+fn reflection_that_cannot_be_followed_keeps_everything() {
+    let stderr = behaves_as_on_dotnet("reflective", &[]);
+    assert!(stderr.contains("nothing is trimmed") && !stderr.contains("warning"), "{stderr}");
+}
+
+#[test]
+fn event_sources_work_in_a_trimmed_framework() {
+    let stderr = behaves_as_on_dotnet("listener", &[]);
+    assert!(is_proven(&stderr), "{stderr}");
+}
+
+#[test]
+fn a_removed_method_ends_the_process_and_says_how_to_preserve_it() {
     let (sandbox, plugin) = (Sandbox::new(), program("plugin"));
-    let stderr = bundle(&sandbox, &plugin, &[]).exits(0).stderr;
+    let stderr = bundle(&sandbox, &plugin, &["--trim"]).exits(0).stderr;
     assert!(stderr.contains("warning: Host.Main: gives System.Type.GetType a name that is not constant"), "{stderr}");
     assert!(stderr.contains("gives System.Type.GetType a name that no type has exactly"), "{stderr}");
-    let stdout = Run::of(launcher(&sandbox, "plugin").arg("Chosen")).exits(0).stdout;
-    assert!(stdout.contains("Chosen.Run()") && stdout.contains("--preserve"), "{stdout}");
+    let Run { stdout, stderr, .. } = Run::of(launcher(&sandbox, "plugin").arg("Chosen")).exits(134);
+    assert!(
+        stdout == "Chosen\n" && stderr.contains("Chosen.Run()") && stderr.contains("--preserve"),
+        "{stdout}{stderr}"
+    );
 
-    let advice = &stdout[stdout.find("<linker>").unwrap()..];
+    let advice = stderr[stderr.find("<linker>").unwrap()..].lines().next().unwrap();
     fs::write(sandbox.path("keep.xml"), format!("\u{feff}<?xml version=\"1.0\"?>\r\n{advice}")).unwrap();
-    bundle(&sandbox, &plugin, &["--preserve", "keep.xml"]).exits(0);
+    bundle(&sandbox, &plugin, &["--trim", "--preserve", "keep.xml"]).exits(0);
     Run::of(launcher(&sandbox, "plugin").args(["Chosen", "--", "--help"])).exits(0).prints("Chosen|--|--help\nran\n");
     Run::of(launcher(&sandbox, "plugin").args(["--", "--version"])).exits(0).prints("--|--version\n\n");
 }
 
 #[test]
-fn substitutions_are_written_and_their_dead_code_is_cut() {
+fn substitutions_apply_only_when_asked_for() {
     let sandbox = Sandbox::new();
     fs::write(sandbox.path("made.dll"), made::assembly()).unwrap();
     fs::write(sandbox.path("made.runtimeconfig.json"), made::PLAIN_CONFIG).unwrap();
-    bundle(&sandbox, Path::new("made.dll"), &[]).exits(0);
+    bundle(&sandbox, Path::new("made.dll"), &["--trim"]).exits(0);
     Run::of(&mut launcher(&sandbox, "made")).exits(5);
-}
-
-#[test]
-fn nothing_of_the_users_is_overwritten_and_a_failure_leaves_nothing() {
-    let (sandbox, hello) = (Sandbox::new(), program("hello"));
-    fs::create_dir(sandbox.path("out")).unwrap();
-    fs::write(sandbox.path("out/notes"), "mine").unwrap();
-    assert!(bundle(&sandbox, &hello, &[]).exits(125).stderr.contains("is not a bundle"));
-    fs::write(sandbox.path("out/ilrun-bundle.json"), r#"{"format": 1, "files": []}"#).unwrap();
-    assert!(bundle(&sandbox, &hello, &[]).exits(125).stderr.contains("notes is not part of this bundle"));
-    assert_eq!(fs::read_to_string(sandbox.path("out/notes")).unwrap(), "mine");
-
-    fs::remove_dir_all(sandbox.path("out")).unwrap();
-    bundle(&sandbox, &hello, &["--keep", "Absent"]).exits(125);
-    assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 0);
+    bundle(&sandbox, Path::new("made.dll"), &[]).exits(0);
+    assert!(Run::of(&mut launcher(&sandbox, "made")).exits(134).stderr.contains("FileNotFoundException"));
 }
 
 #[test]
@@ -101,6 +102,10 @@ fn a_library_bundle_runs_a_script_that_came_later() {
     bundle(&sandbox, Path::new("System.Console"), &["--library"]).exits(0);
     assert!(!sandbox.path("out/System.Linq.dll").exists());
     Run::of(sandbox.ilrun().args(["--framework", "out"]).arg(program("hello"))).exits(0).prints("Hello, world!\n");
+
+    let instance = Instance::new(&Engine::with_framework(sandbox.path("out")), Options::new()).unwrap();
+    let fault = instance.load(program("removed")).unwrap().run_main(&[]).unwrap_err();
+    assert!(fault.kind() == ErrorKind::FailFast && fault.to_string().contains("ISOWeek.GetWeeksInYear"), "{fault}");
 }
 
 #[test]
@@ -115,18 +120,12 @@ fn every_program_passes_as_a_bundle() {
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
-/// A program that gets a warning may keep itself whole, and whatever its `// keep:` comment names.
 fn check_as_a_bundle(source: &Path) {
     let (sandbox, assembly, text) =
         (Sandbox::new(), compile(source, Dialect::Plain), fs::read_to_string(source).unwrap());
     let header = |prefix| text.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default();
     let name = assembly.file_stem().unwrap().to_str().unwrap();
-    if bundle(&sandbox, &assembly, &[]).exits(0).stderr.contains("warning") {
-        let kept = header("// keep: ").split_whitespace().chain([name]);
-        let list: String = kept.map(|name| format!("<assembly fullname=\"{name}\"/>")).collect();
-        fs::write(sandbox.path("keep.xml"), format!("<linker>{list}</linker>")).unwrap();
-        bundle(&sandbox, &assembly, &["--preserve", "keep.xml"]).exits(0);
-    }
+    bundle(&sandbox, &assembly, &[]).exits(0);
     sandbox.build_c_half(source);
     let mut command = launcher(&sandbox, name);
     if let Ok(input) = File::open(source.with_extension("stdin")) {

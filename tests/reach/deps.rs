@@ -52,7 +52,7 @@ fn what_is_missing_is_named_unless_a_substitution_cuts_it_off() {
     assert!(text.contains("library libabsent, needed by made"), "{text}");
 
     fs::write(sandbox.path("made.runtimeconfig.json"), made::PLAIN_CONFIG).unwrap();
-    let report = json(deps(&sandbox, made, &["--json"]));
+    let report = json(deps(&sandbox, made, &["--trim", "--json"]));
     assert!(names(&report["missing"]).is_empty(), "{}", report["missing"]);
     let own = report["assemblies"].as_array().unwrap().iter().find(|assembly| assembly["name"] == "made").unwrap();
     assert_eq!(own["methods"], serde_json::json!({"reached": 3, "total": 5}), "Main, IsFancy and Listed");

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use ilrun_metadata::{Image, MethodBody, Table};
 
-use crate::support::{Run, Sandbox};
-use crate::{in_repository, program};
+use crate::support::Sandbox;
+use crate::{bundle, framework_of, in_repository, program};
 
 const RUNTIME: [&str; 6] = ["corelib/src", "interp/src", "ir/src", "jit/src", "src", "vm/src"];
 const LOOKUPS: [&str; 4] = ["find_method(", "find_method_where(", "find_overload(", "call_static("];
@@ -29,8 +29,8 @@ fn names_in(source: &str) -> BTreeSet<&str> {
 #[test]
 fn what_the_runtime_looks_up_is_kept() {
     let sandbox = Sandbox::new();
-    Run::of(sandbox.ilrun().arg("bundle").arg(program("hello")).args(["-o", "out"])).exits(0);
-    let bytes = fs::read(sandbox.path("out/System.Private.CoreLib.dll")).unwrap();
+    bundle(&sandbox, &program("hello"), &[]).exits(0);
+    let bytes = fs::read(framework_of(&sandbox).join("System.Private.CoreLib.dll")).unwrap();
     let (corelib, mut is_kept) = (Image::parse(&bytes).unwrap(), HashMap::<_, bool>::new());
     for row in 1..=corelib.row_count(Table::MethodDef) {
         let (method, owner) = (corelib.method_def(row).unwrap(), corelib.method_owner(row).unwrap());

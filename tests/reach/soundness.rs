@@ -9,12 +9,12 @@ use ilrun_sdk::Dialect;
 use serde_json::Value;
 
 use crate::support::{Run, Sandbox, compile};
-use crate::{in_repository, program};
+use crate::{bundle, framework_of, in_repository, program};
 
 /// Runs a program on the whole framework, and looks for each method that ran in its bundle. Gives their number.
 fn check(program: &Path, status: i32) -> usize {
     let sandbox = Sandbox::new();
-    let stderr = Run::of(sandbox.ilrun().arg("bundle").arg(program).args(["-o", "out"])).exits(0).stderr;
+    let stderr = bundle(&sandbox, program, &["--trim"]).exits(0).stderr;
     assert!(!stderr.contains("warning"), "{stderr}");
     let options = ["--tier", "interp", "--trace", "trace.json", "--trace-only", "interp"];
     Run::of(sandbox.ilrun().args(options).arg(program)).exits(status);
@@ -27,7 +27,8 @@ fn check(program: &Path, status: i32) -> usize {
         }
     }
     for (assembly, methods) in &executed {
-        let bytes = fs::read(sandbox.path(format!("out/{assembly}.dll"))).unwrap_or_else(|_| panic!("no {assembly}"));
+        let places = [sandbox.path("out"), framework_of(&sandbox)].map(|folder| folder.join(format!("{assembly}.dll")));
+        let bytes = places.iter().find_map(|file| fs::read(file).ok()).unwrap_or_else(|| panic!("no {assembly}"));
         let image = Image::parse(&bytes).unwrap();
         let is_removed = |token: Token| {
             image.method_body(image.method_def(token.row()).unwrap().rva).is_ok_and(|body| body == MethodBody::REMOVED)

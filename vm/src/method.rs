@@ -346,7 +346,8 @@ impl Method {
             return Err(Error::bad_image(format!("Method '{self}' has no body. (0x8007000B)")));
         }
         let il = self.stored_il()?;
-        if il.code == MethodBody::REMOVED.code { Err(Error::removed_body(self)) } else { Ok(Implementation::Il(il)) }
+        let is_removed = il.code == MethodBody::REMOVED.code;
+        Ok(if is_removed { Implementation::Native(Native::removed_body(self)) } else { Implementation::Il(il) })
     }
 
     /// The IL that its assembly holds, whether or not that is what runs.

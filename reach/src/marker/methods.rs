@@ -1,16 +1,13 @@
 //! What a method needs: its signature, the tokens in its live code, and the library that it imports.
 
 use ilrun_metadata::flags::{method_impls, methods, signatures, types};
-use ilrun_metadata::{Blob, ClauseKind, Instruction, Opcode, Operand, Table, Token};
+use ilrun_metadata::{ClauseKind, Instruction, Opcode, Operand, Table, Token};
 
 use super::{Edge, Item, Marker};
 use crate::Result;
 use crate::live_code::LiveCode;
 use crate::substitutions::Substitute;
-use crate::world::{AssemblyId, MethodId, Target, TypeId};
-
-/// The `MarshalAs` whose third string names a marshaler's type.
-const CUSTOM_MARSHALER: u8 = 0x2C;
+use crate::world::{AssemblyId, MethodId, Target};
 
 impl<'a> Marker<'a> {
     pub(super) fn visit_method(&mut self, method: MethodId) -> Result<()> {
@@ -34,31 +31,10 @@ impl<'a> Marker<'a> {
         self.mark_attributes(assembly, method.token())?;
         for parameter in image.params_of(method.row).map(|row| Token::new(Table::Param, row)) {
             self.mark_attributes(assembly, parameter)?;
-            if let Some([CUSTOM_MARSHALER, rest @ ..]) = image.marshal_of(parameter).map(|row| row.native_type) {
-                let mut strings = Blob::new(rest);
-                let [_, _, name] = [(); 3].map(|()| strings.ser_string().ok().flatten());
-                if let Some(marshaler) = self.mark_type_name(assembly, name.unwrap_or_default(), Edge::USES)? {
-                    self.marks.mark(Item::WholeType(marshaler), Edge::USES);
-                }
-            }
+            self.mark_custom_marshaler(assembly, parameter)?;
         }
         if let Some(import) = image.impl_map_of(method.row) {
             self.marks.mark(Item::Library(assembly, image.module_ref(import.scope)?.name), Edge::IMPORTS);
-            // Marshalling makes the handles and other objects that come back.
-            for shape in self.world.signature_of(method)?.types {
-                if let Some(ty) = shape.innermost().definition().filter(|&ty| self.world.element_of(ty).is_none()) {
-                    self.mark_default_constructor(ty)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn mark_default_constructor(&mut self, ty: TypeId) -> Result<()> {
-        for constructor in self.world.methods_named(ty, ".ctor") {
-            if self.world.signature_of(constructor)?.header.param_count == 0 {
-                self.marks.mark(Item::Method(constructor), Edge::CREATES);
-            }
         }
         Ok(())
     }

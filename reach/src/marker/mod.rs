@@ -3,7 +3,9 @@
 //! Trimming keeps all metadata, so marking a type or a field only promises that the runtime can load it: the assemblies
 //! that define its parts are kept. Marking a method also keeps its body.
 
+mod blind_spots;
 mod descriptors;
+mod marshalling;
 mod methods;
 mod overrides;
 mod reflection;
@@ -36,6 +38,10 @@ pub(crate) enum Item<'a> {
     Slot(MethodId),
     /// Reflection can reach these members.
     Members(TypeId, Kinds),
+    /// Those members, in the hands of code that may call any of them with anything.
+    Exposed(TypeId, Kinds),
+    /// The method relies on annotations that some caller does not see.
+    Unchecked(MethodId),
     /// All that a type declares.
     WholeType(TypeId),
     /// Expression trees are in use, and they find operators by name.
@@ -84,6 +90,16 @@ impl fmt::Display for Warning {
     }
 }
 
+/// What a marker accepts as a reason to leave something unmarked.
+#[derive(Clone, Debug)]
+pub enum Trust {
+    /// Only that it cannot run, whatever the program's settings are by then.
+    Proof,
+    /// Also the word of each assembly's author, as the .NET linker does: suppressed warnings, substitutions, and the
+    /// feature switches among these `configProperties`.
+    Authors(Vec<(String, String)>),
+}
+
 /// What an assembly says about how to mark it.
 pub(crate) struct Hints {
     pub annotations: Annotations,
@@ -94,6 +110,9 @@ pub struct Marker<'a> {
     pub(crate) world: World<'a>,
     pub(crate) marks: Marks<Item<'a>, Edge>,
     pub(crate) warnings: BTreeSet<Warning>,
+    /// With whether it is in the program's own code. One in a framework gets no warning.
+    blind_spot: Option<(Warning, bool)>,
+    trust: Trust,
     features: Features,
     hints: FxHashMap<AssemblyId, Rc<Hints>>,
     /// Those whose embedded descriptors are still to be read. That waits, so that chains prefer real calls.
@@ -101,11 +120,10 @@ pub struct Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
-    /// `properties` are the program's `configProperties`, which decide its feature switches.
-    pub fn new(files: &'a Files, search: Search, properties: &[(String, String)]) -> Result<Self> {
-        let (marks, warnings, hints, undescribed) = Default::default();
-        let (world, features) = (World::new(files, search)?, Features(properties.to_vec()));
-        Ok(Self { world, marks, warnings, features, hints, undescribed })
+    pub fn new(files: &'a Files, search: Search, trust: Trust) -> Result<Self> {
+        let (marks, warnings, blind_spot, hints, undescribed) = Default::default();
+        let features = Features(if let Trust::Authors(properties) = &trust { properties.clone() } else { Vec::new() });
+        Ok(Self { world: World::new(files, search)?, marks, warnings, blind_spot, trust, features, hints, undescribed })
     }
 
     /// Visits at most `budget` items, and tells whether all that the roots reach is marked.
@@ -115,12 +133,12 @@ impl<'a> Marker<'a> {
                 (Some(item), _) => item,
                 (None, Some(&assembly)) => {
                     self.undescribed.pop();
-                    self.blaming(assembly, |marker| marker.apply_embedded_descriptors(assembly))?;
+                    self.reading(assembly, |marker| marker.apply_embedded_descriptors(assembly))?;
                     continue;
                 }
                 (None, None) => return Ok(true),
             };
-            self.blaming(item.assembly(), |marker| marker.visit(item))?;
+            self.reading(item.assembly(), |marker| marker.visit(item))?;
         }
         Ok(false)
     }
@@ -137,7 +155,12 @@ impl<'a> Marker<'a> {
             Item::Method(method) => self.visit_method(method),
             Item::Field(field) => self.visit_field(field),
             Item::Instances(ty) => self.visit_instances(ty),
-            Item::Members(ty, kinds) => self.visit_members(ty, kinds),
+            Item::Members(ty, kinds) => self.visit_members(ty, kinds, Item::Members),
+            Item::Exposed(ty, kinds) => self.visit_members(ty, kinds, Item::Exposed),
+            Item::Unchecked(method) => {
+                self.visit_unchecked(method);
+                Ok(())
+            }
             Item::WholeType(ty) => self.visit_whole_type(ty),
             Item::Slot(_) | Item::Operators | Item::Library(..) | Item::Missing(_) => Ok(()),
         }
@@ -152,9 +175,13 @@ impl<'a> Marker<'a> {
         if let Some(known) = self.hints.get(&assembly) {
             return Ok(known.clone());
         }
-        let hints = self.blaming(assembly, |Self { world, features, .. }| {
+        let hints = self.blaming(assembly, |Self { world, features, trust, .. }| {
             let annotations = Annotations::of(&world.image(assembly))?;
-            Ok(Rc::new(Hints { annotations, substitutions: Substitutions::of(world, assembly, features)? }))
+            let substitutions = match trust {
+                Trust::Proof => Substitutions::default(),
+                Trust::Authors(_) => Substitutions::of(world, assembly, features)?,
+            };
+            Ok(Rc::new(Hints { annotations, substitutions }))
         })?;
         self.hints.insert(assembly, hints.clone());
         Ok(hints)
@@ -165,8 +192,12 @@ impl Item<'_> {
     fn assembly(self) -> AssemblyId {
         match self {
             Item::Assembly(assembly) | Item::Library(assembly, _) => assembly,
-            Item::Type(ty) | Item::Instances(ty) | Item::Members(ty, _) | Item::WholeType(ty) => ty.assembly,
-            Item::Method(method) | Item::Slot(method) => method.assembly,
+            Item::Type(ty)
+            | Item::Instances(ty)
+            | Item::Members(ty, _)
+            | Item::Exposed(ty, _)
+            | Item::WholeType(ty) => ty.assembly,
+            Item::Method(method) | Item::Slot(method) | Item::Unchecked(method) => method.assembly,
             Item::Field(field) => field.assembly,
             Item::Operators | Item::Missing(_) => World::CORELIB,
         }

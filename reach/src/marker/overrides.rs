@@ -24,13 +24,17 @@ impl Marker<'_> {
 
         for method in self.world.methods_of(ty) {
             if self.world.method_flags(method) & (methods::VIRTUAL | methods::NEW_SLOT) == methods::VIRTUAL {
-                self.virtuals_like(method, &ancestry[1..])?.into_iter().for_each(|slot| self.await_slot(slot, method));
+                self.virtuals_like(method, &ancestry[1..])?
+                    .into_iter()
+                    .try_for_each(|slot| self.await_slot(slot, method))?;
             }
         }
         if !self.world.is_interface(ty) {
             for slot in interfaces.iter().flat_map(|&interface| self.world.methods_of(interface)).collect::<Vec<_>>() {
                 if self.world.method_flags(slot) & (methods::VIRTUAL | methods::STATIC) == methods::VIRTUAL {
-                    self.virtuals_like(slot, &ancestry)?.into_iter().for_each(|method| self.await_slot(slot, method));
+                    self.virtuals_like(slot, &ancestry)?
+                        .into_iter()
+                        .try_for_each(|method| self.await_slot(slot, method))?;
                 }
             }
         }
@@ -63,16 +67,17 @@ impl Marker<'_> {
                 && let Target::Method(body) = self.world.member(ty.assembly, pair.body)?
                 && (self.world.method_flags(slot) & methods::STATIC != 0) == are_static
             {
-                self.await_slot(slot, body);
+                self.await_slot(slot, body)?;
             }
         }
         Ok(())
     }
 
-    fn await_slot(&mut self, slot: MethodId, implementation: MethodId) {
+    fn await_slot(&mut self, slot: MethodId, implementation: MethodId) -> Result<()> {
         for item in [Item::Method(implementation), Item::Slot(implementation)] {
             self.marks.mark_when(Item::Slot(slot), item, Edge::DISPATCHES);
         }
+        self.check_override(slot, implementation)
     }
 
     /// The virtual methods of these types whose name and signature may be those of `method`.

@@ -3,17 +3,27 @@
 use ilrun_metadata::flags::{fields, methods, types};
 use ilrun_metadata::{Table, Token};
 
-use super::{Edge, Item, Marker, Warning};
+use super::{Edge, Item, Marker};
 use crate::Result;
 use crate::annotations::{Kinds, Place, Sort};
 use crate::attributes::{self, Argument, Arguments};
-use crate::world::{AssemblyId, MethodId, Shape, TypeId};
-
-/// With one of these, a method's author has answered for its reflection, or has passed the warning on to its callers.
-const EXCUSES: [&str; 2] = ["RequiresUnreferencedCodeAttribute", "UnconditionalSuppressMessageAttribute"];
+use crate::world::{AssemblyId, MethodId, Shape, TypeId, World};
 
 impl<'a> Marker<'a> {
-    pub(super) fn visit_members(&mut self, ty: TypeId, kinds: Kinds) -> Result<()> {
+    /// Marks members for the sake of the code that is being visited.
+    pub(super) fn reflect_on(&mut self, ty: TypeId, kinds: Kinds, edge: Edge) {
+        let is_trusted = self.marks.current().is_none_or(|item| item.assembly() == World::CORELIB);
+        self.marks.mark(if is_trusted { Item::Members(ty, kinds) } else { Item::Exposed(ty, kinds) }, edge);
+    }
+
+    /// `members` makes the same sort of item for the nested and the base types.
+    pub(super) fn visit_members(
+        &mut self,
+        ty: TypeId,
+        kinds: Kinds,
+        members: fn(TypeId, Kinds) -> Item<'a>,
+    ) -> Result<()> {
+        let mut callable = Vec::new();
         let image = self.world.image(ty.assembly);
         let is_public = |method: MethodId| image.method_flags(method.row) & methods::ACCESS_MASK == methods::PUBLIC;
         self.marks.mark(Item::Type(ty), Edge::REFLECTION);
@@ -26,7 +36,7 @@ impl<'a> Marker<'a> {
             if is_default
                 || kinds.admits(if is_constructor { Sort::CONSTRUCTORS } else { Sort::METHODS }, is_public(method))
             {
-                self.mark_callable(method, Edge::REFLECTION);
+                callable.push(method);
             }
         }
         for field in self.world.fields_of(ty) {
@@ -38,7 +48,13 @@ impl<'a> Marker<'a> {
             let sort = if member.table() == Some(Table::Property) { Sort::PROPERTIES } else { Sort::EVENTS };
             let accessors = self.world.accessors_of(ty.assembly, member)?;
             if kinds.admits(sort, accessors.iter().copied().any(is_public)) {
-                accessors.into_iter().for_each(|accessor| self.mark_callable(accessor, Edge::REFLECTION));
+                callable.extend(accessors);
+            }
+        }
+        for method in callable {
+            self.mark_callable(method, Edge::REFLECTION);
+            if matches!(members(ty, kinds), Item::Exposed(..)) && self.relies_on_callers(method)? {
+                self.marks.mark(Item::Unchecked(method), Edge::REFLECTION);
             }
         }
         for inner in self.world.nested_in(ty) {
@@ -46,19 +62,17 @@ impl<'a> Marker<'a> {
                 Sort::NESTED_TYPES,
                 image.type_flags(inner.row) & types::VISIBILITY_MASK == types::NESTED_PUBLIC,
             ) {
-                self.marks.mark(Item::Members(inner, Kinds::ALL), Edge::REFLECTION);
+                self.marks.mark(members(inner, Kinds::ALL), Edge::REFLECTION);
             }
         }
         let mut parents = if kinds == Kinds::ALL { self.world.interfaces_of(ty)? } else { Vec::new() };
         parents.extend(self.world.base_of(ty)?.filter(|_| kinds.inherited() != Kinds::NONE));
-        parents
-            .into_iter()
-            .for_each(|parent| self.marks.mark(Item::Members(parent, kinds.inherited()), Edge::INHERITS));
+        parents.into_iter().for_each(|parent| self.marks.mark(members(parent, kinds.inherited()), Edge::INHERITS));
         Ok(())
     }
 
     /// The type and the method being visited, which give generic parameters and bare names their meaning.
-    fn context(&self) -> (Option<TypeId>, Option<MethodId>) {
+    pub(super) fn context(&self) -> (Option<TypeId>, Option<MethodId>) {
         match self.marks.current() {
             Some(Item::Method(method)) => (Some(self.world.owner_of(method)), Some(method)),
             Some(Item::Field(field)) => (Some(self.world.owner_of_field(field)), None),
@@ -86,7 +100,7 @@ impl<'a> Marker<'a> {
         match argument.unmodified() {
             _ if kinds == Kinds::NONE => {}
             Shape::Named { found, .. } => {
-                found.ty.into_iter().for_each(|ty| self.marks.mark(Item::Members(ty, kinds), Edge::REFLECTION))
+                found.ty.into_iter().for_each(|ty| self.reflect_on(ty, kinds, Edge::REFLECTION))
             }
             Shape::Compound(..) => {}
             // The compiler has checked a bare `new()`, and signatures of other members name parameters not in scope.
@@ -97,7 +111,9 @@ impl<'a> Marker<'a> {
                     Some(Table::TypeDef) => self.world.type_name(TypeId { assembly, row }),
                     _ => self.world.method_name(MethodId { assembly, row }),
                 };
-                self.warn(|_| format!("gives {name} a generic argument whose members are not known to be kept"));
+                self.cannot_follow(|_| {
+                    format!("gives {name} a generic argument whose members are not known to be kept")
+                });
             }
         }
         Ok(())
@@ -121,7 +137,7 @@ impl<'a> Marker<'a> {
         if kinds != Kinds::NONE
             && let Some(ty) = self.type_in_argument(from, Some(&argument))?
         {
-            self.marks.mark(Item::Members(ty, kinds), Edge::ATTRIBUTE);
+            self.reflect_on(ty, kinds, Edge::ATTRIBUTE);
         }
         Ok(())
     }
@@ -182,7 +198,16 @@ impl<'a> Marker<'a> {
                 owner = self.type_in_argument(assembly, fixed.first())?;
             }
         }
-        owner.map_or(Ok(()), |owner| self.mark_members_named(owner, name, Edge::CALLS))
+        let Some(owner) = owner else {
+            self.cannot_follow(|_| "gives access to a member of a type that is not known".to_owned());
+            return Ok(());
+        };
+        for method in self.world.methods_named(owner, name) {
+            if assembly != World::CORELIB && self.relies_on_callers(method)? {
+                self.marks.mark(Item::Unchecked(method), Edge::CALLS);
+            }
+        }
+        self.mark_members_named(owner, name, Edge::CALLS)
     }
 
     fn mark_members_named(&mut self, ty: TypeId, name: &str, edge: Edge) -> Result<()> {
@@ -199,24 +224,5 @@ impl<'a> Marker<'a> {
         let members = self.world.properties_and_events_of(ty)?.into_iter().filter(|&(_, known)| known == name);
         let accessors = members.map(|(member, _)| self.world.accessors_of(ty.assembly, member));
         Ok(accessors.collect::<Result<Vec<_>>>()?.concat())
-    }
-
-    /// Whether the method says that trimming can break it.
-    pub(super) fn requires_unreferenced_code(&self, method: MethodId) -> bool {
-        let needs_no_instance = self.world.method_flags(method) & (methods::STATIC | methods::RT_SPECIAL_NAME) != 0;
-        self.has_attribute(method.assembly, method.token(), EXCUSES[0])
-            || needs_no_instance && self.has_attribute(method.assembly, self.world.owner_of(method).token(), EXCUSES[0])
-    }
-
-    /// Warns about the visited method, if it is the program's own. The framework's reflection is annotated.
-    pub(super) fn warn(&mut self, message: impl FnOnce(&Self) -> String) {
-        let (Some(ty), Some(method)) = self.context() else { return };
-        let is_excused = |owner| EXCUSES.iter().any(|excuse| self.has_attribute(ty.assembly, owner, excuse));
-        let has_caller = self.world.image(ty.assembly).entry_point() != Some(method.token());
-        if self.world.assembly(ty.assembly).is_own
-            && !(has_caller && (is_excused(method.token()) || is_excused(ty.token())))
-        {
-            self.warnings.insert(Warning { place: self.world.method_name(method), message: message(self) });
-        }
     }
 }

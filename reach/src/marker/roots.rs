@@ -6,20 +6,17 @@ use std::path::Path;
 use ilrun_metadata::Table;
 
 use super::{Edge, Item, Marker};
-use crate::world::{AssemblyId, MethodId};
+use crate::world::AssemblyId;
 use crate::{Error, Result};
 
 impl Marker<'_> {
     /// Opens a program, and makes a root of its entry point.
     pub fn start_at_entry_point(&mut self, program: &Path) -> Result<AssemblyId> {
         let assembly = self.world.open(program)?;
-        let image = self.world.image(assembly);
-        let entry =
-            image.entry_point().filter(|&token| token.table() == Some(Table::MethodDef) && image.contains(token));
-        let entry =
-            entry.ok_or_else(|| Error::new("it has no entry point. For a library, add --library").in_file(program))?;
+        let missing = || Error::new("it has no entry point. For a library, add --library").in_file(program);
+        let entry = self.world.entry_point(assembly).ok_or_else(missing)?;
         self.marks.resume(None);
-        self.marks.mark(Item::Method(MethodId { assembly, row: entry.row() }), Edge::ENTRY_POINT);
+        self.marks.mark(Item::Method(entry), Edge::ENTRY_POINT);
         Ok(assembly)
     }
 
@@ -50,6 +47,28 @@ impl Marker<'_> {
                     && found.ty.is_ok_and(|ty| self.marks.contains(Item::Type(ty)))
                 {
                     self.mark_found(&found, Edge::KEPT);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks each assembly that the program's own refer to, even in code that is not marked.
+    pub fn keep_references(&mut self) -> Result<()> {
+        let mut pending = Vec::from_iter(self.marks.items().filter_map(|item| match item {
+            Item::Assembly(assembly) => Some(assembly),
+            _ => None,
+        }));
+        self.marks.resume(None);
+        while let Some(assembly) = pending.pop() {
+            let image = self.world.image(assembly);
+            for reference in (1..=image.row_count(Table::AssemblyRef)).flat_map(|row| image.assembly_ref(row)) {
+                if let Some(found) = self.world.find(reference.name)?
+                    && self.world.assembly(found).is_own
+                    && !self.marks.contains(Item::Assembly(found))
+                {
+                    self.marks.mark(Item::Assembly(found), Edge::KEPT);
+                    pending.push(found);
                 }
             }
         }

@@ -16,6 +16,11 @@ impl<'a> Marker<'a> {
         if self.world.assembly(assembly).name == "System.Linq.Expressions" {
             self.marks.mark(Item::Operators, Edge::REFLECTION);
         }
+        // `Assembly.EntryPoint` hands it out with no annotation.
+        if let Some(entry) = self.world.entry_point(assembly) {
+            self.marks.mark(Item::Method(entry), Edge::REFLECTION);
+        }
+        self.check_resources(assembly)?;
         [Table::Assembly, Table::Module]
             .into_iter()
             .try_for_each(|table| self.mark_attributes(assembly, Token::new(table, 1)))
@@ -45,6 +50,7 @@ impl<'a> Marker<'a> {
             self.marks.mark(Item::Instances(ty), Edge::CREATES);
         }
         self.mark_layout(ty, is_value_type || definition.flags & types::LAYOUT_MASK != types::AUTO_LAYOUT)?;
+        self.mark_marshalling(ty)?;
 
         // To build a method table, the runtime compares signatures.
         for method in self.world.methods_of(ty) {
@@ -82,6 +88,7 @@ impl<'a> Marker<'a> {
         {
             self.mark_static_constructor(owner);
         }
+        self.mark_custom_marshaler(field.assembly, field.token())?;
         self.mark_attributes(field.assembly, field.token())
     }
 

@@ -34,6 +34,8 @@ enum Known {
     MakeGenericType,
     RunClassConstructor,
     LoadAssembly,
+    /// It chooses an assembly in a way that is not followed, though it has no attribute to say so.
+    ChoosesAssembly,
 }
 
 /// Adds sources to a value, and tells whether any was new.
@@ -45,27 +47,35 @@ fn merge(value: &mut Value, other: &Value) -> bool {
 
 impl Marker<'_> {
     pub(super) fn follow_values(&mut self, method: MethodId, code: &LiveCode) -> Result<()> {
-        let mut matters =
-            self.hints(method.assembly)?.annotations.at(method.token(), Place::Parameter(0)) != Kinds::NONE;
-        let is_own = self.world.assembly(method.assembly).is_own;
+        let mut matters = self.hints(method.assembly)?.annotations.at(method.token(), Place::RESULT) != Kinds::NONE;
         for (_, instruction) in code.instructions() {
             use Opcode::*;
-            if !matches!(instruction.opcode, Call | Callvirt | Newobj | Stfld | Stsfld | Ldftn | Ldvirtftn) {
-                continue;
-            }
-            match self.world.member(method.assembly, instruction.token())? {
-                Target::Field(field) => matters |= self.hints(field.assembly)?.annotations.has_values(field.token()),
-                Target::Method(callee) => {
-                    let known = self.known(callee).filter(|&known| known != Known::Converts);
-                    let is_followed = !matches!(instruction.opcode, Ldftn | Ldvirtftn);
-                    let needs_values =
-                        known.is_some() || self.hints(callee.assembly)?.annotations.has_values(callee.token());
-                    matters |= needs_values;
-                    let is_opaque = |marker: &Self| known.is_none() && marker.requires_unreferenced_code(callee);
-                    if is_own && (is_opaque(self) || needs_values && !is_followed) {
-                        self.warn(|marker| {
-                            format!("uses {}, which finds members by reflection", marker.world.method_name(callee))
+            let token = instruction.token();
+            let is_followed = match instruction.opcode {
+                Call | Callvirt | Newobj | Stfld | Stsfld => true,
+                Ldtoken if matches!(token.table(), Some(Table::TypeDef | Table::TypeRef | Table::TypeSpec)) => continue,
+                Ldftn | Ldvirtftn | Ldtoken | Jmp | Ldflda | Ldsflda => false,
+                _ => continue,
+            };
+            match self.world.member(method.assembly, token)? {
+                Target::Field(field) if self.hints(field.assembly)?.annotations.has_values(field.token()) => {
+                    matters = true;
+                    if !is_followed {
+                        self.cannot_follow(|marker| {
+                            format!("may store any type in {}", marker.world.field_name(field))
                         });
+                    }
+                }
+                Target::Method(callee) => {
+                    let is_known = self.finds_by_name(callee);
+                    matters |= is_known || self.hints(callee.assembly)?.annotations.has_values(callee.token());
+                    let is_opaque = if is_followed {
+                        !is_known && self.requires_unreferenced_code(callee)
+                    } else {
+                        self.relies_on_callers(callee)?
+                    };
+                    if is_opaque {
+                        self.cannot_follow_into(method, callee);
                     }
                 }
                 _ => {}
@@ -76,6 +86,11 @@ impl Marker<'_> {
             while flow.pass(code)? {}
         }
         Ok(())
+    }
+
+    /// Whether it is one of the methods of CoreLib that turn a name or a type into code to run.
+    pub(super) fn finds_by_name(&self, method: MethodId) -> bool {
+        self.known(method).is_some_and(|known| known != Known::Converts)
     }
 
     fn known(&self, method: MethodId) -> Option<Known> {
@@ -93,6 +108,10 @@ impl Marker<'_> {
                 (Known::Converts, &["System.Reflection.AssemblyName"])
             }
             "GetType" if self.requires_unreferenced_code(method) => (Known::GetType, &["System.Type"]),
+            "set_Name" | "LoadWithPartialName" | "ExecuteAssemblyByName" => (
+                Known::ChoosesAssembly,
+                &["System.Reflection.AssemblyName", "System.Reflection.Assembly", "System.AppDomain"],
+            ),
             "MakeGenericType" => (Known::MakeGenericType, &["System.Type"]),
             "RunClassConstructor" => (Known::RunClassConstructor, &["System.Runtime.CompilerServices.RuntimeHelpers"]),
             "Load" | "LoadFromAssemblyName" if !self.requires_unreferenced_code(method) => (
@@ -170,7 +189,7 @@ impl Flow<'_, '_> {
                 return Ok(vec![ty.map_or(Source::Promised(self.marker.promise_of(&shape)?), Source::Type)]);
             }
             Ret => {
-                let kinds = self.annotation(method, Place::Parameter(0))?;
+                let kinds = self.annotation(method, Place::RESULT)?;
                 self.require(&last, kinds, |_| "its caller".to_owned())?;
             }
             Ldfld | Ldsfld | Stfld | Stsfld | Call | Callvirt | Newobj => {
@@ -202,14 +221,16 @@ impl Flow<'_, '_> {
                         let ty = self.type_named(literal)?;
                         // The longer overloads can ignore case, or ask resolvers.
                         if ty.is_none() && operands.len() > 2 {
-                            self.marker
-                                .warn(|marker| format!("gives {} a name that no type has exactly", name(marker)));
+                            self.marker.cannot_follow(|marker| {
+                                format!("gives {} a name that no type has exactly", name(marker))
+                            });
                         }
                         Ok(ty.map(Source::Type))
                     }
                     Source::Promised(kinds) if kinds != Kinds::NONE => Ok(Some(source)),
                     _ => {
-                        self.marker.warn(|marker| format!("gives {} a name that is not constant", name(marker)));
+                        self.marker
+                            .cannot_follow(|marker| format!("gives {} a name that is not constant", name(marker)));
                         Ok(Some(Source::Promised(Kinds::ALL)))
                     }
                 });
@@ -218,8 +239,9 @@ impl Flow<'_, '_> {
             Some(Known::MakeGenericType) => {
                 for &source in &first {
                     if !matches!(source, Source::Type(ty) if !self.asks_for_members(ty)?) {
-                        self.marker
-                            .warn(|marker| format!("gives {} arguments whose members may be needed", name(marker)));
+                        self.marker.cannot_follow(|marker| {
+                            format!("gives {} arguments whose members may be needed", name(marker))
+                        });
                     }
                 }
                 return Ok(first);
@@ -233,9 +255,13 @@ impl Flow<'_, '_> {
                             .into_iter()
                             .for_each(|found| self.marker.marks.mark(Item::Assembly(found), Edge::REFLECTION));
                     } else {
-                        self.marker.warn(|marker| format!("gives {} a name that is not constant", name(marker)));
+                        self.marker
+                            .cannot_follow(|marker| format!("gives {} a name that is not constant", name(marker)));
                     }
                 }
+            }
+            Some(Known::ChoosesAssembly) => {
+                self.marker.cannot_follow(|marker| format!("chooses an assembly with {}", name(marker)))
             }
             None => {}
         }
@@ -243,7 +269,7 @@ impl Flow<'_, '_> {
             let kinds = self.annotation(callee, self.place_of(callee, number)?)?;
             self.require(operand, kinds, name)?;
         }
-        Ok(vec![Source::Promised(self.annotation(callee, Place::Parameter(0))?)])
+        Ok(vec![Source::Promised(self.annotation(callee, Place::RESULT)?)])
     }
 
     /// Marks the members that `receiver` needs of a value, or warns that they cannot be known.
@@ -254,13 +280,13 @@ impl Flow<'_, '_> {
                 Source::Literal(literal) => self.type_named(literal)?,
                 Source::Promised(kept) if kept.contains(kinds) => None,
                 Source::Promised(_) => {
-                    self.marker.warn(|marker| {
+                    self.marker.cannot_follow(|marker| {
                         format!("gives {} a type whose members are not known to be kept", receiver(marker))
                     });
                     None
                 }
             };
-            ty.into_iter().for_each(|ty| self.marker.marks.mark(Item::Members(ty, kinds), Edge::REFLECTION));
+            ty.into_iter().for_each(|ty| self.marker.reflect_on(ty, kinds, Edge::REFLECTION));
         }
         Ok(())
     }
@@ -284,7 +310,14 @@ impl Flow<'_, '_> {
     }
 
     fn type_named(&mut self, literal: Token) -> Result<Option<TypeId>> {
-        self.marker.mark_type_name(self.method.assembly, &self.text(literal)?, Edge::REFLECTION)
+        let name = self.text(literal)?;
+        let types = self.marker.world.types_in_name(self.method.assembly, &name)?;
+        for ty in types.iter().flatten().flat_map(|found| found.ty) {
+            if types.len() > 1 && self.asks_for_members(ty)? {
+                self.marker.cannot_follow(|_| format!("names {name}, which needs members of its arguments"));
+            }
+        }
+        self.marker.mark_type_name(self.method.assembly, &name, Edge::REFLECTION)
     }
 
     fn text(&self, literal: Token) -> Result<String> {

@@ -115,9 +115,16 @@ impl<'a> World<'a> {
         let Search { listed, framework, app_folders } = &self.search;
         let listed = listed.iter().filter(|path| path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(name)));
         let folders = [framework].into_iter().chain(app_folders).filter(|_| !name.contains('/'));
-        let probed =
-            folders.flat_map(|folder| ["dll", "exe"].map(|extension| folder.join(format!("{name}.{extension}"))));
-        let path = listed.cloned().chain(probed).find(|path| path.is_file());
+        let probed = folders
+            .clone()
+            .flat_map(|folder| ["dll", "exe"].map(|extension| folder.join(format!("{name}.{extension}"))));
+        let in_any_case = folders
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| path.file_name().is_some_and(|file| file.eq_ignore_ascii_case(format!("{name}.dll"))));
+        let path = listed.cloned().chain(probed).chain(in_any_case).find(|path| path.is_file());
         path.map(|path| self.open(&path)).transpose()?;
         Ok(*self.by_name.entry(key).or_default())
     }
@@ -128,6 +135,13 @@ impl<'a> World<'a> {
 
     pub fn image(&self, assembly: AssemblyId) -> Rc<Image<'a>> {
         self.assembly(assembly).image.clone()
+    }
+
+    pub fn entry_point(&self, assembly: AssemblyId) -> Option<MethodId> {
+        let image = self.image(assembly);
+        let token =
+            image.entry_point().filter(|&token| token.table() == Some(Table::MethodDef) && image.contains(token))?;
+        Some(MethodId { assembly, row: token.row() })
     }
 
     /// The contents of an embedded resource.

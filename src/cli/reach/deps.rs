@@ -64,7 +64,8 @@ pub(super) struct Listing {
 
 impl Listing {
     pub fn of(marked: &mut Marked) -> Result<Self> {
-        let report = marked.marker.report()?;
+        let mut report = marked.marker.report()?;
+        report.warnings.extend(marked.blind_spot().filter(|spot| !report.warnings.contains(spot)));
         let libraries = marked.libraries(&report);
         Ok(Self { system_needs: marked.system_needs(&libraries), report, libraries })
     }

@@ -8,16 +8,19 @@ mod libraries;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ilrun_reach::{AssemblyId, Files, Marker, Search};
+use ilrun_reach::{AssemblyId, Files, Marker, Search, Trust, Warning};
 use ilrun_sdk::{Assets, Dialect, Framework, Locator, RuntimeConfig};
 
 use super::{Result, run};
 
-const EVENT_SOURCES: &str = "System.Diagnostics.Tracing.EventSource.IsSupported";
-
 /// What to mark beside the program.
 #[derive(Debug, clap::Args)]
 struct Roots {
+    /// Trim as the .NET linker does: the program's own assemblies too, even where reflection cannot be followed, and with
+    /// its feature switches fixed. A removed method that is called ends the process
+    #[arg(long)]
+    trim: bool,
+
     /// Also keep what a linker descriptor lists
     #[arg(long, value_name = "FILE.xml")]
     preserve: Vec<PathBuf>,
@@ -42,27 +45,47 @@ enum Subject<'a> {
 /// A subject with all that it reaches marked.
 struct Marked<'a> {
     marker: Marker<'a>,
-    program: Option<AssemblyId>,
+    program: Option<Program>,
     config: RuntimeConfig,
     framework: PathBuf,
+    /// The assemblies of its `deps.json`, and of its further frameworks.
+    listed: Vec<PathBuf>,
     native_folders: Vec<PathBuf>,
+}
+
+struct Program {
+    id: AssemblyId,
+    /// With no link in it.
+    path: PathBuf,
+    /// The C# file that it was built from.
+    script: Option<PathBuf>,
+}
+
+impl Marked<'_> {
+    /// A place from which it may reach what is not marked.
+    fn blind_spot(&self) -> Option<Warning> {
+        let has_hooks = self.config.properties.iter().any(|(name, hooks)| name == "STARTUP_HOOKS" && !hooks.is_empty());
+        let hooks = || Warning { place: "STARTUP_HOOKS".to_owned(), message: "names code to load".to_owned() };
+        self.marker.blind_spot().cloned().or_else(|| has_hooks.then(hooks))
+    }
 }
 
 impl Roots {
     fn mark<'a>(&self, files: &'a Files, subject: Subject) -> Result<Marked<'a>> {
         let locator = Locator::from_env();
         let absolute = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let (program, libraries) = match subject {
+        let (program, script, libraries) = match subject {
             Subject::Program(path) => {
                 run::check_is_file(path)?;
-                let assembly = if ilrun_sdk::is_source(path) {
+                let script = ilrun_sdk::is_source(path).then(|| path.to_owned());
+                let assembly = if script.is_some() {
                     run::compile(path, Dialect::Script, &locator)?
                 } else {
                     ilrun_sdk::assembly_of(path)?
                 };
-                (Some(absolute(&assembly)), &[][..])
+                (Some(absolute(&assembly)), script, &[][..])
             }
-            Subject::Libraries(libraries) => (None, libraries),
+            Subject::Libraries(libraries) => (None, None, libraries),
         };
         let kept: Vec<_> = libraries
             .iter()
@@ -71,10 +94,12 @@ impl Roots {
             .collect();
         let own_files: Vec<_> = program.iter().chain(&kept).filter(|path| path.is_file()).collect();
 
-        let mut config = program.as_deref().map(RuntimeConfig::of).transpose()?.unwrap_or_default();
+        let config = program.as_deref().map(RuntimeConfig::of).transpose()?.unwrap_or_default();
         let own_framework = program.as_deref().and_then(Path::parent).filter(|_| config.is_self_contained);
         let framework =
             self.framework.as_deref().or(own_framework).map_or_else(|| locator.framework(), Framework::at)?;
+        // So that the folder's name is its version, and a program that lies in it is seen to.
+        let framework = Framework::at(&absolute(framework.dir()))?;
         let (mut search, mut native_folders) =
             (Search { framework: framework.dir().to_owned(), ..Search::default() }, vec![]);
         for file in own_files {
@@ -84,20 +109,12 @@ impl Roots {
             native_folders.extend(assets.native_folders);
         }
 
-        // A program that does not mention event sources runs with them off, which leaves much unreached.
-        let mut tried = config.properties.clone();
-        if program.is_some() && !tried.iter().any(|(name, _)| name == EVENT_SOURCES) {
-            tried.push((EVENT_SOURCES.to_owned(), false.to_string()));
-        }
-        let mut marker = Marker::new(files, search.clone(), &tried)?;
-        let mut entry = self.follow(&mut marker, program.as_deref(), &kept)?;
-        if tried != config.properties && marker.own_code_mentions("System.Diagnostics.Tracing") {
-            marker = Marker::new(files, search, &config.properties)?;
-            entry = self.follow(&mut marker, program.as_deref(), &kept)?;
-        } else {
-            config.properties = tried;
-        }
-        Ok(Marked { marker, program: entry, config, framework: framework.dir().to_owned(), native_folders })
+        let (listed, framework) = (search.listed.clone(), search.framework.clone());
+        let trust = if self.trim { Trust::Authors(config.properties.clone()) } else { Trust::Proof };
+        let mut marker = Marker::new(files, search, trust)?;
+        let entry = self.follow(&mut marker, program.as_deref(), &kept)?;
+        let program = entry.zip(program).map(|(id, path)| Program { id, path, script });
+        Ok(Marked { marker, program, config, framework, listed, native_folders })
     }
 
     /// Follows each group of roots to its end before the next, so that chains start at the entry point.
