@@ -20,6 +20,7 @@
     <type fullname="System.Int*"><method name="CompareTo" /></type>
     <type fullname="System.UInt*"><method name="CompareTo" /></type>
     <type fullname="System.Collections.Generic.StringEqualityComparer"><method name=".ctor" /></type>
+    <type fullname="System.Runtime.InteropServices.DynamicInterfaceCastableHelpers" />
 
     <!-- Exceptions -->
     <type fullname="System.*Exception"><method name=".ctor" /></type>
