@@ -1,7 +1,7 @@
 //! What the natives keep for each thread.
 
 use crate::threading::Current;
-use ilrun_vm::Thread;
+use ilrun_vm::{Method, Thread};
 use std::any::Any;
 use std::cell::{Cell, OnceCell};
 
@@ -19,9 +19,11 @@ pub mod win32 {
 
 #[derive(Default)]
 pub struct Local {
-    /// `errno` as the program sees it. The real one does not survive the runtime's own work between two calls.
+    /// `errno` as the program sees it. `interop::errno` keeps it in step with the C library's.
     pub errno: Cell<i32>,
     pub last_pinvoke_error: Cell<i32>,
+    /// One that C has called in vain, during the native call that is under way.
+    pub refused_callback: Cell<Option<Method>>,
     pub activity: Cell<[u8; 16]>,
     pub current: OnceCell<Current>,
 }

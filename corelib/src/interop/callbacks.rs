@@ -1,23 +1,29 @@
 //! Calls from C: to `[UnmanagedCallersOnly]` methods and to delegates, on any thread.
 //!
 //! An exception cannot cross C frames: it is unhandled, the runtime stops, and C gets zeros.
+//!
+//! A signature that cannot be marshalled is refused only when C makes the call, as on dotnet. C gets zeros then too,
+//! and the exception is thrown to the managed code that called C, if there is any.
 
 use super::arch::Registers;
 use super::calls::{wrap_function, wrapped_function};
-use super::marshal::Prototype;
+use super::errno;
+use super::marshal::{Direction, Prototype};
 use super::thunks::Thunks;
 use crate::arguments::{ObjectSlot, QCall};
 use crate::gc::handles::Root;
+use crate::local::Local;
 use ilrun_gc::HandleKind;
 use ilrun_vm::{Error, Method, Object, Ptr, Result, Runtime, Thread, Ty};
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// What a thunk leads to.
 pub struct Callback {
     runtime: Ptr<Runtime>,
-    prototype: Arc<Prototype>,
+    /// None if the signature is refused.
+    prototype: Option<Arc<Prototype>>,
     method: Method,
     /// The delegate that `method` invokes. The program must keep it alive.
     delegate: Option<Root>,
@@ -53,13 +59,27 @@ impl Callbacks {
     }
 }
 
+/// That of an `[UnmanagedCallersOnly]` method, or of a delegate's `Invoke`.
+fn prototype_of(method: Method) -> Result<Arc<Prototype>> {
+    if method.is_static() {
+        Prototype::of_entry_point(method).map(Arc::new)
+    } else {
+        Prototype::of_delegate(method.owner, Direction::FromC)
+    }
+}
+
+#[cold]
+pub fn refusal_of(method: Method) -> Error {
+    prototype_of(method).err().unwrap_or_else(|| Error::type_load(format!("'{method}' could not be marshaled.")))
+}
+
 /// The C entry point of an `[UnmanagedCallersOnly]` method.
 pub fn native_entry(method: Method) -> Result<usize> {
     let mut callbacks = super::state(method.runtime()).callbacks.lock();
     if let Some(&entry) = callbacks.entries.get(&method.address()) {
         return Ok(entry);
     }
-    let prototype = Arc::new(Prototype::of_entry_point(method)?);
+    let prototype = prototype_of(method).ok();
     callbacks.add(method.address(), Callback { runtime: method.runtime().pointer(), prototype, method, delegate: None })
 }
 
@@ -69,7 +89,12 @@ pub fn function_for(delegate: Object) -> Result<usize> {
         return Ok(function);
     }
     let (ty, runtime) = (delegate.ty(), delegate.ty().runtime());
-    let (prototype, method) = (Prototype::of_delegate(ty)?, ty.invoke_method()?);
+    if !ty.arguments().is_empty() {
+        let message = "The specified Type must not be a generic type.";
+        return Err(Error::raise("System.ArgumentException", message).with_field("_paramName", "delegate"));
+    }
+    let method = ty.invoke_method()?;
+    let prototype = prototype_of(method).ok();
     let mut callbacks = super::state(runtime).callbacks.lock();
     match callbacks.entries.get(&delegate.address()) {
         Some(&entry) if callbacks.delegate_at(entry) == Some(delegate) => Ok(entry),
@@ -81,10 +106,15 @@ pub fn function_for(delegate: Object) -> Result<usize> {
     }
 }
 
-/// The delegate that a C entry point was made for, or else a new one that calls it.
+/// The delegate that a C entry point was made for.
+fn delegate_at(thread: &Thread, function: usize) -> Option<Object> {
+    super::state(thread.runtime()).callbacks.lock().delegate_at(function)
+}
+
+/// A delegate of this type that calls a C function: the one that it was made for, if that will do.
 pub fn delegate_for(thread: &Thread, ty: Ty, function: usize) -> Result<Object> {
-    let known = super::state(thread.runtime()).callbacks.lock().delegate_at(function);
-    known.filter(|delegate| delegate.ty() == ty).map_or_else(|| wrap_function(thread, ty, function), Ok)
+    let known = delegate_at(thread, function).filter(|delegate| delegate.ty().ancestry().any(|class| class == ty));
+    known.map_or_else(|| wrap_function(thread, ty, function), Ok)
 }
 
 /// With no managed thread to report on, and a C caller that cannot be told, nothing else is left.
@@ -101,40 +131,54 @@ const COLLECTED: &str = "Native code called a delegate that has been collected."
 /// The registers and the stack hold the arguments that the callback's prototype describes.
 pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Registers, stack: *const u64) {
     let Some(Callback { runtime, prototype, method, delegate }) = callback else { give_up(COLLECTED) };
-    let mut buffer: SmallVec<[u64; 16]> = smallvec![0; prototype.plan.buffer_words()];
-    // SAFETY: the caller's promise.
-    unsafe { prototype.plan.receive(registers, stack, &mut buffer) };
+    let c_errno = errno::of_c();
+    let mut code = c_errno.get();
+    let mut buffer: SmallVec<[u64; 16]> = SmallVec::new();
+    if let Some(Prototype { plan, .. }) = prototype.as_deref() {
+        buffer.resize(plan.buffer_words(), 0);
+        // SAFETY: the caller's promise.
+        unsafe { plan.receive(registers, stack, &mut buffer) };
+    }
     let call = |thread: &Thread| {
         thread.outermost(|| {
             thread.poll()?;
+            let Some(prototype) = prototype else {
+                Local::of(thread).refused_callback.set(Some(*method));
+                return if thread.frames().is_empty() { Err(refusal_of(*method)) } else { Ok(()) };
+            };
             let this = delegate.as_ref().map(|root| root.target().unwrap_or_else(|| give_up(COLLECTED)));
+            let errno = &Local::of(thread).errno;
+            let outer = errno.replace(code);
             // SAFETY: the buffer holds the prototype's C arguments, and the prototype was made for the method.
-            unsafe { prototype.serve_call(thread, *method, this, &mut buffer) }
+            unsafe { prototype.serve_call(thread, *method, this, &mut buffer) }.map(|()| code = errno.replace(outer))
         })
     };
-    // The owner may drop the runtime meanwhile.
-    let runtime = runtime.shared();
-    let outcome = runtime.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}.")));
-    if outcome.is_err() {
+    // The owner may drop the runtime meanwhile, or be doing so now.
+    let shared = runtime.weak().upgrade();
+    let outcome = shared.as_ref().map(|runtime| {
+        runtime.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}.")))
+    });
+    if !matches!(outcome, Some(Ok(()))) {
         buffer.fill(0);
     }
-    // SAFETY: the caller's promise.
-    unsafe { prototype.plan.reply(registers, &buffer) };
+    match prototype {
+        // SAFETY: the caller's promise.
+        Some(prototype) => unsafe { prototype.plan.reply(registers, &buffer) },
+        None => registers.fill(0),
+    }
+    drop(shared);
+    c_errno.set(code);
 }
 
 natives! {
     qcall {
         fn MarshalNative_GetFunctionPointerForDelegateInternal(delegate: ObjectSlot) -> Result<usize> {
-            let delegate = delegate.object()?;
-            if !delegate.ty().arguments().is_empty() {
-                let message = "The specified Type must not be a generic type.";
-                return Err(Error::raise("System.ArgumentException", message).with_field("_paramName", "delegate"));
-            }
-            function_for(delegate)
+            function_for(delegate.object()?)
         }
 
         fn MarshalNative_GetDelegateForFunctionPointerInternal(thread, function: usize, ty: QCall<Ty>, result: ObjectSlot) -> Result<()> {
-            delegate_for(thread, ty.0, function).map(|delegate| result.set(delegate))
+            let known = delegate_at(thread, function);
+            known.map_or_else(|| wrap_function(thread, ty.0, function), Ok).map(|delegate| result.set(delegate))
         }
     }
 }

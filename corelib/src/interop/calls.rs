@@ -2,10 +2,11 @@
 //!
 //! Nothing is looked up or checked before the first call, which is when dotnet reports what is wrong.
 
-use super::libraries;
-use super::marshal::Prototype;
+use super::marshal::{Direction, Prototype};
+use super::{callbacks, errno, libraries};
 use crate::fields;
 use crate::local::Local;
+use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{
     Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
 };
@@ -21,43 +22,43 @@ fn lazily<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T>
 /// The function and the arguments are what the prototype describes.
 #[inline]
 unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
-    let local = Local::of(thread);
-    let with_errno = |call: &mut dyn FnMut()| {
-        // SAFETY: this is the address of the calling thread's `errno`.
-        let errno = unsafe { &*libc::__errno_location().cast::<std::cell::Cell<i32>>() };
-        errno.set(if prototype.sets_last_error { 0 } else { local.errno.get() });
-        call();
-        local.errno.set(errno.get());
-    };
-    let cross = |buffer| {
-        // SAFETY: the caller's promise.
+    let cross = |buffer: *mut u64| {
+        let (local, c_errno, mut left) = (Local::of(thread), errno::of_c(), 0);
+        if prototype.sets_last_error {
+            local.errno.set(0);
+        }
+        // SAFETY: the caller's promise. The buffer then holds the result.
         unsafe {
             prototype.plan.call(function, buffer, |call| {
-                if prototype.is_brief { with_errno(call) } else { thread.in_native(|| with_errno(call)) }
+                let call = || errno::lend(local, c_errno, call);
+                left = if prototype.is_brief { call() } else { thread.in_native(call) };
             });
+            if prototype.plan.result.size == 8 {
+                errno::redirect(local, c_errno, &mut *buffer);
+            }
         }
-        let errno = local.errno.get();
-        thread.poll().map(|()| errno)
+        if prototype.sets_last_error {
+            local.last_pinvoke_error.set(left);
+        }
+        thread.poll()?;
+        local.refused_callback.take().map_or(Ok(()), |callback| Err(callbacks::refusal_of(callback)))
     };
-    let errno = if prototype.is_direct {
+    if prototype.is_direct {
         cross(arguments.0.cast())
     } else {
         // SAFETY: the caller's promise.
         unsafe { prototype.marshal_call(thread, arguments, cross) }
-    }?;
-    if prototype.sets_last_error {
-        local.last_pinvoke_error.set(errno);
     }
-    Ok(())
 }
 
 fn link(thread: &Thread, method: Method) -> Result<(Prototype, usize)> {
     let assembly = method.owner.assembly;
+    thread.initialize(assembly.module_type()?)?;
     let import = assembly.image().impl_map_of(method.row);
     let import = import.ok_or_else(|| Error::bad_image(format!("'{method}' does not say what it imports.")))?;
     let prototype = Prototype::of_import(method, import.flags)?;
     let library = assembly.image().module_ref(import.scope)?.name;
-    Ok((prototype, libraries::resolve(thread, assembly, library, import.name)?))
+    Ok((prototype, libraries::resolve(thread, method, library, import.name)?))
 }
 
 /// The body of a `DllImport`.
@@ -68,7 +69,9 @@ pub fn import(method: Method) -> Implementation {
 
 fn linked_on_call(method: Method) -> Native {
     let linked = OnceLock::new();
+    let initialized_first = Some(method.owner).filter(|owner| owner.attributes & BEFORE_FIELD_INIT == 0);
     Native::new(move |thread, arguments| {
+        initialized_first.map_or(Ok(()), |owner| thread.initialize(owner))?;
         let (prototype, function) = lazily(&linked, || link(thread, method))?;
         // SAFETY: the import's author vouches for the function's signature.
         unsafe { call(thread, prototype, *function, arguments) }
@@ -104,8 +107,12 @@ pub fn wrapped_function(delegate: Object) -> Result<Option<usize>> {
 
 /// A new delegate that calls a C function.
 pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object> {
+    if !ty.is_delegate() {
+        let message = format!("A '{ty}' has no signature by which to call a native function.");
+        return Err(Error::raise("System.ArgumentException", message));
+    }
     let stub = ty.stub("unmanaged", || {
-        let (prototype, invoke) = (Prototype::of_delegate(ty)?, ty.invoke_method()?.signature()?);
+        let (prototype, invoke) = (Prototype::of_delegate(ty, Direction::IntoC)?, ty.invoke_method()?.signature()?);
         let offset = ty.runtime().core().fields().delegate_auxiliary;
         let signature = Signature::new(Some(Scalar::Ref), invoke.parameters.clone(), invoke.returns);
         let size = signature.arguments_size as usize - 8;

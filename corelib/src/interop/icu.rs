@@ -34,7 +34,7 @@ pub(super) fn stand_in(method: Method) -> Option<Native> {
     let is_load = method.owner.assembly.is_corelib() && crate::binding::native_name(method) == LOAD;
     (is_load && method.signature().ok()?.returns.size() == 4).then(|| {
         Native::new(move |thread, arguments| {
-            let function = libraries::resolve(thread, method.owner.assembly, SHIM, LOAD)?;
+            let function = libraries::resolve(thread, method, SHIM, LOAD)?;
             // SAFETY: that is the shim's function, and the result is a 32-bit integer.
             unsafe { arguments.write(0, thread.blocking(|| load(function))) };
             Ok(())

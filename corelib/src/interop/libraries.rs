@@ -1,8 +1,10 @@
 //! Finds native libraries and their exports, for `DllImport` and `NativeLibrary`.
 
+use super::marshal::first_argument;
 use crate::arguments::{QCall, Utf16};
 use crate::reflection::{assembly_object, context_handle};
-use ilrun_vm::{Assembly, Error, LoadContext, Result, Thread};
+use ilrun_metadata::{Table, Token};
+use ilrun_vm::{Assembly, Error, LoadContext, Method, Result, Thread};
 use libloading::os::unix::{Library as Handle, RTLD_LAZY};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -12,6 +14,18 @@ use std::path::{Path, PathBuf};
 /// The libraries that `DllImport`s have found. They stay loaded, since native code may hold their addresses.
 #[derive(Default)]
 pub struct Libraries(Mutex<FxHashMap<(Assembly, String), usize>>);
+
+/// A `DllImportSearchPath`, if the program has given one.
+type SearchPath = Option<u32>;
+
+const ASSEMBLY_DIRECTORY: u32 = 2;
+
+/// What `DefaultDllImportSearchPaths` says on a method, or else on its assembly.
+fn declared_search_path(assembly: Assembly, method: Option<Method>) -> Result<SearchPath> {
+    let mut owners = method.map(Method::token).into_iter().chain([Token::new(Table::Assembly, 1)]);
+    let (namespace, name) = ("System.Runtime.InteropServices", "DefaultDllImportSearchPathsAttribute");
+    owners.find_map(|owner| assembly.image().find_attribute(owner, namespace, name)).map(first_argument).transpose()
+}
 
 /// Opens a library, or adds to `failures` why not.
 fn open(thread: &Thread, path: &Path, failures: &mut String) -> Option<usize> {
@@ -44,19 +58,27 @@ pub fn library_file_names(name: &str) -> Vec<String> {
     if name.starts_with('/') { vec![name.to_owned()] } else { all.collect() }
 }
 
+/// The application's folder, if no `deps.json` says where its native libraries are.
+fn unlisted_app_folder(thread: &Thread) -> Option<&Path> {
+    let app = &crate::Library::of(thread).reflection.entry_assembly.get()?.file.path;
+    app.parent().filter(|_| !app.with_extension("deps.json").exists())
+}
+
 /// Looks in the framework's folder, the app's native folders, beside the assembly, and where the system looks.
-fn probe(thread: &Thread, assembly: Assembly, name: &str, failures: &mut String) -> Option<usize> {
-    let runtime = thread.runtime();
+/// A search path can leave out either of the last two.
+fn probe(thread: &Thread, assembly: Assembly, name: &str, search: SearchPath, failures: &mut String) -> Option<usize> {
     let listed = crate::Library::of(thread).context.property("NATIVE_DLL_SEARCH_DIRECTORIES").unwrap_or_default();
-    let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new);
-    let beside = assembly.file.path.parent().filter(|_| !assembly.file.path.as_os_str().is_empty());
-    let folders: Vec<&Path> = [runtime.config.framework.as_path()].into_iter().chain(listed).chain(beside).collect();
+    let beside = assembly.file.path.parent().filter(|_| search.is_none_or(|flags| flags & ASSEMBLY_DIRECTORY != 0));
     library_file_names(name).into_iter().find_map(|file| {
-        let local = folders
-            .iter()
-            .filter(|_| !file.starts_with('/'))
-            .flat_map(|folder| std::path::absolute(folder.join(&file)));
-        local.chain([PathBuf::from(&file)]).find_map(|path| open(thread, &path, failures))
+        if file.starts_with('/') {
+            return open(thread, Path::new(&file), failures);
+        }
+        let app = std::iter::once_with(|| unlisted_app_folder(thread).filter(|&app| Some(app) != beside)).flatten();
+        let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new);
+        let folders = [thread.runtime().config.framework.as_path()].into_iter().chain(listed).chain(app).chain(beside);
+        let by_system = (search != Some(ASSEMBLY_DIRECTORY)).then(|| PathBuf::from(&file));
+        let mut paths = folders.flat_map(|folder| std::path::absolute(folder.join(&file))).chain(by_system);
+        paths.find_map(|path| open(thread, &path, failures))
     })
 }
 
@@ -83,13 +105,13 @@ fn ask_context(
 }
 
 /// Asks the assembly's load context, then probes, and then raises `ResolvingUnmanagedDll`.
-fn load_by_name(thread: &Thread, assembly: Assembly, name: &str) -> Result<Result<usize>> {
+fn load_by_name(thread: &Thread, assembly: Assembly, name: &str, search: SearchPath) -> Result<Result<usize>> {
     let mut failures = String::new();
     let mut found = None;
     if assembly.context != LoadContext::DEFAULT {
         found = ask_context(thread, assembly, "ResolveUnmanagedDll", name, &[])?;
     }
-    found = found.or_else(|| probe(thread, assembly, name, &mut failures));
+    found = found.or_else(|| probe(thread, assembly, name, search, &mut failures));
     if found.is_none() {
         let object = assembly_object(assembly)?.address();
         found = ask_context(thread, assembly, "ResolveUnmanagedDllUsingEvent", name, &[object])?;
@@ -98,22 +120,28 @@ fn load_by_name(thread: &Thread, assembly: Assembly, name: &str) -> Result<Resul
 }
 
 /// What the assembly's `DllImportResolver` says.
-fn ask_resolver(thread: &Thread, assembly: Assembly, name: &str) -> Result<Option<usize>> {
+fn ask_resolver(thread: &Thread, import: Method, name: &str) -> Result<Option<usize>> {
+    let assembly = import.owner.assembly;
     // Setting a resolver takes the assembly's object.
     let Some(&(object, _)) = assembly.objects.get().filter(|_| !assembly.is_corelib()) else { return Ok(None) };
     let class = thread.runtime().corelib_type("System.Runtime.InteropServices", "NativeLibrary")?;
-    let arguments = [thread.new_string(name)?.address(), object.address(), 0, 0];
+    let search = declared_search_path(assembly, Some(import))?;
+    let name = thread.new_string(name)?;
+    let arguments = [name.address(), object.address(), search.is_some().into(), search.unwrap_or(0) as usize];
     Ok(Some(thread.call(class.find_method("LoadLibraryCallbackStub", 4)?, &arguments)?).filter(|&handle| handle != 0))
 }
 
 /// The function that a `DllImport` names.
-pub fn resolve(thread: &Thread, assembly: Assembly, library_name: &str, name: &str) -> Result<usize> {
+pub fn resolve(thread: &Thread, import: Method, library_name: &str, name: &str) -> Result<usize> {
+    let assembly = import.owner.assembly;
     let (loaded, key) = (&super::state(thread.runtime()).libraries.0, (assembly, library_name.to_owned()));
-    let known = ask_resolver(thread, assembly, library_name)?.or_else(|| loaded.lock().get(&key).copied());
+    let known = ask_resolver(thread, import, library_name)?.or_else(|| loaded.lock().get(&key).copied());
     let library = match known {
         Some(library) => library,
         None => {
-            load_by_name(thread, assembly, library_name)?.inspect(|&library| _ = loaded.lock().insert(key, library))?
+            let search = declared_search_path(assembly, Some(import))?;
+            load_by_name(thread, assembly, library_name, search)?
+                .inspect(|&library| _ = loaded.lock().insert(key, library))?
         }
     };
     thread.blocking(|| export(library, name)).ok_or_else(|| {
@@ -131,9 +159,10 @@ natives! {
         }
 
         fn NativeLibrary_LoadByName(
-            thread, name: Utf16, assembly: QCall<Assembly>, _has_search_path: bool, _search_path: u32, throws: bool,
+            thread, name: Utf16, assembly: QCall<Assembly>, has_search_path: bool, search_path: u32, throws: bool,
         ) -> Result<usize> {
-            let found = load_by_name(thread, assembly.0, &name.text().unwrap_or_default())?;
+            let search = if has_search_path { Some(search_path) } else { declared_search_path(assembly.0, None)? };
+            let found = load_by_name(thread, assembly.0, &name.text().unwrap_or_default(), search)?;
             if throws { found } else { Ok(found.unwrap_or(0)) }
         }
 

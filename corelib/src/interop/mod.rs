@@ -6,6 +6,8 @@
 mod arch;
 mod callbacks;
 mod calls;
+mod errno;
+mod hresults;
 pub mod icu;
 mod libraries;
 mod marshal;
@@ -22,7 +24,8 @@ use crate::Library;
 use crate::binding::Group;
 use ilrun_vm::Runtime;
 
-pub const TABLES: &[&[Group]] = &[callbacks::NATIVES, calls::NATIVES, libraries::NATIVES, marshal::NATIVES];
+pub const TABLES: &[&[Group]] =
+    &[callbacks::NATIVES, calls::NATIVES, hresults::NATIVES, libraries::NATIVES, marshal::NATIVES];
 
 #[derive(Default)]
 pub struct State {

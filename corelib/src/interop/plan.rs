@@ -61,7 +61,7 @@ pub struct Plan {
 }
 
 #[inline]
-fn widen(word: u64, narrow: Option<Scalar>) -> u64 {
+pub fn widen(word: u64, narrow: Option<Scalar>) -> u64 {
     match narrow {
         None => word,
         Some(Scalar::I8) => word as i8 as u64,

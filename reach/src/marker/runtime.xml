@@ -56,12 +56,17 @@
     <type fullname="System.Runtime.InteropServices.SafeHandle" preserve="methods" />
     <type fullname="System.Runtime.InteropServices.ICustomMarshaler" />
     <type fullname="System.Runtime.InteropServices.Marshal">
-      <method name="StringToBSTR" /><method name="PtrToStringBSTR" /><method name="FreeBSTR" />
       <method name="ThrowExceptionForHR" />
     </type>
-    <type fullname="System.DateTime"><method name="FromOADate" /><method name="ToOADate" /></type>
+    <type fullname="System.StubHelpers.DateMarshaler" preserve="methods" />
+    <type fullname="System.Decimal"><method name="FromOACurrency" /><method name="ToOACurrency" /></type>
+    <type fullname="System.Globalization.CultureInfo">
+      <method name="get_CurrentCulture" /><method name="get_LCID" />
+    </type>
+    <type fullname="System.Runtime*Handle"><method name="get_Value" /></type>
     <type fullname="System.Text.StringBuilder">
       <method name="ToString" /><method name="Clear" /><method name="get_Capacity" />
+      <method signature="System.Void .ctor(System.Int32)" />
       <method signature="System.Text.StringBuilder Append(System.String)" />
     </type>
 

@@ -1,35 +1,20 @@
 //! Describes a C function that has a managed signature: how each argument crosses, and where C wants it.
 
-use super::form::{Form, MarshalAs, cannot_marshal, unmanaged};
+use super::declaration::MarshalAs;
+use super::form::Form;
+use super::layout::Layout;
+use super::parameter::{Counter, Direction, Parameter, Passing, target_of};
+use super::table::{Site, is_special_generic, refuse, refuse_generic, restate};
 use super::text::Encoding;
 use crate::interop::arch;
 use crate::interop::plan::{CType, Plan};
 use crate::reflection::NamedArguments;
-use ilrun_metadata::flags::{method_impls, params, pinvoke};
+use ilrun_metadata::flags::{method_impls, pinvoke};
 use ilrun_metadata::{Blob, Element, Table, Token};
-use ilrun_vm::{Assembly, Error, Method, Repr, Result, Scalar, Ty, TypeKind};
+use ilrun_vm::{Assembly, Error, Method, Repr, Result, Scalar, Ty};
 use std::sync::Arc;
 
-pub enum Passing {
-    Value(Form),
-    /// A byref to a value of this type that needs converting. C gets the address of a copy.
-    Reference(Ty, Form),
-    /// C gets the address of the argument itself, as `UnmanagedType.LPStruct` asks.
-    AddressOfValue,
-    /// A callback learns the length from `MarshalAs`.
-    Array(Ty, Form, MarshalAs),
-    Builder(Encoding),
-    HandleRef,
-}
-
-pub struct Parameter {
-    pub passing: Passing,
-    pub is_in: bool,
-    pub is_out: bool,
-    /// In the managed arguments, `this` left out, and in the plan's buffer.
-    pub managed_offset: u32,
-    pub native_offset: u32,
-}
+const INTEROP: &str = "System.Runtime.InteropServices";
 
 pub struct Prototype {
     pub plan: Plan,
@@ -39,37 +24,57 @@ pub struct Prototype {
     /// Whether collections may wait for it, as `SuppressGCTransition` says.
     pub is_brief: bool,
     pub(super) parameters: Vec<Parameter>,
-    pub(super) result: Form,
-    pub(super) returns: Ty,
+    pub(super) result: Parameter,
+    /// Whether C returns an `HRESULT`, and any result through one more argument, as `PreserveSig = false` says.
+    pub(super) returns_status: bool,
+    /// Where in the buffer `LCIDConversion` wants the current culture's identifier.
+    pub(super) locale_offset: Option<u32>,
+    /// The bytes of the plan's buffer and of all the parameters' rooms.
+    pub(super) memory_size: u32,
 }
 
 /// What decides how a function's values cross.
 struct Rules {
     assembly: Assembly,
+    direction: Direction,
     /// The method whose parameters carry attributes.
     declaration: Option<Method>,
     charset: Encoding,
-    allows_conversion: bool,
+    sets_last_error: bool,
+    returns_status: bool,
+    locale_index: Option<usize>,
+}
+
+/// Whether a struct, or one that it holds, passes a test.
+fn holds(ty: Ty, test: fn(Ty) -> bool) -> bool {
+    let mut fields = ty.fields().filter(|field| !field.is_static());
+    matches!(ty.repr(), Repr::Struct(_))
+        && (test(ty) || fields.any(|field| field.ty().is_ok_and(|inner| holds(inner, test))))
+}
+
+fn needs_no_rules(ty: Ty) -> bool {
+    let is_scalar = matches!(ty.repr(), Repr::Scalar(scalar) if !matches!(scalar, Scalar::Ref | Scalar::ByRef));
+    ty.is_void() || is_scalar && !matches!(ty.element, Some(Element::Boolean | Element::Char))
 }
 
 impl Rules {
-    fn new(assembly: Assembly, declaration: Option<Method>, charset: Encoding) -> Rules {
-        Rules { assembly, declaration, charset, allows_conversion: true }
+    fn new(assembly: Assembly, direction: Direction, declaration: Option<Method>) -> Rules {
+        let (charset, locale_index) = (Encoding::Utf8, None);
+        Rules { assembly, direction, declaration, charset, sets_last_error: false, returns_status: false, locale_index }
     }
 
-    /// Whether a type crosses as it is, whatever its attributes say. Asks the assembly only when it must.
-    fn passes_bits(&self, ty: Ty) -> Result<bool> {
-        let is_scalar = matches!(ty.repr(), Repr::Scalar(scalar) if !matches!(scalar, Scalar::Ref | Scalar::ByRef));
-        if ty.is_void() || is_scalar && !matches!(ty.element, Some(Element::Boolean | Element::Char)) {
-            return Ok(true);
+    /// Whether values are converted at all. The framework's many simple imports are spared the question.
+    fn converts(&self, types: &[Ty], returns: Ty) -> Result<bool> {
+        if self.assembly.is_trusted && types.iter().copied().chain([returns]).all(needs_no_rules) {
+            return Ok(false);
         }
         let (image, manifest) = (self.assembly.image(), Token::new(Table::Assembly, 1));
-        let opt_out =
-            image.find_attribute(manifest, "System.Runtime.CompilerServices", "DisableRuntimeMarshallingAttribute");
-        match self.allows_conversion && opt_out.is_none() {
-            true => Ok(false),
-            false if ty.reference_offsets().is_empty() && !matches!(ty.kind, TypeKind::ByRef(_)) => Ok(true),
-            false => Err(cannot_marshal(ty, "managed types cannot cross where runtime marshalling is disabled")),
+        match image.find_attribute(manifest, "System.Runtime.CompilerServices", "DisableRuntimeMarshallingAttribute") {
+            None => Ok(true),
+            Some(_) if self.sets_last_error || self.returns_status || self.locale_index.is_some() => refuse(
+                "SetLastError, LCIDConversion and PreserveSig = false need runtime marshalling, which is disabled.",
+            ),
+            Some(_) => Ok(false),
         }
     }
 
@@ -84,64 +89,106 @@ impl Rules {
         found.unwrap_or_default()
     }
 
-    /// How a parameter crosses, and whether its changes come back unless its attributes say otherwise.
-    fn passing(&self, ty: Ty, declared: MarshalAs) -> Result<(Passing, bool)> {
-        let form = |ty, declared| Form::of(ty, declared, self.charset, 0);
-        Ok(match ty.element_type() {
-            Some(target) if matches!(ty.kind, TypeKind::ByRef(_)) => match form(target, declared)? {
-                Form::Bits(_) => (Passing::Value(Form::Bits(ty)), false),
-                other => (Passing::Reference(target, other), true),
-            },
-            Some(element) if ty.is_array() && declared.kind != Some(unmanaged::CUSTOM) => {
-                (Passing::Array(ty, form(element, declared.of_elements())?, declared), false)
+    fn unconverted(&self, ty: Ty, passing: Passing) -> Result<Parameter> {
+        match ty.repr() {
+            _ if self.assembly.is_trusted || ty.is_void() => {}
+            _ if !ty.reference_offsets().is_empty()
+                || target_of(ty).is_some()
+                || ty.is_byref_like() && holds_byref(ty) =>
+            {
+                return refuse("managed types cannot cross where runtime marshalling is disabled.");
             }
-            _ if ty.is_core("System.Text", "StringBuilder") && declared.marshaler.is_none() => {
-                (Passing::Builder(declared.encoding(self.charset)?), true)
+            Repr::Struct(_) if is_special_generic(ty) => return refuse_generic(ty),
+            _ if holds(ty, |inner| !Layout::exists_for(inner)) => {
+                return refuse(format!("'{ty}' has no fixed layout."));
             }
-            _ if ty.is_core("System.Runtime.InteropServices", "HandleRef") => (Passing::HandleRef, false),
-            _ => match form(ty, declared)? {
-                Form::Bits(_) if declared.kind == Some(unmanaged::LP_STRUCT) => (Passing::AddressOfValue, false),
-                other => (Passing::Value(other), false),
-            },
-        })
+            _ => {}
+        }
+        Ok(Parameter::bits(ty, passing))
+    }
+
+    fn converted(&self, ty: Ty, number: usize, types: &[Ty]) -> Result<Parameter> {
+        let ((flags, declared), site) = (self.attributes(number), Site { charset: self.charset, depth: 0 });
+        if number == 0 {
+            let is_plain_struct = matches!(ty.repr(), Repr::Struct(_))
+                && !matches!(site.form(ty, declared), Ok(Form::Date | Form::Boxed(_) | Form::RuntimeHandle(_)));
+            if self.returns_status && is_plain_struct {
+                return refuse("a struct cannot be the result where PreserveSig is false.");
+            }
+            return Parameter::result(ty, declared, site, self.direction);
+        }
+        let mut parameter = Parameter::argument(ty, flags, declared, site, self.direction)?;
+        if let Some(index) = declared.size_parameter.map(|index| index as usize) {
+            let Some(&counter) = types.get(index) else { return refuse("its SizeParamIndex is out of range.") };
+            if parameter.is_read(self.direction) {
+                parameter.counter = Some(Counter::new(counter, frame_size(&types[..index]))?);
+            }
+        }
+        Ok(parameter)
     }
 
     fn prototype(&self, types: &[Ty], returns: Ty) -> Result<Prototype> {
-        let (mut parameters, mut c_types) = (Vec::new(), Vec::new());
-        let (mut managed_offset, mut native_offset) = (0, 0);
-        for (index, &ty) in types.iter().enumerate() {
-            let (flags, (passing, comes_back)) = if self.passes_bits(ty)? {
-                (0, (Passing::Value(Form::Bits(ty)), false))
-            } else {
-                let (flags, declared) = self.attributes(index + 1);
-                (flags & (params::IN | params::OUT), self.passing(ty, declared)?)
+        let converts = self.converts(types, returns)?;
+        let describe = |ty: Ty, number: usize| {
+            let is_wide = |ty: Ty| ty.is_core("System", "Int128") || ty.is_core("System", "UInt128");
+            let described = match converts {
+                _ if !self.assembly.is_trusted && holds(ty, is_wide) => {
+                    refuse("a 128-bit integer cannot be passed by value.")
+                }
+                true => self.converted(ty, number, types),
+                false => self.unconverted(ty, if number == 0 { Passing::Result } else { Passing::Value }),
             };
-            let (is_in, is_out) = match &passing {
-                Passing::Value(Form::Class(layout)) if layout.is_blittable() => (true, true),
-                _ if flags == 0 => (true, comes_back),
-                _ => (flags & params::IN != 0, flags & params::OUT != 0),
-            };
-            let c_type = if let Passing::Value(form) = &passing { form.c_type()? } else { CType::scalar(Scalar::I64) };
-            parameters.push(Parameter { passing, is_in, is_out, managed_offset, native_offset });
-            managed_offset += ty.repr().frame_size();
-            native_offset += 8 * c_type.words();
-            c_types.push(c_type);
-        }
-
-        let result = if self.passes_bits(returns)? {
-            Form::Bits(returns)
-        } else {
-            Form::of(returns, self.attributes(0).1, self.charset, 0)?
+            let name = || if number == 0 { "return value".to_owned() } else { format!("parameter #{number}") };
+            described.map_err(|error| restate(error, None, |reason| format!("Cannot marshal '{}': {reason}", name())))
         };
-        let is_bits = |parameter: &Parameter| matches!(parameter.passing, Passing::Value(Form::Bits(_)));
+        let parameters = types.iter().zip(1..).map(|(&ty, number)| describe(ty, number)).collect::<Result<_>>()?;
+        self.arrange(types, parameters, describe(returns, 0)?)
+    }
+
+    /// Gives each value its places.
+    fn arrange(&self, types: &[Ty], mut parameters: Vec<Parameter>, mut result: Parameter) -> Result<Prototype> {
+        let (address, integer) = (CType::scalar(Scalar::I64), CType::scalar(Scalar::I32));
+        let (mut c_types, mut native_size, mut locale_offset) = (Vec::new(), 0, None);
+        let mut add = |c_type: CType| {
+            let offset = native_size;
+            native_size += 8 * c_type.words();
+            c_types.push(c_type);
+            offset
+        };
+        for index in 0..=parameters.len() {
+            if self.locale_index == Some(index) {
+                locale_offset = Some(add(integer.clone()));
+            }
+            let Some(parameter) = parameters.get_mut(index) else { break };
+            parameter.managed_offset = frame_size(&types[..index]);
+            parameter.native_offset =
+                add(if parameter.passing == Passing::Value { parameter.form.c_type()? } else { address.clone() });
+        }
+        if self.returns_status && !result.ty.is_void() {
+            result.native_offset = add(address);
+        }
+        let plan = arch::plan(&c_types, &if self.returns_status { integer } else { result.form.c_type()? });
+
+        let is_bits = |parameter: &Parameter| matches!(parameter.form, Form::Bits(_));
+        let is_direct =
+            parameters.iter().all(is_bits) && is_bits(&result) && !self.returns_status && locale_offset.is_none();
+        let mut memory_size = 8 * plan.buffer_words() as u32;
+        for parameter in parameters.iter_mut().chain([&mut result]).filter(|_| !is_direct) {
+            parameter.room_offset = memory_size.next_multiple_of(16);
+            memory_size = parameter.room_offset + 8 * parameter.form.c_type()?.words();
+        }
+        let Rules { sets_last_error, returns_status, .. } = *self;
+        let is_brief = false;
         Ok(Prototype {
-            plan: arch::plan(&c_types, &result.c_type()?),
-            is_direct: parameters.iter().all(is_bits) && matches!(result, Form::Bits(_)),
-            sets_last_error: false,
-            is_brief: false,
+            plan,
+            is_direct,
+            sets_last_error,
+            is_brief,
             parameters,
             result,
-            returns,
+            returns_status,
+            locale_offset,
+            memory_size,
         })
     }
 
@@ -150,55 +197,80 @@ impl Rules {
     }
 }
 
+fn holds_byref(ty: Ty) -> bool {
+    holds(ty, |inner| inner.fields().any(|field| field.ty().is_ok_and(|ty| target_of(ty).is_some())))
+}
+
+fn frame_size(types: &[Ty]) -> u32 {
+    types.iter().map(|ty| ty.repr().frame_size()).sum()
+}
+
+fn charset(is_unicode: bool) -> Encoding {
+    if is_unicode { Encoding::Utf16 } else { Encoding::Utf8 }
+}
+
 impl Prototype {
     /// That of a `DllImport`, given the flags of its ImplMap row.
     pub fn of_import(method: Method, flags: u16) -> Result<Prototype> {
-        if method.impl_flags & method_impls::PRESERVE_SIG == 0 {
-            return Err(Error::unimplemented(format_args!("PreserveSig = false, which '{method}' has")));
+        let (assembly, count) = (method.owner.assembly, method.signature()?.parameters.len());
+        match flags & pinvoke::CALL_CONV_MASK {
+            pinvoke::CALL_CONV_FASTCALL => return Err(Error::type_load(format!("'{method}' cannot use FastCall."))),
+            pinvoke::CALL_CONV_THISCALL if count == 0 => {
+                return Err(Error::invalid_program(format!("'{method}' uses ThisCall, and has no parameter.")));
+            }
+            _ => {}
         }
-        let charset =
-            if flags & pinvoke::CHAR_SET_MASK == pinvoke::CHAR_SET_UNICODE { Encoding::Utf16 } else { Encoding::Utf8 };
-        Ok(Prototype {
+        let locale = assembly.image().find_attribute(method.token(), INTEROP, "LCIDConversionAttribute");
+        let locale_index = locale.map(first_argument).transpose()?.map(|index| index as usize);
+        if locale_index.is_some_and(|index| index > count) {
+            let message = format!("The LCIDConversion of '{method}' lies beyond its parameters.");
+            return Err(Error::raise("System.IndexOutOfRangeException", message));
+        }
+        let rules = Rules {
+            charset: charset(flags & pinvoke::CHAR_SET_MASK == pinvoke::CHAR_SET_UNICODE),
             sets_last_error: flags & pinvoke::SUPPORTS_LAST_ERROR != 0,
-            is_brief: method.has_attribute("System.Runtime.InteropServices", "SuppressGCTransitionAttribute"),
-            ..Rules::new(method.owner.assembly, Some(method), charset).of_method(method)?
-        })
+            returns_status: method.impl_flags & method_impls::PRESERVE_SIG == 0,
+            locale_index,
+            ..Rules::new(assembly, Direction::IntoC, Some(method))
+        };
+        let is_brief = method.has_attribute(INTEROP, "SuppressGCTransitionAttribute");
+        Ok(Prototype { is_brief, ..rules.of_method(method)? })
     }
 
     /// That of an unmanaged `calli` in an assembly.
     pub fn of_pointer(assembly: Assembly, parameters: &[Ty], returns: Ty) -> Result<Prototype> {
-        Rules::new(assembly, None, Encoding::Utf8).prototype(parameters, returns)
+        Rules::new(assembly, Direction::IntoC, None).prototype(parameters, returns)
     }
 
     /// That of an `[UnmanagedCallersOnly]` method.
     pub fn of_entry_point(method: Method) -> Result<Prototype> {
-        Rules { allows_conversion: false, ..Rules::new(method.owner.assembly, None, Encoding::Utf8) }.of_method(method)
+        let has_byrefs = method.signature()?.parameters.iter().any(|&ty| target_of(ty).is_some());
+        let described = Rules::new(method.owner.assembly, Direction::FromC, None).of_method(method);
+        described.ok().filter(|prototype| prototype.is_direct && !has_byrefs).ok_or_else(|| {
+            Error::invalid_program(format!("'{method}' is UnmanagedCallersOnly, and has types that are not blittable."))
+        })
     }
 
-    pub fn of_delegate(ty: Ty) -> Result<Arc<Prototype>> {
+    pub fn of_delegate(ty: Ty, direction: Direction) -> Result<Arc<Prototype>> {
+        const PROLOG_AND_CONVENTION: usize = 6;
         const UNICODE: u32 = 3;
-        super::cached(&super::cache(ty).delegates, ty, || {
-            if !ty.arguments().is_empty() {
-                return Err(cannot_marshal(ty, "a generic delegate cannot be a function pointer"));
-            }
-            let charset = if delegate_option(ty, "CharSet")? == UNICODE { Encoding::Utf16 } else { Encoding::Utf8 };
-            let invoke = ty.invoke_method()?;
-            let prototype = Rules::new(ty.assembly, Some(invoke), charset).of_method(invoke)?;
-            Ok(Prototype { sets_last_error: delegate_option(ty, "SetLastError")? != 0, ..prototype })
+        super::cached(&super::cache(ty).delegates, (ty, direction), || {
+            let attribute =
+                ty.assembly.image().find_attribute(ty.token(), INTEROP, "UnmanagedFunctionPointerAttribute");
+            let named = attribute.and_then(|value| value.get(PROLOG_AND_CONVENTION..)).unwrap_or_default();
+            let (named, invoke) = (NamedArguments::parse(Blob::new(named))?, ty.invoke_method()?);
+            let rules = Rules {
+                charset: charset(named.number("CharSet") == Some(UNICODE)),
+                sets_last_error: direction == Direction::IntoC && named.flag("SetLastError") == Some(true),
+                ..Rules::new(ty.assembly, direction, Some(invoke))
+            };
+            rules.of_method(invoke).map(Arc::new)
         })
     }
 }
 
-/// A named argument of a delegate's `UnmanagedFunctionPointer` attribute, or zero. All are booleans or enums.
-fn delegate_option(ty: Ty, wanted: &str) -> Result<u32> {
-    const PROLOG_AND_CONVENTION: usize = 6;
-    let image = ty.assembly.image();
-    let Some(value) =
-        image.find_attribute(ty.token(), "System.Runtime.InteropServices", "UnmanagedFunctionPointerAttribute")
-    else {
-        return Ok(0);
-    };
-    Ok(NamedArguments::parse(Blob::new(value.get(PROLOG_AND_CONVENTION..).unwrap_or_default()))?
-        .number(wanted)
-        .unwrap_or(0))
+/// The 32-bit argument of an attribute's constructor.
+pub fn first_argument(value: &[u8]) -> Result<u32> {
+    let mut blob = Blob::new(value);
+    Ok(blob.u16().and_then(|_prolog| blob.u32())?)
 }

@@ -1,6 +1,10 @@
 //! Text as C has it. On Linux, "ANSI" is UTF-8.
 
-use ilrun_vm::Scalar;
+use super::values::allocate;
+use ilrun_vm::{Error, Result, Scalar};
+
+/// What precedes the text of a `BSTR` in its block. The last four bytes hold its size.
+pub const BSTR_PREFIX: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -21,25 +25,64 @@ impl Encoding {
         (length + 1) * if self == Encoding::Utf8 { 3 } else { 2 }
     }
 
-    /// Writes as much of the text as fits, and then a NUL.
-    pub fn encode(self, text: &[u16], to: &mut [u8]) {
-        let mut used = 0;
+    /// Writes the text and a NUL, and gives the bytes before that.
+    ///
+    /// # Safety
+    /// There is room for them at `start`.
+    pub unsafe fn encode(self, text: &[u16], start: *mut u8) -> usize {
+        let mut size = 0;
+        let mut append = |bytes: &[u8]| {
+            // SAFETY: the caller's promise.
+            unsafe { start.add(size).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+            size += bytes.len();
+        };
         match self {
-            Encoding::Utf8 => {
-                for decoded in char::decode_utf16(text.iter().copied()) {
-                    let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
-                    if used + character.len_utf8() >= to.len() {
-                        break;
-                    }
-                    used += character.encode_utf8(&mut to[used..]).len();
-                }
+            Encoding::Utf8 if text.iter().all(|&unit| unit < 0x80) => {
+                text.iter().for_each(|&unit| append(&[unit as u8]))
             }
-            Encoding::Utf16 => {
-                used = 2 * text.len().min(to.len() / 2 - 1);
-                to[..used].as_chunks_mut().0.iter_mut().zip(text).for_each(|(pair, unit)| *pair = unit.to_ne_bytes());
-            }
+            Encoding::Utf8 => append(String::from_utf16_lossy(text).as_bytes()),
+            Encoding::Utf16 => text.iter().for_each(|unit| append(&unit.to_ne_bytes())),
         }
-        to[used..][..self.unit().size() as usize].fill(0);
+        // SAFETY: the caller's promise.
+        unsafe { start.add(size).write_bytes(0, self.unit().size() as usize) };
+        size
+    }
+
+    /// Fills a `ByValTStr` that has been zeroed. Characters beyond its length are left out, and it always ends in a NUL.
+    pub fn encode_inline(self, text: &[u16], room: &mut [u8]) -> Result<()> {
+        let length = room.len() / self.unit().size() as usize - 1;
+        let text = &text[..text.len().min(length)];
+        let bytes = match self {
+            Encoding::Utf8 => String::from_utf16_lossy(text).into_bytes(),
+            Encoding::Utf16 => text.iter().flat_map(|unit| unit.to_ne_bytes()).collect(),
+        };
+        if bytes.len() > room.len() {
+            return Err(Error::raise(
+                "System.ArgumentException",
+                "The text does not fit its ByValTStr field as UTF-8.",
+            ));
+        }
+        let size = bytes.len().min(room.len() - 1);
+        room[..size].copy_from_slice(&bytes[..size]);
+        Ok(())
+    }
+
+    /// A copy on the C heap, which starts `prefix` bytes into its block, and its size.
+    fn copy_after(self, prefix: usize, text: &[u16]) -> Result<(*mut u8, usize)> {
+        let start = allocate(prefix + self.room_for(text.len()))?.wrapping_add(prefix);
+        // SAFETY: the block has room for any text of that length.
+        Ok((start, unsafe { self.encode(text, start) }))
+    }
+
+    pub fn new_text(self, text: &[u16]) -> Result<*mut u8> {
+        self.copy_after(0, text).map(|(start, _)| start)
+    }
+
+    pub fn new_bstr(self, text: &[u16]) -> Result<*mut u8> {
+        let (start, size) = self.copy_after(BSTR_PREFIX, text)?;
+        // SAFETY: this is within the prefix.
+        unsafe { start.cast::<u32>().sub(1).write(size as u32) };
+        Ok(start)
     }
 
     /// Reads text up to its NUL, or `limit` units of it.
@@ -50,17 +93,45 @@ impl Encoding {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Encoding::Utf8 => {
-                    let bytes = std::slice::from_raw_parts(start, libc::strnlen(start.cast(), limit));
-                    String::from_utf8_lossy(bytes).encode_utf16().collect()
-                }
-                Encoding::Utf16 => (0..limit)
-                    .map(|index| start.cast::<u16>().add(index).read_unaligned())
-                    .take_while(|&unit| unit != 0)
-                    .collect(),
+                Encoding::Utf8 => from_utf8(std::slice::from_raw_parts(start, libc::strnlen(start.cast(), limit))),
+                Encoding::Utf16 => wide_units(start, limit).take_while(|&unit| unit != 0).collect(),
             }
         }
     }
+
+    /// # Safety
+    /// `start` points at text that ends with a NUL.
+    pub unsafe fn decode_all(self, start: *const u8) -> Vec<u16> {
+        // SAFETY: the caller's promise.
+        unsafe { self.decode(start, isize::MAX as usize) }
+    }
+
+    /// Only a wide one can hold a NUL.
+    ///
+    /// # Safety
+    /// `start` points at the text of a `BSTR`.
+    pub unsafe fn decode_bstr(self, start: *const u8) -> Vec<u16> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Encoding::Utf8 => self.decode_all(start),
+                Encoding::Utf16 => {
+                    wide_units(start, start.cast::<u32>().sub(1).read_unaligned() as usize / 2).collect()
+                }
+            }
+        }
+    }
+}
+
+pub fn from_utf8(bytes: &[u8]) -> Vec<u16> {
+    String::from_utf8_lossy(bytes).encode_utf16().collect()
+}
+
+/// # Safety
+/// As many units as are taken can be read at `start`.
+unsafe fn wide_units(start: *const u8, count: usize) -> impl Iterator<Item = u16> {
+    // SAFETY: the caller's promise.
+    (0..count).map(move |index| unsafe { start.cast::<u16>().add(index).read_unaligned() })
 }
 
 #[cfg(test)]
@@ -68,12 +139,14 @@ mod tests {
     use super::Encoding;
 
     #[test]
-    fn text_is_cut_between_characters_and_always_ends() {
-        let text: Vec<u16> = "aé日".encode_utf16().collect();
-        let mut bytes = [0xFF; 6];
-        Encoding::Utf8.encode(&text, &mut bytes);
-        assert_eq!(bytes, [b'a', 0xC3, 0xA9, 0, 0xFF, 0xFF]);
-        Encoding::Utf16.encode(&text, &mut bytes);
-        assert_eq!(bytes, [b'a', 0, 0xE9, 0, 0, 0]);
+    fn inline_text_is_cut_and_always_ends() {
+        let fill = |encoding: Encoding, text: &str| {
+            let mut room = [0; 4];
+            encoding.encode_inline(&text.encode_utf16().collect::<Vec<_>>(), &mut room).ok().map(|()| room)
+        };
+        assert_eq!(fill(Encoding::Utf8, "abcdef"), Some(*b"abc\0"));
+        assert_eq!(fill(Encoding::Utf8, "aé"), Some([b'a', 0xC3, 0xA9, 0]));
+        assert_eq!(fill(Encoding::Utf8, "ééé"), None);
+        assert_eq!(fill(Encoding::Utf16, "éa"), Some([0xE9, 0, 0, 0]));
     }
 }
