@@ -26,7 +26,7 @@ fn instance(options: Options) -> Instance {
 struct NoTiers;
 
 impl Executor for NoTiers {
-    fn execute(&self, _: &Thread, method: Method, _: Arguments) -> ilrun_vm::Result<()> {
+    unsafe fn execute(&self, _: &Thread, _: ilrun_vm::Caller, method: Method, _: Arguments) -> ilrun_vm::Result<()> {
         unreachable!("{method} was run")
     }
 
@@ -35,6 +35,14 @@ impl Executor for NoTiers {
     }
 
     unsafe fn interpreted_frame(&self, _: usize) -> (Option<Frame>, usize) {
+        unreachable!("there are no frames")
+    }
+
+    unsafe fn trace_frame(
+        &self,
+        _: usize,
+        _: &mut dyn FnMut(std::ops::Range<usize>),
+    ) -> (std::ops::Range<usize>, usize) {
         unreachable!("there are no frames")
     }
 }

@@ -7,9 +7,9 @@ use ilrun_vm::{Hold, Method};
 use parking_lot::{Condvar, Mutex};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -53,7 +53,8 @@ pub(crate) struct CompileQueue {
 struct Shared {
     settings: Settings,
     counts: CompileCounts,
-    is_closing: AtomicBool,
+    backlog: Mutex<Backlog>,
+    has_work: Condvar,
     pending: Mutex<usize>,
     progressed: Condvar,
 }
@@ -63,7 +64,7 @@ enum Worker {
     #[default]
     NotStarted,
     /// The thread gives back the compiler, which owns the code.
-    Running(Sender<Request>, JoinHandle<Option<Compiler>>),
+    Running(JoinHandle<Option<Compiler>>),
     Closed {
         _code: Option<Box<Compiler>>,
     },
@@ -116,31 +117,35 @@ impl CompileQueue {
         events.emit(Event::Queued(unit, trigger));
         let mut worker = self.worker.lock();
         if let Worker::NotStarted = *worker {
-            let ((sender, requests), shared) = (channel(), self.shared.clone());
+            let shared = self.shared.clone();
             let thread = std::thread::Builder::new().name("ilrun compiler".to_owned()).stack_size(STACK_SIZE);
-            *worker = match thread.spawn(move || serve(&shared, requests)) {
-                Ok(handle) => Worker::Running(sender, handle),
+            *worker = match thread.spawn(move || serve(&shared)) {
+                Ok(handle) => Worker::Running(handle),
                 Err(cause) => {
                     eprintln!("ilrun: warning: only interpreting, since the compiler's thread cannot start: {cause}");
                     Worker::Closed { _code: None }
                 }
             };
         }
-        if let Worker::Running(sender, _) = &*worker {
-            // If the compiler could not start, the method stays interpreted.
-            let _ = sender.send(request);
+        let mut backlog = self.shared.backlog.lock();
+        // If the compiler could not start, the method stays interpreted.
+        if matches!(*worker, Worker::Running(_)) && !backlog.is_closed {
+            backlog.waiting.push(Waiting { request, work: 0, urgency: 0 });
+            self.shared.has_work.notify_one();
         }
+    }
+
+    /// Drops the requests for some methods, unless they have been started on.
+    pub fn withdraw(&self, is_unwanted: &dyn Fn(Method) -> bool) {
+        self.shared.backlog.lock().waiting.retain(|waiting| !is_unwanted(waiting.request.method));
     }
 
     /// Ends the thread, which must happen before the runtime that it reads is dropped. The code stays.
     pub fn close(&self) {
-        self.shared.is_closing.store(true, Relaxed);
+        self.shared.close();
         let mut worker = self.worker.lock();
         *worker = match std::mem::take(&mut *worker) {
-            Worker::Running(sender, thread) => {
-                drop(sender);
-                Worker::Closed { _code: thread.join().ok().flatten().map(Box::new) }
-            }
+            Worker::Running(thread) => Worker::Closed { _code: thread.join().ok().flatten().map(Box::new) },
             Worker::NotStarted => Worker::Closed { _code: None },
             closed => closed,
         };
@@ -148,9 +153,10 @@ impl CompileQueue {
 }
 
 /// The requests that have not been started on.
+#[derive(Default)]
 struct Backlog {
-    requests: Receiver<Request>,
     waiting: Vec<Waiting>,
+    is_closed: bool,
 }
 
 struct Waiting {
@@ -160,33 +166,39 @@ struct Waiting {
     urgency: u64,
 }
 
-impl Backlog {
+impl Shared {
     /// Waits for a request. Of several, it takes the one that the interpreter is now spending most time on,
     /// which leaves for last those that have meanwhile been inlined into their callers.
-    fn take_hottest(&mut self) -> Option<Request> {
+    fn take_hottest(&self) -> Option<Request> {
         /// Looking at a long backlog would take longer than compiling, so only its two ends are looked at.
         const LOOKED_AT: usize = 512;
-        let first = if self.waiting.is_empty() { Some(self.requests.recv().ok()?) } else { None };
-        let arrivals = first.into_iter().chain(self.requests.try_iter());
-        self.waiting.extend(arrivals.map(|request| Waiting { request, work: 0, urgency: 0 }));
-        let middle = LOOKED_AT / 2..self.waiting.len().saturating_sub(LOOKED_AT / 2);
-        for (_, waiting) in self.waiting.iter_mut().enumerate().filter(|(index, _)| !middle.contains(index)) {
+        let mut backlog = self.backlog.lock();
+        self.has_work.wait_while(&mut backlog, |backlog| backlog.waiting.is_empty() && !backlog.is_closed);
+        let all = &mut backlog.waiting;
+        let middle = LOOKED_AT / 2..all.len().saturating_sub(LOOKED_AT / 2);
+        for (_, waiting) in all.iter_mut().enumerate().filter(|(index, _)| !middle.contains(index)) {
             let work = ilrun_ir::prepared(waiting.request.method).map_or(0, ilrun_ir::Body::work_done);
             waiting.urgency = waiting.urgency - waiting.urgency / 4 + work.saturating_sub(waiting.work);
             waiting.work = work;
         }
-        let hottest = (0..self.waiting.len()).max_by_key(|&index| self.waiting[index].urgency)?;
-        Some(self.waiting.swap_remove(hottest).request)
+        let hottest = (0..all.len()).max_by_key(|&index| all[index].urgency)?;
+        Some(all.swap_remove(hottest).request)
+    }
+
+    /// Drops every request, now and from now on.
+    fn close(&self) {
+        *self.backlog.lock() = Backlog { waiting: Vec::new(), is_closed: true };
+        self.has_work.notify_one();
     }
 }
 
-fn serve(shared: &Shared, requests: Receiver<Request>) -> Option<Compiler> {
+fn serve(shared: &Shared) -> Option<Compiler> {
     let mut compiler = Compiler::new(shared.settings.clone())
         .inspect_err(|cause| eprintln!("ilrun: warning: only interpreting, since {cause}"))
+        .inspect_err(|_| shared.close())
         .ok()?;
     let counts = &shared.counts;
-    let mut backlog = Backlog { requests, waiting: Vec::new() };
-    while let Some(request) = backlog.take_hottest().filter(|_| !shared.is_closing.load(Relaxed)) {
+    while let Some(request) = shared.take_hottest() {
         let Request { method, header, .. } = request;
         if header.is_none() && method.compiled_entry().is_some() {
             continue;

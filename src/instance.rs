@@ -28,7 +28,7 @@ impl Instance {
     /// Makes an instance that holds only the core of the class library. No managed code runs.
     pub fn new(engine: &Engine, options: Options) -> Result<Instance> {
         let preloads = options.preloads && !options.is_deterministic && !options.compiler.is_debuggable;
-        if preloads && options.preloads_icu {
+        if preloads && options.owns_process {
             crate::preload::start_on_icu(engine.framework().to_owned(), options.properties.clone());
         }
         let beside_host = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
@@ -38,7 +38,7 @@ impl Instance {
             framework: engine.framework().to_owned(),
             framework_images: engine.images(),
             app_folder: std::path::absolute(&folder).unwrap_or(folder),
-            heap: ilrun_gc::Config { stress: options.gc_stress, max_bytes },
+            heap: ilrun_gc::Config { stress: options.gc_stress, max_bytes, is_alone: options.owns_process },
         };
         let library = Library::new(LibraryOptions {
             own_signals: options.own_signals,
@@ -86,7 +86,8 @@ impl Instance {
         self.collect_generation(Generation::Full)
     }
 
-    /// Collects what has become garbage since the last collection, which is quick enough to do between frames.
+    /// Collects what has become garbage since the last collection, which is quick enough to do between frames. Once
+    /// the survivors have piled up so far that a full collection is due, it makes that one.
     pub fn collect_young(&self) -> Result<()> {
         self.collect_generation(Generation::Young)
     }

@@ -28,8 +28,8 @@ pub struct Options {
     pub(crate) osr_threshold: u32,
     pub(crate) is_deterministic: bool,
     pub(crate) preloads: bool,
-    /// ICU outlives the instance, so this is for a process that runs one program.
-    pub(crate) preloads_icu: bool,
+    /// Whether the process runs this one program. It may then preload ICU, which outlives it, and take many addresses.
+    pub(crate) owns_process: bool,
     pub(crate) compiler: ilrun_jit::Settings,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
@@ -50,7 +50,7 @@ impl Default for Options {
             osr_threshold: 5000,
             is_deterministic: false,
             preloads: true,
-            preloads_icu: false,
+            owns_process: false,
             compiler: Default::default(),
             gc_stress: false,
             max_heap: None,

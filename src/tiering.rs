@@ -7,8 +7,9 @@ use ilrun_interp::{Interpreter, Role, Thresholds, Tiering};
 use ilrun_ir::{BlockId, Body};
 use ilrun_jit::Optimization;
 use ilrun_vm::events::Trigger;
-use ilrun_vm::{Arguments, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
+use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -88,11 +89,14 @@ impl Tiers {
 }
 
 impl Executor for Tiers {
-    fn execute(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()> {
-        if self.compile_first(thread, method)? {
-            return thread.execute(method, arguments);
+    unsafe fn execute(&self, thread: &Thread, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if self.compile_first(thread, method)? {
+                return thread.execute_for(caller, method, arguments);
+            }
+            self.interpreter.run(thread, caller, method, arguments)
         }
-        self.interpreter.run(thread, method, arguments)
     }
 
     fn compile_ahead(&self, thread: &Thread, method: Method) {
@@ -115,8 +119,12 @@ impl Executor for Tiers {
         unsafe { self.interpreter.describe(frame) }
     }
 
-    unsafe fn stale_words(&self, frame: usize) -> Vec<std::ops::Range<usize>> {
+    unsafe fn trace_frame(&self, frame: usize, visit: &mut dyn FnMut(Range<usize>)) -> (Range<usize>, usize) {
         // SAFETY: the caller's promise is the interpreter's need.
-        unsafe { self.interpreter.stale_words(frame) }
+        unsafe { self.interpreter.trace_frame(frame, visit) }
+    }
+
+    fn abandon(&self, is_dropped: &dyn Fn(Method) -> bool) {
+        self.queue.withdraw(is_dropped);
     }
 }

@@ -236,7 +236,7 @@ mod tests {
     struct NoTiers;
 
     impl Executor for NoTiers {
-        fn execute(&self, _: &Thread, method: Method, _: Arguments) -> Result<()> {
+        unsafe fn execute(&self, _: &Thread, _: ilrun_vm::Caller, method: Method, _: Arguments) -> Result<()> {
             panic!("binding ran {method}")
         }
 
@@ -245,6 +245,14 @@ mod tests {
         }
 
         unsafe fn interpreted_frame(&self, _: usize) -> (Option<Frame>, usize) {
+            panic!("binding walked the stack")
+        }
+
+        unsafe fn trace_frame(
+            &self,
+            _: usize,
+            _: &mut dyn FnMut(std::ops::Range<usize>),
+        ) -> (std::ops::Range<usize>, usize) {
             panic!("binding walked the stack")
         }
     }

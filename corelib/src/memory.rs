@@ -1,6 +1,6 @@
 //! Copies, clears and atomic stores.
 
-use ilrun_vm::{Object, after_interlocked};
+use ilrun_vm::{Object, after_interlocked, memory};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -53,15 +53,23 @@ natives! {
         }
     }
 
+    replace "System.SpanHelpers" {
+        /// Null needs no barrier.
+        fn ClearWithReferences(start: *mut u8, count: usize) {
+            // SAFETY: CoreLib has checked the range.
+            unsafe { memory::fill(start, 0, count * size_of::<usize>()) }
+        }
+    }
+
     qcall {
         fn Buffer_MemMove(to: *mut u8, from: *const u8, size: usize) {
             // SAFETY: CoreLib has checked both ranges.
-            unsafe { to.copy_from(from, size) }
+            unsafe { memory::copy(to, from, size) }
         }
 
         fn Buffer_Clear(start: *mut u8, size: usize) {
             // SAFETY: CoreLib has checked the range.
-            unsafe { start.write_bytes(0, size) }
+            unsafe { memory::fill(start, 0, size) }
         }
 
         fn Interlocked_MemoryBarrierProcessWide(thread) { thread.rendezvous() }

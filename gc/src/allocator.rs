@@ -1,27 +1,44 @@
-//! A thread's allocation buffer: a bump pointer through the holes of one borrowed block. Nothing here takes a lock.
+//! A thread's allocation buffers: bump pointers through the holes of borrowed blocks. Nothing here takes a lock.
+//!
+//! Each size class has a buffer of its own. Nothing moves, so a small survivor among large garbage would hold a line
+//! in the middle of space that only the large objects could have used again.
 
 use crate::arena::fill;
 use crate::lines::{LINE, Lines};
 use crate::os::{CACHE_LINE, prefetch};
 use crate::space::Loan;
 
+/// The first size class takes objects up to this size, and each other up to twice what the one before does.
+pub const SMALLEST_CLASS: usize = 64;
+/// No larger object is allocated from a buffer.
+pub const MAX_SMALL_SIZE: usize = 4096;
+const CLASSES: usize = size_class(MAX_SMALL_SIZE) + 1;
+
+/// Which of an allocator's buffers serves objects of this size. For one that is not small, there is no such buffer.
+#[inline(always)]
+pub const fn size_class(size: usize) -> usize {
+    (((size - 1) | (SMALLEST_CLASS - 1)).ilog2() - (SMALLEST_CLASS - 1).ilog2()) as usize
+}
+
 /// Where one thread allocates. It serves one heap, and must be [retired](crate::Heap::retire) before it is dropped.
 ///
-/// The memory from `cursor` to `limit` is zero. Anyone may claim some by advancing `cursor`, and must then write the
-/// object's descriptor and length before the next collection.
+/// For each [size class](size_class), the memory from its cursor to its limit is zero. Anyone may claim some by
+/// advancing the cursor, and must then write the object's descriptor and length before the next collection.
 #[derive(Default, Debug)]
 #[repr(C)]
 pub struct Allocator {
-    pub cursor: usize,
-    pub limit: usize,
-    /// Where the cursor entered the current hole.
-    hole_start: usize,
-    /// The bytes allocated outside the current hole.
+    pub cursors: [usize; CLASSES],
+    pub limits: [usize; CLASSES],
+    /// Where each cursor entered its hole.
+    hole_starts: [usize; CLASSES],
+    /// The bytes allocated outside the current holes.
     earlier_bytes: u64,
     /// The bytes that the heap's statistics already include.
     reported_bytes: u64,
-    /// The borrowed block, with the holes not yet entered.
-    loan: Option<Loan>,
+    /// The borrowed blocks, with the holes not yet entered.
+    loans: [Option<Loan>; CLASSES],
+    /// Whether it may take a little more than the heap's limit, as the thread must that makes a full heap empty again.
+    pub may_overdraw: bool,
     /// If the allocation under way has asked for a collection, how many the heap had finished by then.
     pub(crate) waiting_since: Option<u64>,
     /// How many collections the heap had finished when this allocator last asked it for space.
@@ -29,12 +46,13 @@ pub struct Allocator {
 }
 
 impl Allocator {
-    /// The fast path: `size` zeroed bytes, if the buffer has them. The size comes from [`crate::Layout::size`].
+    /// The fast path: `size` zeroed bytes, if a buffer has them. The size comes from [`crate::Layout::size`].
     #[inline(always)]
     pub fn bump(&mut self, size: usize) -> Option<usize> {
-        let object = self.cursor;
-        (size <= self.limit - object).then(|| {
-            self.cursor = object + size;
+        let class = size_class(size);
+        let object = *self.cursors.get(class)?;
+        (size <= self.limits[class] - object).then(|| {
+            self.cursors[class] = object + size;
             object
         })
     }
@@ -42,7 +60,11 @@ impl Allocator {
     /// Exactly how many bytes this allocator has handed out, large objects included.
     #[inline]
     pub fn allocated_bytes(&self) -> u64 {
-        self.earlier_bytes + (self.cursor - self.hole_start) as u64
+        self.earlier_bytes + (0..CLASSES).map(|class| self.bytes_in_hole(class)).sum::<u64>()
+    }
+
+    fn bytes_in_hole(&self, class: usize) -> u64 {
+        (self.cursors[class] - self.hole_starts[class]) as u64
     }
 
     pub(crate) fn count_large(&mut self, size: usize) {
@@ -55,15 +77,16 @@ impl Allocator {
         total - std::mem::replace(&mut self.reported_bytes, total)
     }
 
-    /// Allocates at the start of the block's first hole that is big enough.
+    /// Allocates a small object at the start of its block's first hole that is big enough.
     #[inline]
     pub(crate) fn bump_in_next_hole(&mut self, size: usize) -> Option<usize> {
-        self.leave_hole();
-        let loan = self.loan.as_mut()?;
+        let class = size_class(size);
+        self.leave_hole(class);
+        let loan = self.loans[class].as_mut()?;
         let lines = loan.holes.first_run(size.div_ceil(LINE))?;
         let hole = loan.block + lines.start * LINE..loan.block + lines.end * LINE;
         loan.holes = loan.holes.without(Lines::span(lines));
-        (self.hole_start, self.cursor, self.limit) = (hole.start, hole.start + size, hole.end);
+        (self.hole_starts[class], self.cursors[class], self.limits[class]) = (hole.start, hole.start + size, hole.end);
         if let Some(next) = loan.holes.first_run(1) {
             // Scattered holes defeat the processor's own prefetching.
             let next = loan.block + next.start * LINE;
@@ -73,28 +96,33 @@ impl Allocator {
             // SAFETY: the hole is free, and lent to this allocator alone.
             unsafe { fill(hole, 0) };
         }
-        Some(self.hole_start)
+        Some(self.hole_starts[class])
     }
 
-    /// Empties the buffer. The lines that the cursor never reached become a hole again.
+    /// Empties a buffer. The lines that its cursor never reached become a hole again.
     #[inline]
-    fn leave_hole(&mut self) {
-        if let Some(loan) = &mut self.loan
-            && self.limit - self.cursor >= LINE
+    fn leave_hole(&mut self, class: usize) {
+        let (cursor, limit) = (self.cursors[class], self.limits[class]);
+        if let Some(loan) = &mut self.loans[class]
+            && limit - cursor >= LINE
         {
-            let unused = (self.cursor - loan.block).div_ceil(LINE)..(self.limit - loan.block) / LINE;
+            let unused = (cursor - loan.block).div_ceil(LINE)..(limit - loan.block) / LINE;
             loan.holes = loan.holes.with(Lines::span(unused));
         }
-        self.earlier_bytes = self.allocated_bytes();
-        (self.hole_start, self.cursor, self.limit) = (0, 0, 0);
+        self.earlier_bytes += self.bytes_in_hole(class);
+        (self.hole_starts[class], self.cursors[class], self.limits[class]) = (0, 0, 0);
     }
 
-    pub(crate) fn begin_loan(&mut self, loan: Loan) {
-        self.loan = Some(loan);
+    pub(crate) fn begin_loan(&mut self, class: usize, loan: Loan) {
+        self.loans[class] = Some(loan);
     }
 
-    pub(crate) fn end_loan(&mut self) -> Option<Loan> {
-        self.leave_hole();
-        self.loan.take()
+    pub(crate) fn end_loan(&mut self, class: usize) -> Option<Loan> {
+        self.leave_hole(class);
+        self.loans[class].take()
+    }
+
+    pub(crate) fn end_loans(&mut self) -> impl Iterator<Item = Loan> {
+        (0..CLASSES).filter_map(|class| self.end_loan(class))
     }
 }

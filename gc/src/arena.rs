@@ -37,14 +37,15 @@ impl Arena {
     /// Reserves room for a heap of `wanted` bytes, or for about half of what the system allows, since stacks and
     /// code need addresses too.
     pub fn reserve(wanted: usize) -> io::Result<Self> {
-        let wanted = wanted.clamp(SMALLEST_HEAP, LARGEST_HEAP).next_power_of_two();
+        let wanted = wanted.clamp(SMALLEST_HEAP, LARGEST_HEAP).next_multiple_of(SMALLEST_HEAP);
+        let half = |size: usize| (size / 2).next_multiple_of(SMALLEST_HEAP);
         let mut size = wanted;
         loop {
             match Self::reserve_exactly(size) {
-                Err(_) if size > SMALLEST_HEAP => size /= 2,
+                Err(_) if size > SMALLEST_HEAP => size = half(size),
                 Ok(all) if size < wanted && size > SMALLEST_HEAP => {
                     drop(all);
-                    return Self::reserve_exactly(size / 2);
+                    return Self::reserve_exactly(half(size));
                 }
                 result => return result,
             }
@@ -183,6 +184,12 @@ impl Bitmap<'_> {
         let (index, bit) = self.position(address);
         let word = &self.words[index];
         bit & if value { word.fetch_or(bit, Relaxed) } else { word.fetch_and(!bit, Relaxed) } != 0
+    }
+
+    /// Clears a bit while no other thread writes.
+    pub fn clear_unshared(self, address: usize) {
+        let (index, bit) = self.position(address);
+        self.words[index].store(self.words[index].load(Relaxed) & !bit, Relaxed);
     }
 
     /// Clears the bits of the block at `block`.

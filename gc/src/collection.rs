@@ -64,6 +64,8 @@ impl Heap {
         weak.drain(&mut marker);
         weak.clear_long(&marker);
         (work.handles, work.marked_objects) = (weak.visited, marker.marked_objects);
+        // SAFETY: each was its owner's alone, which has it no more.
+        finalizers.orphaned_handles.drain(..).for_each(|handle| unsafe { handles.free(handle) });
 
         work.swept_blocks = space.sweep(arena, generation, self.stress) as u64;
         if generation == Generation::Full {

@@ -15,10 +15,22 @@ use crate::marker::Marker;
 const LISTED: usize = 0;
 const WANTED: usize = WORD;
 
+/// What is done for an object that has become unreachable.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Finalizer {
+    /// It is queued for the caller.
+    Ordinary,
+    /// The same, but behind all ordinary ones.
+    Critical,
+    /// The collection itself frees the handle in the word at this offset, and leaves only that word's lowest bit.
+    /// Weak references come by the million, and would pile up in a queue.
+    FreesHandle(u32),
+}
+
 #[derive(Clone, Copy)]
 struct Entry {
     object: usize,
-    critical: bool,
+    finalizer: Finalizer,
 }
 
 #[derive(Default)]
@@ -28,6 +40,8 @@ pub(crate) struct Finalizers {
     old_count: usize,
     /// The unreachable objects, ordinary and critical.
     queues: [VecDeque<usize>; 2],
+    /// The handles that the collection under way has taken from their owners.
+    pub orphaned_handles: Vec<usize>,
     /// Registrations beyond an object's first, each of which runs the finalizer once more, as in .NET.
     repeats: FxHashMap<usize, usize>,
 }
@@ -45,14 +59,20 @@ impl Finalizers {
         let examined = self.registered.len() - first;
         let mut kept = first;
         for index in first..self.registered.len() {
-            let entry @ Entry { object, critical } = self.registered[index];
+            let entry @ Entry { object, finalizer } = self.registered[index];
             if !marker.is_unmarked(object) {
                 self.registered[kept] = entry;
                 kept += 1;
+            } else if let Finalizer::FreesHandle(offset) = finalizer {
+                // SAFETY: the object is not freed before this collection's sweep, and was registered with this offset.
+                let handle = unsafe { take_handle(object + offset as usize) };
+                self.orphaned_handles.extend(handle);
+                self.repeats.remove(&object);
+                [LISTED, WANTED].into_iter().for_each(|flag| flags.clear_unshared(object + flag));
             } else if flags.lacks(object + WANTED) && !self.repeats.contains_key(&object) {
                 flags.swap(object + LISTED, false);
             } else {
-                self.queues[usize::from(critical)].push_back(object);
+                self.queues[usize::from(finalizer == Finalizer::Critical)].push_back(object);
                 // SAFETY: a registered object is not freed before this collection's sweep.
                 unsafe { marker.mark(object) };
             }
@@ -84,15 +104,25 @@ impl Finalizers {
     }
 }
 
+/// # Safety
+/// `word` is the address of a word that no thread is using.
+unsafe fn take_handle(word: usize) -> Option<usize> {
+    // SAFETY: as the caller promises.
+    let tagged = unsafe { &mut *(word as *mut usize) };
+    let handle = *tagged & !(WORD - 1);
+    *tagged &= 1;
+    (handle != 0).then_some(handle)
+}
+
 impl Heap {
     /// Has `object` queued for finalization once it is unreachable, or undoes [`Heap::suppress_finalizer`].
-    /// It must be an object of this heap.
-    pub fn register_finalizer(&self, object: usize, critical: bool) {
+    /// It must be an object of this heap, and a handle that it owns one of this heap's.
+    pub fn register_finalizer(&self, object: usize, finalizer: Finalizer) {
         let (mut finalizers, flags) = (self.finalizers.lock(), self.arena.finalizer_flags());
         if flags.swap(object + WANTED, true) {
             *finalizers.repeats.entry(object).or_default() += 1;
         } else if !flags.swap(object + LISTED, true) {
-            finalizers.registered.push(Entry { object, critical });
+            finalizers.registered.push(Entry { object, finalizer });
         }
     }
 

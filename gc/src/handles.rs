@@ -77,6 +77,14 @@ impl HandleTable {
         self.free.pop().expect("a page has slots")
     }
 
+    /// # Safety
+    /// The handle is one of this table's, and in use.
+    pub unsafe fn free(&mut self, handle: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { Slot::at(handle) }.clear();
+        self.free.push(handle);
+    }
+
     fn note_recent(&mut self, slot: &Slot) {
         if !slot.is_recent.load(Relaxed) {
             slot.is_recent.store(true, Relaxed);
@@ -181,10 +189,8 @@ impl Heap {
     /// # Safety
     /// `handle` came from this heap's [`Heap::new_handle`] and has not been freed.
     pub unsafe fn free_handle(&self, handle: usize) {
-        let mut table = self.handles.lock();
         // SAFETY: as the caller promises.
-        unsafe { Slot::at(handle) }.clear();
-        table.free.push(handle);
+        unsafe { self.handles.lock().free(handle) }
     }
 
     /// # Safety

@@ -1,10 +1,11 @@
 //! The heap: its parts, and the slow paths of allocation. Collection, handles and finalization add their own methods.
 
 use std::io;
+use std::ops::RangeInclusive;
 
 use parking_lot::Mutex;
 
-use crate::allocator::Allocator;
+use crate::allocator::{Allocator, MAX_SMALL_SIZE, size_class};
 use crate::arena::Arena;
 use crate::barrier::Barrier;
 use crate::finalizers::Finalizers;
@@ -12,12 +13,16 @@ use crate::handles::HandleTable;
 use crate::layout::{LENGTH_OFFSET, MIN_OBJECT_SIZE};
 use crate::lines::{BLOCK, WORD};
 use crate::marker::WorkLists;
+use crate::os::machine_memory;
 use crate::pacer::Pacer;
-use crate::space::Space;
+use crate::slab::Cut;
+use crate::space::{Loan, Placement, Space, Taker};
 use crate::statistics::Statistics;
 
 /// With a limit on the heap's size, this many times the limit is reserved, so that large objects find room.
-const RESERVATION_FACTOR: usize = 8;
+const RESERVATION_FACTORS: RangeInclusive<usize> = 2..=8;
+/// A heap that shares its process reserves as much as the machine has memory, within these bounds. A thousand then fit.
+const SHARED_RESERVATION: RangeInclusive<usize> = 8 << 30..=64 << 30;
 /// How many collections an allocation waits through while other threads keep taking what they free.
 const PATIENCE: u64 = 16;
 
@@ -27,6 +32,27 @@ pub struct Config {
     pub max_bytes: Option<usize>,
     /// Collect at least every 64 KiB, fully every 32nd time, and overwrite dead objects at once.
     pub stress: bool,
+    /// Whether it is the only heap of its process, and so need not spare addresses.
+    pub is_alone: bool,
+}
+
+impl Config {
+    fn reservation(&self) -> usize {
+        let (least, most) = SHARED_RESERVATION.into_inner();
+        let usual = if self.is_alone { usize::MAX } else { machine_memory().clamp(least, most) };
+        let (least, most) = RESERVATION_FACTORS.into_inner();
+        self.max_bytes.map_or(usual, |limit| usual.clamp(limit.saturating_mul(least), limit.saturating_mul(most)))
+    }
+}
+
+/// What collections an object has been through.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Age {
+    Young,
+    /// The one that made it old, and perhaps young ones since.
+    Promoted,
+    /// A full one while it was old. An immortal object starts so.
+    Tenured,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
@@ -69,7 +95,7 @@ impl Heap {
     /// Reserves address space, and touches none of it.
     pub fn new(config: Config) -> io::Result<Self> {
         let max_bytes = config.max_bytes.unwrap_or(usize::MAX);
-        let arena = Arena::reserve(max_bytes.saturating_mul(RESERVATION_FACTOR))?;
+        let arena = Arena::reserve(config.reservation())?;
         let state = Mutex::new(State {
             space: Space::new(&arena, max_bytes),
             pacer: Pacer::new(config.stress),
@@ -85,8 +111,8 @@ impl Heap {
     /// [`crate::Layout::size`]. The caller writes the descriptor and length before the next collection.
     pub fn allocate(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
         debug_assert!(size >= MIN_OBJECT_SIZE && size.is_multiple_of(WORD), "{size} is not the size of an object");
-        if size > BLOCK {
-            return self.allocate_large(allocator, size);
+        if size > MAX_SMALL_SIZE {
+            return self.place_large(allocator, size).map(Placement::zeroed);
         }
         match allocator.bump(size).or_else(|| allocator.bump_in_next_hole(size)) {
             Some(object) => Ok(object),
@@ -94,33 +120,42 @@ impl Heap {
         }
     }
 
+    /// As [`Heap::allocate`], for an array without references whose elements may start as anything.
+    pub fn allocate_unzeroed(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
+        if size <= MAX_SMALL_SIZE {
+            return self.allocate(allocator, size);
+        }
+        self.place_large(allocator, size).map(|placement| placement.zeroed_to(MIN_OBJECT_SIZE))
+    }
+
     #[inline(never)]
     fn allocate_in_new_block(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
-        let mut state = self.state.lock();
-        state.retire(&self.arena, allocator);
-        let loan = state.grant(allocator, BLOCK, |space| space.lend(&self.arena, size))?;
-        state.pacer.charge(loan.holes.bytes());
+        let (arena, class, mut state) = (&self.arena, size_class(size), self.state.lock());
+        allocator.end_loan(class).into_iter().for_each(|loan| state.take_back(arena, loan));
+        state.count_allocation(allocator.report());
+        let loan = state.grant(arena, allocator, BLOCK, |space, taker| space.lend(arena, size, taker))?;
         drop(state);
-        allocator.begin_loan(loan);
+        allocator.begin_loan(class, loan);
         Ok(allocator.bump_in_next_hole(size).expect("the block was chosen for having such a hole"))
     }
 
     #[inline(never)]
-    fn allocate_large(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
-        let mut state = self.state.lock();
+    fn place_large(&self, allocator: &mut Allocator, size: usize) -> Result<Placement, Exhausted> {
+        let (arena, mut state) = (&self.arena, self.state.lock());
         if !state.space.could_ever_hold(size) {
             return Err(Exhausted::OutOfMemory);
         }
-        let footprint = size.next_multiple_of(BLOCK);
-        let placement = state.grant(allocator, footprint, |space| space.place_large(&self.arena, size))?;
-        state.pacer.charge(footprint);
+        let cut = Cut::fitting(size);
+        let placement = state.grant(arena, allocator, cut.cell_size(), |space, taker| {
+            [cut, Cut::whole(size)].into_iter().find_map(|cut| space.place_large(arena, size, cut, taker))
+        })?;
+        state.pacer.charge(cut.cell_size());
         allocator.count_large(size);
         state.count_allocation(allocator.report());
-        drop(state);
-        Ok(placement.zeroed())
+        Ok(placement)
     }
 
-    /// Takes back the allocator's buffer, as is necessary before a collection and when its thread ends. The allocator
+    /// Takes back the allocator's buffers, as is necessary before a collection and when its thread ends. The allocator
     /// can be used again afterwards.
     pub fn retire(&self, allocator: &mut Allocator) {
         self.state.lock().retire(&self.arena, allocator);
@@ -158,6 +193,33 @@ impl Heap {
         self.state.lock().pacer.grace = bytes;
     }
 
+    /// The least that a collection must now cover. Whoever asks for young ones must heed this, or old garbage piles up.
+    pub fn generation_due(&self) -> Generation {
+        let state = self.state.lock();
+        state.pacer.next_generation(state.space.old_bytes())
+    }
+
+    /// How much of the growth that makes a full collection due is still to come, in per cent.
+    pub fn headroom_percent(&self) -> usize {
+        let state = self.state.lock();
+        state.pacer.headroom_percent(state.space.old_bytes())
+    }
+
+    /// Counts memory that an object owns outside the heap as if it had been allocated, though not against the limit.
+    /// Gives the collection that is then due.
+    #[must_use]
+    pub fn add_external_bytes(&self, bytes: usize) -> Option<Generation> {
+        let mut state = self.state.lock();
+        let due = state.pacer.due(bytes, state.space.old_bytes());
+        state.pacer.add_external(bytes);
+        due
+    }
+
+    /// Undoes [`Heap::add_external_bytes`], once that memory has been freed.
+    pub fn remove_external_bytes(&self, bytes: usize) {
+        self.state.lock().pacer.remove_external(bytes);
+    }
+
     pub fn statistics(&self) -> Statistics {
         let state = self.state.lock();
         Statistics { committed_bytes: state.space.committed_bytes() as u64, ..state.statistics }
@@ -167,6 +229,11 @@ impl Heap {
     #[inline]
     pub fn is_old(&self, object: usize) -> bool {
         self.contains(object) && !self.arena.marks().lacks(object)
+    }
+
+    /// Of an object of this heap.
+    pub fn age(&self, object: usize) -> Age {
+        if self.is_old(object) { self.state.lock().space.age(&self.arena, object) } else { Age::Young }
     }
 
     /// Whether `address` lies in the heap's address range, in an object or not.
@@ -183,20 +250,23 @@ impl State {
     }
 
     fn retire(&mut self, arena: &Arena, allocator: &mut Allocator) {
-        if let Some(loan) = allocator.end_loan() {
-            self.pacer.refund(loan.holes.bytes());
-            self.space.take_back(arena, loan);
-        }
+        allocator.end_loans().for_each(|loan| self.take_back(arena, loan));
         self.count_allocation(allocator.report());
+    }
+
+    fn take_back(&mut self, arena: &Arena, loan: Loan) {
+        self.pacer.charge(loan.bytes - loan.holes.bytes());
+        self.space.take_back(arena, loan);
     }
 
     /// Takes about `bytes` of space with `take`, unless a collection should come first. An allocator that has waited
     /// for one is not made to wait again just because other threads have filled the nursery meanwhile.
     fn grant<T>(
         &mut self,
+        arena: &Arena,
         allocator: &mut Allocator,
         bytes: usize,
-        take: impl FnOnce(&mut Space) -> Option<T>,
+        take: impl Fn(&mut Space, Taker) -> Option<T>,
     ) -> Result<T, Exhausted> {
         let collections = self.statistics.collections;
         if allocator.last_active.replace(collections) != Some(collections) {
@@ -204,9 +274,17 @@ impl State {
         }
         let waiting_since = allocator.waiting_since.take().unwrap_or(collections);
         let has_waited = waiting_since < collections;
+        let taker = if allocator.may_overdraw { Taker::Overdrawing } else { Taker::Ordinary };
+        let mut take_anyhow = |state: &mut State| {
+            // The last room in the heap may lie in the buffers of other sizes.
+            take(&mut state.space, taker).or_else(|| {
+                state.retire(arena, allocator);
+                take(&mut state.space, taker)
+            })
+        };
         let generation = match self.pacer.due(bytes, self.space.old_bytes()) {
             Some(generation) if !has_waited => generation,
-            _ => match take(&mut self.space) {
+            _ => match take_anyhow(self) {
                 Some(granted) => return Ok(granted),
                 None if self.is_hopeless(waiting_since) => return Err(Exhausted::OutOfMemory),
                 None if has_waited => Generation::Full,
@@ -221,7 +299,7 @@ impl State {
     /// garbage again, which is worth a few more attempts.
     fn is_hopeless(&self, waiting_since: u64) -> bool {
         let collections = self.statistics.collections;
-        let is_undisturbed = self.last_full == collections && self.pacer.young_bytes() == 0;
+        let is_undisturbed = self.last_full == collections && !self.space.has_young();
         waiting_since < self.last_full && (is_undisturbed || collections - waiting_since >= PATIENCE)
     }
 }

@@ -11,11 +11,11 @@
 //! # Space
 //!
 //! One address reservation is cut into *blocks* of 16 KiB, and blocks into *lines* of 128 bytes. A line is free when
-//! no live object overlaps it, and a run of free lines is a *hole*. An [`Allocator`] borrows a block and bumps through
-//! its holes, zeroing each just before use so that it is in the cache when the program writes to it. If an object
-//! fits none of them, the allocator trades the block for one with a hole big enough, and what it left is offered to
-//! smaller objects. An object larger than a block takes a run of whole blocks from the same pool. The lowest free
-//! addresses are used first, so the top of a shrinking heap falls idle and goes back to the system.
+//! no live object overlaps it, and a run of free lines is a *hole*. An [`Allocator`] borrows a block for each size class
+//! and bumps through its holes, zeroing each just before use so that it is in the cache when the program writes to it.
+//! If an object fits none of them, the allocator trades the block for one with a hole big enough, and what it left is
+//! offered to smaller objects. An object over 4 KiB takes a cell of a *slab*, a run of blocks from the same pool. The
+//! lowest free addresses are used first, so the top of a shrinking heap falls idle and goes back to the system.
 //!
 //! # Generations
 //!
@@ -36,8 +36,9 @@
 //!
 //! A young collection is due after 2 MiB of allocation, and after up to 16 MiB while much survives or several threads
 //! allocate. A full one is due once the old generation has grown by 16 MiB and half of what was live, or has doubled
-//! if that comes first, but by no less than 16 MiB. Blocks that stay free from one full collection to the next go back
-//! to the system. The price of not moving is that a lone survivor holds its whole line.
+//! if that comes first, but by no less than 16 MiB. Memory that objects own [outside the heap](Heap::add_external_bytes)
+//! counts towards both. Blocks that stay free from one full collection to the next go back to the system. The price of
+//! not moving is that a lone survivor holds its whole line.
 //!
 //! # Ambiguous roots
 //!
@@ -51,7 +52,7 @@
 //! 1. Mark from the roots, strong handles, and either the dirty cards or the immortal objects and finalization queue.
 //! 2. Mark the dependents of marked targets, to a fixed point.
 //! 3. Clear short weak handles to unmarked objects.
-//! 4. Queue unmarked finalizable objects, and mark from them as in 1 and 2.
+//! 4. Queue unmarked finalizable objects, and mark from them as in 1 and 2. One that only owns a handle loses it here.
 //! 5. Clear the remaining weak and dependent handles to unmarked objects.
 //! 6. Sweep, which reads line marks and never the dead objects.
 //!
@@ -79,14 +80,16 @@ mod os;
 mod pacer;
 mod pool;
 mod roots;
+mod slab;
 mod space;
 mod statistics;
 mod verifier;
 
-pub use allocator::Allocator;
+pub use allocator::{Allocator, MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 pub use barrier::{Barrier, CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT};
+pub use finalizers::Finalizer;
 pub use handles::HandleKind;
-pub use heap::{Config, Exhausted, Generation, Heap};
+pub use heap::{Age, Config, Exhausted, Generation, Heap};
 pub use layout::{LAYOUT_OFFSET, Layout};
 pub use roots::Tracer;
 pub use statistics::{Collection, Statistics, Work};

@@ -27,6 +27,10 @@ impl Lines {
         Self(self.0 & !other.0)
     }
 
+    pub fn within(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
     pub fn contains(self, line: usize) -> bool {
         self.0 >> line & 1 != 0
     }

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use crate::allocator::MAX_SMALL_SIZE;
 use crate::arena::{Arena, Bitmap, Cards};
 use crate::crew::Crew;
 use crate::layout::Shape;
@@ -97,8 +98,10 @@ impl<'a> Marker<'a> {
         let marks = self.marks;
         // SAFETY: every address below is that of a marked object; a large object has cards only once it is marked.
         let mut scan = |address| self.scan(unsafe { Object::at(address) }, cards.clone());
-        if let Role::Large { first, .. } = role {
-            return scan(arena.block_address(first as usize));
+        if let Role::Large(slab) = role {
+            let [first, last] = [cards.start, cards.end - 1].map(|address| slab.cell_at(arena, address));
+            let cells = first.zip(last).into_iter().flat_map(|(first, last)| first..=last);
+            return cells.for_each(|cell| scan(slab.cell_address(arena, cell)));
         }
         if let Some(straddling) = marks.last_in_block(cards.start).filter(|&address| address < cards.start) {
             scan(straddling);
@@ -173,7 +176,7 @@ impl<const SHARED: bool> Marker<'_, SHARED> {
                 } else if object.layout().has_references() {
                     self.scan_slice(&mut stack, object, start..start + size);
                     cards.arm(start..start + size);
-                } else if size <= BLOCK {
+                } else if size <= MAX_SMALL_SIZE {
                     // A large object is swept by its mark alone, so without references it needs no cards.
                     cards.arm(start..start + size);
                 }

@@ -55,6 +55,17 @@ impl Drop for Reservation {
     }
 }
 
+/// The machine's memory and swap together.
+pub(crate) fn machine_memory() -> usize {
+    // SAFETY: the structure is plain data, and the call only fills it in.
+    let machine = unsafe {
+        let mut machine: libc::sysinfo = std::mem::zeroed();
+        libc::sysinfo(&mut machine);
+        machine
+    };
+    (machine.totalram + machine.totalswap) as usize * machine.mem_unit as usize
+}
+
 pub(crate) const CACHE_LINE: usize = 64;
 
 /// Starts loading the cache line at `address`.

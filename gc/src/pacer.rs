@@ -18,10 +18,26 @@ const TURNOVER: usize = 64;
 const STRESS_NURSERY: usize = 64 << 10;
 const STRESS_FULL_EVERY: u64 = 32;
 
+/// The bytes that objects own outside the heap. Their owners free them some time after the collection that finds them dead.
+#[derive(Default)]
+struct External {
+    young: usize,
+    old: usize,
+    /// The least that `old` has been since the last full collection.
+    settled: usize,
+}
+
+impl External {
+    /// Like the heap, it may grow by half before that counts.
+    fn growth(&self) -> usize {
+        self.old.saturating_sub(self.settled.saturating_add(self.settled / 2))
+    }
+}
+
 pub(crate) struct Pacer {
     stress: bool,
     nursery: usize,
-    /// The space handed out since the last collection.
+    /// The space used since the last collection. A block counts when its loan ends.
     young_bytes: usize,
     /// The same, but with huge objects discounted.
     charged_bytes: usize,
@@ -29,6 +45,9 @@ pub(crate) struct Pacer {
     allocators: usize,
     /// The size of the old generation at which a full collection is due.
     old_limit: usize,
+    /// How far the last full collection left it below that.
+    headroom: usize,
+    external: External,
     bytes_since_full: usize,
     collections_since_full: u64,
     /// No collection is due until this much has been handed out.
@@ -44,6 +63,8 @@ impl Pacer {
             charged_bytes: 0,
             allocators: 0,
             old_limit: MIN_HEADROOM,
+            headroom: MIN_HEADROOM,
+            external: External::default(),
             bytes_since_full: 0,
             collections_since_full: 0,
             grace: 0,
@@ -54,28 +75,35 @@ impl Pacer {
         self.nursery
     }
 
-    pub fn young_bytes(&self) -> usize {
-        self.young_bytes
-    }
-
     /// If a huge object filled the nursery by itself, the next allocation would promote it, however brief its life.
     fn cost(&self, bytes: usize) -> usize {
         if self.stress { bytes } else { bytes.min(self.nursery / 4) }
     }
 
     pub fn charge(&mut self, bytes: usize) {
-        self.young_bytes += bytes;
-        self.charged_bytes += self.cost(bytes);
+        self.young_bytes = self.young_bytes.saturating_add(bytes);
+        self.charged_bytes = self.charged_bytes.saturating_add(self.cost(bytes));
     }
 
     pub fn count_allocator(&mut self) {
         self.allocators += 1;
     }
 
-    /// Takes back the charge for part of a block.
-    pub fn refund(&mut self, bytes: usize) {
-        self.young_bytes -= bytes;
-        self.charged_bytes -= bytes;
+    pub fn add_external(&mut self, bytes: usize) {
+        self.charge(bytes);
+        self.external.young = self.external.young.saturating_add(bytes);
+    }
+
+    /// Whose bytes they were is not known. Mostly a collection has just found their owner dead, so they are old.
+    pub fn remove_external(&mut self, bytes: usize) {
+        let External { young, old, settled } = &mut self.external;
+        *young = young.saturating_sub(bytes.saturating_sub(*old));
+        *old = old.saturating_sub(bytes);
+        *settled = (*settled).min(*old);
+    }
+
+    pub fn headroom_percent(&self, old_bytes: usize) -> usize {
+        self.old_limit.saturating_sub(old_bytes.saturating_add(self.external.growth())) * 100 / self.headroom
     }
 
     /// The collection to run before `bytes` more are handed out.
@@ -87,16 +115,17 @@ impl Pacer {
     }
 
     pub fn next_generation(&self, old_bytes: usize) -> Generation {
-        let needs_full = old_bytes > self.old_limit
+        let needs_full = old_bytes.saturating_add(self.external.growth()) > self.old_limit
             || self.bytes_since_full / TURNOVER > self.old_limit
             || self.stress && self.collections_since_full + 1 >= STRESS_FULL_EVERY;
         if needs_full { Generation::Full } else { Generation::Young }
     }
 
     pub fn finish(&mut self, collection: &Collection, old_bytes: usize) {
+        self.external.old = self.external.old.saturating_add(std::mem::take(&mut self.external.young));
         match collection.generation {
             Generation::Young => {
-                self.bytes_since_full += self.young_bytes;
+                self.bytes_since_full = self.bytes_since_full.saturating_add(self.young_bytes);
                 self.collections_since_full += 1;
                 // A collection that was asked for early says little about the nursery's size.
                 if !self.stress && self.charged_bytes > self.nursery / 2 {
@@ -108,7 +137,8 @@ impl Pacer {
                 // A small heap may double. For a big one, memory matters more, and it grows by about half.
                 // Space lost between survivors makes tracing no dearer, so it earns no headroom.
                 let live = collection.live_bytes as usize;
-                self.old_limit = old_bytes + live.min(16 * MIB + live / 2).max(MIN_HEADROOM);
+                self.headroom = live.min(16 * MIB + live / 2).max(MIN_HEADROOM);
+                (self.old_limit, self.external.settled) = (old_bytes + self.headroom, self.external.old);
             }
         }
         (self.young_bytes, self.charged_bytes, self.allocators, self.grace) = (0, 0, 0, 0);

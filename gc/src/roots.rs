@@ -58,7 +58,7 @@ impl Tracer {
             let line = address % BLOCK / LINE;
             let start = match block.role {
                 Role::Free => return None,
-                Role::Large { first, .. } => arena.block_address(first as usize),
+                Role::Large(slab) => space.used_cell(arena, slab, address)?,
                 Role::Small if block.young_lines.contains(line) => {
                     let run = address - address % BLOCK + block.young_lines.run_start(line) * LINE;
                     // SAFETY: the run is of young lines, and an earlier walk within it ended on a boundary.

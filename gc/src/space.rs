@@ -2,15 +2,20 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::arena::{Arena, fill};
-use crate::heap::Generation;
+use crate::heap::{Age, Generation};
 use crate::lines::{BLOCK, LINE, LINES_PER_BLOCK, Lines};
 use crate::object::Object;
 use crate::pool::{Pool, Run};
+use crate::slab::{Cut, Slab};
 
 /// A block with fewer free lines than this is not worth an allocator's visit.
 const MIN_RECYCLED_LINES: usize = 8;
 const HOLE_CLASSES: usize = LINES_PER_BLOCK.ilog2() as usize + 1;
+/// How many blocks past the limit an allocator [may take](crate::Allocator::may_overdraw).
+const OVERDRAFT: usize = 16;
 /// What dead objects are filled with under stress. No word made of it is a valid address.
 pub(crate) const POISON: u8 = 0xDB;
 
@@ -18,12 +23,12 @@ pub(crate) const POISON: u8 = 0xDB;
 pub(crate) enum Role {
     #[default]
     Free,
-    /// Holds objects no larger than a block.
+    /// Holds small objects, or immortal ones no larger than a block.
     Small,
-    /// Part of the one object that takes the blocks `first..first + count`.
-    Large { first: u32, count: u32 },
+    Large(Slab),
 }
 
+/// The first block of a slab speaks for all of it, and its sets are of cells where another block's are of lines.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Block {
     pub role: Role,
@@ -36,6 +41,17 @@ pub(crate) struct Block {
     holes: Lines,
     /// The lines used since the last collection. Each run of them is a sequence of objects and zero words.
     pub young_lines: Lines,
+    /// The lines of objects that have become old, and have not been through a full collection since.
+    promoted_lines: Lines,
+}
+
+impl Block {
+    /// What a sweep that found these lines occupied leaves of it.
+    fn swept(self, occupied: Lines, generation: Generation) -> Block {
+        let earlier = if generation == Generation::Young { self.promoted_lines } else { Lines::NONE };
+        let promoted_lines = earlier.with(self.young_lines).within(occupied);
+        Block { role: self.role, old_lines: occupied.count() as u8, promoted_lines, ..Block::default() }
+    }
 }
 
 /// The holes of a block, while an allocator has them.
@@ -45,6 +61,8 @@ pub(crate) struct Loan {
     pub block: usize,
     pub holes: Lines,
     pub is_zero: bool,
+    /// The size of the holes when the loan began.
+    pub bytes: usize,
 }
 
 /// Memory for one object.
@@ -60,6 +78,20 @@ impl Placement {
         unsafe { fill(self.stale, 0) };
         self.object
     }
+
+    /// Zeroes only the first `bytes` of the object.
+    pub fn zeroed_to(mut self, bytes: usize) -> usize {
+        self.stale.end = self.stale.end.min(self.object + bytes);
+        self.zeroed()
+    }
+}
+
+/// Whom blocks are taken for, which decides what counts against the heap's limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Taker {
+    Ordinary,
+    Overdrawing,
+    Immortal,
 }
 
 pub(crate) struct Space {
@@ -67,12 +99,14 @@ pub(crate) struct Space {
     max_blocks: usize,
     /// An entry for each block up to the highest ever used.
     blocks: Vec<Block>,
-    /// The small blocks lent since the last collection, and the first blocks of new large objects.
+    /// The small blocks lent since the last collection, and the first blocks of slabs with new objects.
     young: Vec<u32>,
     /// Stacks of blocks with holes, by the logarithm of the longest hole. Young blocks lie above the others.
     recyclable: [Vec<u32>; HOLE_CLASSES],
+    /// Likewise, stacks of slabs with free cells.
+    open_slabs: FxHashMap<Cut, Vec<u32>>,
     loans: usize,
-    /// The size of the lines and large objects that survived the last collection.
+    /// The size of the lines and cells that survived the last collection.
     old_bytes: usize,
     immortals: Vec<usize>,
     immortal_buffer: Range<usize>,
@@ -87,6 +121,7 @@ impl Space {
             blocks: Vec::new(),
             young: Vec::new(),
             recyclable: Default::default(),
+            open_slabs: FxHashMap::default(),
             loans: 0,
             old_bytes: 0,
             immortals: Vec::new(),
@@ -111,6 +146,11 @@ impl Space {
         self.old_bytes
     }
 
+    /// Whether anything has been handed out since the last collection.
+    pub fn has_young(&self) -> bool {
+        !self.young.is_empty()
+    }
+
     pub fn committed_bytes(&self) -> usize {
         self.pool.backed_count() * BLOCK
     }
@@ -119,11 +159,15 @@ impl Space {
         size <= self.max_blocks * BLOCK
     }
 
-    /// Takes the blocks for an object of `size` bytes, or for smaller ones to share.
-    fn take_blocks(&mut self, size: usize, is_immortal: bool) -> Option<Run> {
-        let count = size.div_ceil(BLOCK);
-        // An immortal object cannot wait for a collection, so what may be garbage does not count against it.
-        let in_use = if is_immortal { self.immortal_blocks } else { self.pool.taken_count() };
+    /// Takes the blocks of a slab, or else one for small objects to share.
+    fn take_blocks(&mut self, cut: Option<Cut>, taker: Taker) -> Option<Run> {
+        let count = cut.map_or(1, Cut::blocks);
+        let in_use = match taker {
+            Taker::Ordinary => self.pool.taken_count(),
+            Taker::Overdrawing => self.pool.taken_count().saturating_sub(OVERDRAFT),
+            // An immortal object cannot wait for a collection, so what may be garbage does not count against it.
+            Taker::Immortal => self.immortal_blocks,
+        };
         if in_use + count > self.max_blocks {
             return None;
         }
@@ -131,9 +175,8 @@ impl Space {
         if run.blocks.end > self.blocks.len() {
             self.blocks.resize(run.blocks.end, Block::default());
         }
-        let role =
-            if count == 1 { Role::Small } else { Role::Large { first: run.blocks.start as u32, count: count as u32 } };
-        self.blocks[run.blocks.clone()].fill(Block { role, is_immortal, ..Block::default() });
+        let role = cut.map_or(Role::Small, |cut| Role::Large(Slab { first: run.blocks.start as u32, cut }));
+        self.blocks[run.blocks.clone()].fill(Block { role, is_immortal: taker == Taker::Immortal, ..Block::default() });
         Some(run)
     }
 
@@ -144,15 +187,15 @@ impl Space {
     }
 
     /// Lends a block that has a hole of at least `size` bytes, the more fragmented the better.
-    pub fn lend(&mut self, arena: &Arena, size: usize) -> Option<Loan> {
+    pub fn lend(&mut self, arena: &Arena, size: usize, taker: Taker) -> Option<Loan> {
         let (index, holes, is_zero) = match self.take_recyclable(size.div_ceil(LINE)) {
             Some(index) => (index, std::mem::take(&mut self.blocks[index].holes), false),
-            None => self.take_blocks(BLOCK, false).map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
+            None => self.take_blocks(None, taker).map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
         };
         self.note_young(index);
         self.blocks[index].young_lines = self.blocks[index].young_lines.with(holes);
         self.loans += 1;
-        Some(Loan { block: arena.block_address(index), holes, is_zero })
+        Some(Loan { block: arena.block_address(index), holes, is_zero, bytes: holes.bytes() })
     }
 
     fn take_recyclable(&mut self, lines: usize) -> Option<usize> {
@@ -177,12 +220,51 @@ impl Space {
         }
     }
 
-    /// Places a young object that is larger than a block.
-    pub fn place_large(&mut self, arena: &Arena, size: usize) -> Option<Placement> {
-        let run = self.take_blocks(size, false)?;
-        self.note_young(run.blocks.start);
-        let (object, stale) = (arena.block_address(run.blocks.start), arena.extent_of(run.stale));
-        Some(Placement { object, stale: stale.start..stale.end.min(object + size) })
+    /// Places a young object that is not small, in a slab that is cut so.
+    pub fn place_large(&mut self, arena: &Arena, size: usize, cut: Cut, taker: Taker) -> Option<Placement> {
+        let open = self.open_slabs.get_mut(&cut).and_then(Vec::pop);
+        let (first, stale) = match open {
+            Some(first) => (first, Slab { first, cut }.blocks()),
+            None => {
+                let run = self.take_blocks(Some(cut), taker)?;
+                self.blocks[run.blocks.start].holes = cut.all_cells();
+                (run.blocks.start as u32, run.stale)
+            }
+        };
+        self.note_young(first as usize);
+        let head = &mut self.blocks[first as usize];
+        let cell = head.holes.first_run(1).expect("an open slab has a free cell").start;
+        let taken = Lines::span(cell..cell + 1);
+        (head.holes, head.young_lines) = (head.holes.without(taken), head.young_lines.with(taken));
+        let slab = Slab { first, cut };
+        self.reopen(slab);
+        let (object, stale) = (slab.cell_address(arena, cell), arena.extent_of(stale));
+        Some(Placement { object, stale: stale.start.max(object)..stale.end.min(object + size) })
+    }
+
+    fn reopen(&mut self, slab: Slab) {
+        if self.blocks[slab.first as usize].holes != Lines::NONE {
+            self.open_slabs.entry(slab.cut).or_default().push(slab.first);
+        }
+    }
+
+    /// The start of the cell around an address of a slab, if that is in use.
+    pub fn used_cell(&self, arena: &Arena, slab: Slab, address: usize) -> Option<usize> {
+        let cell = slab.cell_at(arena, address).filter(|&cell| !self.blocks[slab.first as usize].holes.contains(cell));
+        cell.map(|cell| slab.cell_address(arena, cell))
+    }
+
+    /// Of an object that is old.
+    pub fn age(&self, arena: &Arena, object: usize) -> Age {
+        let block = &self.blocks[arena.block_of(object)];
+        let is_promoted = match block.role {
+            Role::Large(slab) => {
+                let promoted = self.blocks[slab.first as usize].promoted_lines;
+                slab.cell_at(arena, object).is_some_and(|cell| promoted.contains(cell))
+            }
+            _ => block.promoted_lines.contains((object - arena.block_address(arena.block_of(object))) / LINE),
+        };
+        if is_promoted { Age::Promoted } else { Age::Tenured }
     }
 
     /// Places an object that is old from the start, in blocks that are never swept.
@@ -191,7 +273,7 @@ impl Space {
             self.immortal_buffer.start += size;
             self.immortal_buffer.start - size
         } else {
-            let run = self.take_blocks(size, true)?;
+            let run = self.take_blocks((size > BLOCK).then(|| Cut::whole(size)), Taker::Immortal)?;
             self.immortal_blocks += run.blocks.len();
             let memory = arena.extent_of(run.blocks);
             // Armed in advance: later, a card shared with an earlier object might be dirty.
@@ -212,8 +294,8 @@ impl Space {
             let address = arena.block_address(index);
             match block.role {
                 Role::Free => continue,
-                Role::Large { first, .. } if first as usize != index => {}
-                Role::Small | Role::Large { .. } => arena.marks().clear_block(address),
+                Role::Large(slab) if slab.first as usize != index && slab.cut.cell_count() == 1 => {}
+                Role::Small | Role::Large(_) => arena.marks().clear_block(address),
             }
             arena.cards().clear_block(address);
         }
@@ -224,12 +306,12 @@ impl Space {
         let mut swept = std::mem::take(&mut self.young);
         match generation {
             Generation::Young => {
-                for stack in &mut self.recyclable {
+                for stack in self.recyclable.iter_mut().chain(self.open_slabs.values_mut()) {
                     while stack.pop_if(|index| self.blocks[*index as usize].is_young).is_some() {}
                 }
             }
             Generation::Full => {
-                self.recyclable.iter_mut().for_each(Vec::clear);
+                self.recyclable.iter_mut().chain(self.open_slabs.values_mut()).for_each(Vec::clear);
                 self.old_bytes = 0;
                 self.blocks.iter_mut().for_each(|block| block.old_lines = 0);
                 swept.clear();
@@ -239,11 +321,9 @@ impl Space {
         // Backwards, so that the stacks yield low addresses first.
         for index in swept.iter().rev().map(|&index| index as usize) {
             match self.blocks[index].role {
-                Role::Small => self.sweep_small(arena, index, poison),
-                Role::Large { first, count } if first as usize == index => {
-                    self.sweep_large(arena, index..index + count as usize, poison);
-                }
-                Role::Large { .. } | Role::Free => {}
+                Role::Small => self.sweep_small(arena, index, generation, poison),
+                Role::Large(slab) if slab.first as usize == index => self.sweep_slab(arena, slab, generation, poison),
+                Role::Large(_) | Role::Free => {}
             }
         }
         let count = swept.len();
@@ -252,7 +332,7 @@ impl Space {
         count
     }
 
-    fn sweep_small(&mut self, arena: &Arena, index: usize, poison: bool) {
+    fn sweep_small(&mut self, arena: &Arena, index: usize, generation: Generation, poison: bool) {
         if poison {
             poison_unmarked(arena, index..index + 1);
         }
@@ -261,20 +341,23 @@ impl Space {
             return self.free(index..index + 1);
         }
         self.old_bytes += occupied.bytes() - usize::from(self.blocks[index].old_lines) * LINE;
-        self.blocks[index] = Block { role: Role::Small, old_lines: occupied.count() as u8, ..Block::default() };
+        self.blocks[index] = self.blocks[index].swept(occupied, generation);
         self.recycle(index, Lines::ALL.without(occupied));
     }
 
-    fn sweep_large(&mut self, arena: &Arena, blocks: Range<usize>, poison: bool) {
-        if arena.marks().lacks(arena.block_address(blocks.start)) {
-            if poison {
-                poison_unmarked(arena, blocks.clone());
-            }
-            self.free(blocks);
-        } else {
-            self.blocks[blocks.start].is_young = false;
-            self.old_bytes += blocks.len() * BLOCK;
+    fn sweep_slab(&mut self, arena: &Arena, slab: Slab, generation: Generation, poison: bool) {
+        if poison {
+            poison_unmarked(arena, slab.blocks());
         }
+        let marked = (0..slab.cut.cell_count()).filter(|&cell| !arena.marks().lacks(slab.cell_address(arena, cell)));
+        let occupied = Lines(marked.map(|cell| 1 << cell).sum());
+        if occupied == Lines::NONE {
+            return self.free(slab.blocks());
+        }
+        let head = &mut self.blocks[slab.first as usize];
+        self.old_bytes += (occupied.count() - usize::from(head.old_lines)) * slab.cut.cell_size();
+        *head = Block { holes: slab.cut.all_cells().without(occupied), ..head.swept(occupied, generation) };
+        self.reopen(slab);
     }
 
     fn free(&mut self, blocks: Range<usize>) {

@@ -10,7 +10,7 @@ pub struct Statistics {
     /// Young and full collections together.
     pub collections: u64,
     pub young_collections: u64,
-    /// Lags by less than a block for each allocator that is not retired.
+    /// Lags by a few blocks for each allocator that is not retired.
     pub allocated_bytes: u64,
     /// What the last collection left. After a young one, that includes every old object.
     pub live_bytes: u64,

@@ -1,5 +1,6 @@
 //! Checks what must hold of the old objects between collections, by another route than the marker takes.
 
+use crate::allocator::MAX_SMALL_SIZE;
 use crate::arena::Arena;
 use crate::heap::Heap;
 use crate::lines::{BLOCK, LINE, WORD};
@@ -41,12 +42,13 @@ fn check(arena: &Arena, space: &Space, object: Object) -> Result<(), String> {
     let room = match space.blocks()[arena.block_of(extent.start)].role {
         Role::Free => 0,
         Role::Small => BLOCK - extent.start % BLOCK,
-        Role::Large { count, .. } => count as usize * BLOCK,
+        Role::Large(slab) if space.used_cell(arena, slab, extent.start) == Some(extent.start) => slab.cut.cell_size(),
+        Role::Large(_) => 0,
     };
     if extent.len() > room {
         return Err("reaches outside its blocks".to_owned());
     }
-    if extent.len() > BLOCK && !object.layout().has_references() {
+    if extent.len() > MAX_SMALL_SIZE && !object.layout().has_references() {
         return Ok(());
     }
     for line in (extent.start / LINE * LINE..extent.end).step_by(LINE) {
@@ -74,7 +76,7 @@ fn is_young(arena: &Arena, space: &Space, address: usize) -> bool {
     let is_in_use = space.blocks().get(arena.block_of(address)).is_some_and(|block| match block.role {
         Role::Free => false,
         Role::Small => block.young_lines.contains(address % BLOCK / LINE),
-        Role::Large { first, .. } => address == arena.block_address(first as usize),
+        Role::Large(slab) => space.used_cell(arena, slab, address) == Some(address),
     });
     // SAFETY: the address is an aligned word of the heap, and only that word is read.
     let descriptor = || unsafe { Object::try_at(address) }.map(Object::descriptor);

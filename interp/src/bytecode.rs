@@ -3,9 +3,11 @@
 //! Every scalar has a whole word in the frame. The upper half of a 32-bit one is undefined.
 
 use crate::hot::Loop;
+use crate::roots::Maps;
 use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Lane, Num, Receivers, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, HelperFunction, Method, Scalar, Ty};
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -268,7 +270,7 @@ pub struct CallSite {
     pub constants: Box<[(u32, i64)]>,
     pub dst: Slot,
     pub result_size: u32,
-    /// Room for the arguments or the result, and at least for the first words.
+    /// Room for the arguments or the result. The stack's limit leaves enough beyond it for the first words.
     pub buffer_size: u32,
     pub is_tail: bool,
     pub receivers: Option<Shared<Receivers>>,
@@ -292,6 +294,7 @@ pub struct Code {
     pub heat: Counter,
     pub was_entered: AtomicBool,
     pub was_requested: AtomicBool,
+    pub maps: OnceLock<Box<Maps>>,
 }
 
 impl Code {

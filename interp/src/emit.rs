@@ -3,9 +3,29 @@
 use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
 use crate::fuse::{fuse_with_branch, needless_copy};
 use crate::hot::Loop;
-use ilrun_ir::{BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Reg, Terminator};
+use ilrun_ir::{
+    BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Point, Reg, Terminator,
+};
 use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Repr, Scalar, offsets};
 use smallvec::SmallVec;
+use std::ops::Range;
+
+/// What an instruction was made from.
+pub struct Origin {
+    pub point: Point,
+    aliases: Box<[(Reg, Slot)]>,
+}
+
+impl Origin {
+    /// Where the bytecode has what the IR has at these offsets, which lie within one register.
+    pub fn locate(&self, body: &Body, offsets: Range<u32>) -> Range<u32> {
+        let moved = |&(reg, slot): &(Reg, Slot)| {
+            let within = offsets.start.checked_sub(body.reg(reg).offset).filter(|&at| at < body.reg(reg).size)?;
+            Some(slot + within..slot + within + offsets.len() as u32)
+        };
+        self.aliases.iter().find_map(moved).unwrap_or(offsets)
+    }
+}
 
 struct Emitter<'a> {
     body: &'a Body,
@@ -13,6 +33,9 @@ struct Emitter<'a> {
     ops: Vec<Op>,
     il_offsets: Vec<u32>,
     il_offset: u32,
+    /// Kept only for those who ask.
+    origins: Option<&'a mut Vec<Origin>>,
+    point: Point,
     /// The index of the current block's first instruction.
     block_start: usize,
     /// Temporaries that were never copied into, and where their values are.
@@ -26,6 +49,17 @@ struct Emitter<'a> {
 }
 
 pub fn emit(body: &Body, counts: bool) -> Code {
+    flatten(body, counts, None)
+}
+
+/// The origin of each instruction that [`emit`] makes.
+pub fn origins(body: &Body, counts: bool) -> Vec<Origin> {
+    let mut origins = Vec::new();
+    flatten(body, counts, Some(&mut origins));
+    origins
+}
+
+fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
     let calls = body.blocks.iter().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
     let mut call_sites: Box<[CallSite]> = calls.map(|_| CallSite::default()).collect();
     let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
@@ -37,6 +71,8 @@ pub fn emit(body: &Body, counts: bool) -> Code {
         ops: Vec::with_capacity(capacity),
         il_offsets: Vec::with_capacity(capacity),
         il_offset: 0,
+        origins,
+        point: Point { block: BlockId(0), index: 0 },
         block_start: 0,
         aliases: SmallVec::new(),
         jumps: Vec::new(),
@@ -51,7 +87,8 @@ pub fn emit(body: &Body, counts: bool) -> Code {
     let mut block_starts = vec![0; body.blocks.len()].into_boxed_slice();
     for (position, &id) in order.iter().enumerate() {
         block_starts[id.0 as usize] = emitter.ops.len() as u32;
-        emitter.block(id, loops.iter().find(|state| state.header == id), order.get(position + 1).copied());
+        let state = loops.binary_search_by_key(&id, |state| state.header).ok().map(|index| &loops[index]);
+        emitter.block(id, state, order.get(position + 1).copied());
     }
     let Emitter { mut ops, il_offsets, jumps, .. } = emitter;
     for (index, target) in jumps {
@@ -69,11 +106,17 @@ pub fn emit(body: &Body, counts: bool) -> Code {
         heat: Default::default(),
         was_entered: false.into(),
         was_requested: false.into(),
+        maps: Default::default(),
     }
 }
 
 impl Emitter<'_> {
     fn push(&mut self, op: Op) {
+        if let Some(origins) = &mut self.origins {
+            // Instructions may have been taken back, to be joined with this one.
+            origins.truncate(self.ops.len());
+            origins.push(Origin { point: self.point, aliases: self.aliases[..].into() });
+        }
         self.ops.push(op);
         self.il_offsets.push(self.il_offset);
     }
@@ -128,6 +171,7 @@ impl Emitter<'_> {
     fn block(&mut self, id: BlockId, state: Option<&Loop>, next: Option<BlockId>) {
         let (body, block) = (self.body, self.body.block(id));
         (self.il_offset, self.block_start) = (block.il_offset, self.ops.len());
+        self.point = Point { block: id, index: 0 };
         match state {
             Some(state) => self.push(Op::CountLoop { state: Shared::to(state) }),
             None if self.counts && id.0 == 0 => self.push(Op::CountCall),
@@ -139,7 +183,7 @@ impl Emitter<'_> {
             self.push(Op::ClearLocal { dst, size: last.offset + last.size - dst });
         }
         for (index, inst) in block.insts.iter().enumerate() {
-            (self.il_offset, self.scratch_used) = (inst.il_offset, 0);
+            (self.il_offset, self.point.index, self.scratch_used) = (inst.il_offset, index as u32, 0);
             let is_alias = |reg| self.aliases.iter().any(|alias| alias.0 == reg);
             let mut alias = needless_copy(body, block, index);
             if alias.is_some() {
@@ -153,7 +197,7 @@ impl Emitter<'_> {
             }
             self.aliases.extend(alias);
         }
-        self.scratch_used = 0;
+        (self.point.index, self.scratch_used) = (block.insts.len() as u32, 0);
         self.terminator(block, next);
         self.aliases.clear();
     }
@@ -284,7 +328,7 @@ impl Emitter<'_> {
             }
             Inst::Fence { full: true } => Op::Fence,
             Inst::Fence { full: false } => return self.keep_order_if(true),
-            // A frame keeps its objects until it returns or reuses a slot.
+            // It is there for the frame's maps alone.
             Inst::KeepAlive { .. } => return,
             Inst::Length { dst, object, offset } => Op::Load32 { dst: self.dst(dst), base: self.slot(object), offset },
             Inst::TypeOf { dst, object } => Op::Load64 { dst: self.dst(dst), base: self.slot(object), offset: 0 },
@@ -437,7 +481,7 @@ impl Emitter<'_> {
             constants: constants.into(),
             dst: call.dst.map_or(0, |dst| self.dst(dst)),
             result_size: call.signature.result.map_or(0, Repr::frame_size),
-            buffer_size: call.signature.buffer_size().max(8 * CallSite::FIRST_WORDS as u32),
+            buffer_size: call.signature.buffer_size(),
             is_tail: call.is_tail,
             receivers: profile.map(Shared::to),
         };

@@ -2,7 +2,6 @@
 
 use crate::bytecode::{Code, Op, Shared, Slot};
 use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Result, Thread};
-use std::ops::Range;
 
 #[repr(C)]
 pub struct Header {
@@ -91,40 +90,15 @@ impl Header {
         }
     }
 
-    pub fn describe(&self) -> Frame {
-        let code = self.code.get();
-        let index = (self.ip as usize - code.ops.as_ptr() as usize) / size_of::<Op>();
-        let locals = self.locals.0 as usize;
-        let (method, il_offset) = (code.body.get().method, code.il_offsets[index]);
-        Frame { method, il_offset, id: locals, first_handler: 0, locals, is_filter: self.is_filter }
+    /// The index of the instruction being run.
+    pub fn instruction(&self) -> usize {
+        (self.ip as usize - self.code.get().ops.as_ptr() as usize) / size_of::<Op>()
     }
 
-    /// If it is waiting for a call: its header, the room for its callee's, and the registers that it has done with.
-    pub fn stale_words(&self) -> Vec<Range<usize>> {
-        let (body, locals) = (self.code.get().body.get(), self.locals.0 as usize);
-        // SAFETY: a frame that can be looked at points at one of its instructions.
-        let is_calling = matches!(
-            unsafe { *self.ip },
-            Op::Call { .. }
-                | Op::CallOn { .. }
-                | Op::CallVirtual { .. }
-                | Op::CallDelegate { .. }
-                | Op::CallIndirect { .. }
-        );
-        let is_plain = is_calling && !self.is_replaced && !self.is_filter;
-        let Some(needed) = is_plain.then(|| body.needed_during_call(self.describe().il_offset)).flatten() else {
-            return Vec::new();
-        };
-        let mut needed: Vec<_> = needed.map(|reg| body.reg(reg)).collect();
-        needed.sort_by_key(|reg| reg.offset);
-        let (mut stale, mut start) = (Vec::new(), locals - FRAME_HEADER_SIZE);
-        for reg in needed {
-            let at = locals + reg.offset as usize;
-            stale.extend((start < at).then_some(start..at));
-            start = start.max(at + reg.size.next_multiple_of(8) as usize);
-        }
-        stale.push(start..self.end + FRAME_HEADER_SIZE);
-        stale
+    pub fn describe(&self) -> Frame {
+        let (code, locals) = (self.code.get(), self.locals.0 as usize);
+        let (method, il_offset) = (code.body.get().method, code.il_offsets[self.instruction()]);
+        Frame { method, il_offset, id: locals, first_handler: 0, locals, is_filter: self.is_filter }
     }
 }
 

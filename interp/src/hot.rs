@@ -8,7 +8,7 @@ use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Counter};
 use ilrun_vm::events::{Event, Trigger, Unit};
-use ilrun_vm::{Method, Registers, Result, Thread};
+use ilrun_vm::{Caller, Method, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
@@ -132,7 +132,7 @@ impl Interpreter {
         // SAFETY: this is what `install_loop` was promised, and the frame is ours.
         unsafe {
             (*frame).is_replaced = true;
-            thread.enter_compiled(entry, &mut registers)?;
+            thread.enter_compiled(Caller::Managed, entry, &mut registers)?;
             (*frame).is_replaced = false;
         }
         Ok(Some(code.start_of(BlockId(registers.integers[0] as u32))))

@@ -9,6 +9,7 @@ mod emit;
 mod frame;
 mod fuse;
 mod hot;
+mod roots;
 mod run;
 
 pub use hot::{Thresholds, Tiering, install_loop};
@@ -16,7 +17,8 @@ pub use hot::{Thresholds, Tiering, install_loop};
 use bytecode::Code;
 use frame::Header;
 use ilrun_vm::events::Event;
-use ilrun_vm::{Arguments, Frame, Method, Result, Thread};
+use ilrun_vm::{Arguments, Caller, Frame, Method, Result, Thread};
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -42,10 +44,13 @@ impl Interpreter {
     }
 
     /// Interprets a method that has IL, on the arguments at the top of the thread's stack.
-    pub fn run(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()> {
+    ///
+    /// # Safety
+    /// As for [`Thread::execute_for`].
+    pub unsafe fn run(&self, thread: &Thread, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         let code = self.enterable(method)?;
         // SAFETY: the arguments are the method's, with room for a header below and nothing in use above.
-        unsafe { run::run(self, thread, Header::for_call(thread, code, arguments)?) }
+        unsafe { run::run(self, thread, caller, Header::for_call(thread, code, arguments)?) }
     }
 
     /// Makes the code of a method that has IL, ahead of its first call. Any thread may.
@@ -58,9 +63,10 @@ impl Interpreter {
         let mut verdict = 0;
         // SAFETY: a frame whose method has a filter keeps what the filter uses in the interpreter's layout.
         unsafe {
-            run::run(self, thread, Header::for_filter(thread, self.code(frame.method)?, frame, handler, &mut verdict)?)?
+            let header = Header::for_filter(thread, self.code(frame.method)?, frame, handler, &mut verdict)?;
+            run::run(self, thread, Caller::Runtime, header)?
         };
-        Ok(verdict as i32 != 0)
+        Ok(verdict as i32 == 1)
     }
 
     /// Describes a frame, unless compiled code has replaced it, and gives its caller or zero.
@@ -73,13 +79,16 @@ impl Interpreter {
         ((!header.is_replaced).then(|| header.describe()), header.caller as usize)
     }
 
-    /// The addresses in and around a frame that keep nothing alive.
+    /// Visits the addresses in a frame that may hold pointers which it still needs. Gives all that belong to it, with
+    /// the room for a callee's header, and its caller or zero.
     ///
     /// # Safety
     /// `frame` is a live frame of this interpreter.
-    pub unsafe fn stale_words(&self, frame: usize) -> Vec<std::ops::Range<usize>> {
+    pub unsafe fn trace_frame(&self, frame: usize, visit: &mut dyn FnMut(Range<usize>)) -> (Range<usize>, usize) {
         // SAFETY: the caller's promise.
-        unsafe { &*(frame as *const Header) }.stale_words()
+        let header = unsafe { &*(frame as *const Header) };
+        self.trace(header, visit);
+        (frame..header.end + size_of::<Header>(), header.caller as usize)
     }
 
     /// How many methods have been entered here.
@@ -92,11 +101,15 @@ impl Interpreter {
         self.osr_entries.load(Relaxed)
     }
 
+    fn counts(&self) -> bool {
+        matches!(self.role, Role::FirstTier(..))
+    }
+
     fn code<'a>(&self, method: Method) -> Result<&'a Code> {
         if let Some(code) = Code::of(method) {
             return Ok(code);
         }
-        let code = emit::emit(ilrun_ir::prepare(method)?, matches!(self.role, Role::FirstTier(..)));
+        let code = emit::emit(ilrun_ir::prepare(method)?, self.counts());
         _ = method.bytecode.set(Box::new(code));
         Ok(Code::of(method).expect("set just above"))
     }

@@ -8,8 +8,8 @@ use crate::frame::{Header, Locals};
 use crate::{Interpreter, Role};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
 use ilrun_vm::{
-    Activation, Arguments, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object, Result,
-    Scalar, Thread, after_interlocked, before_publishing, offsets,
+    Activation, Arguments, Caller, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object,
+    Result, Scalar, Thread, after_interlocked, before_publishing, memory, offsets,
 };
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
@@ -20,9 +20,9 @@ const TAIL_CROSSING_STACK: usize = 256 << 10;
 /// Runs a new activation until its first frame returns or is unwound.
 ///
 /// # Safety
-/// `frame` is a new frame with no caller, at the top of the thread's stack.
-pub unsafe fn run(interpreter: &Interpreter, thread: &Thread, frame: *mut Header) -> Result<()> {
-    let (activation, outer_top) = (Activation::interpreted(), thread.frames_top.get());
+/// `frame` is a new frame with no calling frame, at the top of the thread's stack, and the caller is as said.
+pub unsafe fn run(interpreter: &Interpreter, thread: &Thread, caller: Caller, frame: *mut Header) -> Result<()> {
+    let (activation, outer_top) = (Activation::interpreted(caller), thread.frames_top.get());
     let result = thread.activate(&activation, || {
         let mut frame = frame;
         // SAFETY: the caller's promise, and after an error the activation names its top frame.
@@ -90,11 +90,12 @@ unsafe fn dispatch(
             };
         }
         macro_rules! poll {
-            () => {
+            ($($top:expr)?) => {
                 if thread.should_poll() {
                     std::hint::cold_path();
                     publish!();
-                    thread.poll()?;
+                    $(thread.frames_top.set($top);)?
+                    thread.holding_no_references(|| thread.poll())?;
                 }
             };
         }
@@ -125,8 +126,9 @@ unsafe fn dispatch(
                     publish!();
                     return Err(thread.overflow_stack());
                 }
-                poll!();
+                // From here on the frame's map leaves the arguments out.
                 pass_arguments(site, locals, $arguments);
+                poll!(end);
                 let method: Method = $target;
                 (*frame).ip = ip;
                 let mut code = Code::enterable(method);
@@ -218,7 +220,7 @@ unsafe fn dispatch(
                 Op::Const { dst, bits } => locals.set(dst, bits),
                 Op::Move { dst, src } => locals.set(dst, locals.get(src)),
                 Op::MoveBytes { dst, src, size } => copy(locals.at(dst), locals.at(src), size),
-                Op::ClearLocal { dst, size } => clear(locals.at(dst), size),
+                Op::ClearLocal { dst, size } => clear_local(locals.at(dst), size),
                 Op::LoadStatic32 { dst, address } => locals.set(dst, (address as *const u32).read_unaligned().into()),
                 Op::LoadStatic64 { dst, address } => locals.set(dst, (address as *const i64).read_unaligned()),
                 Op::LoadStruct { dst, base, offset, size } => copy(locals.at(dst), attempt!(pointee(locals.get(base), offset)), size),
@@ -275,7 +277,7 @@ unsafe fn dispatch(
 
                 Op::New { dst, ty } => {
                     publish!();
-                    locals.set(dst, thread.new_object(ty)?.address() as i64);
+                    locals.set(dst, thread.holding_no_references(|| thread.new_object(ty))?.address() as i64);
                 }
                 Op::Cast { throws, dst, object, ty } => match locals.get::<Option<Object>>(object) {
                     Some(object) if !attempt!(object.ty().casts_to(ty)) => {
@@ -403,9 +405,12 @@ unsafe fn call_out<'a>(
     {
         return interpreter.enterable(method).map(Some);
     }
-    thread.execute(method, Arguments(arguments.0))?;
-    // SAFETY: the result has replaced the arguments, and the site names a slot for it.
-    unsafe { copy(locals.at(site.dst), arguments.0, site.result_size) };
+    // SAFETY: the interpreter has its references in its frames. The result replaces the arguments, and the site names
+    // a slot for it.
+    unsafe {
+        thread.execute_for(Caller::Managed, method, Arguments(arguments.0))?;
+        copy(locals.at(site.dst), arguments.0, site.result_size);
+    }
     Ok(None)
 }
 
@@ -471,15 +476,30 @@ unsafe fn copy(to: *mut u8, from: *const u8, size: u32) {
             24 => words!(0 1 2),
             32 => words!(0 1 2 3),
             0 => {}
-            _ => to.copy_from(from, size as usize),
+            _ => copy_any(to, from, size),
         }
     }
 }
 
 /// # Safety
+/// As for [`copy`].
+#[inline(never)]
+unsafe fn copy_any(to: *mut u8, from: *const u8, size: u32) {
+    // SAFETY: the caller's promise.
+    unsafe { memory::copy(to, from, size as usize) }
+}
+
+/// # Safety
 /// The address has this many bytes.
-#[inline(always)]
+#[inline(never)]
 unsafe fn clear(to: *mut u8, size: u32) {
+    // SAFETY: the caller's promise.
+    unsafe { memory::fill(to, 0, size as usize) }
+}
+
+/// As [`clear`], for part of a frame, which no other thread is looking at.
+#[inline(always)]
+unsafe fn clear_local(to: *mut u8, size: u32) {
     let size = size as usize;
     // SAFETY: the caller's promise. Two stores that may overlap cover each range of sizes.
     unsafe {

@@ -6,7 +6,7 @@
 use crate::{BinaryOp, Cond, Lane, Num, Profile, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, Field, Helper, Method, Object, Ptr, Repr, Scalar, Signature, Ty};
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reg(pub u32);
@@ -462,6 +462,20 @@ impl Inst {
 }
 
 impl Block {
+    /// Visits the registers that it reads or assigns.
+    pub fn for_each_mention(&self, mut visit: impl FnMut(Reg)) {
+        for inst in &self.insts {
+            inst.item.for_each_def(&mut visit);
+            inst.item.for_each_use(&mut visit);
+        }
+        self.terminator.for_each_use(visit);
+    }
+
+    /// The IL offsets of the loop that it is the header of.
+    pub fn loop_span(&self) -> RangeInclusive<u32> {
+        self.il_offset..=self.loop_end.unwrap_or(self.il_offset)
+    }
+
     pub fn has_tail_call(&self) -> bool {
         self.insts.iter().any(|inst| matches!(&inst.item, Inst::Call(call) if call.is_tail))
     }

@@ -8,6 +8,7 @@
 //! `InvalidProgramException`; type safety is not verified.
 
 mod body;
+mod escape;
 mod liveness;
 mod ops;
 mod print;
@@ -16,13 +17,19 @@ mod translate;
 mod vector;
 
 pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
+pub use escape::result_escapes;
+pub use liveness::{Liveness, Point};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
 pub use profile::{Counter, Profile, Receivers};
 pub use translate::{StackStates, constant_static, stack_type, verify};
 pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
 
+use ilrun_metadata::{Table, Token};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, IlBody, Implementation, Method, Result};
+use ilrun_vm::{Assembly, Error, IlBody, Implementation, Method, Result};
+
+/// What the memory of a `localloc` is aligned to.
+pub const LOCALLOC_ALIGNMENT: u32 = 16;
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
@@ -53,4 +60,11 @@ pub fn stack_states(method: Method, il: &IlBody) -> (StackStates, Option<Error>)
 #[inline]
 pub fn prepared<'a>(method: Method) -> Option<&'a Body> {
     method.get().ir.get()?.downcast_ref()
+}
+
+/// Whether an assembly was built without `DebuggingModes.DisableOptimizations`.
+pub fn is_optimized(assembly: Assembly) -> bool {
+    let attribute =
+        || assembly.image().find_attribute(Token::new(Table::Assembly, 1), "System.Diagnostics", "DebuggableAttribute");
+    assembly.is_corelib() || !matches!(attribute(), Some([1, 0, _, 1, ..]))
 }

@@ -4,6 +4,7 @@
 //! may throw inside a protected region comes first in its block, which an [`Exit::Try`] leads to: so
 //! nothing that it computes or proves reaches the handler.
 
+use fixedbitset::FixedBitSet;
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, Operand, UnaryOp, Vector, VectorOp};
 use ilrun_vm::events::Inlining;
 use ilrun_vm::{Fault, Helper, Method, Position, Ptr, Scalar, Signature, Ty};
@@ -36,6 +37,8 @@ pub struct Graph {
     /// In debuggable code, the slot of each argument and local, and its offset there.
     pub variables: Vec<(u32, i32)>,
     pub inlining: Vec<Inlining>,
+    /// The blocks that poll, once the optimiser has done.
+    pub polls: FixedBitSet,
     constants: FxHashMap<(Op, Num), Value>,
 }
 
@@ -44,6 +47,10 @@ pub struct Slot {
     pub size: u32,
     /// Whether something reads it that the graph does not show.
     pub is_observed: bool,
+    /// Whether what it holds matters only to the call that is given its address.
+    pub is_transient: bool,
+    /// Whether it is aligned for `localloc`, and not just to a word.
+    pub is_aligned: bool,
 }
 
 #[derive(Clone)]
@@ -89,6 +96,8 @@ pub enum Op {
     Zero(u32),
     Atomic(AtomicOp, Scalar),
     Fence(bool),
+    /// Uses an object, and does nothing.
+    KeepAlive,
 
     New(Ty),
     NewVector(Ty),
@@ -253,6 +262,7 @@ impl Op {
             Op::Cast { throws, .. } => !throws,
             Op::TypeObject | Op::Helper(Helper::ThreadStatics) => true,
             Op::Store(..) | Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) | Op::Foreign(_) => false,
+            Op::KeepAlive => false,
             _ => !self.may_throw(),
         }
     }
@@ -327,8 +337,15 @@ impl Graph {
 
     /// Adds a slot, and gives its address.
     pub fn add_slot(&mut self, size: u32, is_observed: bool) -> Value {
-        self.slots.push(Slot { size, is_observed });
+        self.slots.push(Slot { size, is_observed, is_transient: false, is_aligned: false });
         self.add(Node::new(Op::Slot(self.slots.len() as u32 - 1), Num::I64, &[]))
+    }
+
+    /// Adds a slot that only one call needs, and gives its address.
+    pub fn add_transient_slot(&mut self, size: u32) -> Value {
+        let address = self.add_slot(size, false);
+        self.slots.last_mut().expect("added just above").is_transient = true;
+        address
     }
 
     pub fn add_block(&mut self, weight: f32) -> BlockRef {

@@ -12,6 +12,7 @@ mod listing;
 mod lower;
 mod optimize;
 mod placement;
+mod polls;
 mod rehearsal;
 mod settings;
 mod target;
@@ -21,7 +22,7 @@ pub use settings::{MethodFilter, Optimization, Settings};
 
 use code_memory::{CodeMemory, Packed, Paged};
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{ExternalName, Function};
+use cranelift_codegen::ir::{ExternalName, Function, StackSlot};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{Configurable, Flags};
 use cranelift_codegen::{Context, FinalizedMachExceptionHandler, FinalizedRelocTarget};
@@ -29,6 +30,7 @@ use graph::Graph;
 use ilrun_ir::BlockId;
 use ilrun_vm::events::{Compilation, Listing, Unit};
 use ilrun_vm::{CallSite, CompiledCode, LandingPad, Method};
+use lower::{Area, Site};
 use target::Target;
 
 /// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
@@ -114,13 +116,7 @@ impl Compiler {
         let graph = optimized(method, loop_header, &mut self.flows, &self.settings)?;
         self.context.clear();
         let own_method = loop_header.is_none().then_some(method);
-        let lowered = lower::lower(
-            &graph,
-            own_method,
-            Target::of(&*self.isa, &self.settings),
-            &self.settings,
-            &mut self.context.func,
-        );
+        let lowered = lower::lower(&graph, own_method, Target::of(&*self.isa, &self.settings), &mut self.context.func);
         check_frame(&self.context.func)?;
         let clif = method.runtime().events.wants_listing(method).then(|| self.context.func.to_string());
         self.context.set_disasm(clif.is_some());
@@ -163,16 +159,23 @@ impl Compiler {
                 }
                 _ => None,
             });
-            CallSite { return_offset: site.ret_addr, position: placement::position_of(location.loc), landing_pad: pad }
+            let Site { position, live } = lowered.sites[placement::site_of(location.loc) as usize];
+            CallSite { return_offset: site.ret_addr, position, landing_pad: pad, live }
         });
+        let in_frame = |slot: StackSlot, offset: u32| {
+            (frame.stackslots[slot].offset + offset) as i32 - frame.frame_to_fp_offset as i32
+        };
+        let located = |areas: &[Area]| {
+            areas.iter().map(|(slot, it)| in_frame(*slot, it.start)..in_frame(*slot, it.end)).collect()
+        };
         method.register_code(CompiledCode {
             addresses: addresses.clone(),
             call_sites: call_sites.collect(),
             positions: graph.positions,
-            locals_slot: lowered
-                .locals_slot
-                .map(|slot| frame.stackslots[slot].offset as i32 - frame.frame_to_fp_offset as i32),
+            locals_slot: lowered.locals_slot.map(|slot| in_frame(slot, 0)),
             is_osr: loop_header.is_some(),
+            areas: located(&lowered.areas),
+            lasting_areas: located(&lowered.lasting_areas),
         });
         let unit = unit(method, loop_header);
         Ok(Compilation { unit, addresses, inlining: graph.inlining, listing, layout })
@@ -191,5 +194,6 @@ fn optimized(
     }
     let mut graph = build::build(body, loop_header, flows, settings);
     optimize::optimize(&mut graph, settings);
+    graph.polls = polls::place(&mut graph);
     Ok(graph)
 }

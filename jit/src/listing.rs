@@ -2,7 +2,7 @@
 
 use crate::graph::{Graph, Op};
 use crate::lower::Lowered;
-use crate::placement::position_of;
+use crate::placement::site_of;
 use cranelift_codegen::CompiledCode;
 use ilrun_ir::{Inst, Operand, Place};
 use ilrun_vm::events::DebugLayout;
@@ -79,6 +79,7 @@ pub fn debug_layout(graph: &Graph, lowered: &Lowered, code: &CompiledCode) -> De
     let place = |&(slot, offset): &(u32, i32)| {
         Some(frame.stackslots[lowered.slots[slot as usize]?].offset as i32 - frame.frame_to_fp_offset as i32 + offset)
     };
+    let position_of = |location| lowered.sites[site_of(location) as usize].position;
     let located =
         code.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default() && position_of(range.loc) > 0);
     let mut il_offsets: Vec<_> =

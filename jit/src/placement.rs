@@ -36,8 +36,8 @@ impl HotLoops {
     }
 
     /// The source location of an instruction in a block.
-    pub fn location(&self, block: u32, position: u32) -> SourceLoc {
-        SourceLoc::new(self.tags[block as usize] << TAG_SHIFT | position)
+    pub fn location(&self, block: u32, site: u32) -> SourceLoc {
+        SourceLoc::new(self.tags[block as usize] << TAG_SHIFT | site)
     }
 
     /// How far into a line the code should begin.
@@ -66,7 +66,7 @@ fn tag_of(location: SourceLoc) -> u32 {
     location.bits() >> TAG_SHIFT
 }
 
-/// The index into [`Graph::positions`] that a source location holds.
-pub fn position_of(location: SourceLoc) -> u32 {
+/// The index into [`crate::lower::Lowered::sites`] that a source location holds.
+pub fn site_of(location: SourceLoc) -> u32 {
     location.bits() & ((1 << TAG_SHIFT) - 1)
 }

@@ -30,7 +30,7 @@ impl Rehearsal {
         let settings = Settings::default();
         let graph = optimized(method, None, &mut self.flows, &settings)?;
         self.context.clear();
-        lower::lower(&graph, Some(method), Target::of(&*self.isa, &settings), &settings, &mut self.context.func);
+        lower::lower(&graph, Some(method), Target::of(&*self.isa, &settings), &mut self.context.func);
         check_frame(&self.context.func)?;
         self.context.compile(&*self.isa, &mut ControlPlane::default()).map(drop).map_err(|error| internal(error.inner))
     }

@@ -50,8 +50,6 @@ pub struct Settings {
     pub is_debuggable: bool,
     /// Whether code goes where Linux `perf` will look for its names.
     pub is_profiled: bool,
-    /// Whether a loop that is sure to end may go without a poll. It is quicker, but may put off a stop for seconds.
-    pub polls_sparingly: bool,
     /// Methods that are not to be compiled, and so neither inlined nor spliced.
     pub kept_interpreted: Option<MethodFilter>,
 }

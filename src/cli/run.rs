@@ -151,9 +151,7 @@ impl Settings {
         };
         let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
         options = options.preload(!self.no_preload);
-        options.preloads_icu = true;
-        // A stop ends the process, which need not wait for a loop to notice.
-        options.compiler.polls_sparingly = true;
+        options.owns_process = true;
         if let Some(bytes) = self.max_heap {
             options = options.max_heap(bytes);
         }

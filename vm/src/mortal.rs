@@ -146,6 +146,8 @@ impl Method {
 impl Thread {
     /// Frees, of the methods that the program has dropped, those that nothing else needs. It stops every thread.
     pub fn free_unused(&self, dropped: &mut Vec<Mortal>) {
+        let lifetimes: FxHashSet<_> = dropped.iter().map(|mortal| mortal.method.lifetime).collect();
+        self.runtime().executor.abandon(&|method| lifetimes.contains(&method.lifetime));
         let unused: Option<Vec<Mortal>> = self.with_world_stopped(
             || true,
             |threads| {

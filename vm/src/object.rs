@@ -3,7 +3,7 @@
 //! Objects never move, and stacks are scanned conservatively, so an [`Object`] in a local variable keeps
 //! its object alive. One in a `Vec` or a `Box` does not: put it in a managed array or a handle.
 
-use crate::{Error, Fault, Result, Runtime, Scalar, Ty, before_publishing};
+use crate::{Error, Fault, Result, Runtime, Scalar, Ty, before_publishing, memory};
 use ilrun_metadata::Element;
 use std::num::NonZeroUsize;
 
@@ -188,15 +188,15 @@ impl Runtime {
         *self.interned_strings.lock().entry(string.chars().into()).or_insert(string)
     }
 
-    /// Copies memory that holds references, a word at a time so that none is torn, then runs the barrier.
+    /// Copies memory that holds references, then runs the barrier.
     ///
     /// # Safety
     /// Both ranges are valid, and aligned to a word.
     #[inline]
     pub unsafe fn copy_references(&self, to: *mut u8, from: *const u8, size: usize) {
         before_publishing();
-        // SAFETY: the caller's promise. With aligned addresses and sizes, memmove moves whole words.
-        unsafe { to.copy_from(from, size) };
+        // SAFETY: the caller's promise.
+        unsafe { memory::copy(to, from, size) };
         self.barrier.record_range(to as usize, size);
     }
 
@@ -207,7 +207,7 @@ impl Runtime {
     pub unsafe fn copy_value(&self, ty: Ty, to: *mut u8, from: *const u8) {
         before_publishing();
         // SAFETY: the caller's promise.
-        unsafe { to.copy_from(from, ty.size() as usize) };
+        unsafe { memory::copy(to, from, ty.size() as usize) };
         if !ty.reference_offsets().is_empty() {
             self.barrier.record_range(to as usize, ty.size() as usize);
         }

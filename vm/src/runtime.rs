@@ -16,6 +16,7 @@ use crate::{
 use ilrun_gc::{Barrier, Collection, Heap, Tracer};
 use rustc_hash::FxHashMap;
 use std::any::Any;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
@@ -32,7 +33,16 @@ pub struct Config {
 /// The tiers, as the virtual machine sees them.
 pub trait Executor: Any + Send + Sync {
     /// Runs a method that has IL and no compiled code yet.
-    fn execute(&self, thread: &Thread, method: Method, arguments: Arguments) -> Result<()>;
+    ///
+    /// # Safety
+    /// As for [`Thread::execute_for`].
+    unsafe fn execute(
+        &self,
+        thread: &Thread,
+        caller: crate::Caller,
+        method: Method,
+        arguments: Arguments,
+    ) -> Result<()>;
 
     /// Compiles a method that is about to be called, if it would be on entry. A failure is left for the call to report.
     fn compile_ahead(&self, _: &Thread, _: Method) {}
@@ -51,13 +61,15 @@ pub trait Executor: Any + Send + Sync {
     /// `frame` is the top frame of a live interpreter activation, or a caller that this returned.
     unsafe fn interpreted_frame(&self, frame: usize) -> (Option<Frame>, usize);
 
-    /// The addresses in and around an interpreter frame whose words are known to keep nothing alive.
+    /// Visits the addresses in an interpreter frame that may hold pointers which it still needs. Gives all that belong
+    /// to it, and its caller or zero.
     ///
     /// # Safety
     /// As for [`Executor::interpreted_frame`].
-    unsafe fn stale_words(&self, _frame: usize) -> Vec<std::ops::Range<usize>> {
-        Vec::new()
-    }
+    unsafe fn trace_frame(&self, frame: usize, visit: &mut dyn FnMut(Range<usize>)) -> (Range<usize>, usize);
+
+    /// Gives up work that is waiting to be done for these methods, which the program has dropped.
+    fn abandon(&self, _is_dropped: &dyn Fn(Method) -> bool) {}
 }
 
 /// The native half of the class library, as the virtual machine sees it.
@@ -98,6 +110,9 @@ pub trait CoreLibrary: Any + Send + Sync {
 pub trait Embedder: Send + Sync {
     /// Supplies the body of a method that has none in metadata, ahead of [`CoreLibrary::bind`] and on its terms.
     fn bind(&self, method: Method) -> Result<Option<Implementation>>;
+
+    /// As [`CoreLibrary::trace`], for a collection of this generation.
+    fn trace(&self, _: &mut Tracer, _: ilrun_gc::Generation) {}
 
     /// As [`CoreLibrary::after_collection`].
     fn after_collection(&self, thread: &Thread, collection: Collection);

@@ -39,6 +39,7 @@ pub fn wake(thread: &Thread) -> Option<u64> {
 fn serve(thread: &Thread) -> Result<()> {
     let state = state(thread);
     state.thread.get_or_init(|| thread.id());
+    thread.with_allocator(|allocator| allocator.may_overdraw = true);
     let run_finalizers = thread.runtime().corelib_type("System", "GC")?.find_method("RunFinalizers", 0)?;
     loop {
         state.has_work.wait(thread, || state.requested.load(SeqCst) > state.served.load(SeqCst))?;
@@ -57,7 +58,7 @@ natives! {
 
     qcall {
         fn GCInterface_ReRegisterForFinalize(thread, object: ObjectSlot) -> Result<()> {
-            object.object().map(|object| thread.register_finalizer(object))
+            thread.register_finalizer(object.object()?)
         }
 
         /// Gives the finalizer to run, or null once the queue is empty.

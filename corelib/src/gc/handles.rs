@@ -1,7 +1,6 @@
-//! `GCHandle`, `DependentHandle`, and the handle inside a `WeakReference<T>`.
+//! `GCHandle` and `DependentHandle`.
 
 use crate::arguments::{Argument, ObjectSlot};
-use crate::fields;
 use ilrun_gc::{HandleKind, Heap};
 use ilrun_vm::{Object, Ptr, Result, Runtime, Thread};
 
@@ -116,18 +115,5 @@ natives! {
         fn InternalGetDependent(thread, handle: Handle) -> Option<Object> { handle.dependent(heap(thread)) }
         fn InternalSetDependent(thread, handle: Handle, dependent: Option<Object>) { handle.set_dependent(heap(thread), dependent) }
         fn InternalSetTargetToNull(thread, handle: Handle) { handle.set_target(heap(thread), None) }
-    }
-
-    replace "System.WeakReference`1" {
-        /// CoreLib's is empty, since dotnet's collector frees the handle itself.
-        fn Finalize(thread, reference: Object) -> Result<()> {
-            const TRACKS_RESURRECTION: usize = 1;
-            let tagged: usize = fields::get(reference, "_taggedHandle")?;
-            if tagged & !TAGS != 0 {
-                fields::set(reference, "_taggedHandle", tagged & TRACKS_RESURRECTION)?;
-                Handle(tagged & !TAGS).free(heap(thread));
-            }
-            Ok(())
-        }
     }
 }

@@ -88,8 +88,5 @@ natives! {
 
         fn IndexOfNullByte(text: Utf8) -> u32 { text.bytes().map_or(0, <[u8]>::len) as u32 }
         fn IndexOfNullCharacter(text: Utf16) -> u32 { text.length() as u32 }
-
-        /// Null needs no barrier.
-        fn ClearWithReferences(words: Out<usize>, count: usize) { words.slice(count).fill(0) }
     }
 }

@@ -10,7 +10,7 @@ mod shared_lock;
 mod threads;
 mod wait_handles;
 
-pub use parking::{Condition, wait_for_stop};
+pub use parking::{Condition, Patience, wait_for_stop};
 pub use registry::{Current, claim_first_id, spawn_service, wait_for_foreground};
 
 use crate::Library;

@@ -42,11 +42,11 @@ fn interrupted() -> Error {
 }
 
 /// Waits until `is_done`, and tells whether that came in time. Whoever makes it true must then wake this thread.
-/// It must touch no managed memory.
+/// It must touch no managed memory, and the native that waits must hold no reference but its arguments.
 pub fn park(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
     let (runtime, managed) = (thread.runtime(), current(thread));
     managed.state.fetch_or(WAITING, SeqCst);
-    let outcome = thread.blocking(|| {
+    let wait = || {
         loop {
             match patience.deadline {
                 _ if is_done() => return Ok(true),
@@ -59,7 +59,9 @@ pub fn park(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> 
                 None => std::thread::park(),
             }
         }
-    });
+    };
+    // SAFETY: waits are made by natives that only pass their arguments on.
+    let outcome = unsafe { thread.holding_no_references(|| thread.blocking(wait)) };
     managed.state.fetch_and(!WAITING, SeqCst);
     runtime.stopped().map_or(outcome, |reason| Err(thread.stop(reason)))
 }
@@ -77,7 +79,7 @@ impl Condition {
         self.wait_with(thread, Patience::ENDLESS, is_done).map(drop)
     }
 
-    pub(super) fn wait_with(&self, thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
+    pub fn wait_with(&self, thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
         let managed = current(thread);
         self.0.lock().push(managed.clone());
         let outcome = park(thread, patience, is_done);

@@ -4,12 +4,12 @@ use std::sync::RwLock;
 use std::thread;
 
 use ilrun_gc::Generation::{Full, Young};
-use ilrun_gc::{Allocator, Barrier, Config, Exhausted, Heap, Layout};
+use ilrun_gc::{Age, Allocator, Barrier, Config, Exhausted, Heap, Layout};
 
 use crate::mock::*;
 
 fn limited(max_bytes: usize) -> Runtime {
-    Runtime::with(Config { max_bytes: Some(max_bytes), stress: false })
+    Runtime::with(Config { max_bytes: Some(max_bytes), ..Config::default() })
 }
 
 #[test]
@@ -32,7 +32,6 @@ fn what_threads_share_can_be_shared() {
     let heap = Heap::new(Config::default()).unwrap();
     shareable::<Barrier>(&heap.barrier());
     shareable(&(heap, Layout::default()));
-    assert_eq!((std::mem::offset_of!(Allocator, cursor), std::mem::offset_of!(Allocator, limit)), (0, 8));
 }
 
 #[test]
@@ -113,6 +112,68 @@ fn holes_between_survivors_are_reused() {
 }
 
 #[test]
+fn small_survivors_do_not_pin_the_space_of_buffers() {
+    for length in [100, 300, 1500, 4000, 9000] {
+        let mut runtime = Runtime::new();
+        for _ in 0..200_000 {
+            runtime.array(Type::Bytes, length);
+            runtime.rooted(Type::Node, 0);
+        }
+        let committed = runtime.heap.statistics().committed_bytes as usize;
+        assert!(committed <= 200_000 * 32 + 17 * MIB, "{committed} bytes with buffers of {length}");
+    }
+}
+
+#[test]
+fn buffers_that_are_kept_take_little_more_than_their_size() {
+    for length in [1024, 2048, 3300, 4096, 5500, 8192, 16_384, 20_000, 32_768, 65_536, 131_072] {
+        let mut runtime = Runtime::new();
+        (0..16 * MIB / length).for_each(|_| _ = runtime.rooted(Type::Bytes, length));
+        let committed = runtime.heap.statistics().committed_bytes as usize;
+        assert!(committed <= 20 * MIB + MIB / 2, "{committed} bytes for buffers of {length}");
+    }
+}
+
+#[test]
+fn an_object_ages_with_the_collections_that_it_survives() {
+    for length in [8, 5000, MIB] {
+        let mut runtime = Runtime::new();
+        let early = runtime.rooted(Type::Bytes, length);
+        assert_eq!(runtime.heap.age(early), Age::Young);
+        (0..2).for_each(|_| _ = runtime.collect(Young));
+        assert_eq!(runtime.heap.age(early), Age::Promoted);
+        let late = runtime.rooted(Type::Bytes, length);
+        runtime.collect(Full);
+        assert_eq!([early, late].map(|object| runtime.heap.age(object)), [Age::Tenured, Age::Promoted]);
+    }
+}
+
+#[test]
+fn memory_outside_the_heap_makes_collections_due() {
+    let mut runtime = Runtime::new();
+    let mut generations = Vec::new();
+    for _ in 0..64 {
+        if let Some(generation) = runtime.heap.add_external_bytes(MIB) {
+            generations.push(runtime.collect(generation).generation);
+        }
+    }
+    assert!(generations.starts_with(&[Young, Young]) && generations.contains(&Full), "{generations:?}");
+    runtime.heap.remove_external_bytes(64 * MIB);
+    assert_eq!(runtime.heap.generation_due(), Young);
+}
+
+#[test]
+fn an_allocator_that_may_overdraw_finds_room_in_a_full_heap() {
+    let mut runtime = limited(MIB);
+    while let Some(node) = runtime.try_allocate(Type::Node, 0) {
+        runtime.stack.push(node);
+    }
+    runtime.allocator.may_overdraw = true;
+    assert!(runtime.try_allocate(Type::Node, 0).is_some());
+    assert!(runtime.try_allocate(Type::Bytes, MIB / 2).is_none());
+}
+
+#[test]
 fn a_full_heap_says_so_and_recovers() {
     for length in [100, 100 * KIB] {
         let mut runtime = limited(2 * MIB);
@@ -136,7 +197,7 @@ fn an_impossible_size_is_refused_at_once() {
 
 #[test]
 fn stress_collects_often_and_poisons_the_dead() {
-    let mut runtime = Runtime::with(Config { max_bytes: None, stress: true });
+    let mut runtime = Runtime::with(Config { stress: true, ..Config::default() });
     let (live, dead) = (runtime.rooted(Type::Node, 0), runtime.node());
     runtime.collect(Young);
     assert_eq!(read(live + VALUE), 0);
@@ -187,13 +248,15 @@ fn memory_is_touched_late_and_given_back() {
 #[test]
 fn dropped_heaps_give_their_address_space_back() {
     // Together these are several times what a process can map.
-    let sizes = (0..2000).map(|_| Heap::new(Config::default()).unwrap().barrier().heap_size).collect::<Vec<_>>();
+    let sizes = (0..2000)
+        .map(|_| Heap::new(Config { is_alone: true, ..Config::default() }).unwrap().barrier().heap_size)
+        .collect::<Vec<_>>();
     assert!(sizes[1999] >= sizes[0] / 16);
 }
 
 #[test]
 fn threads_allocate_side_by_side_while_immortals_appear() {
-    let (heap, types) = (Heap::new(Config { max_bytes: None, stress: true }).unwrap(), Types::new());
+    let (heap, types) = (Heap::new(Config { stress: true, ..Config::default() }).unwrap(), Types::new());
     let node = types.descriptor(Type::Node);
     // A thread runs while it holds this for reading, and retires its allocator before it lets go.
     let world = RwLock::new(());

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ilrun_gc::Finalizer::{Critical, Ordinary};
 use ilrun_gc::Generation::{self, Full, Young};
 use ilrun_gc::{Config, Exhausted, HandleKind};
 use proptest::prelude::*;
@@ -101,7 +102,7 @@ struct Model {
 
 impl Model {
     fn new(stress: bool) -> Self {
-        let mut runtime = Runtime::with(Config { max_bytes: None, stress });
+        let mut runtime = Runtime::with(Config { stress, ..Config::default() });
         runtime.stack = vec![0; ROOTS];
         let (objects, history, handles, finalizable) = Default::default();
         let mut model = Self { runtime, objects, history, handles, finalizable };
@@ -159,7 +160,9 @@ impl Model {
             }
             Step::Register(object) => {
                 if self.finalizable.insert(self.pick(object)) {
-                    self.runtime.heap.register_finalizer(self.pick(object), object % 3 == 0);
+                    self.runtime
+                        .heap
+                        .register_finalizer(self.pick(object), if object % 3 == 0 { Critical } else { Ordinary });
                 }
             }
             Step::Suppress(object) => {

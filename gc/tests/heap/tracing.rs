@@ -1,5 +1,6 @@
 //! Roots, cards, and how much work a collection does.
 
+use ilrun_gc::Finalizer::Ordinary;
 use ilrun_gc::Generation::{Full, Young};
 use ilrun_gc::{CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT, HandleKind, Work};
 
@@ -141,7 +142,7 @@ fn young_work(scale: usize) -> Work {
     while old != 0 {
         runtime.heap.new_handle(HandleKind::Strong, old);
         runtime.ephemeron(old, array);
-        runtime.heap.register_finalizer(old, false);
+        runtime.heap.register_finalizer(old, Ordinary);
         old = read(old + LEFT);
     }
     (0..512 * scale).for_each(|_| _ = runtime.immortal(Type::Node, 0));
@@ -151,7 +152,7 @@ fn young_work(scale: usize) -> Work {
     let young = runtime.node();
     runtime.store(array + DATA + 24 * 900, young);
     runtime.weak(young);
-    runtime.heap.register_finalizer(young, false);
+    runtime.heap.register_finalizer(young, Ordinary);
     runtime.collect(Young).work
 }
 

@@ -117,8 +117,11 @@ impl Translator<'_> {
                 continuations.push(next);
                 continuations.len() - 1
             });
-            let dst = self.handler_regs(index).selector;
-            self.emit(Inst::Move { dst, src: Operand::Const(case as i64) });
+            // Left unset on this path, the exception and its target would be live from the method's entry on.
+            let HandlerRegs { exception, target, selector } = self.handler_regs(index);
+            for (dst, value) in [(exception, 0), (target, 0), (selector, case as i64)] {
+                self.emit(Inst::Move { dst, src: Operand::Const(value) });
+            }
             next = self.edge_to(il.handlers[index].body.start)?;
         }
         self.terminate(Terminator::Jump(next));

@@ -3,8 +3,8 @@
 //! No stack trace can miss such a method, so the interpreter is spared the call with nothing to account for.
 
 use super::Translator;
-use super::math_intrinsics::is_optimized;
 use super::stack::{Source, Value};
+use crate::is_optimized;
 use crate::{BinaryOp, Body, Inst, Operand, Place, Reg, Terminator};
 use ilrun_metadata::flags::method_impls::{NO_INLINING, NO_OPTIMIZATION, SYNCHRONIZED};
 use ilrun_metadata::{Opcode, Table, Token, decode};

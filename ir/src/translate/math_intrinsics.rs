@@ -1,10 +1,9 @@
 //! The functions of numbers in CoreLib that become a few operations of the IR.
 
 use super::Translator;
-use super::stack::Value;
-use crate::{BinaryOp, Cond, Inst, Num, Operand, UnaryOp, has_fused_multiply_add};
-use ilrun_metadata::{Element, Table, Token};
-use ilrun_vm::{Assembly, Method, Repr, Result, Scalar};
+use crate::{BinaryOp, Num, Operand, UnaryOp, has_fused_multiply_add};
+use ilrun_metadata::Element;
+use ilrun_vm::{Method, Repr, Result, Scalar};
 
 impl Translator<'_> {
     /// Functions of numbers that are one operation of the IR.
@@ -46,38 +45,6 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// In an optimised assembly, dotnet takes the minimum of `x` and the constant -0.0 to be `x > 0 ? -0.0 : x`.
-    /// That differs from CoreLib's IL for `x` = +0.0, and programs can see it.
-    fn minimum_with_negative_zero(&mut self) -> Result<bool> {
-        let is_negative_zero =
-            |value: Value| value.num().is_some_and(|num| num.is_float() && value.constant() == Some(num.float(-0.0)));
-        let (left, right) = (self.peek(1)?, self.peek(0)?);
-        let other = if is_negative_zero(right) { left } else { right };
-        if !(is_negative_zero(left) || is_negative_zero(right))
-            || other.constant().is_some()
-            || !is_optimized(self.method.owner.assembly)
-        {
-            return Ok(false);
-        }
-        self.stack.truncate(self.stack.len() - 2);
-        self.stack.push(other);
-        let (num, a) = self.pop_number()?;
-        let integer = UnaryOp::Reinterpret.result(num);
-        let is_positive =
-            self.compute(Scalar::I32, |dst| Inst::Compare { cond: Cond::Gt, num, dst, a, b: Operand::ZERO });
-        let is_positive = self.coerce(Value::new(Scalar::I32, is_positive), Repr::Scalar(integer.scalar()))?;
-        let (bits, zero) = (
-            self.unary(UnaryOp::Reinterpret, num, a),
-            self.unary(UnaryOp::Reinterpret, num, Operand::Const(num.float(-0.0))),
-        );
-        let difference = self.binary(BinaryOp::Xor, integer, bits, zero);
-        let difference = self.binary(BinaryOp::Mul, integer, difference, is_positive);
-        let chosen = self.binary(BinaryOp::Xor, integer, bits, difference);
-        let chosen = self.unary(UnaryOp::Reinterpret, integer, chosen);
-        self.push(Repr::Scalar(num.scalar()), chosen);
-        Ok(true)
-    }
-
     fn compound_numeric(&mut self, method: Method) -> Result<bool> {
         let name = method.name();
         match name {
@@ -100,7 +67,6 @@ impl Translator<'_> {
                 self.store(low_place, Repr::Scalar(Scalar::I64), low);
                 self.push(Repr::Scalar(Scalar::I64), high);
             }
-            "Min" => return self.minimum_with_negative_zero(),
             "ReciprocalEstimate" | "ReciprocalSqrtEstimate" => {
                 let (num, mut value) = self.pop_number()?;
                 if name == "ReciprocalSqrtEstimate" {
@@ -126,11 +92,4 @@ impl Translator<'_> {
         }
         Ok(true)
     }
-}
-
-/// Whether an assembly was built without `DebuggingModes.DisableOptimizations`.
-pub(super) fn is_optimized(assembly: Assembly) -> bool {
-    let attribute =
-        || assembly.image().find_attribute(Token::new(Table::Assembly, 1), "System.Diagnostics", "DebuggableAttribute");
-    assembly.is_corelib() || !matches!(attribute(), Some([1, 0, _, 1, ..]))
 }

@@ -2,7 +2,7 @@
 
 use super::Translator;
 use super::stack::{Source, Value};
-use crate::{BinaryOp, Cond, Inst, Num, Operand, Place, UnaryOp};
+use crate::{BinaryOp, Cond, Inst, LOCALLOC_ALIGNMENT, Num, Operand, Place, UnaryOp};
 use ilrun_metadata::Opcode;
 use ilrun_vm::{Fault, Field, Helper, Method, NULL_PAGE_SIZE, Repr, Result, Scalar, StaticPlace, Ty, offsets};
 
@@ -279,8 +279,10 @@ impl Translator<'_> {
             self.helper_into(Some(dst), Helper::AllocateScratch, &[size]);
             return Ok(());
         };
-        let reg = self.new_sized_reg(Repr::Scalar(Scalar::I64), (size as u32).next_multiple_of(8));
-        let address = self.operand(Value { repr: Repr::Scalar(Scalar::I64), source: Source::Address(reg, 0) })?;
+        // A frame is aligned to a word, so of two neighbouring words one is aligned as `localloc` must be.
+        let reg = self.new_sized_reg(Repr::Scalar(Scalar::I64), (size as u32).next_multiple_of(8) + 8);
+        let second = self.operand(Value { repr: Repr::Scalar(Scalar::I64), source: Source::Address(reg, 8) })?;
+        let address = self.binary(BinaryOp::And, Num::I64, second, Operand::Const(-i64::from(LOCALLOC_ALIGNMENT)));
         if self.il.init_locals {
             self.helper_into(None, Helper::FillBytes, &[address, Operand::ZERO, Operand::Const(size)]);
         }

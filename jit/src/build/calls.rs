@@ -170,7 +170,7 @@ impl Builder<'_> {
             let result = self.node(op, signature.result.map_or(Num::I64, num_of), args);
             return signature.result.map(|_| result);
         }
-        let buffer = Address::of(self.graph.add_slot(signature.buffer_size().max(8), false));
+        let buffer = Address::of(self.graph.add_transient_slot(signature.buffer_size().max(8)));
         for (slot, &arg) in signature.slots.iter().zip(args) {
             self.store_as(buffer.plus(slot.offset), slot.repr.widened(), arg);
         }
@@ -202,7 +202,7 @@ impl Builder<'_> {
 
     fn emit_call(&mut self, callee: Value, signature: Ptr<Signature>, args: &[Value]) -> Option<Value> {
         let pieces = if let Passing::Pieces(pieces) = &signature.abi().result { Some(pieces) } else { None };
-        let buffer = pieces.is_none().then(|| self.graph.add_slot(signature.returns.repr().frame_size(), false));
+        let buffer = pieces.is_none().then(|| self.graph.add_transient_slot(signature.returns.repr().frame_size()));
         let registers = self.pass(callee, &signature, args, buffer, false);
         let call = self.node(Op::Call(SignatureRef(signature)), Num::I64, &registers);
         let (Some(pieces), Some(repr)) = (pieces, signature.result) else { return buffer };
@@ -238,7 +238,11 @@ impl Builder<'_> {
                 }
                 Passing::Indirect(location) => {
                     // A copy escapes in place of the original, which can then stay in registers.
-                    let copy = self.graph.add_slot(slot.repr.frame_size(), false);
+                    let size = slot.repr.frame_size();
+                    // Only an address that travels in a register is among the call's own arguments.
+                    let is_spilled = matches!(location, Location::Spill(_));
+                    let copy =
+                        if is_spilled { self.graph.add_slot(size, false) } else { self.graph.add_transient_slot(size) };
                     self.store_as(Address::of(copy), slot.repr, arg);
                     located.push((*location, copy));
                 }

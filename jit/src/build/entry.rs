@@ -124,6 +124,24 @@ impl Builder<'_> {
             };
             self.write(reg, value);
         }
+        self.clear_outdated(header);
+    }
+
+    /// Zeroes the frame's copies of what the loop changes, which would keep their objects alive for as long as it runs.
+    fn clear_outdated(&mut self, header: BlockId) {
+        let (body, flow) = (self.scope().body, self.scope().flow.clone());
+        for (index, info) in (0..).zip(&body.regs).filter(|(_, info)| info.may_hold_pointers()) {
+            let is_live = flow.live_in[header.0 as usize][index as usize];
+            let changes = match flow.home(Reg(index)) {
+                Home::Unused | Home::Frame => false,
+                Home::Stable => !is_live,
+                Home::Varying | Home::Slot => true,
+            };
+            // The frame's map has no other registers than these.
+            if changes && (is_live || index < body.locals.end || info.is_exposed) {
+                self.clear(self.in_frame(info.offset), info.repr);
+            }
+        }
     }
 
     /// Puts the registers back, and tells the interpreter where to go on.

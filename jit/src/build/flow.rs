@@ -1,10 +1,9 @@
 //! What the builder must know of a method's IR before it starts: the order of blocks, which registers
 //! live in memory, and which carry values from block to block.
 
-use super::escape::result_escapes;
 use crate::cfg::reverse_postorder;
 use fixedbitset::FixedBitSet;
-use ilrun_ir::{BlockId, Body, Inst, Operand, Place, Reg, Terminator};
+use ilrun_ir::{BlockId, Body, Inst, Operand, Place, Reg, Terminator, result_escapes};
 use ilrun_vm::Repr;
 
 /// Where a register is kept.
@@ -46,7 +45,7 @@ impl Flow {
         let (count, entry) = (body.blocks.len(), loop_header.unwrap_or(BlockId(0)));
         let mut is_exit = FixedBitSet::with_capacity(count);
         if let Some(header) = loop_header.map(|header| body.block(header)) {
-            let range = header.il_offset..=header.loop_end.unwrap_or(header.il_offset);
+            let range = header.loop_span();
             for (index, block) in body.blocks.iter().enumerate() {
                 let stays = match block.terminator {
                     Terminator::Dispatch { .. } => true,
@@ -187,13 +186,8 @@ fn lent_before(body: &Body, target: BlockId, compiled: &[BlockId]) -> FixedBitSe
 fn homes(body: &Body, compiled: &[BlockId], live_at_entry: &FixedBitSet, loop_header: Option<BlockId>) -> Vec<Home> {
     let lent = loop_header.map(|header| lent_before(body, header, compiled));
     let mut definitions: Vec<u32> = (0..body.regs.len()).map(|index| live_at_entry[index].into()).collect();
-    let mention = |block: &ilrun_ir::Block, set: &mut FixedBitSet| {
-        for inst in &block.insts {
-            inst.item.for_each_def(|reg| set.insert(reg.0 as usize));
-            inst.item.for_each_use(|reg| set.insert(reg.0 as usize));
-        }
-        block.terminator.for_each_use(|reg| set.insert(reg.0 as usize));
-    };
+    let mention =
+        |block: &ilrun_ir::Block, set: &mut FixedBitSet| block.for_each_mention(|reg| set.insert(reg.0 as usize));
     let [mut mentioned, mut in_filter] = [(); 2].map(|()| FixedBitSet::with_capacity(body.regs.len()));
     body.blocks.iter().filter(|block| block.is_filter).for_each(|block| mention(block, &mut in_filter));
     for block in compiled.iter().map(|&id| body.block(id)) {

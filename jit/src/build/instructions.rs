@@ -145,8 +145,8 @@ impl Builder<'_> {
             }
             Inst::Initialize { ty } => self.effect(Op::Initialize(ty), &[]),
             Inst::KeepAlive { object } => {
-                let (object, slot) = (self.read(object, Num::I64), self.graph.add_slot(8, true));
-                self.store(Address::of(slot), Scalar::Ref, object);
+                let object = self.read(object, Num::I64);
+                self.effect(Op::KeepAlive, &[object]);
             }
             Inst::Call(ref call) => self.call(call),
             Inst::Helper { helper, dst, args } => {

@@ -7,7 +7,6 @@
 mod calls;
 mod debuggable;
 mod entry;
-mod escape;
 pub mod flow;
 mod inlining;
 mod instructions;
@@ -20,6 +19,7 @@ use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
 use ilrun_vm::{Method, Position, Repr, Scalar, Thread};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// Fewer entries than this say little about which blocks are cold.
@@ -71,6 +71,8 @@ struct Join {
     /// For each parameter, the value that every edge so far has brought, or else the parameter.
     values: Values,
     is_reached: bool,
+    /// If its parameters are made only once all its edges are known: the blocks that those come from.
+    sources: Option<SmallVec<[BlockRef; 2]>>,
 }
 
 /// Where the paths of a call meet again.
@@ -91,8 +93,12 @@ impl Scope<'_> {
             (0, samples) if samples < TRUSTED_SAMPLES => 0.5 / samples as f32,
             (count, samples) => count as f32 / samples as f32,
         };
-        let params = flow.carried(to).map(|reg| num_of(body.reg(reg).repr));
-        self.joins[to.0 as usize].get_or_insert_with(|| Join::new(graph, share * self.weight, params))
+        self.joins[to.0 as usize].get_or_insert_with(|| match flow.is_cycle_head[to.0 as usize] {
+            true => Join::new(graph, share * self.weight, flow.carried(to).map(|reg| num_of(body.reg(reg).repr))),
+            false => {
+                Join { sources: Some(SmallVec::new()), ..Join::new(graph, share * self.weight, std::iter::empty()) }
+            }
+        })
     }
 
     /// How often the branch that ends the current block went the first way.
@@ -112,7 +118,12 @@ impl Scope<'_> {
 impl Join {
     fn new(graph: &mut Graph, weight: f32, params: impl Iterator<Item = Num>) -> Join {
         let block = graph.add_block(weight);
-        Join { block, values: params.map(|num| graph.add_param(block, num)).collect(), is_reached: false }
+        Join {
+            block,
+            values: params.map(|num| graph.add_param(block, num)).collect(),
+            is_reached: false,
+            sources: None,
+        }
     }
 
     fn edge(&mut self, graph: &Graph, args: Values) -> Edge {
@@ -121,6 +132,27 @@ impl Join {
         }
         self.is_reached = true;
         Edge { to: self.block, args }
+    }
+
+    /// Gives the values on entry to a block whose edges are all known, and a parameter to each that they differ in.
+    /// A parameter for every live register in every block would take memory that grows with their product.
+    fn close(&self, graph: &mut Graph, sources: &[BlockRef]) -> Values {
+        let edges = sources.iter().flat_map(|&from| &graph[from].end.edges).filter(|edge| edge.to == self.block);
+        let mut values = edges.clone().next().expect("a join is made for an edge").args.clone();
+        let mut differs: SmallVec<[bool; 16]> = smallvec::smallvec![false; values.len()];
+        for edge in edges {
+            differs.iter_mut().zip(edge.args.iter().zip(&values)).for_each(|(differs, (a, b))| *differs |= a != b);
+        }
+        for (value, _) in values.iter_mut().zip(&differs).filter(|(_, differs)| **differs) {
+            *value = graph.add_param(self.block, graph[*value].num);
+        }
+        for &from in sources {
+            for edge in graph[from].end.edges.iter_mut().filter(|edge| edge.to == self.block) {
+                edge.args =
+                    edge.args.iter().zip(&differs).filter(|(_, differs)| **differs).map(|(&arg, _)| arg).collect();
+            }
+        }
+        values
     }
 }
 
@@ -214,9 +246,11 @@ impl<'a> Builder<'a> {
                 scope.join(&mut self.graph, id);
             }
             let Some(join) = &scope.joins[id.0 as usize] else { continue };
-            let values: &[Value] =
-                if flow.is_cycle_head[id.0 as usize] { &self.graph[join.block].params } else { &join.values };
-            for (reg, &value) in flow.carried(id).zip(values) {
+            let values: Values = match &join.sources {
+                Some(sources) => join.close(&mut self.graph, sources),
+                None => self.graph[join.block].params[..].into(),
+            };
+            for (reg, value) in flow.carried(id).zip(values) {
                 scope.values[reg.0 as usize] = Some(value);
             }
             (self.current, scope.block) = (Some(join.block), id);
@@ -243,7 +277,11 @@ impl<'a> Builder<'a> {
         let flow = &scope.flow;
         let args =
             flow.carried(to).map(|reg| scope.values[reg.0 as usize].expect("a live register has a value")).collect();
-        scope.join(graph, to).edge(graph, args)
+        let (join, from) = (scope.join(graph, to), self.current.expect("a block is open"));
+        if let Some(sources) = join.sources.as_mut().filter(|sources| sources.last() != Some(&from)) {
+            sources.push(from);
+        }
+        join.edge(graph, args)
     }
 
     fn edge(&mut self, to: BlockId) -> Edge {

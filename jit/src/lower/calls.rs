@@ -31,6 +31,7 @@ impl Lowering<'_> {
         signature: clif::SigRef,
         args: &[clif::Value],
     ) -> SmallVec<[clif::Value; 4]> {
+        self.apply_map();
         let Some(unwind) = self.unwind else {
             let call = match target {
                 Target::Near(function) => self.cursor.ins().call(function, args),

@@ -33,6 +33,11 @@ impl Layout {
         self.is_cold[block.0 as usize]
     }
 
+    /// How many loops a block is in.
+    pub fn depth(&self, block: BlockRef) -> u32 {
+        self.depths[block.0 as usize]
+    }
+
     fn depths_after(&self, graph: &Graph, block: BlockRef) -> [u32; 2] {
         [0, 1].map(|edge| self.depths[graph[block].end.edges[edge].to.0 as usize])
     }
@@ -53,6 +58,11 @@ impl Layout {
             && !self.is_cold(end.edges[1 - back].to)
         {
             return 1 - back;
+        }
+        if let [first, second] = [0, 1].map(|edge| self.is_cold(end.edges[edge].to))
+            && first != second
+        {
+            return usize::from(first);
         }
         match self.depths_after(graph, block).map(|depth| depth.min(here)) {
             [first, second] if first != second => usize::from(second > first),

@@ -6,24 +6,38 @@
 mod arithmetic;
 mod calls;
 mod layout;
+mod maps;
 mod memory;
 mod objects;
-mod polls;
+mod roots;
 mod vectors;
 
 use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Terminator, Value};
+use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Terminator, Value};
 use crate::placement::HotLoops;
 use crate::target::Target;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use ilrun_gc::Barrier;
-use ilrun_ir::{Cond, Num};
-use ilrun_vm::{Fault, Helper, Method};
+use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
+use ilrun_vm::{AreaSet, Fault, Helper, Method};
 use layout::Layout;
+use roots::{Map, Roots, Safepoint};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::ops::Range;
+
+/// Some offsets in a slot.
+pub type Area = (clif::StackSlot, Range<u32>);
+
+/// What a source location stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// An index into [`Graph::positions`].
+    pub position: u32,
+    pub live: AreaSet,
+}
 
 /// What must be patched into the machine code once its address is known.
 pub struct Lowered {
@@ -33,6 +47,11 @@ pub struct Lowered {
     /// For each of the graph's slots that is used.
     pub slots: Vec<Option<clif::StackSlot>>,
     pub hot_loops: HotLoops,
+    /// By the number in a source location. The first are the graph's positions, with nothing live.
+    pub sites: Vec<Site>,
+    /// The areas that the sites speak of, and those that are always live.
+    pub areas: Vec<Area>,
+    pub lasting_areas: Vec<Area>,
 }
 
 struct Lowering<'a> {
@@ -52,6 +71,12 @@ struct Lowering<'a> {
     hot_loops: HotLoops,
     current: BlockRef,
     position: u32,
+    roots: &'a Roots,
+    root_slot: clif::StackSlot,
+    /// That of the safepoint being written.
+    map: Option<&'a Map>,
+    sites: Vec<Site>,
+    site_numbers: FxHashMap<Site, u32>,
     /// Failed checks outside protected regions share their blocks.
     raises: FxHashMap<(Fault, u32), clif::Block>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
@@ -81,18 +106,15 @@ fn signature(
     }
 }
 
-pub fn lower(
-    graph: &Graph,
-    own_method: Option<Method>,
-    target: Target,
-    settings: &crate::Settings,
-    function: &mut clif::Function,
-) -> Lowered {
+pub fn lower(graph: &Graph, own_method: Option<Method>, target: Target, function: &mut clif::Function) -> Lowered {
     let params = graph[BlockRef(0)].params.iter().map(|&param| graph[param].num);
     function.signature = signature(CallConv::Tail, params, graph.results.iter().copied());
     let cfg = Cfg::new(graph);
     let dominators = Dominators::new(&cfg);
     let loops = Loop::all(&cfg, &dominators);
+    let layout = Layout::new(graph, &cfg, &loops);
+    let roots = roots::plan(graph, &cfg, &layout);
+    let root_slot = function.create_sized_stack_slot(stack_slot(8 * roots.word_count, 8));
     let mut lowering = Lowering {
         graph,
         own_method,
@@ -107,12 +129,15 @@ pub fn lower(
         hot_loops: HotLoops::new(graph, &cfg, &loops),
         current: BlockRef(0),
         position: 0,
+        roots: &roots,
+        root_slot,
+        map: None,
+        sites: (0..graph.positions.len() as u32).map(|position| Site { position, live: AreaSet::default() }).collect(),
+        site_numbers: FxHashMap::default(),
         raises: FxHashMap::default(),
         signatures: FxHashMap::default(),
         callees: Vec::new(),
     };
-    let layout = Layout::new(graph, &cfg, &loops);
-    let polls = polls::polling_blocks(graph, &cfg, &dominators, &loops, settings.polls_sparingly);
     for &id in &cfg.order {
         let block = lowering.new_block(layout.is_cold(id));
         lowering.blocks[id.0 as usize] = Some(block);
@@ -121,11 +146,19 @@ pub fn lower(
                 Some(lowering.cursor.func.dfg.append_block_param(block, type_of(graph[param].num)));
         }
     }
-    for &id in &cfg.order {
-        lowering.block(&cfg, &layout, id, polls[id.0 as usize]);
+    let collects = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::New(_) | Op::NewVector(_));
+    if cfg.order.iter().any(|&id| layout.depth(id) > 0 && graph[id].nodes.iter().any(collects)) {
+        lowering.wipe_slots(&cfg);
     }
+    cfg.order.iter().for_each(|&id| lowering.block(&cfg, &layout, id));
+    let (areas, lasting_areas) = lowering.areas();
     let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
-    Lowered { locals_slot, callees: lowering.callees, slots: lowering.slots, hot_loops: lowering.hot_loops }
+    let Lowering { callees, slots, hot_loops, sites, .. } = lowering;
+    Lowered { locals_slot, callees, slots, hot_loops, sites, areas, lasting_areas }
+}
+
+fn stack_slot(size: u32, alignment: u32) -> clif::StackSlotData {
+    clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, size, alignment.ilog2() as u8)
 }
 
 impl<'a> Lowering<'a> {
@@ -166,7 +199,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn slot(&mut self, slot: u32) -> clif::StackSlot {
-        let data = clif::StackSlotData::new(clif::StackSlotKind::ExplicitSlot, self.graph.slots[slot as usize].size, 3);
+        let wanted = &self.graph.slots[slot as usize];
+        let data = stack_slot(wanted.size, if wanted.is_aligned { LOCALLOC_ALIGNMENT } else { 8 });
         *self.slots[slot as usize].get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data))
     }
 
@@ -213,39 +247,34 @@ impl<'a> Lowering<'a> {
         self.cursor.set_srcloc(self.hot_loops.location(self.current.0, position));
     }
 
-    fn block(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef, polls: bool) {
+    fn block(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef) {
         let (graph, block) = (self.graph, &self.graph[id]);
         self.switch_to(self.blocks[id.0 as usize].expect("made for every block that is reached"));
         self.current = id;
         self.locate(0);
-        self.unwind = None;
-        if polls && id.0 != 0 {
-            self.poll_in_loop();
+        block.params.iter().for_each(|&param| self.copy_if_rooted(param));
+        let (mut unwind, mut nodes) = (roots::handler_of(graph, cfg, id), &block.nodes[..]);
+        if graph.polls[id.0 as usize] {
+            let early = nodes.split_off(..roots::nodes_before_poll(graph, id)).expect("they are some of these");
+            self.nodes(early, &mut unwind);
+            self.locate(0);
+            self.map = self.roots.maps.get(&Safepoint::Poll(id));
+            if id.0 == 0 { self.poll() } else { self.poll_in_loop() }
         }
-        let guard = cfg.incoming(id).first().map(|&(from, edge)| (&graph[from].end, edge));
-        let mut unwind = guard.filter(|(end, edge)| end.exit == Exit::Try && *edge == 0).map(|(end, _)| &end.edges[1]);
-        // The entry polls only once it has emptied the thread's buffer of arguments, which a collection does not see.
-        let mut must_check_stack = polls && id.0 == 0;
-        let calls_out = |op: Op| {
-            op.may_throw()
-                || op.clobbers_memory()
-                || matches!(op, Op::Store(access, _) if access.region == Region::Thread)
-        };
-        let first_call = block.nodes.iter().position(|&node| calls_out(graph[node].op));
-        for (index, &value) in block.nodes.iter().enumerate() {
-            if must_check_stack && Some(index) == first_call {
-                must_check_stack = false;
-                self.locate(0);
-                self.poll();
-            }
+        self.nodes(nodes, &mut unwind);
+        self.terminator(cfg, layout, id);
+    }
+
+    /// Only the first of a block's nodes has a handler.
+    fn nodes(&mut self, nodes: &[Value], unwind: &mut Option<&'a Edge>) {
+        for &value in nodes {
+            let is_safepoint = self.graph[value].op.may_throw();
+            self.map = is_safepoint.then(|| self.roots.maps.get(&Safepoint::Node(value))).flatten();
             self.unwind = unwind.take();
             self.values[value.0 as usize] = self.node(value);
+            self.copy_if_rooted(value);
         }
-        self.unwind = None;
-        if must_check_stack {
-            self.poll();
-        }
-        self.terminator(cfg, layout, id);
+        (self.unwind, self.map) = (None, None);
     }
 
     fn node(&mut self, value: Value) -> Option<clif::Value> {
@@ -291,6 +320,7 @@ impl<'a> Lowering<'a> {
             Op::Atomic(op, scalar) => return Some(self.atomic(op, scalar, args)),
             Op::Fence(true) => _ = self.cursor.ins().fence(),
             Op::Fence(false) => self.keep_order(),
+            Op::KeepAlive => {}
             Op::New(ty) => return Some(self.new_object(ty)),
             Op::NewVector(ty) => return Some(self.new_vector(ty, args[0])),
             Op::Cast { ty, throws } => return Some(self.cast(ty, throws, args[0])),

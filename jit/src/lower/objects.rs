@@ -4,12 +4,10 @@ use super::Lowering;
 use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use ilrun_gc::{MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 use ilrun_ir::{BinaryOp, Operand};
 use ilrun_vm::{Dispatch, Helper, InterfaceEntry, Method, QuickCast, Thread, Ty, TypeData, offsets};
 use std::mem::offset_of;
-
-/// A longer array is left to the runtime, and so is a negative length.
-const INLINE_LENGTH: i64 = 1 << 16;
 
 /// The two ends of an operation whose result is a word.
 #[derive(Clone, Copy)]
@@ -47,28 +45,48 @@ impl Lowering<'_> {
         self.call_preserving(helper, &words)
     }
 
-    /// Takes memory from the thread's buffer, and makes it an object.
-    fn bump(&mut self, ty: Ty, size: clif::Value, slow: clif::Block) -> clif::Value {
+    /// Takes memory from one of the thread's buffers, and makes it an object. The buffer's words lie as far past
+    /// `base + offset` as those of the first size class lie past the thread.
+    fn bump(
+        &mut self,
+        ty: Ty,
+        size: clif::Value,
+        (base, offset): (clif::Value, u32),
+        slow: clif::Block,
+    ) -> clif::Value {
         ty.prepare_for_instances();
-        let object = self.read_thread(Thread::CURSOR_OFFSET);
+        let object = self.read_word(base, Thread::CURSORS_OFFSET + offset);
         let end = self.integer(BinaryOp::Add, object, size);
-        let limit = self.read_thread(Thread::LIMIT_OFFSET);
+        let limit = self.read_word(base, Thread::LIMITS_OFFSET + offset);
         let is_full = self.cursor.ins().icmp(IntCC::UnsignedGreaterThan, end, limit);
         self.leave_if(is_full, slow, &[]);
-        self.write_thread(Thread::CURSOR_OFFSET, end);
+        self.write(base, Thread::CURSORS_OFFSET + offset, end);
         let handle = self.word(ty.address());
         self.write(object, 0, handle);
         object
     }
 
+    fn bump_fixed(&mut self, ty: Ty, size: usize, slow: clif::Block) -> clif::Value {
+        let (buffer, size) = ((self.thread(), 8 * size_class(size) as u32), self.word(size));
+        self.bump(ty, size, buffer, slow)
+    }
+
+    /// The buffer for a small size, as [`size_class`] chooses it.
+    fn buffer_for(&mut self, size: clif::Value) -> (clif::Value, u32) {
+        let last = self.offset(size, -1);
+        let last = self.with(BinaryOp::Or, last, SMALLEST_CLASS as i64 - 1);
+        let zeros = self.cursor.ins().clz(last);
+        let (thread, distance) = (self.thread(), self.times(zeros, 8));
+        (self.integer(BinaryOp::Sub, thread, distance), 8 * (SMALLEST_CLASS - 1).leading_zeros())
+    }
+
     pub(super) fn new_object(&mut self, ty: Ty) -> clif::Value {
-        if ty.has_finalizer() {
+        if ty.has_finalizer() || ty.allocation_size(0) > MAX_SMALL_SIZE {
             let handle = self.word(ty.address());
             return self.call_helper(Helper::New, &[handle]);
         }
         self.with_fallback(Helper::New, &[ty.into()], |this, paths| {
-            let size = this.word(ty.allocation_size(0));
-            this.bump(ty, size, paths.slow)
+            this.bump_fixed(ty, ty.allocation_size(0), paths.slow)
         })
     }
 
@@ -87,17 +105,21 @@ impl Lowering<'_> {
 
     fn new_sequence(&mut self, ty: Ty, start: u32, element_size: u32, length: Value, slow: clif::Block) -> clif::Value {
         let count = self.value(length);
-        let size = if let Some(count @ 0..=INLINE_LENGTH) = self.graph.bits(length) {
-            self.word(ty.allocation_size(count as usize))
+        let longest = (MAX_SMALL_SIZE as i64 - 8 - i64::from(start)) / i64::from(element_size.max(1));
+        let object = if let Some(count) = self.graph.bits(length).filter(|count| (0..=longest).contains(count)) {
+            self.bump_fixed(ty, ty.allocation_size(count as usize), slow)
         } else {
-            let is_long = self.compare(IntCC::UnsignedGreaterThan, count, INLINE_LENGTH);
+            // A negative length is left to the runtime too.
+            let is_long = self.compare(IntCC::UnsignedGreaterThan, count, longest);
             self.leave_if(is_long, slow, &[]);
             // As the collector's layout has it: rounded up to a word, with at least one byte to spare.
             let bytes = self.times(count, element_size);
             let padded = self.offset(bytes, i64::from(start) + 8);
-            self.with(BinaryOp::And, padded, !7)
+            let size = self.with(BinaryOp::And, padded, !7);
+            let buffer = self.buffer_for(size);
+            self.bump(ty, size, buffer, slow)
         };
-        let (object, count) = (self.bump(ty, size, slow), self.cursor.ins().ireduce(types::I32, count));
+        let count = self.cursor.ins().ireduce(types::I32, count);
         self.write(object, offsets::LENGTH, count);
         object
     }

@@ -2,7 +2,7 @@
 
 use super::lanes::simplify_vector;
 use crate::graph::{Access, Barrier, Graph, Node, Op, Region, Value};
-use ilrun_ir::{BinaryOp, Cond, Num, Operand, UnaryOp};
+use ilrun_ir::{BinaryOp, Cond, LOCALLOC_ALIGNMENT, Num, Operand, UnaryOp};
 use ilrun_vm::{NULL_PAGE_SIZE, Scalar, Ty, offsets};
 
 /// Gives a value that can stand for the node, or else leaves the node in its canonical form.
@@ -311,6 +311,14 @@ fn binary(graph: &mut Graph, node: &mut Node, op: BinaryOp, num: Num) -> Option<
         }
         (Add, _, Op::Slot(_) | Op::Interior(..) | Op::Const(Operand::Data(_))) if let Ok(offset) = i32::try_from(b) => {
             *node = Node::new(Op::Interior(offset, Region::Unknown), num, &[a]);
+            simplify(graph, node)
+        }
+        (And, _, Op::Interior(offset, _))
+            if b == -i64::from(LOCALLOC_ALIGNMENT)
+                && let Op::Slot(slot) = graph[argument(graph, a, 0)].op =>
+        {
+            graph.slots[slot as usize].is_aligned = true;
+            *node = Node::new(Op::Interior(offset & b as i32, Region::Slot), num, &[argument(graph, a, 0)]);
             simplify(graph, node)
         }
         (Add, _, Op::New(_) | Op::Exactly(_)) if b == offsets::DATA.into() => {

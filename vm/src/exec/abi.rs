@@ -41,6 +41,8 @@ pub struct Abi {
     pub result: Passing,
     /// Whether the arguments and the result are whole words that go in the integer registers, in order.
     pub(crate) is_words: bool,
+    /// Whether nothing is passed by its address.
+    pub(crate) is_direct: bool,
 }
 
 /// Whether piece n is in word n and in integer register n, and needs no widening.
@@ -108,7 +110,8 @@ impl Abi {
         };
         let offsets = signature.slots.iter().map(|slot| slot.offset);
         let is_words = are_words(offsets.zip(&arguments)) && are_words([(0, &result)].into_iter());
-        Abi { arguments, result, is_words }
+        let is_direct = arguments.iter().chain([&result]).all(|passing| matches!(passing, Passing::Pieces(_)));
+        Abi { arguments, result, is_words, is_direct }
     }
 }
 

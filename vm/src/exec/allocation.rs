@@ -1,19 +1,22 @@
 //! Makes objects, strings, arrays and boxes. Any of these may collect.
 
-use crate::{Error, Fault, Object, Result, Thread, Ty, offsets};
-use ilrun_gc::Exhausted;
+use crate::{Error, Fault, Object, Result, Thread, Ty, memory, offsets};
+use ilrun_gc::{Allocator, Exhausted, Finalizer, Heap};
 
 const MAX_ARRAY_LENGTH: usize = 0x7FFF_FFC7;
 const MAX_STRING_LENGTH: usize = 0x3FFF_FFDF;
 
+/// One of the heap's slow paths.
+type Refill = fn(&Heap, &mut Allocator, usize) -> Result<usize, Exhausted>;
+
 impl Thread {
     #[inline]
-    fn allocate(&self, ty: Ty, length: usize) -> Result<Object> {
+    fn allocate(&self, ty: Ty, length: usize, refill: Refill) -> Result<Object> {
         ty.prepare_for_instances();
         let size = ty.allocation_size(length);
         let address = match self.with_allocator(|allocator| allocator.bump(size)) {
             Some(address) => address,
-            None => self.allocate_slowly(size)?,
+            None => self.allocate_slowly(size, refill)?,
         };
         // SAFETY: the memory is new, and is an object once it starts with its type.
         unsafe {
@@ -23,9 +26,9 @@ impl Thread {
     }
 
     #[inline(never)]
-    fn allocate_slowly(&self, size: usize) -> Result<usize> {
+    fn allocate_slowly(&self, size: usize, refill: Refill) -> Result<usize> {
         loop {
-            match self.with_allocator(|allocator| self.runtime().heap.allocate(allocator, size)) {
+            match self.with_allocator(|allocator| refill(&self.runtime().heap, allocator, size)) {
                 Ok(address) => return Ok(address),
                 Err(Exhausted::Collect(generation)) => self.collect_for_room(generation),
                 Err(Exhausted::OutOfMemory) => return Err(Fault::OutOfMemory.into()),
@@ -34,8 +37,8 @@ impl Thread {
     }
 
     #[inline]
-    fn allocate_sequence(&self, ty: Ty, length: usize) -> Result<Object> {
-        let object = self.allocate(ty, length)?;
+    fn allocate_sequence(&self, ty: Ty, length: usize, refill: Refill) -> Result<Object> {
+        let object = self.allocate(ty, length, refill)?;
         // SAFETY: arrays and strings have their length here.
         unsafe { object.write(offsets::LENGTH, length as u32) };
         Ok(object)
@@ -44,26 +47,46 @@ impl Thread {
     /// A zeroed instance of a class, or box of a struct. No constructor runs.
     #[inline]
     pub fn new_object(&self, ty: Ty) -> Result<Object> {
-        let object = self.allocate(ty, 0)?;
+        let object = self.allocate(ty, 0, Heap::allocate)?;
         if ty.has_finalizer() {
-            self.register_finalizer(object);
+            self.register_finalizer(object)?;
         }
         Ok(object)
     }
 
-    pub fn register_finalizer(&self, object: Object) {
+    pub fn register_finalizer(&self, object: Object) -> Result<()> {
         let is_critical = |ty: Ty| ty.is_core("System.Runtime.ConstrainedExecution", "CriticalFinalizerObject");
-        self.runtime().heap.register_finalizer(object.address(), object.ty().ancestry().any(is_critical));
+        let finalizer = match object.ty() {
+            ty if ty.is_core("System", "WeakReference`1") || ty.is_core("System", "WeakReference") => {
+                Finalizer::FreesHandle(ty.find_field("_taggedHandle")?.offset)
+            }
+            ty if ty.ancestry().any(is_critical) => Finalizer::Critical,
+            _ => Finalizer::Ordinary,
+        };
+        self.runtime().heap.register_finalizer(object.address(), finalizer);
+        Ok(())
+    }
+
+    /// Counts memory that an object owns outside the heap, and collects if that is then due. Whoever frees it calls
+    /// [`Heap::remove_external_bytes`].
+    pub fn add_external_bytes(&self, bytes: usize) {
+        self.runtime().heap.add_external_bytes(bytes).into_iter().for_each(|due| self.collect_for_room(due));
     }
 
     /// A zeroed array, given the type `T[]`.
     #[inline]
     pub fn new_vector(&self, ty: Ty, length: isize) -> Result<Object> {
-        match usize::try_from(length) {
-            Ok(length) if length <= MAX_ARRAY_LENGTH => self.allocate_sequence(ty, length),
-            Ok(length) if length <= i32::MAX as usize => Err(too_large()),
-            _ => Err(Fault::Overflow.into()),
-        }
+        self.allocate_sequence(ty, checked_length(length)?, Heap::allocate)
+    }
+
+    /// As [`Thread::new_vector`], but elements without references may start as anything.
+    pub fn new_unzeroed_vector(&self, ty: Ty, length: isize) -> Result<Object> {
+        let is_plain = ty.element_type().is_some_and(|it| !it.is_reference() && it.reference_offsets().is_empty());
+        self.allocate_sequence(
+            ty,
+            checked_length(length)?,
+            if is_plain { Heap::allocate_unzeroed } else { Heap::allocate },
+        )
     }
 
     /// A zeroed array of any rank, given the lower bound and length of each dimension.
@@ -83,7 +106,7 @@ impl Thread {
             return Err(too_large());
         }
         assert_eq!(dimensions.len(), ty.rank() as usize);
-        let array = self.allocate_sequence(ty, total)?;
+        let array = self.allocate_sequence(ty, total, Heap::allocate)?;
         for (index, &(lower, length)) in (0..).zip(dimensions) {
             // SAFETY: an array of this rank has a length and a lower bound for each dimension.
             unsafe {
@@ -109,7 +132,7 @@ impl Thread {
         if length > MAX_STRING_LENGTH {
             return Err(Fault::OutOfMemory.into());
         }
-        self.allocate_sequence(self.runtime().core().string, length)
+        self.allocate_sequence(self.runtime().core().string, length, Heap::allocate)
     }
 
     pub fn new_string(&self, text: &str) -> Result<Object> {
@@ -146,7 +169,7 @@ impl Thread {
                 None => (ty, value),
             };
             let boxed = self.new_object(ty)?;
-            boxed.at(offsets::DATA).copy_from_nonoverlapping(value, ty.size() as usize);
+            memory::copy(boxed.at(offsets::DATA), value, ty.size() as usize);
             Ok(Some(boxed))
         }
     }
@@ -164,7 +187,7 @@ impl Thread {
                     return Err(Error::invalid_cast(object.ty(), ty));
                 }
                 _ if ty.is_reference() => runtime.copy_value(ty, to, (&raw const boxed).cast()),
-                (None, Some(_)) => to.write_bytes(0, ty.size() as usize),
+                (None, Some(_)) => memory::fill(to, 0, ty.size() as usize),
                 (None, None) => return Err(Fault::NullReference.into()),
                 (Some(object), Some(inner)) if object.ty() == inner => {
                     to.write_bytes(0, ty.nullable_value_offset() as usize);
@@ -176,6 +199,15 @@ impl Thread {
             }
         }
         Ok(())
+    }
+}
+
+#[inline]
+fn checked_length(length: isize) -> Result<usize> {
+    match usize::try_from(length) {
+        Ok(length) if length <= MAX_ARRAY_LENGTH => Ok(length),
+        Ok(length) if length <= i32::MAX as usize => Err(too_large()),
+        _ => Err(Fault::Overflow.into()),
     }
 }
 

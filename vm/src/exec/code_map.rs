@@ -16,6 +16,34 @@ pub struct CompiledCode {
     pub locals_slot: Option<i32>,
     /// Whether it stands in for an interpreter frame, and so shares that frame's identity.
     pub is_osr: bool,
+    /// The parts of its frame, relative to the frame pointer, that hold pointers during some calls.
+    pub areas: Box<[Range<i32>]>,
+    /// Those that may during any.
+    pub lasting_areas: Box<[Range<i32>]>,
+}
+
+/// Some of [`CompiledCode::areas`], by index. The last bit stands for all that have no bit of their own.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct AreaSet(u64);
+
+impl AreaSet {
+    const REST: usize = u64::BITS as usize - 1;
+
+    pub fn insert(&mut self, index: usize) {
+        self.0 |= 1 << index.min(AreaSet::REST);
+    }
+
+    fn contains(self, index: usize) -> bool {
+        self.0 >> index.min(AreaSet::REST) & 1 != 0
+    }
+}
+
+impl FromIterator<usize> for AreaSet {
+    fn from_iter<I: IntoIterator<Item = usize>>(indexes: I) -> AreaSet {
+        let mut set = AreaSet::default();
+        indexes.into_iter().for_each(|index| set.insert(index));
+        set
+    }
 }
 
 pub struct CallSite {
@@ -23,6 +51,8 @@ pub struct CallSite {
     /// An index into [`CompiledCode::positions`].
     pub position: u32,
     pub landing_pad: Option<LandingPad>,
+    /// Where the frame has the pointers that it needs after the call.
+    pub live: AreaSet,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +74,11 @@ pub struct Position {
 }
 
 impl CompiledCode {
+    pub(super) fn live_areas(&self, site: &CallSite) -> impl Iterator<Item = &Range<i32>> {
+        let live = self.areas.iter().enumerate().filter(|&(index, _)| site.live.contains(index));
+        live.map(|(_, area)| area).chain(&self.lasting_areas)
+    }
+
     pub(super) fn call_site(&self, return_address: usize) -> &CallSite {
         let offset = (return_address - self.addresses.start) as u32;
         let index = self.call_sites.binary_search_by_key(&offset, |site| site.return_offset);

@@ -3,7 +3,9 @@
 //! A helper takes up to three words and gives one. The IR vouches for what the words are.
 
 use super::exceptions::non_null;
-use crate::{Arguments, Error, Fault, Field, Implementation, Method, Object, Result, Thread, Ty, offsets, stubs};
+use crate::{
+    Arguments, Error, Fault, Field, Implementation, Method, Object, Result, Thread, Ty, memory, offsets, stubs,
+};
 
 /// What the runtime hands back to compiled code, in two registers.
 #[repr(C)]
@@ -63,9 +65,9 @@ macro_rules! helpers {
 }
 
 helpers! {
-    New(thread, ty: Ty) { thread.new_object(ty).map(Object::address) }
-    NewVector(thread, ty: Ty, length: isize) { thread.new_vector(ty, length).map(Object::address) }
-    NewString(thread, length: usize) { thread.new_blank_string(length).map(Object::address) }
+    New(thread, ty: Ty) { allocate(thread, || thread.new_object(ty)) }
+    NewVector(thread, ty: Ty, length: isize) { allocate(thread, || thread.new_vector(ty, length)) }
+    NewString(thread, length: usize) { allocate(thread, || thread.new_blank_string(length)) }
 
     /// Boxes the `Nullable<T>` at an address.
     BoxNullable(thread, ty: Ty, value: *const u8) {
@@ -147,15 +149,23 @@ helpers! {
     /// Throws the exception of a [`Fault`].
     Raise(_, fault: usize) { Err(Fault::ALL[fault].into()) }
     /// Answers a request for a poll, or a full stack.
-    Poll(thread) { thread.answer_poll().map(|()| 0) }
-    PollIfAsked(thread) { thread.poll().map(|()| 0) }
+    Poll(thread) {
+        // SAFETY: it has no reference.
+        unsafe { thread.holding_no_references(|| thread.answer_poll()) }.map(|()| 0)
+    }
+
+    PollIfAsked(thread) {
+        // SAFETY: it has no reference.
+        unsafe { thread.holding_no_references(|| thread.poll()) }.map(|()| 0)
+    }
+
     AllocateScratch(thread, size: usize) { if size == 0 { Ok(0) } else { thread.allocate_scratch(size) } }
 
     /// Copies bytes that may overlap. No barrier runs.
     CopyBytes(_, to: *mut u8, from: *const u8, size: usize) {
         if accessible(to, size)? && accessible(from, size)? {
             // SAFETY: as valid as the IL that asks for it.
-            unsafe { to.copy_from(from, size) };
+            unsafe { memory::copy(to, from, size) };
         }
         Ok(0)
     }
@@ -172,10 +182,17 @@ helpers! {
     FillBytes(_, to: *mut u8, value: usize, size: usize) {
         if accessible(to, size)? {
             // SAFETY: as valid as the IL that asks for it.
-            unsafe { to.write_bytes(value as u8, size) };
+            unsafe { memory::fill(to, value as u8, size) };
         }
         Ok(0)
     }
+}
+
+/// For a helper that is given no reference, and makes one object.
+#[inline]
+fn allocate(thread: &Thread, make: impl FnOnce() -> Result<Object>) -> Result<usize> {
+    // SAFETY: any collection comes before the object exists.
+    unsafe { thread.holding_no_references(make) }.map(Object::address)
 }
 
 /// An access through an address below this is a `NullReferenceException`.

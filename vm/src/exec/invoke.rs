@@ -3,7 +3,7 @@
 //! Outside compiled code, arguments lie on the interpreter's stack as [`Signature::slots`] says, so that an
 //! interpreted callee builds its frame around them.
 
-use super::stack_walk::Activation;
+use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{self, Registers};
 use crate::{
     Exit, Implementation, Location, Method, Object, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty,
@@ -90,18 +90,32 @@ impl Thread {
     /// Calls a method, not virtually, with the arguments that [`Thread::with_arguments`] lent last.
     #[inline]
     pub fn execute(&self, method: Method, arguments: Arguments) -> Result<()> {
+        // SAFETY: such a caller promises nothing.
+        unsafe { self.execute_for(Caller::Runtime, method, arguments) }
+    }
+
+    /// As [`Thread::execute`], with the arguments at the top of the interpreter's stack.
+    ///
+    /// # Safety
+    /// The caller is what it is said to be.
+    #[inline]
+    pub unsafe fn execute_for(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         match method.compiled_entry() {
-            Some(entry) => self.call_compiled(entry, method.signature()?, arguments),
-            None => self.execute_uncompiled(method, arguments),
+            Some(entry) => self.call_compiled(caller, entry, method.signature()?, arguments),
+            None => self.execute_uncompiled(caller, method, arguments),
         }
     }
 
-    fn execute_uncompiled(&self, method: Method, arguments: Arguments) -> Result<()> {
+    fn execute_uncompiled(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         match method.implementation()? {
-            Implementation::Native(native) => (native.function)(self, arguments),
+            Implementation::Native(native) if caller == Caller::Managed => (native.function)(self, arguments),
+            Implementation::Native(native) => {
+                self.activate(&Activation::new(ActivationKind::Native), || (native.function)(self, arguments))
+            }
             Implementation::Il(_) => {
                 self.poll()?;
-                self.runtime().executor.execute(self, method, arguments)
+                // SAFETY: as `execute_for` was promised.
+                unsafe { self.runtime().executor.execute(self, caller, method, arguments) }
             }
         }
     }
@@ -136,28 +150,39 @@ impl Thread {
     /// Runs compiled code with the given argument registers, and leaves its results in them.
     ///
     /// # Safety
-    /// `entry` is registered code of this runtime, and the registers hold what it expects.
+    /// `entry` is registered code of this runtime, the registers hold what it expects, and the caller is as said.
     #[inline]
-    pub unsafe fn enter_compiled(&self, entry: usize, registers: &mut Registers) -> Result<()> {
+    pub unsafe fn enter_compiled(&self, caller: Caller, entry: usize, registers: &mut Registers) -> Result<()> {
         // SAFETY: the caller's promise.
-        let returned = self.activate(&Activation::compiled(), || unsafe { arch::enter(self, entry, registers) });
+        let returned = self.activate(&Activation::compiled(caller), || unsafe { arch::enter(self, entry, registers) });
         if returned { Ok(()) } else { Err(crate::Error::Unwinding) }
     }
 
     #[inline(always)]
-    fn call_compiled(&self, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
+    fn call_compiled(&self, caller: Caller, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
         let abi = signature.abi();
+        if caller == Caller::Managed && abi.is_direct {
+            // The callee takes the arguments with it, and their copies here must not outlive its use for them.
+            self.frames_top.set(arguments.0 as usize - FRAME_HEADER_SIZE);
+        }
         if abi.is_words {
             // SAFETY: the buffer is the registers' image, and above it is only unused stack.
-            let returned =
-                self.activate(&Activation::compiled(), || unsafe { arch::enter_with_words(self, entry, arguments.0) });
+            let returned = self.activate(&Activation::compiled(caller), || unsafe {
+                arch::enter_with_words(self, entry, arguments.0)
+            });
             return if returned { Ok(()) } else { Err(crate::Error::Unwinding) };
         }
-        self.call_compiled_by_pieces(entry, signature, arguments)
+        self.call_compiled_by_pieces(caller, entry, signature, arguments)
     }
 
     #[inline(never)]
-    fn call_compiled_by_pieces(&self, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
+    fn call_compiled_by_pieces(
+        &self,
+        caller: Caller,
+        entry: usize,
+        signature: &Signature,
+        arguments: Arguments,
+    ) -> Result<()> {
         let abi = signature.abi();
         let mut registers = Registers::default();
         // SAFETY: the buffer holds the signature's arguments, and the code was compiled for its ABI.
@@ -175,7 +200,7 @@ impl Thread {
             if let Passing::Indirect(location) = abi.result {
                 *self.place(&mut registers, location) = arguments.0 as u64;
             }
-            self.enter_compiled(entry, &mut registers)?;
+            self.enter_compiled(caller, entry, &mut registers)?;
             if let Passing::Pieces(pieces) = &abi.result {
                 pieces.iter().for_each(|piece| store(arguments.0, piece, *self.place(&mut registers, piece.location)));
             }
@@ -210,7 +235,7 @@ impl Thread {
                 }
             }
             let result_address = if let Passing::Indirect(at) = abi.result { *self.place(registers, at) } else { 0 };
-            self.execute(method, arguments)?;
+            self.execute_for(Caller::Managed, method, arguments)?;
             match &abi.result {
                 Passing::Pieces(pieces) => {
                     pieces.iter().for_each(|p| *self.place(registers, p.location) = load(arguments.0, p))

@@ -9,6 +9,7 @@ pub(crate) mod helpers;
 pub(crate) mod invoke;
 pub(crate) mod roots;
 pub(crate) mod safepoint;
+mod stack_text;
 pub(crate) mod stack_walk;
 pub(crate) mod stop;
 pub(crate) mod thread;

@@ -1,68 +1,130 @@
-//! What a parked thread keeps alive: whatever a word on its stacks may point into.
+//! What a parked thread keeps alive.
 //!
-//! Stacks are full of words that finished calls have left behind, which as a rule costs only a little memory. But a
-//! program that asks for a collection then looks at what has died, so such a collection leaves out the words that are
-//! known to be stale.
+//! One stale word can hold the first job of a linked queue, and so every job since. So a managed frame of either tier
+//! has a map of the words that it still needs, and the rest of it is not looked at. Those words are ambiguous roots,
+//! since they may be interior pointers or plain numbers.
+//!
+//! Rust code has no maps. Its stretches of the native stack are scanned whole, with the registers that it saved there,
+//! unless they are known to hold no reference. That is so for the passage from one tier to the other, which is
+//! [`Caller::Managed`], and for code that says so with [`Thread::holding_no_references`].
 
-use super::stack_walk::ActivationKind;
+use super::stack_walk::{Activation, ActivationKind, Caller};
+use crate::arch::Landing;
 use crate::{Object, Thread};
 use ilrun_gc::Tracer;
 use std::ops::Range;
 
-/// Frames further out than this are not worth the analysis.
-const EXAMINED_FRAMES: usize = 64;
-
 impl Thread {
-    pub(super) fn trace(&self, tracer: &mut Tracer, skips_stale: bool) {
-        let registers = self.parked_registers.get();
-        registers.words.into_iter().for_each(|word| tracer.ambiguous(word));
+    /// Runs `action`, during which collections pass over the Rust code that managed code has called.
+    ///
+    /// # Safety
+    /// This is a native or a helper, or the interpreter. Whenever `action` waits or collects, neither holds a reference
+    /// that is to be used again, but for what a native's arguments keep alive.
+    #[inline(always)]
+    pub unsafe fn holding_no_references<T>(&self, action: impl FnOnce() -> T) -> T {
+        self.with_empty_handed_callee(self.activation.get(), action)
+    }
+
+    /// Undoes [`Thread::holding_no_references`] while other code runs within it.
+    #[inline(always)]
+    pub(super) fn holding_references<T>(&self, action: impl FnOnce() -> T) -> T {
+        self.with_empty_handed_callee(std::ptr::null(), action)
+    }
+
+    #[inline(always)]
+    fn with_empty_handed_callee<T>(&self, of: *const Activation, action: impl FnOnce() -> T) -> T {
+        let outer = self.empty_handed_callee_of.replace(of);
+        let result = action();
+        self.empty_handed_callee_of.set(outer);
+        result
+    }
+
+    pub(super) fn trace(&self, tracer: &mut Tracer) {
         tracer.ambiguous(Object::address_of(self.exception.get()));
         self.statics.borrow().iter().flatten().for_each(|block| tracer.ambiguous(block.address()));
+        // SAFETY: the thread is parked, and each range is a part of its stacks or of its own state.
+        let scan = &mut |words: Range<usize>| unsafe { tracer.scan(words) };
+        scan(self.scratch.start..self.scratch_top.get());
 
-        let [native, mut frames, scratch] = self.stacks_in_use();
-        // SAFETY: the thread is parked, and each range is a part of its stacks.
-        let mut scan = |words: Range<usize>| unsafe { tracer.scan(words) };
-        for stale in if skips_stale { self.stale_in_frames() } else { Vec::new() } {
-            if frames.start < stale.start {
-                scan(frames.start..stale.start.min(frames.end));
-            }
-            frames.start = stale.end.clamp(frames.start, frames.end);
+        let registers = self.parked_registers.get();
+        let is_empty_handed = |innermost: &Activation| {
+            std::ptr::eq(innermost, self.empty_handed_callee_of.get())
+                && matches!(innermost.kind, ActivationKind::Interpreted | ActivationKind::Compiled)
+        };
+        // Where the stretch of Rust code that is being passed began, unless it holds nothing.
+        let mut rust = (!self.activations().next().is_some_and(is_empty_handed)).then_some(registers.stack_pointer);
+        if rust.is_some() {
+            scan(addresses_of(&registers.words));
         }
-        [native, frames, scratch].into_iter().for_each(scan);
+        let (mut exit_frame, mut frames_end) = (self.exit_frame.get(), self.frames_top.get());
+        for activation in self.activations() {
+            let start_of_caller = match activation.kind {
+                ActivationKind::Interpreted => {
+                    let outside = activation.outside.as_ref().expect("the interpreter notes who entered it");
+                    rust.inspect(|&start| scan(start..outside.stack_pointer));
+                    frames_end = self.trace_interpreted(activation.top_frame.get(), frames_end, scan);
+                    if activation.caller == Caller::Runtime {
+                        scan(addresses_of(&outside.words));
+                    }
+                    Some(outside.stack_pointer)
+                }
+                ActivationKind::Compiled => {
+                    rust.inspect(|&start| scan(start..exit_frame));
+                    self.trace_compiled(exit_frame, scan)
+                }
+                ActivationKind::Native | ActivationKind::Catching | ActivationKind::Barrier => rust,
+            };
+            rust = start_of_caller.filter(|_| activation.caller == Caller::Runtime);
+            exit_frame = activation.outer_exit_frame.get();
+        }
+        rust.inspect(|&start| scan(start..self.native_stack.end));
+        scan(self.frames.start..frames_end);
     }
 
-    /// The parts of the interpreter's stack that its frames do not need, in order.
-    fn stale_in_frames(&self) -> Vec<Range<usize>> {
-        let (executor, mut stale) = (&self.runtime().executor, Vec::new());
-        let activations = self.activations().filter(|activation| activation.kind == ActivationKind::Interpreted);
-        let frames = activations.flat_map(|activation| {
-            // SAFETY: this is the activation's top frame, or a caller of it.
-            let caller = |&frame: &usize| (frame != 0).then(|| unsafe { executor.interpreted_frame(frame) }.1);
-            std::iter::successors(Some(activation.top_frame.get()), caller).filter(|&frame| frame != 0)
-        });
-        // SAFETY: as above.
-        frames.take(EXAMINED_FRAMES).for_each(|frame| stale.extend(unsafe { executor.stale_words(frame) }));
-        stale.sort_unstable_by_key(|words| words.start);
-        stale
+    /// Scans the interpreter's stack from `end` down to the start of an activation, which it gives. Whatever lies
+    /// between its frames is arguments.
+    fn trace_interpreted(&self, mut frame: usize, mut end: usize, scan: &mut dyn FnMut(Range<usize>)) -> usize {
+        while frame != 0 {
+            // SAFETY: this is the top frame of an activation, or a caller of it.
+            let (extent, caller) = unsafe { self.runtime().executor.trace_frame(frame, scan) };
+            scan(extent.end..end);
+            (frame, end) = (caller, extent.start);
+        }
+        end
     }
 
-    /// Of a parked thread.
-    fn stacks_in_use(&self) -> [Range<usize>; 3] {
-        let native = self.parked_registers.get().stack_pointer..self.native_stack.end;
-        [native, self.frames.start..self.frames_top.get(), self.scratch.start..self.scratch_top.get()]
+    /// Scans the compiled frames behind an exit stub, and gives where the stub that entered them saved the registers.
+    fn trace_compiled(&self, exit_frame: usize, scan: &mut dyn FnMut(Range<usize>)) -> Option<usize> {
+        self.native_frames(exit_frame).find_map(|frame| match frame {
+            Ok(compiled) => {
+                let address = |offset: i32| compiled.native.frame_pointer.wrapping_add_signed(offset as isize);
+                let areas = compiled.code.live_areas(compiled.site());
+                areas.for_each(|area| scan(address(area.start)..address(area.end)));
+                None
+            }
+            Err(entry_stub) => Some(Landing::at_entry_stub(entry_stub).stack_pointer),
+        })
     }
 
-    /// Adds all that a parked thread has in its registers and on its stacks.
+    /// Adds all that a parked thread has in its registers and on its stacks, stale or not.
     pub(crate) fn copy_stack_words(&self, words: &mut Vec<usize>) {
-        words.extend(self.parked_registers.get().words);
-        let addresses = self.stacks_in_use().into_iter().flat_map(|stack| stack.step_by(size_of::<usize>()));
+        let registers = self.parked_registers.get();
+        words.extend(registers.words);
+        let native = registers.stack_pointer..self.native_stack.end;
+        let stacks = [native, self.frames.start..self.frames_top.get(), self.scratch.start..self.scratch_top.get()];
+        let addresses = stacks.into_iter().flat_map(|stack| stack.step_by(size_of::<usize>()));
         // SAFETY: the stacks are mapped, and their ends are aligned.
         words.extend(addresses.map(|address| unsafe { (address as *const usize).read_volatile() }));
     }
 }
 
+fn addresses_of(words: &[usize]) -> Range<usize> {
+    let Range { start, end } = words.as_ptr_range();
+    start as usize..end as usize
+}
+
 /// Zeroes the native stack just beyond the caller's frame, so that its next calls find nothing stale in theirs.
 #[inline(never)]
-pub extern "C" fn wipe_stack() {
+pub fn wipe_stack() {
     std::hint::black_box(&mut [0_usize; 1024]);
 }

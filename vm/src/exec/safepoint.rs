@@ -18,14 +18,6 @@ pub(crate) struct World {
     collections: AtomicU64,
 }
 
-/// Why there is a collection.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Occasion {
-    Allocation,
-    Request,
-    RequestOfNative,
-}
-
 pub(crate) struct Member(*const Thread);
 
 // SAFETY: other threads use only its atomics, or the rest while it is parked.
@@ -110,49 +102,43 @@ impl Thread {
             self.unpark();
         }
         let outer = self.parked_registers.get();
-        let result = action();
+        let result = self.holding_references(action);
         self.parked_registers.set(outer);
         self.is_parked.store(was_parked, Release);
         result
     }
 
-    /// Collects garbage, with all other threads stopped.
+    /// Collects garbage, with all other threads stopped. A young collection becomes a full one if that is due.
     pub fn collect(&self, generation: Generation) {
-        self.collect_if(generation, Occasion::Request, || true);
-    }
-
-    /// As [`Thread::collect`], for a native that holds no reference but its arguments.
-    pub fn collect_from_native(&self, generation: Generation) {
-        self.collect_if(generation, Occasion::RequestOfNative, || true);
+        self.collect_if(generation, || true);
     }
 
     /// As [`Thread::collect`], unless another thread gets there first.
     pub(super) fn collect_for_room(&self, generation: Generation) {
         let collections = &self.runtime().world.collections;
         let seen = collections.load(SeqCst);
-        self.collect_if(generation, Occasion::Allocation, || collections.load(SeqCst) == seen);
+        self.collect_if(generation, || collections.load(SeqCst) == seen);
     }
 
-    fn collect_if(&self, generation: Generation, occasion: Occasion, is_needed: impl FnOnce() -> bool) {
+    fn collect_if(&self, generation: Generation, is_needed: impl FnOnce() -> bool) {
         let runtime = self.runtime();
         let collection = self.with_world_stopped(is_needed, |threads| {
-            let interpreter = self.activations().next().and_then(|innermost| innermost.outside);
-            if let Some(outside) = interpreter.filter(|_| occasion == Occasion::RequestOfNative) {
-                // During a call the interpreter has all its references in its own frames.
-                self.parked_registers.set(outside);
-            }
+            let generation = generation.max(runtime.heap.generation_due());
             let roots = |tracer: &mut Tracer| {
-                threads.iter().for_each(|member| member.thread().trace(tracer, occasion != Occasion::Allocation));
+                threads.iter().for_each(|member| member.thread().trace(tracer));
                 runtime.library.trace(tracer);
+                runtime.embedder.get().inspect(|embedder| embedder.trace(tracer, generation));
             };
             runtime.world.collections.fetch_add(1, SeqCst);
             // SAFETY: every thread is parked with its allocator retired, and all their roots are reported.
             unsafe { runtime.heap.collect(generation, roots) }
         });
         if let Some(collection) = collection {
-            runtime.events.emit(crate::events::Event::Collected(collection));
-            runtime.library.after_collection(self, collection);
-            runtime.embedder.get().inspect(|embedder| embedder.after_collection(self, collection));
+            self.holding_references(|| {
+                runtime.events.emit(crate::events::Event::Collected(collection));
+                runtime.library.after_collection(self, collection);
+                runtime.embedder.get().inspect(|embedder| embedder.after_collection(self, collection));
+            });
         }
     }
 

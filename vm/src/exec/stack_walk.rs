@@ -7,7 +7,6 @@ use crate::arch::{NativeFrame, SavedRegisters};
 use crate::arena::Ptr;
 use crate::{CallSite, CompiledCode, Method, Thread};
 use std::cell::Cell;
-use std::fmt::Write;
 use std::ops::ControlFlow::{self, Continue};
 
 /// One running method.
@@ -36,21 +35,33 @@ impl Frame {
 pub(super) enum ActivationKind {
     Interpreted,
     Compiled,
+    /// A native that Rust code has called.
+    Native,
     /// Rust code that catches every exception.
     Catching,
     /// Code that no exception may cross, so that one which reaches it is unhandled.
     Barrier,
 }
 
+/// Who makes a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// A frame of either tier, by way of code that holds no reference.
+    Managed,
+    /// Rust code, which may hold references of its own.
+    Runtime,
+}
+
 /// A stretch of the stack.
 pub struct Activation {
     pub(super) kind: ActivationKind,
+    pub(super) caller: Caller,
     /// The interpreter's innermost frame, which it keeps up to date whenever it calls out.
     pub top_frame: Cell<usize>,
     /// For the interpreter: the registers and the native stack of the Rust code that entered it.
     pub(super) outside: Option<SavedRegisters>,
     outer: Cell<*const Activation>,
-    outer_exit_frame: Cell<usize>,
+    pub(super) outer_exit_frame: Cell<usize>,
 }
 
 impl Activation {
@@ -58,6 +69,7 @@ impl Activation {
     pub(super) fn new(kind: ActivationKind) -> Activation {
         Activation {
             kind,
+            caller: Caller::Runtime,
             top_frame: Cell::new(0),
             outside: None,
             outer: Cell::new(std::ptr::null()),
@@ -66,13 +78,13 @@ impl Activation {
     }
 
     #[inline(always)]
-    pub fn interpreted() -> Activation {
-        Activation { outside: Some(SavedRegisters::capture()), ..Activation::new(ActivationKind::Interpreted) }
+    pub fn interpreted(caller: Caller) -> Activation {
+        Activation { caller, outside: Some(SavedRegisters::capture()), ..Activation::new(ActivationKind::Interpreted) }
     }
 
     #[inline]
-    pub(super) fn compiled() -> Activation {
-        Activation::new(ActivationKind::Compiled)
+    pub(super) fn compiled(caller: Caller) -> Activation {
+        Activation { caller, ..Activation::new(ActivationKind::Compiled) }
     }
 }
 
@@ -128,11 +140,13 @@ impl Thread {
 
     /// The native frames from an exit stub outwards, with their code as long as they are compiled.
     pub(super) fn native_frames(&self, exit_frame: usize) -> impl Iterator<Item = Result<CompiledFrame, NativeFrame>> {
-        let mut callee = Some(exit_frame);
+        let (mut callee, mut last) = (Some(exit_frame), None::<Ptr<CompiledCode>>);
         std::iter::from_fn(move || {
             // SAFETY: exit stubs and compiled functions keep frame pointers, and the walk ends at the entry stub.
             let native = unsafe { NativeFrame::caller_of(callee?) };
-            let code = self.runtime().code.find(native.resumes_at);
+            let recurs = last.filter(|code| code.addresses.contains(&(native.resumes_at - 1)));
+            let code = recurs.or_else(|| self.runtime().code.find(native.resumes_at));
+            last = code;
             callee = code.map(|_| native.frame_pointer);
             Some(code.map(|code| CompiledFrame { code, native }).ok_or(native))
         })
@@ -164,6 +178,7 @@ impl Thread {
                         compiled.frames().try_for_each(|frame| visit(Step::Frame(frame)))?;
                     }
                 }
+                ActivationKind::Native => {}
                 ActivationKind::Catching | ActivationKind::Barrier => visit(Step::Boundary(activation))?,
             }
             exit_frame = activation.outer_exit_frame.get();
@@ -181,33 +196,5 @@ impl Thread {
             Continue(())
         });
         frames
-    }
-
-    /// The stack as text, made without managed code. A cycle of frames is written once, with its count.
-    pub fn describe_stack(&self) -> String {
-        const LONGEST_CYCLE: usize = 64;
-        const MOST_LINES: usize = 200;
-        const RULE: &str = "--------------------------------\n";
-        let methods: Vec<Method> = self.frames().iter().map(|frame| frame.method).collect();
-        let (mut text, mut rest, mut lines) = (String::new(), &methods[..], 0);
-        while !rest.is_empty() && lines < MOST_LINES {
-            let repeats =
-                |period: usize| rest.chunks_exact(period).take_while(|cycle| *cycle == &rest[..period]).count();
-            let cycles = (1..=LONGEST_CYCLE).map(|period| (period, repeats(period))).filter(|&(_, count)| count > 3);
-            let longest =
-                cycles.min_by_key(|&(period, count)| (std::cmp::Reverse(period * count / LONGEST_CYCLE), period));
-            let (period, count) = longest.unwrap_or((1, 1));
-            let listed = rest[..period].iter().fold(String::new(), |list, method| list + &format!("   at {method}\n"));
-            if count > 1 {
-                let _ = write!(text, "Repeated {count} times:\n{RULE}{listed}{RULE}");
-            } else {
-                text += &listed;
-            }
-            (rest, lines) = (&rest[period * count..], lines + period);
-        }
-        if !rest.is_empty() {
-            let _ = writeln!(text, "   and {} more frames", rest.len());
-        }
-        text
     }
 }

@@ -42,6 +42,8 @@ pub struct Thread {
     pub frames_top: Cell<usize>,
     pub scratch_top: Cell<usize>,
     pub(super) activation: Cell<*const Activation>,
+    /// The activation whose callee is [holding no references](Thread::holding_no_references), or null.
+    pub(super) empty_handed_callee_of: Cell<*const Activation>,
     runtime: Ptr<Runtime>,
     pub(super) frames: Range<usize>,
     pub(super) scratch: Range<usize>,
@@ -67,8 +69,8 @@ pub struct Thread {
 /// Where compiled code finds the fields.
 impl Thread {
     pub const STACK_LIMIT_OFFSET: u32 = offset_of!(Thread, stack_limit) as u32;
-    pub const CURSOR_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, cursor)) as u32;
-    pub const LIMIT_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, limit)) as u32;
+    pub const CURSORS_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, cursors)) as u32;
+    pub const LIMITS_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, limits)) as u32;
     pub const CALLEE_OFFSET: u32 = offset_of!(Thread, callee) as u32;
     pub const EXCEPTION_OFFSET: u32 = offset_of!(Thread, exception) as u32;
     pub const TARGET_OFFSET: u32 = offset_of!(Thread, target) as u32;
@@ -131,6 +133,7 @@ impl Runtime {
             frames_top: Cell::new(frames),
             scratch_top: Cell::new(scratch),
             activation: Cell::new(std::ptr::null()),
+            empty_handed_callee_of: Cell::new(std::ptr::null()),
             runtime: self.pointer(),
             frames: frames..scratch,
             scratch: scratch..scratch + frames_size / 4,

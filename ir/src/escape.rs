@@ -1,8 +1,8 @@
 //! Tells whether the address of a local can outlast the call that it was taken for.
 //!
-//! If it cannot, the code of a loop may work on its own copy of the local, and not in the interpreter's frame.
+//! If it cannot, the local dies with its last use, and the code of a loop may work on its own copy of it.
 
-use ilrun_ir::{Block, Body, Callee, Inst, Operand, Place, Reg};
+use crate::{Block, Body, Callee, Inst, Operand, Place, Reg};
 
 /// How many calls, and addresses of fields, to follow.
 const MAX_DEPTH: u32 = 4;
@@ -30,6 +30,23 @@ pub fn result_escapes(body: &Body, block: &Block, index: usize, depth: u32) -> b
     block.keeps_temporaries || is_read(address, |visit| block.terminator.for_each_use(visit))
 }
 
+/// The later instructions of a block that use the address which this one gives, or that of a field there.
+pub(crate) fn uses_of_address(block: &Block, index: usize) -> Vec<usize> {
+    let (mut holders, mut uses) = (Vec::new(), Vec::new());
+    block.insts[index].item.for_each_def(|reg| holders.push(reg));
+    for (later, inst) in block.insts.iter().enumerate().skip(index + 1) {
+        let is_use = holders.iter().any(|&holder| is_read(holder, |visit| inst.item.for_each_use(visit)));
+        uses.extend(is_use.then_some(later));
+        inst.item.for_each_def(|reg| holders.retain(|&holder| holder != reg));
+        match inst.item {
+            Inst::AddressOf { dst, .. } if is_use => holders.push(dst),
+            _ if holders.is_empty() => break,
+            _ => {}
+        }
+    }
+    uses
+}
+
 /// Whether an instruction may keep the address that is in a register.
 fn keeps(body: &Body, block: &Block, index: usize, address: Reg, depth: u32) -> bool {
     let (inst, operand) = (&block.insts[index].item, Operand::Reg(address));
@@ -42,7 +59,7 @@ fn keeps(body: &Body, block: &Block, index: usize, address: Reg, depth: u32) -> 
         Inst::AddressOf { place: Place::Pointer { .. }, .. } => result_escapes(body, block, index, depth + 1),
         Inst::Call(ref call) if let Callee::Direct(method) = call.callee => {
             let mut parameters = (0..).zip(&call.args).filter(|(_, arg)| **arg == operand);
-            let callee = ilrun_ir::prepared(method);
+            let callee = crate::prepared(method);
             callee.is_none_or(|callee| parameters.any(|(number, _)| parameter_escapes(callee, Reg(number), depth + 1)))
         }
         _ => true,

@@ -1,0 +1,56 @@
+//! Carries out the plan of `roots`: copies pointers to the frame, and ties each call to its map.
+
+use super::roots::lasting_slots;
+use super::{Area, Lowering, Site};
+use crate::cfg::Cfg;
+use crate::graph::Value;
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::ir::{InstBuilder, types};
+
+/// A slot larger than this is not zeroed for the collector's sake.
+const MAX_WIPED_SIZE: u32 = 256;
+
+impl Lowering<'_> {
+    fn copy_to_word(&mut self, value: Value, word: u32) {
+        let (value, words) = (self.value(value), self.cursor.ins().stack_addr(types::I64, self.root_slot, 0));
+        self.write(words, 8 * word, value);
+    }
+
+    /// Follows a value's definition.
+    pub(super) fn copy_if_rooted(&mut self, value: Value) {
+        self.roots.words.get(&value).inspect(|&&word| self.copy_to_word(value, word));
+    }
+
+    /// Comes just before a call, whose source location it sets.
+    pub(super) fn apply_map(&mut self) {
+        let Some(map) = self.map else { return };
+        (0..).zip(&map.copied).for_each(|(word, &value)| self.copy_to_word(value, word));
+        let site = Site { position: self.position, live: map.live };
+        let number = *self.site_numbers.entry(site).or_insert_with(|| {
+            self.sites.push(site);
+            self.sites.len() as u32 - 1
+        });
+        self.cursor.set_srcloc(self.hot_loops.location(self.current.0, number));
+    }
+
+    /// Begins a function that may run for long. A slot that it has not got to yet would hold what earlier calls left.
+    pub(super) fn wipe_slots(&mut self, cfg: &Cfg) {
+        self.switch_to(self.blocks[0].expect("the entry is reached"));
+        for (address, slot) in lasting_slots(self.graph, cfg) {
+            let size = self.graph.slots[slot as usize].size;
+            if size <= MAX_WIPED_SIZE {
+                self.fill(address, None, size);
+            }
+        }
+    }
+
+    /// The areas that maps speak of, and those that are always live.
+    pub(super) fn areas(&self) -> (Vec<Area>, Vec<Area>) {
+        let whole = |slot: usize| Some((self.slots[slot]?, 0..self.graph.slots[slot].size));
+        let words = (0..self.roots.word_count).map(|word| (self.root_slot, 8 * word..8 * word + 8));
+        let transient =
+            self.roots.transient_slots.iter().map(|&slot| whole(slot as usize).expect("a call was given it"));
+        let lasting = (0..self.slots.len()).filter(|&slot| !self.graph.slots[slot].is_transient).filter_map(whole);
+        (words.chain(transient).collect(), lasting.collect())
+    }
+}
