@@ -56,6 +56,7 @@ natives! {
             Ok(match () {
                 () if target.nullable_of() == Some(source) => MAYBE,
                 () if source.casts_to(target)? => CAN_CAST,
+                () if source.leaves_cast_to_object(target) => MAYBE,
                 () => CANNOT_CAST,
             })
         }
@@ -68,10 +69,9 @@ natives! {
             blank_twin(thread, object.object()?).map(|twin| object.set(twin))
         }
 
-        fn IsInstanceOf_NoCacheLookup(target: Ty, throws: bool, object: ObjectSlot) -> Result<bool> {
-            let source = object.object()?.ty();
-            let is_instance = target.nullable_of() == Some(source) || source.casts_to(target)?;
-            if throws && !is_instance { Err(Error::invalid_cast(source, target)) } else { Ok(is_instance) }
+        fn IsInstanceOf_NoCacheLookup(thread, target: Ty, throws: bool, object: ObjectSlot) -> Result<bool> {
+            let object = object.object()?;
+            Ok(target.nullable_of() == Some(object.ty()) || thread.is_instance(object, target, throws)?)
         }
 
         fn ThrowInvalidCastException(source: Ty, target: Ty) -> Result<()> { Err(Error::invalid_cast(source, target)) }

@@ -44,6 +44,8 @@ struct Rows {
     /// The rows of one table that belong to one owner.
     groups: HashMap<(Table, Token), Group>,
     finished: HashSet<Token>,
+    /// The rows that were added once, by their table and their values.
+    unique: HashMap<(Table, Vec<Vec<u8>>), Token>,
 }
 
 struct Row {
@@ -133,6 +135,21 @@ impl Draft {
         token
     }
 
+    /// As [`Draft::add`] for a row with no owner, unless this has added one with the same values before.
+    pub fn add_once(&self, table: Table, values: &[Value<'_>]) -> Token {
+        let bytes = |value: &Value| match *value {
+            Value::Number(number) | Value::Token(Token(number)) => number.to_le_bytes().to_vec(),
+            Value::Text(text) => text.into(),
+            Value::Bytes(bytes) => bytes.into(),
+        };
+        let key = (table, values.iter().map(bytes).collect());
+        let known = self.lock().unique.get(&key).copied();
+        known.unwrap_or_else(|| {
+            let added = self.add(table, Token::NIL, values);
+            *self.lock().unique.entry(key).or_insert(added)
+        })
+    }
+
     /// As [`Draft::add`], for a table in which an owner has one row at most. An earlier one is overwritten.
     pub fn replace(&self, table: Table, owner: Token, values: &[Value<'_>]) {
         let mut rows = self.lock();
@@ -165,6 +182,11 @@ impl Draft {
     /// The token under which a row lies among the others of its owner.
     pub fn latest(&self, token: Token) -> Token {
         self.lock().latest(token)
+    }
+
+    /// The token that a row was added under.
+    pub fn original(&self, token: Token) -> Token {
+        self.lock().original(token)
     }
 
     /// Stores a method body, and gives its address.

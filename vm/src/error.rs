@@ -1,6 +1,9 @@
 //! How Rust code says that a managed exception is, or should be, under way.
 
+use crate::{Object, Runtime};
+use ilrun_gc::HandleKind;
 use std::fmt;
+use std::sync::Weak;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,23 +25,71 @@ pub struct Raise {
     pub message: Option<String>,
     /// Further string fields to set, by name.
     pub fields: Vec<(&'static str, String)>,
+    pub(crate) inner: Option<Inner>,
+}
+
+/// What is to be an exception's `InnerException`.
+#[derive(Debug)]
+pub(crate) enum Inner {
+    Described(Error),
+    Thrown(Kept),
+}
+
+/// An object that stays alive while this does.
+#[derive(Debug)]
+pub(crate) struct Kept {
+    runtime: Weak<Runtime>,
+    handle: usize,
+}
+
+impl Kept {
+    /// Only a thread of its runtime may ask.
+    pub fn object(&self) -> Option<Object> {
+        // SAFETY: a handle is the address of a reference, and a runtime with a thread is alive.
+        unsafe { (self.handle as *const Option<Object>).read() }
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only owner.
+        self.runtime.upgrade().inspect(|runtime| unsafe { runtime.heap.free_handle(self.handle) });
+    }
 }
 
 impl Error {
     #[cold]
     pub fn raise(class: &'static str, message: impl Into<String>) -> Error {
-        Error::Raise(Box::new(Raise { class, message: Some(message.into()), fields: Vec::new() }))
+        Error::Raise(Box::new(Raise { class, message: Some(message.into()), fields: Vec::new(), inner: None }))
     }
 
     /// An exception with its type's default message.
     #[cold]
     pub fn plain(class: &'static str) -> Error {
-        Error::Raise(Box::new(Raise { class, message: None, fields: Vec::new() }))
+        Error::Raise(Box::new(Raise { class, message: None, fields: Vec::new(), inner: None }))
     }
 
     pub fn with_field(mut self, name: &'static str, value: impl Into<String>) -> Error {
         if let Error::Raise(raise) = &mut self {
             raise.fields.push((name, value.into()));
+        }
+        self
+    }
+
+    pub(crate) fn caused_by(self, cause: Error) -> Error {
+        self.with_inner(Inner::Described(cause))
+    }
+
+    /// Makes an exception that was caught the inner one.
+    pub fn caused_by_object(self, thrown: Object) -> Error {
+        let runtime = thrown.ty().runtime();
+        let handle = runtime.heap.new_handle(HandleKind::Strong, thrown.address());
+        self.with_inner(Inner::Thrown(Kept { runtime: runtime.weak(), handle }))
+    }
+
+    fn with_inner(mut self, inner: Inner) -> Error {
+        if let Error::Raise(raise) = &mut self {
+            raise.inner = Some(inner);
         }
         self
     }

@@ -58,6 +58,7 @@ natives! {
         ) -> Result<()> {
             check_creatable(ty.0, "System.MemberAccessException")?;
             // No constructor will run to set these off.
+            thread.initialize_modules(ty.0)?;
             let mut precise = ty.0.ancestry().filter(|class| class.attributes & BEFORE_FIELD_INIT == 0);
             precise.try_for_each(|class| thread.initialize(class))?;
             allocate_boxes(ty.0, allocate, argument)

@@ -207,6 +207,10 @@ impl TypePath {
         let mut found = self.top_level(assembly, first)?;
         for name in nested {
             let Some(outer) = found else { break };
+            found = outer.find_nested(name)?.filter(|exact| exact.namespace().is_empty());
+            if found.is_some() {
+                continue;
+            }
             let image = outer.assembly.image();
             let row = image.nested_types_of(outer.row).find(|&row| self.matches(name, image.type_def_name(row)));
             found = row.map(|row| outer.assembly.type_def(row)).transpose()?;

@@ -31,13 +31,14 @@ natives! {
         }
 
         fn Delegate_BindToMethodInfo(
-            delegate: ObjectSlot, target: ObjectSlot, method: Method, _owner: QCall<Option<Ty>>, flags: u32,
+            thread, delegate: ObjectSlot, target: ObjectSlot, method: Method, _owner: QCall<Option<Ty>>, flags: u32,
         ) -> Result<bool> {
             if !method.arguments().is_empty() && method.generic_definition() == method {
                 let message = "Cannot bind to the target method because its signature is not compatible with that of \
                     the delegate type.";
                 return Err(Error::raise("System.ArgumentException", message));
             }
+            thread.initialize_modules(method.owner)?;
             try_bind(delegate.object()?, target.get(), method, flags)
         }
 

@@ -7,12 +7,16 @@ use super::objects::{assembly_object, module_object};
 use super::pseudo_attributes;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf16};
 use ilrun_metadata::Value::{Bytes, Number, Text, Token as Row};
-use ilrun_metadata::flags::{fields, method_impls, methods, params};
+use ilrun_metadata::flags::{fields, methods, params};
 use ilrun_metadata::{Blob, Clause, Draft, Element, MethodBody, Table, Token, Value, translate_signature};
 use ilrun_vm::{Assembly, AssemblyName, Error, LoadContext, MappedImage, Method, Result, Ty};
 use std::hash::{BuildHasher, RandomState};
 
 const RUN_AND_COLLECT: u32 = 9;
+/// The flags that the runtime sets, and a builder cannot.
+const RESERVED_IN_METHOD: u32 = 0xD000;
+const RESERVED_IN_PROPERTY: u32 = 0xF400;
+const RESERVED_IN_EVENT: u32 = 0x0400;
 pub const GLOBALS: &str = "<Module>";
 
 type Module = QCall<Assembly>;
@@ -86,6 +90,9 @@ natives! {
         }
 
         fn TypeBuilder_SetFieldLayoutOffset(module: Module, field: Token, offset: u32) -> Result<()> {
+            if offset == u32::MAX {
+                return Err(Error::plain("System.ArgumentException"));
+            }
             add(module, Table::FieldLayout, field, &[Number(offset), Row(field)]).map(drop)
         }
 
@@ -102,7 +109,8 @@ natives! {
             let name = text(name);
             let special =
                 if matches!(&*name, ".ctor" | ".cctor") { methods::SPECIAL_NAME | methods::RT_SPECIAL_NAME } else { 0 };
-            let values = [Number(0), Number(0), Number(flags | u32::from(special)), Text(&name), blob(start, length)];
+            let flags = unreserved(flags, RESERVED_IN_METHOD) | u32::from(special);
+            let values = [Number(0), Number(0), Number(flags), Text(&name), blob(start, length)];
             add(module, Table::MethodDef, member_owner(module, ty)?, &values)
         }
 
@@ -121,6 +129,10 @@ natives! {
             locals_size: u32, max_stack: u32, handlers: Out<EmittedHandler>, handler_count: u32, _fixups: Out<u32>,
             _fixup_count: u32,
         ) -> Result<()> {
+            // CoreLib calls this for abstract methods too.
+            if code_size == 0 {
+                return Ok(());
+            }
             let draft = draft_of(module)?;
             let has_locals = locals.slice(locals_size as usize).get(1).is_some_and(|&count| count > 0);
             let clauses = handlers.slice(handler_count as usize).iter().map(|handler| handler.clause(code_size));
@@ -153,7 +165,7 @@ natives! {
         fn TypeBuilder_DefineProperty(
             module: Module, ty: Token, name: Utf16, flags: u32, start: Out<u8>, length: u32,
         ) -> Result<Token> {
-            let values = [Number(flags), Text(&text(name)), blob(start, length)];
+            let values = [Number(unreserved(flags, RESERVED_IN_PROPERTY)), Text(&text(name)), blob(start, length)];
             add(module, Table::Property, Token::new(Table::PropertyMap, ty.row()), &values)
         }
 
@@ -164,7 +176,7 @@ natives! {
                 module,
                 Table::Event,
                 Token::new(Table::EventMap, ty.row()),
-                &[Number(flags), Text(&text(name)), Row(handler)],
+                &[Number(unreserved(flags, RESERVED_IN_EVENT)), Text(&text(name)), Row(handler)],
             )
         }
 
@@ -189,23 +201,20 @@ natives! {
         fn TypeBuilder_TermCreateClass(module: Module, ty: Token, result: ObjectSlot) -> Result<()> {
             let token = member_owner(module, ty)?;
             draft_of(module)?.finish(token);
-            let created = module.0.type_def(token.row())?;
-            created.check_parent_is_accessible()?;
-            check_complete(created)?;
-            result.set(created.object()?);
+            result.set(module.0.type_def(token.row())?.object()?);
             if ty.is_nil() { module_object(module.0)?.set("m_runtimeType", result.get()) } else { Ok(()) }
         }
 
         fn TypeBuilder_DefineMethodSpec(module: Module, method: Token, start: Out<u8>, length: u32) -> Result<Token> {
-            add(module, Table::MethodSpec, Token::NIL, &[Row(method), blob(start, length)])
+            refer(module, Table::MethodSpec, &[Row(method), blob(start, length)])
         }
 
         fn TypeBuilder_GetTokenFromSig(module: Module, start: Out<u8>, length: u32) -> Result<Token> {
-            add(module, Table::StandAloneSig, Token::NIL, &[blob(start, length)])
+            refer(module, Table::StandAloneSig, &[blob(start, length)])
         }
 
         fn ModuleBuilder_GetTokenFromTypeSpec(module: Module, start: Out<u8>, length: u32) -> Result<Token> {
-            add(module, Table::TypeSpec, Token::NIL, &[blob(start, length)])
+            refer(module, Table::TypeSpec, &[blob(start, length)])
         }
 
         fn ModuleBuilder_GetStringConstant(module: Module, start: Out<u8>, length: u32) -> Result<Token> {
@@ -217,7 +226,7 @@ natives! {
             let scope = if enclosing.is_nil() { assembly_ref(module, home.0)? } else { enclosing };
             let full_name = unescaped(&text(escaped));
             let (namespace, name) = split_name(&full_name);
-            add(module, Table::TypeRef, Token::NIL, &[Row(scope), Text(name), Text(namespace)])
+            refer(module, Table::TypeRef, &[Row(scope), Text(name), Text(namespace)])
         }
 
         fn ModuleBuilder_GetMemberRef(module: Module, home: Module, parent: Token, member: Token) -> Result<Token> {
@@ -275,6 +284,11 @@ impl EmittedHandler {
         ];
         Ok(Clause::parse(Blob::new(words.map(u32::to_le_bytes).as_flattened()), true, code_size)?)
     }
+}
+
+/// As on dotnet, all bits set means that no flags are given.
+fn unreserved(flags: u32, reserved: u32) -> u32 {
+    if flags == u32::MAX { 0 } else { flags & !reserved }
 }
 
 fn text(text: Utf16) -> String {
@@ -386,37 +400,6 @@ fn define_constant(module: Module, owner: Token, element: u32, value: Out<u8>) -
     set_flags(module, owner, "flags", flag)
 }
 
-/// Refuses a type that lacks the body of a method, as no compiler has checked it.
-fn check_complete(ty: Ty) -> Result<()> {
-    let lacks = |method: Method| {
-        let (name, assembly) = (method.name(), ty.assembly);
-        Error::type_load(format!(
-            "Method '{name}' in type '{ty}' from assembly '{assembly}' does not have an implementation."
-        ))
-    };
-    let bases =
-        if ty.is_abstract() { Vec::new() } else { ty.ancestry().chain(ty.interfaces()?.iter().copied()).collect() };
-    for base in bases {
-        for row in base.method_rows().filter(|&row| base.assembly.image().method_flags(row) & methods::ABSTRACT != 0) {
-            let method = base.method(row)?;
-            let found = if base.is_interface() { ty.interface_implementation(method) } else { ty.override_of(method) };
-            // Comparing signatures fails if they name a type that is yet to be created.
-            if found.is_ok_and(Method::is_abstract) {
-                return Err(lacks(method));
-            }
-        }
-    }
-    for row in ty.method_rows() {
-        let method = ty.assembly.image().method_def(row)?;
-        let is_excused = method.flags & (methods::ABSTRACT | methods::PINVOKE_IMPL) != 0
-            || method.impl_flags & (method_impls::CODE_TYPE_MASK | method_impls::INTERNAL_CALL) != 0;
-        if method.rva == 0 && !is_excused {
-            return Err(lacks(ty.method(row)?));
-        }
-    }
-    Ok(())
-}
-
 /// The scope in which a TypeRef finds the types of `home`: that very assembly, whatever its name stands for.
 fn assembly_ref(module: Module, home: Assembly) -> Result<Token> {
     if home == module.0 {
@@ -430,8 +413,13 @@ fn assembly_ref(module: Module, home: Assembly) -> Result<Token> {
     module.0.bind_reference(token.row(), home).map(|()| token)
 }
 
+/// The one row with these values, so that what is named twice has one token.
+fn refer(module: Module, table: Table, values: &[Value]) -> Result<Token> {
+    Ok(draft_of(module)?.add_once(table, values))
+}
+
 fn member_ref(module: Module, parent: Token, name: &str, signature: Value) -> Result<Token> {
-    add(module, Table::MemberRef, Token::NIL, &[Row(parent), Text(name), signature])
+    refer(module, Table::MemberRef, &[Row(parent), Text(name), signature])
 }
 
 /// A MemberRef for a method or field that `home` defines.
@@ -462,5 +450,5 @@ fn import_type(module: Module, home: Assembly, token: Token) -> Result<Token> {
         return Ok(Token::new(Table::TypeDef, row));
     }
     let definition = home.image().type_def(row)?;
-    add(module, Table::TypeRef, Token::NIL, &[Row(scope), Text(definition.name), Text(definition.namespace)])
+    refer(module, Table::TypeRef, &[Row(scope), Text(definition.name), Text(definition.namespace)])
 }

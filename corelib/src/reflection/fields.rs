@@ -1,5 +1,6 @@
 //! What reflection asks about fields, and reads and writes of their values.
 
+use super::metadata_import::shown_token;
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_metadata::flags::fields::HAS_FIELD_RVA;
@@ -10,7 +11,7 @@ natives! {
         fn GetUtf8NameInternal(field: Field) -> *const u8 { metadata_name(field.name()) }
         fn GetAttributes(field: Field) -> u16 { field.flags }
         fn GetApproxDeclaringMethodTable(field: Field) -> Ty { field.owner }
-        fn GetToken(field: Field) -> u32 { field.token().0 }
+        fn GetToken(field: Field) -> u32 { shown_token(field.owner.assembly, field.token()).0 }
         fn GetStaticFieldForGenericType(field: Field, owner: Ty) -> Result<Field> { owner.field(field.row) }
         fn GetInstanceFieldOffset(info: Object) -> Result<u32> { field_of(info).map(data_offset) }
 
@@ -174,6 +175,9 @@ fn set(thread: &Thread, field: Field, data: Option<*mut u8>, value: Option<Objec
             None => to.write_bytes(0, ty.size() as usize),
             Some(boxed) if field.ty()?.is_type_desc() && boxed.ty().size() == ty.size() => {
                 to.copy_from(boxed.at(offsets::DATA), ty.size() as usize)
+            }
+            Some(object) if ty.is_interface() && thread.is_instance(object, ty, true)? => {
+                thread.unbox_value(ty.runtime().core().object, value, to)?
             }
             Some(_) => thread.unbox_value(ty, value, to)?,
         }

@@ -18,6 +18,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 const FILE_LOAD: &str = "System.IO.FileLoadException";
+const FILE_NOT_FOUND: &str = "System.IO.FileNotFoundException";
 
 #[derive(Default)]
 pub struct Contexts {
@@ -126,10 +127,11 @@ natives! {
                 None => marked_method(thread, mark).map(|method| method.owner.assembly),
             };
             let context = context_of(context.get())?.or(requester.map(|assembly| assembly.context));
-            match resolve(thread, context.unwrap_or(LoadContext::DEFAULT), requester, &name)? {
-                Some(assembly) => assembly_object(assembly).map(|assembly| result.set(assembly)),
-                None if must_exist => Err(Error::missing_assembly(&name)),
-                None => Ok(()),
+            match resolve(thread, context.unwrap_or(LoadContext::DEFAULT), requester, &name) {
+                Ok(Some(assembly)) => assembly_object(assembly).map(|assembly| result.set(assembly)),
+                Ok(None) if must_exist => Err(Error::missing_assembly(&name)),
+                Err(Error::Raise(failure)) if !must_exist && failure.class == FILE_NOT_FOUND => Ok(()),
+                other => other.map(drop),
             }
         }
     }
@@ -216,24 +218,29 @@ pub fn bind_reference(from: Assembly, name: &AssemblyName) -> Result<Assembly> {
     {
         return Ok(assembly);
     }
-    let failure = |cause: &str| Error::raise(FILE_LOAD, format!("Could not load file or assembly '{name}'. {cause}"));
     runtime.with_current_thread(|thread| {
-        let Some(thread) = thread else { return Err(Error::missing_assembly(name)) };
-        // The loader may drop an error, so an exception from a resolver must not be left under way.
-        match thread.catching(|| resolve(thread, from.context, Some(from), name))? {
-            Ok(found) => found.ok_or_else(|| Error::missing_assembly(name)),
-            Err(thrown) if thrown.ty().is_core("System.IO", "FileNotFoundException") => {
-                Err(Error::missing_assembly(name))
-            }
-            Err(thrown) => Err(failure(&thrown.get("_message")?.map_or_else(|| thrown.ty().to_string(), Object::text))),
-        }
+        let found = thread.map(|thread| resolve(thread, from.context, Some(from), name)).transpose()?;
+        found.flatten().ok_or_else(|| Error::missing_assembly(name))
     })
+}
+
+/// The failure to load an assembly, given what one of the program's resolvers threw.
+fn failure_from(thrown: Object, name: &AssemblyName) -> Result<Error> {
+    let is_a = |namespace, class| thrown.ty().ancestry().any(|ancestor| ancestor.is_core(namespace, class));
+    let cause = thrown.get("_message")?.map_or_else(|| thrown.ty().to_string(), Object::text);
+    let message = format!("Could not load file or assembly '{name}'. {cause}");
+    let failure = match () {
+        () if is_a("System.IO", "FileNotFoundException") => Error::missing_assembly(name),
+        () if is_a("System", "BadImageFormatException") => Error::bad_image(message),
+        () => Error::raise(FILE_LOAD, message).with_field("<FileName>k__BackingField", name.to_string()),
+    };
+    Ok(failure.caused_by_object(thrown))
 }
 
 /// What a name stands for, if the program has no say in it.
 fn settled(runtime: &Runtime, context: LoadContext, name: &AssemblyName) -> Result<Option<Assembly>> {
     let (corelib, culture) = (runtime.core().corelib, name.culture.as_deref().unwrap_or_default());
-    if name.name == corelib.name() {
+    if name.name.eq_ignore_ascii_case(corelib.name()) {
         return Ok(Some(corelib));
     }
     let has_files = context == LoadContext::DEFAULT && culture.is_empty();
@@ -257,17 +264,19 @@ fn resolve(
         return Ok(None);
     }
     let is_custom = context != LoadContext::DEFAULT;
-    let own = |method| ask_context(thread, context, method, name);
+    // The loader may drop an error, so an exception from a resolver must not be left under way.
+    let ask = |resolver: Step| thread.catching(resolver)?.or_else(|thrown| Err(failure_from(thrown, name)?));
+    let own = |method| ask(&|| ask_context(thread, context, method, name));
     let steps: [(bool, Step); 7] = [
         (true, &|| settled(runtime, context, name)),
         (is_custom, &|| own("Resolve")),
         (is_custom && culture.is_empty(), &|| settled(runtime, LoadContext::DEFAULT, name)),
         (!culture.is_empty(), &|| own("ResolveSatelliteAssembly")),
         (is_custom && culture.is_empty(), &|| {
-            ask_context(thread, LoadContext::DEFAULT, "ResolveUsingResolvingEvent", name)
+            ask(&|| ask_context(thread, LoadContext::DEFAULT, "ResolveUsingResolvingEvent", name))
         }),
         (true, &|| own("ResolveUsingResolvingEvent")),
-        (true, &|| raise_resolve_event(thread, "OnAssemblyResolve", requester, &name.to_string())),
+        (true, &|| ask(&|| raise_resolve_event(thread, "OnAssemblyResolve", requester, &name.to_string()))),
     ];
     let found = steps.iter().filter(|(applies, _)| *applies).find_map(|(_, step)| step().transpose()).transpose()?;
     let found = found.map(|assembly| runtime.bind_name(context, name, assembly));
@@ -327,16 +336,21 @@ pub fn announce(thread: &Thread, assembly: Assembly) -> Result<Assembly> {
     Ok(assembly)
 }
 
-/// Adds an image to a context, where its name must be new or stand for the very same build.
+/// Adds an image to a context, where its name must be new or stand for the very same build. In the default context the
+/// application's own file of that name stands for it instead, unless that is older.
 fn load_image(thread: &Thread, context: LoadContext, file: MappedImage) -> Result<Assembly> {
     let (runtime, file) = (thread.runtime(), Arc::new(file));
-    let (name, mvid) = file.identity()?;
-    // The application's own assemblies take precedence in the default context, even before they are loaded.
-    let listed = if context == LoadContext::DEFAULT { runtime.find_assembly(name)? } else { None };
-    let assembly = listed.map_or_else(|| runtime.add_assembly(context, file), Ok)?;
-    if assembly.file.identity()?.1 != mvid {
-        let message =
-            format!("Could not load file or assembly '{assembly}'. Assembly with same name is already loaded");
+    file.check_runnable()?;
+    let (name, mvid) = (file.full_name()?, file.identity()?.1);
+    let corelib = runtime.core().corelib;
+    if name.name.eq_ignore_ascii_case(corelib.name()) {
+        return if corelib.file.identity()?.1 == mvid { Ok(corelib) } else { Err(Error::missing_assembly(name)) };
+    }
+    let is_own = context == LoadContext::DEFAULT && runtime.file_of(&name.name).is_some();
+    let own = if is_own { runtime.find_assembly(&name.name)? } else { None };
+    let assembly = own.map_or_else(|| runtime.add_assembly(context, file), Ok)?;
+    if assembly.file.identity()?.1 != mvid && !own.is_some_and(|own| own.is_new_enough(&name)) {
+        let message = format!("Could not load file or assembly '{name}'. Assembly with same name is already loaded");
         return Err(Error::raise(FILE_LOAD, message));
     }
     announce(thread, assembly)

@@ -69,7 +69,7 @@ natives! {
         }
 
         fn GetParentToken(scope: Assembly, token: Token, parent: Out<Token>) -> Result<Done> {
-            answer(parent, parent_of(scope.image(), token)?)
+            answer(parent, shown_token(scope, parent_of(scope.image(), token)?))
         }
 
         fn GetScopeProps(scope: Assembly, mvid: Out<[u8; 16]>) -> Result<Done> {
@@ -109,7 +109,7 @@ natives! {
             scope: Assembly, token: Token, constructor: Out<Token>, value: Out<ConstArray>,
         ) -> Result<Done> {
             let row = scope.image().custom_attribute(token.row())?;
-            constructor.set(row.constructor);
+            constructor.set(shown_token(scope, row.constructor));
             lend(value, row.value)
         }
 
@@ -185,7 +185,7 @@ natives! {
             thread, scope: Assembly, kind: Token, parent: Token, length: Out<u32>, buffer: Out<u32>,
             overflow: ObjectSlot,
         ) -> Result<()> {
-            let items = children_of(scope.image(), parent, kind)?;
+            let items = children_of(scope, parent, kind)?;
             if items.len() <= length.get() as usize {
                 buffer.slice(items.len()).copy_from_slice(&items);
             } else {
@@ -232,6 +232,11 @@ natives! {
 /// The value of a constant of up to eight bytes.
 pub fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+/// A row of a dynamic assembly may have several tokens. Reflection shows the one that its builder was given.
+pub fn shown_token(assembly: Assembly, token: Token) -> Token {
+    assembly.image().draft().map_or(token, |draft| draft.original(token))
 }
 
 fn unexpected(token: Token) -> Error {
@@ -284,12 +289,13 @@ fn parent_of(image: &Image, token: Token) -> Result<Token> {
 }
 
 /// The tokens of one kind that belong to a parent. An accessor's token is followed by its role.
-fn children_of(image: &Image, parent: Token, kind: Token) -> Result<Vec<u32>> {
-    let owner = parent.row();
+fn children_of(scope: Assembly, parent: Token, kind: Token) -> Result<Vec<u32>> {
+    let (image, owner) = (scope.image(), parent.row());
+    let token_of = |row| shown_token(scope, Token(kind.0 | row)).0;
     let rows = match kind.table() {
         Some(Table::TypeDef) => return Ok(image.nested_types_of(owner).map(|row| kind.0 | row).collect()),
         Some(Table::MethodDef) if parent.table() != Some(Table::TypeDef) => {
-            let pair = |row| image.method_semantics(row).map(|row| [kind.0 | row.method, row.semantics.into()]);
+            let pair = |row| image.method_semantics(row).map(|row| [token_of(row.method), row.semantics.into()]);
             return Ok(image.semantics_of(parent).map(pair).collect::<Result<Vec<_>, _>>()?.into_flattened());
         }
         Some(Table::MethodDef) => image.methods_of(owner),
@@ -301,5 +307,5 @@ fn children_of(image: &Image, parent: Token, kind: Token) -> Result<Vec<u32>> {
         Some(Table::ExportedType) => 1..image.row_count(Table::ExportedType) + 1,
         _ => return Err(unexpected(kind)),
     };
-    Ok(rows.map(|row| kind.0 | row).collect())
+    Ok(rows.map(token_of).collect())
 }

@@ -2,6 +2,7 @@
 //!
 //! CoreLib tells overrides by their slot, so a method reports the slot of the one that it overrides.
 
+use super::metadata_import::shown_token;
 use super::names::{NameFormat, argument_list};
 use super::objects::*;
 use super::types::has_collectible_part;
@@ -28,7 +29,7 @@ natives! {
     "System.RuntimeMethodHandle" {
         fn GetImplAttributes(info: Object) -> Result<u16> { Ok(method_of(info)?.impl_flags) }
         fn GetMethodTable(method: Method) -> Ty { method.owner }
-        fn GetMethodDef(method: Method) -> u32 { method.token().0 }
+        fn GetMethodDef(method: Method) -> u32 { shown_token(method.owner.assembly, method.token()).0 }
         fn GetUtf8NameInternal(method: Method) -> *const u8 { method_name(method) }
         fn HasMethodInstantiation(method: Method) -> bool { !method.arguments().is_empty() }
         fn GetGenericParameterCount(method: Method) -> u32 { method.arguments().len() as u32 }
@@ -66,6 +67,7 @@ natives! {
             if method.has_attribute("System.Runtime.InteropServices", "UnmanagedCallersOnlyAttribute") {
                 return thread.runtime().library.native_entry(thread, method);
             }
+            thread.initialize_modules(method.owner)?;
             prepare(method).map(|()| method.address())
         }
 
@@ -145,8 +147,7 @@ natives! {
         fn RuntimeTypeHandle_GetInterfaceMethodImplementation(
             ty: QCall<Ty>, _interface: QCall<Ty>, method: Method,
         ) -> Result<Option<Method>> {
-            let found = ty.0.interface_implementation(method)?;
-            Ok(Some(found).filter(|found| !found.is_abstract() || !found.owner.is_interface()))
+            ty.0.interface_target(method)
         }
 
         fn RuntimeMethodHandle_GetMethodBody(

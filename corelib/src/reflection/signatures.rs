@@ -7,6 +7,7 @@ use crate::fields;
 use ilrun_metadata::flags::signatures::{EXPLICIT_THIS, FIELD, HAS_THIS, KIND_MASK, VAR_ARG};
 use ilrun_metadata::{Blob, Element};
 use ilrun_vm::{Fault, Field, Method, Object, Result, Scalar, Scope, Thread, Ty};
+use std::sync::LazyLock;
 
 /// `CallingConventions`, whose flags for `this` are those of a signature.
 const STANDARD: u8 = 1;
@@ -51,6 +52,7 @@ natives! {
         ) -> Result<()> {
             let this = this.object()?;
             let blob = match (method, field) {
+                (Some(method), _) if method.owner.is_array() => unmodified(method.signature()?.parameters.len()),
                 (Some(method), _) => method.signature_blob(),
                 (None, Some(field)) => field.signature_blob(),
                 (None, None) => start.slice(length as usize),
@@ -86,6 +88,16 @@ natives! {
             type_array(thread, &types).map(|array| result.set(array))
         }
     }
+}
+
+/// Stands in for the signature of an array's method, which has none in metadata. CoreLib looks only for modifiers in it.
+fn unmodified(parameter_count: usize) -> &'static [u8] {
+    /// Each count that fits a byte of a signature.
+    const COUNTS: usize = 128;
+    static SIGNATURES: LazyLock<[Vec<u8>; COUNTS]> = LazyLock::new(|| {
+        std::array::from_fn(|count| [vec![HAS_THIS, count as u8], vec![Element::Object as u8; count + 1]].concat())
+    });
+    &SIGNATURES[parameter_count.min(COUNTS - 1)]
 }
 
 fn blob_at<'a>(start: Out<u8>, length: u32, offset: u32) -> Result<Blob<'a>> {
@@ -125,7 +137,6 @@ fn fill_types(thread: &Thread, this: Object, blob: &[u8], method: Option<Method>
             &of_property
         }
     };
-    // Only the methods of arrays have no signature in metadata.
     let first = blob.first().copied().unwrap_or(HAS_THIS);
     let convention =
         first & (HAS_THIS | EXPLICIT_THIS) | if first & KIND_MASK == VAR_ARG { VARIADIC } else { STANDARD };

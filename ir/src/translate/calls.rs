@@ -60,7 +60,9 @@ impl Translator<'_> {
                     self.method
                 )));
             }
-            return self.call_direct(method);
+            // The method's own class may have put another into its slot.
+            let is_replaceable = self.is_checked && !method.is_static() && !method.owner.is_interface();
+            return self.call_direct(if is_replaceable { method.owner.implementation_of(method)? } else { method });
         }
         let is_overridable = method.is_virtual() && !method.is_final() && !method.owner.is_sealed();
         if self.intrinsic(method)? || (!is_overridable && !method.owner.is_value_type() && self.accessor(method)?) {
@@ -72,7 +74,7 @@ impl Translator<'_> {
         let callee = if method.owner.is_delegate() && method.name() == "Invoke" {
             Callee::Delegate { site: self.new_site() }
         } else if let Source::Boxed(ty, _) = receiver.source {
-            Callee::Direct(ty.implementation_of(method)?.boxed_entry()?)
+            Callee::Direct(ty.callee_for(method)?.boxed_entry()?)
         } else if is_overridable {
             Callee::Virtual { method, site: self.new_site() }
         } else {
@@ -86,7 +88,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn call_direct(&mut self, method: Method) -> Result<()> {
-        if self.intrinsic(method)? || self.accessor(method)? {
+        // What is known of a type is what its `RuntimeType` overrides these with.
+        let skips_override = method.is_virtual() && !method.is_final() && method.owner.is_core("System", "Type");
+        if (!skips_override && self.intrinsic(method)?) || self.accessor(method)? {
             return Ok(());
         }
         let signature = method.shared_signature()?;
@@ -99,12 +103,13 @@ impl Translator<'_> {
     /// is still virtual.
     fn constrain(&mut self, ty: Ty, method: Method, is_virtual: bool) -> Result<(Method, bool)> {
         if method.is_static() {
-            return Ok((ty.implementation_of(method)?, false));
+            return Ok((ty.callee_for(method)?, false));
         }
         let is_hash = method.name() == "GetHashCode" && method.owner.element == Some(Element::Object);
         let ty = if is_hash { ty.underlying() } else { ty };
-        let is_exact = ty.is_value_type() || (ty.is_sealed() && ty.is_named() && !ty.is_delegate());
-        let target = if is_exact { ty.implementation_of(method)? } else { method };
+        let is_sealed = ty.is_sealed() && ty.is_named() && !ty.is_delegate();
+        let is_exact = ty.is_value_type() || (is_sealed && !ty.lacks_but_asks(method)?);
+        let target = if is_exact { ty.callee_for(method)? } else { method };
         if ty.is_value_type() && target.owner == ty {
             return Ok((target, false));
         }
@@ -162,8 +167,15 @@ impl Translator<'_> {
         if constructor.origin == Origin::Generated && ty.is_array() {
             return self.call_direct(constructor);
         }
-        if !signature.has_this || ty.is_abstract() {
+        if !signature.has_this || (ty.is_abstract() && self.is_verifying) {
             return Err(self.invalid("newobj needs the constructor of a class that is not abstract"));
+        }
+        if ty.is_abstract() {
+            let what = if ty.is_interface() { "interfaces" } else { "abstract classes" };
+            return Err(Error::raise(
+                "System.InvalidOperationException",
+                format!("Instances of {what} cannot be created."),
+            ));
         }
         if ty.element == Some(Element::String) {
             return self.call_direct(ty.find_overload("Ctor", &signature.parameters)?);
@@ -232,7 +244,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn load_function(&mut self, method: Method) -> Result<()> {
-        let method = self.prefixes.constrained.map_or(Ok(method), |ty| ty.implementation_of(method))?;
+        let method = self.prefixes.constrained.map_or(Ok(method), |ty| ty.callee_for(method))?;
         if method.is_static() && method.has_attribute("System.Runtime.InteropServices", "UnmanagedCallersOnlyAttribute")
         {
             let dst = self.push_result(Repr::Scalar(Scalar::I64));

@@ -15,6 +15,7 @@ mod intrinsics;
 mod leaves;
 mod math_intrinsics;
 mod memory;
+mod modules;
 mod objects;
 mod opcodes;
 mod regions;
@@ -30,7 +31,7 @@ use crate::{Block, BlockId, Body, Inst, Located, Operand, Profile, Reg, RegInfo,
 use flow::Flow;
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_metadata::{Instruction, Token, decode};
-use ilrun_vm::{Error, Field, IlBody, Member, Method, Origin, Repr, Result, Scalar, Signature, Tokens, Ty};
+use ilrun_vm::{Assembly, Error, Field, IlBody, Member, Method, Origin, Repr, Result, Scalar, Signature, Tokens, Ty};
 use regions::Regions;
 use stack::{Temporaries, Value};
 
@@ -78,6 +79,8 @@ struct Translator<'a> {
     /// Whether it is checked for what it names, and what the check last looked up.
     is_checked: bool,
     last_resolved: Option<(Token, Member)>,
+    /// Those with an initialiser that the method names.
+    modules: Vec<Assembly>,
     call_sites: u32,
     spliced: Vec<Located<Method>>,
     /// How much of the `localloc` stack was in use on entry.
@@ -129,6 +132,7 @@ impl<'a> Translator<'a> {
             allowed_depth: FREE_STACK_DEPTH,
             is_checked,
             last_resolved: None,
+            modules: Vec::new(),
             call_sites: 0,
             spliced: Vec::new(),
             scratch_mark: None,
@@ -159,16 +163,19 @@ impl<'a> Translator<'a> {
             self.translate_from(offset)?;
         }
         self.finish_handlers();
-        Ok(())
+        self.initialize_modules()
     }
 
     /// What happens before the first instruction: static constructors (ECMA-335 II.10.5.3.1).
     fn enter_method(&mut self) -> Result<()> {
+        if self.is_checked && !self.is_verifying {
+            self.check_variables()?;
+        }
         if self.il.tokens.is_none() {
-            self.initialize_module(self.method.owner)?;
-            if self.initializes_on_entry() {
-                self.initialize(self.method.owner);
-            }
+            self.note_modules(self.method.owner);
+        }
+        if self.initializes_on_entry() {
+            self.initialize(self.method.owner);
         }
         if self.flow.uses_scratch || self.il.handlers.iter().any(handlers::catches) {
             let dst = self.new_reg(Repr::Scalar(Scalar::I64));
@@ -189,17 +196,19 @@ impl<'a> Translator<'a> {
     }
 
     fn initialize(&mut self, ty: Ty) {
-        if ty.needs_initialization() && !(ty == self.method.owner && self.method.name() == ".cctor") {
+        if ty.needs_initialization() && !self.is_static_constructor_of(ty) {
             self.spill_aliased();
             self.emit(Inst::Initialize { ty });
         }
     }
 
-    /// Runs the module initialiser of a type's assembly before anything of that assembly is used.
+    fn is_static_constructor_of(&self, ty: Ty) -> bool {
+        ty == self.method.owner && self.method.name() == ".cctor"
+    }
+
+    /// Runs the module initialisers of a type before the method does anything.
     fn initialize_module(&mut self, ty: Ty) -> Result<()> {
-        if !ty.assembly.is_corelib() {
-            self.initialize(ty.assembly.module_type()?);
-        }
+        self.note_modules(ty);
         Ok(())
     }
 
@@ -215,7 +224,7 @@ impl<'a> Translator<'a> {
             }
             if self.is_verifying {
                 self.verify(instruction)?;
-            } else if !self.is_checked || self.admit(instruction)? {
+            } else if self.admit(instruction)? {
                 self.translate(instruction)?;
             }
             if self.stack.len() > self.allowed_depth {

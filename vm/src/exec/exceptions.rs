@@ -13,6 +13,7 @@
 use super::stack_walk::{Activation, ActivationKind, Step};
 use crate::arch::Landing;
 use crate::arena::lazily;
+use crate::error::Inner;
 use crate::{Cause, Error, Fault, Frame, Handler, HandlerKind, Method, Object, Raise, Report, Result, Stop, Thread};
 use ilrun_metadata::{Table, Token};
 use std::ops::ControlFlow::{Break, Continue};
@@ -177,6 +178,13 @@ impl Thread {
         for (field, text) in message.chain(raise.fields.iter().map(|(field, text)| (*field, text))) {
             exception.set(field, Some(self.new_string(text)?))?;
         }
+        match &raise.inner {
+            Some(Inner::Described(Error::Raise(cause))) => {
+                exception.set("_innerException", Some(self.construct(cause)?))?
+            }
+            Some(Inner::Thrown(cause)) => exception.set("_innerException", cause.object())?,
+            _ => {}
+        }
         Ok(exception)
     }
 
@@ -258,7 +266,8 @@ impl Thread {
         for (index, handler) in handlers_of(frame) {
             let seen = as_seen_by(frame, exception)?;
             let catches = match handler.kind {
-                HandlerKind::Catch(class) => seen.ty().casts_to(class)?,
+                // No interface catches, nor an array or a delegate by its variance.
+                HandlerKind::Catch(class) => seen.ty().ancestry().any(|ancestor| ancestor == class),
                 HandlerKind::Filter(_) => {
                     self.set_trace(exception, trace)?;
                     self.exception.set(Some(seen));

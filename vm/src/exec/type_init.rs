@@ -64,10 +64,24 @@ impl Initializers {
 }
 
 impl Thread {
-    /// Runs a type's static constructor, unless that has been done or this thread is doing it.
+    /// Runs a type's static constructor, unless that has been done or this thread is doing it. Module initialisers
+    /// come first.
     #[inline]
     pub fn initialize(&self, ty: Ty) -> Result<()> {
+        self.initialize_modules(ty)?;
         if ty.needs_initialization() { self.run_initializer(ty) } else { Ok(()) }
+    }
+
+    /// Runs the initialisers of the modules that a type is made from.
+    #[inline]
+    pub fn initialize_modules(&self, ty: Ty) -> Result<()> {
+        for assembly in ty.initializing_assemblies() {
+            let module = assembly.module_type()?;
+            if module.needs_initialization() {
+                self.run_initializer(module)?;
+            }
+        }
+        Ok(())
     }
 
     #[cold]
@@ -98,8 +112,7 @@ impl Thread {
     fn wrap_failure(&self, ty: Ty, cause: Object) -> Result<Object> {
         let (runtime, core) = (self.runtime(), self.runtime().core());
         let class = runtime.corelib_type("System", "TypeInitializationException")?;
-        let dot = if ty.namespace().is_empty() { "" } else { "." };
-        let name = self.new_string(&format!("{}{dot}{}", ty.namespace(), ty.name()))?;
+        let name = self.new_string(&ty.short_name())?;
         let failure = self.new_object(class)?;
         let constructor = class.find_overload(".ctor", &[core.string, core.exception])?;
         self.call(constructor, &[failure.address(), name.address(), cause.address()])?;

@@ -2,13 +2,14 @@
 
 use crate::arena::{Ptr, lazily};
 use crate::brief::BriefMutex;
-use crate::types::access::Reach;
+use crate::loader::index::{RowIndex, key_of};
+use crate::types::access::{MAX_NESTING, Reach};
 use crate::{Error, LoadContext, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
 use ilrun_metadata::{Image, Table, Token};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
-/// Forwarders and nested references may chain this far. A cycle runs into it too.
+/// Forwarders may chain this far. A cycle runs into it too.
 const MAX_HOPS: u32 = 64;
 
 pub type Assembly = Ptr<AssemblyData>;
@@ -20,6 +21,9 @@ pub struct AssemblyData {
     is_corelib: bool,
     /// Whether it is part of the class library, whose code is not checked for what it may use.
     pub is_trusted: bool,
+    /// Whether it came with the class library, and so is known to fit that. Its types are not validated.
+    pub(crate) is_vetted: bool,
+    pub(crate) has_module_initializer: bool,
     /// What it has been found to be allowed in other assemblies.
     pub(crate) grants: BriefMutex<Vec<(Assembly, Reach)>>,
     name: &'static str,
@@ -27,6 +31,8 @@ pub struct AssemblyData {
     type_refs: PerRow<Ty>,
     references: PerRow<Assembly>,
     parameters: PerRow<Ty>,
+    /// The TypeDef rows, by their enclosing row and their name.
+    nested: RowIndex,
     /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
     pub objects: OnceLock<(Object, Object)>,
 }
@@ -73,7 +79,13 @@ impl AssemblyData {
             ))
         })?;
         let (framework, app) = (&runtime.config.framework, &runtime.config.app_folder);
+        // ASP.NET Core lies beside the class library, as `shared/NAME/VERSION`.
+        let shared = framework.ancestors().nth(2).filter(|folder| folder.ends_with("shared"));
+        let is_shipped = file.path.parent() == Some(framework) || shared.is_some_and(|it| file.path.starts_with(it));
         Ok(AssemblyData {
+            is_vetted: is_corelib || is_shipped,
+            has_module_initializer: image.methods_of(1).any(|row| image.method_name_is(row, ".cctor")),
+            nested: RowIndex::default(),
             is_trusted: is_corelib || (file.path.parent() == Some(framework) && framework != app),
             grants: BriefMutex::default(),
             runtime: runtime.pointer(),
@@ -119,10 +131,8 @@ impl Assembly {
 
     pub(crate) fn declare_type_def(self, row: u32) -> Result<Ty> {
         self.type_defs.get_or_make(row, || {
-            let image = self.image();
-            if image.draft().is_some_and(|draft| !draft.is_finished(Token::new(Table::TypeDef, row))) {
-                let unfinished = image.type_def(row)?;
-                return Err(self.missing_type(unfinished.namespace, unfinished.name));
+            if self.is_unfinished(row) {
+                self.ask_to_finish(row)?;
             }
             self.new_definition(row)
         })
@@ -162,7 +172,7 @@ impl Assembly {
             let reference = self.image().type_ref(row)?;
             let (namespace, name, scope) = (reference.namespace, reference.name, reference.scope);
             let (home, found) = match scope.table() {
-                Some(Table::TypeRef) if !scope.is_nil() && hops < MAX_HOPS => {
+                Some(Table::TypeRef) if !scope.is_nil() && (hops as usize) < MAX_NESTING => {
                     let outer = self.declare_type_ref(scope.row(), hops + 1)?;
                     (outer.assembly, outer.declare_nested(name)?)
                 }
@@ -178,7 +188,7 @@ impl Assembly {
     }
 
     pub fn missing_type(self, namespace: &str, name: &str) -> Error {
-        let name = if namespace.is_empty() { name.to_owned() } else { format!("{namespace}.{name}") };
+        let name = super::name::qualified(namespace, name);
         Error::type_load(format!("Could not load type '{name}' from assembly '{self}'.")).with_field("_className", name)
     }
 
@@ -196,6 +206,11 @@ impl Assembly {
 
     /// The top-level type of this name that it defines or forwards.
     pub fn find_type(self, namespace: &str, name: &str) -> Result<Option<Ty>> {
+        if self.image().draft().is_some()
+            && self.file.find(namespace, name).is_some_and(|it| self.is_unfinished(it.row()))
+        {
+            return Ok(None);
+        }
         self.declare_named(namespace, name, 0)?.map(Ty::load).transpose()
     }
 }
@@ -203,7 +218,14 @@ impl Assembly {
 impl Ty {
     fn declare_nested(self, name: &str) -> Result<Option<Ty>> {
         let image = self.assembly.image();
-        let row = image.nested_types_of(self.row).find(|&row| image.type_def_name(row).1 == name.as_bytes());
+        let place_of = |row| (image.enclosing_type(row), image.type_def_name(row).1);
+        let (wanted, rows) = ((Some(self.row), name.as_bytes()), 1..image.row_count(Table::TypeDef) + 1);
+        let index = image.draft().is_none().then_some(&self.assembly.get().nested);
+        let is_wanted = |&row: &u32| place_of(row) == wanted;
+        let row = match index.and_then(|index| index.find(rows, || key_of(wanted), |row| key_of(place_of(row)))) {
+            Some(found) => found.iter().copied().find(is_wanted),
+            None => image.nested_types_of(self.row).find(is_wanted),
+        };
         row.map(|row| self.assembly.declare_type_def(row)).transpose()
     }
 

@@ -7,10 +7,11 @@
 use super::assembly::AssemblyData;
 use crate::brief::BriefMutex;
 use crate::events::Event;
-use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty, os};
+use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty};
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) const CORELIB: &str = "System.Private.CoreLib";
 
@@ -22,8 +23,17 @@ impl LoadContext {
     pub const DEFAULT: LoadContext = LoadContext(0);
 }
 
+thread_local! {
+    /// Whether this thread runs ahead of the program, and so may load nothing.
+    static IS_SCOUT: Cell<bool> = const { Cell::new(false) };
+}
+
 #[derive(Default)]
-pub(crate) struct Binder(BriefMutex<Bindings>);
+pub(crate) struct Binder {
+    bindings: BriefMutex<Bindings>,
+    /// The assemblies in the framework's folder and the app's, by their name in lower case.
+    in_folders: OnceLock<FxHashMap<String, PathBuf>>,
+}
 
 #[derive(Default)]
 struct Bindings {
@@ -35,47 +45,56 @@ struct Bindings {
     borrowed: FxHashMap<(LoadContext, String, [u16; 4]), Assembly>,
     /// The files that the host has listed, by their name in lower case.
     listed: FxHashMap<String, PathBuf>,
-    /// The thread that runs ahead of the program, and so may load nothing.
-    scout: Option<libc::pthread_t>,
+}
+
+fn key_of_file(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 impl Runtime {
     /// Names files for the default context to try before any folder. Of two with one name the first counts.
     pub fn list_assemblies<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) {
-        let listed = &mut self.binder.0.lock().listed;
+        let listed = &mut self.binder.bindings.lock().listed;
         for path in paths {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-            listed.entry(name).or_insert_with(|| path.to_owned());
+            listed.entry(key_of_file(path)).or_insert_with(|| path.to_owned());
         }
     }
 
     pub fn assemblies(&self) -> Vec<Assembly> {
-        self.binder.0.lock().assemblies.clone()
+        self.binder.bindings.lock().assemblies.clone()
     }
 
     /// Maps an assembly into the default context. If one of its name is there already, that one stands.
     pub fn load_file(&self, path: &Path) -> Result<Assembly> {
+        self.open_file(path, false)
+    }
+
+    fn open_file(&self, path: &Path, is_for_running: bool) -> Result<Assembly> {
         let is_framework = path.parent() == Some(&self.config.framework);
         let shared = is_framework.then(|| self.config.framework_images.open(path)).transpose()?;
-        if self.binder.0.lock().scout == Some(os::thread_id()) {
+        if IS_SCOUT.get() {
             shared.inspect(|file| file.index());
             return Err(Error::plain("System.IO.FileLoadException"));
         }
-        self.add_assembly(LoadContext::DEFAULT, shared.map_or_else(|| MappedImage::open(path).map(Arc::new), Ok)?)
+        let file = shared.map_or_else(|| MappedImage::open(path).map(Arc::new), Ok)?;
+        if is_for_running && !is_framework {
+            file.check_runnable()?;
+        }
+        self.add_assembly(LoadContext::DEFAULT, file)
     }
 
     /// Runs `action`, which fails wherever it would have to load an assembly, since the program could notice that. A file
-    /// of the framework is mapped all the same, for the program to find. One thread at a time may do this.
+    /// of the framework is mapped all the same, for the program to find.
     pub fn scouting<T>(&self, action: impl FnOnce() -> T) -> T {
-        self.binder.0.lock().scout = Some(os::thread_id());
+        let was_scout = IS_SCOUT.replace(true);
         let result = action();
-        self.binder.0.lock().scout.take_if(|scout| *scout == os::thread_id());
+        IS_SCOUT.set(was_scout);
         result
     }
 
     /// Adds an assembly to a context. If that has one of its own with the same name, that one stands.
     pub fn add_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
-        let mut bindings = self.binder.0.lock();
+        let mut bindings = self.binder.bindings.lock();
         let data = AssemblyData::new(self, context, file, bindings.assemblies.is_empty())?;
         let manifest = data.file.image().assembly(1)?;
         let key = (context, AssemblyName::identity(manifest.name, manifest.culture));
@@ -93,39 +112,51 @@ impl Runtime {
     /// Adds an assembly that no name will lead to, as a dynamic one is.
     pub fn add_unnamed_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
         let new = self.keep(AssemblyData::new(self, context, file, false)?);
-        self.binder.0.lock().assemblies.push(new);
+        self.binder.bindings.lock().assemblies.push(new);
         self.events.emit(Event::AssemblyLoaded(new));
         Ok(new)
     }
 
     /// The assembly that a name already stands for.
     pub fn bound_assembly(&self, context: LoadContext, name: &AssemblyName) -> Option<Assembly> {
-        let bindings = self.binder.0.lock();
+        let bindings = self.binder.bindings.lock();
         let own = bindings.by_name.get(&(context, name.own_identity())).filter(|own| own.is_new_enough(name));
         own.or_else(|| bindings.borrowed.get(&(context, name.own_identity(), name.version))).copied()
     }
 
     /// Makes a name stand for an assembly, unless it stands for one already. Returns the one that it does.
     pub fn bind_name(&self, context: LoadContext, name: &AssemblyName, assembly: Assembly) -> Assembly {
-        *self.binder.0.lock().borrowed.entry((context, name.own_identity(), name.version)).or_insert(assembly)
+        *self.binder.bindings.lock().borrowed.entry((context, name.own_identity(), name.version)).or_insert(assembly)
     }
 
     /// The default context's assembly with this simple name, if there is a file for it.
     pub fn find_assembly(&self, name: &str) -> Result<Option<Assembly>> {
         if let Some(&known) =
-            self.binder.0.lock().by_name.get(&(LoadContext::DEFAULT, AssemblyName::identity(name, "")))
+            self.binder.bindings.lock().by_name.get(&(LoadContext::DEFAULT, AssemblyName::identity(name, "")))
         {
             return Ok(Some(known));
         }
+        let found = self.file_of(name).map(|path| self.open_file(&path, true));
+        Ok(found.transpose()?.filter(|found| found.name().to_lowercase() == name.to_lowercase()))
+    }
+
+    /// The file that the application has for a simple name, in whatever case that is written.
+    pub fn file_of(&self, name: &str) -> Option<PathBuf> {
         if name.contains('/') {
-            return Ok(None);
+            return None;
         }
-        let (framework, app) = (&self.config.framework, &self.config.app_folder);
-        let listed = self.binder.0.lock().listed.get(&name.to_lowercase()).cloned();
-        let places = [(framework, "dll"), (app, "dll"), (app, "exe")].into_iter();
-        let probed = places.map(|(folder, extension)| folder.join(format!("{name}.{extension}")));
-        let found = listed.into_iter().chain(probed).find(|path| path.is_file()).map(|path| self.load_file(&path));
-        Ok(found.transpose()?.filter(|found| found.name().eq_ignore_ascii_case(name)))
+        let (framework, app, key) = (&self.config.framework, &self.config.app_folder, name.to_lowercase());
+        let listed = self.binder.bindings.lock().listed.get(&key).cloned();
+        let places = [(framework, "dll"), (app, "dll"), (app, "exe")];
+        let probed = places.iter().map(|(folder, extension)| folder.join(format!("{name}.{extension}")));
+        listed.into_iter().chain(probed).find(|path| path.is_file()).or_else(|| {
+            let list = |&(folder, extension): &(&PathBuf, &'static str)| {
+                let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+                paths.filter(move |path| path.extension().is_some_and(|found| found == extension))
+            };
+            let index = || places.iter().rev().flat_map(list).map(|path| (key_of_file(&path), path)).collect();
+            self.binder.in_folders.get_or_init(index).get(&key).filter(|path| path.is_file()).cloned()
+        })
     }
 
     /// A top-level type of CoreLib.

@@ -17,9 +17,11 @@ type NameIndex = FxHashMap<(&'static [u8], &'static [u8]), Token>;
 pub struct MappedImage {
     /// Empty for an image that came from bytes.
     pub path: PathBuf,
-    // These two borrow from `_source`, and are dropped before it.
+    // These three borrow from `_source`, and are dropped before it.
     image: Image<'static>,
     names: OnceLock<NameIndex>,
+    /// For a draft, the names of its first so many types.
+    drafted: Mutex<(NameIndex, u32)>,
     _source: Box<dyn Any + Send + Sync>,
 }
 
@@ -62,7 +64,13 @@ impl MappedImage {
         let draft = Arc::new(draft);
         // SAFETY: the draft does not move with its owner, and is dropped after all that borrows it.
         let image = Image::of_draft(unsafe { &*Arc::as_ptr(&draft) });
-        MappedImage { path: PathBuf::new(), image, names: OnceLock::new(), _source: Box::new(draft) }
+        MappedImage {
+            path: PathBuf::new(),
+            image,
+            names: OnceLock::new(),
+            drafted: Mutex::default(),
+            _source: Box::new(draft),
+        }
     }
 
     /// An image that was read from `path`.
@@ -73,7 +81,7 @@ impl MappedImage {
         let image = Image::parse(borrowed).map_err(|cause| {
             Error::bad_image(format!("Could not load file or assembly '{}': {cause}.", path.display()))
         })?;
-        Ok(MappedImage { path, image, names: OnceLock::new(), _source: bytes })
+        Ok(MappedImage { path, image, names: OnceLock::new(), drafted: Mutex::default(), _source: bytes })
     }
 
     /// The assembly's simple name, and the identifier of this very build of it.
@@ -97,12 +105,16 @@ impl MappedImage {
     /// The TypeDef or ExportedType row of a type that is not nested.
     pub(crate) fn find(&self, namespace: &str, name: &str) -> Option<Token> {
         let key = (namespace.as_bytes(), name.as_bytes());
-        let Some(draft) = self.image.draft() else {
+        if self.image.draft().is_none() {
             return self.names.get_or_init(|| self.index_names()).get(&key).copied();
-        };
-        let mut rows = 1..=self.image.row_count(Table::TypeDef);
-        let row = rows.find(|&row| self.image.type_def_name(row) == key && self.image.enclosing_type(row).is_none());
-        row.map(|row| Token::new(Table::TypeDef, row)).filter(|&ty| draft.is_finished(ty))
+        }
+        let (names, known) = &mut *self.drafted.lock();
+        let count = self.image.row_count(Table::TypeDef);
+        for row in (*known + 1..=count).filter(|&row| self.image.type_flags(row) & VISIBILITY_MASK <= PUBLIC) {
+            names.entry(self.image.type_def_name(row)).or_insert(Token::new(Table::TypeDef, row));
+        }
+        *known = count;
+        (names as &FxHashMap<(&[u8], &[u8]), Token>).get(&key).copied()
     }
 
     fn index_names(&self) -> NameIndex {

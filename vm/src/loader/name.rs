@@ -1,8 +1,13 @@
 //! The identity of an assembly, or what a program asks for when it wants one.
 
-use crate::{Assembly, Result};
+use crate::{Assembly, MappedImage, Result};
 use ilrun_metadata::flags::assemblies::PUBLIC_KEY;
 use std::fmt;
+
+/// A type's name after its namespace, if it has one.
+pub(crate) fn qualified(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.to_owned() } else { format!("{namespace}.{name}") }
+}
 
 #[derive(Clone, Debug)]
 pub struct AssemblyName {
@@ -29,6 +34,19 @@ impl AssemblyName {
     }
 }
 
+impl MappedImage {
+    pub fn full_name(&self) -> Result<AssemblyName> {
+        let row = self.image().assembly(1)?;
+        Ok(AssemblyName {
+            name: row.name.into(),
+            version: [row.major, row.minor, row.build, row.revision],
+            culture: Some(row.culture.into()),
+            key: Some(row.public_key.into()),
+            flags: row.flags | PUBLIC_KEY,
+        })
+    }
+}
+
 impl Assembly {
     /// Whether it may stand in for the version that a name asks for: any that is not newer than its own.
     pub fn is_new_enough(self, wanted: &AssemblyName) -> bool {
@@ -38,14 +56,7 @@ impl Assembly {
     }
 
     pub fn full_name(self) -> Result<AssemblyName> {
-        let row = self.image().assembly(1)?;
-        Ok(AssemblyName {
-            name: row.name.into(),
-            version: [row.major, row.minor, row.build, row.revision],
-            culture: Some(row.culture.into()),
-            key: Some(row.public_key.into()),
-            flags: row.flags | PUBLIC_KEY,
-        })
+        self.file.full_name()
     }
 
     /// What an AssemblyRef row asks for.

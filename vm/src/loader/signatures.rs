@@ -2,8 +2,7 @@
 
 use crate::types::{FunctionPointer, TypeKind};
 use crate::{Abi, Error, Local, Result, Scalar, Scope, Signature, Ty};
-use ilrun_metadata::{Blob, Element, MAX_SIGNATURE_DEPTH, Modifier, Table, Token};
-use std::cell::RefCell;
+use ilrun_metadata::{Blob, Element, MAX_SIGNATURE_DEPTH, Table, Token};
 
 /// Reads types in a scope. They come out declared, not loaded.
 #[derive(Clone, Copy)]
@@ -13,19 +12,7 @@ struct Reader<'a> {
     placeholders: bool,
     /// Whether the signature was made at run time, and so may hold type handles.
     handles: bool,
-    /// Collects what sets signatures apart though it makes no difference to their types.
-    marks: Option<&'a RefCell<Vec<Mark>>>,
     depth: u32,
-}
-
-#[derive(PartialEq)]
-enum Mark {
-    /// By its name, which spares loading the assembly that defines it.
-    Modifier {
-        required: bool,
-        name: &'static str,
-    },
-    Convention(u8),
 }
 
 impl Reader<'_> {
@@ -54,7 +41,6 @@ impl Reader<'_> {
 
     fn ty(self, blob: &mut Blob) -> Result<Ty> {
         let core = self.scope.assembly.runtime().core();
-        self.note_modifiers(blob)?;
         let element = blob.element()?;
         if let Some(ty) = core.of_element(element) {
             return Ok(ty);
@@ -68,7 +54,7 @@ impl Reader<'_> {
             Element::Class | Element::ValueType => match blob.type_token()? {
                 // Specifications that each named the last one twice would take for ever to read.
                 token if token.table() == Some(Table::TypeSpec) => Err(self.malformed("names another signature")),
-                token => inner.token(token),
+                token => self.check_kind(inner.token(token)?, element),
             },
             Element::Var => self.parameter(self.scope.type_arguments, false, blob.compressed()?),
             Element::MVar => self.parameter(self.scope.method_arguments, true, blob.compressed()?),
@@ -80,7 +66,6 @@ impl Reader<'_> {
             }
             Element::FnPtr => {
                 let header = blob.method_header()?;
-                self.note(Mark::Convention(header.convention));
                 let types = inner.list(blob, header.param_count + 1)?;
                 let unmanaged = !matches!(header.convention, 0 | 5);
                 Ok(core.corelib.declare(TypeKind::FunctionPointer(FunctionPointer { unmanaged, types })))
@@ -94,21 +79,15 @@ impl Reader<'_> {
         }
     }
 
-    fn note(self, mark: Mark) {
-        self.marks.inspect(|marks| marks.borrow_mut().push(mark));
-    }
-
-    fn note_modifiers(self, blob: &mut Blob) -> Result<()> {
-        let image = self.scope.assembly.image();
-        while let Some(Modifier { required, class }) = blob.modifier()? {
-            let name = match class.table().filter(|_| self.marks.is_some()) {
-                Some(Table::TypeDef) => image.type_def(class.row())?.name,
-                Some(Table::TypeRef) => image.type_ref(class.row())?.name,
-                _ => "",
-            };
-            self.note(Mark::Modifier { required, name });
+    /// A type that has become a struct since this was compiled, or has ceased to be one, would be misread.
+    fn check_kind(self, ty: Ty, stated: Element) -> Result<Ty> {
+        let assembly = self.scope.assembly;
+        if assembly.is_vetted || ty.declares_value_type()? == (stated == Element::ValueType) {
+            return Ok(ty);
         }
-        Ok(())
+        let name = ty.short_name();
+        let message = format!("Could not load type '{name}' from assembly '{assembly}' due to value type mismatch.");
+        Err(Error::type_load(message).with_field("_className", name))
     }
 
     fn list(self, blob: &mut Blob, count: u32) -> Result<Box<[Ty]>> {
@@ -165,11 +144,21 @@ impl Reader<'_> {
 
 impl<'a> Scope<'a> {
     fn reader(self) -> Reader<'a> {
-        Reader { scope: self, placeholders: false, handles: false, marks: None, depth: 0 }
+        Reader { scope: self, placeholders: false, handles: false, depth: 0 }
     }
 
     pub(crate) fn declare_token(self, token: Token) -> Result<Ty> {
         self.reader().token(token)
+    }
+
+    /// As [`Scope::declare_token`], and a parameter that the scope has no argument for stands for itself.
+    pub(crate) fn declare_open_token(self, token: Token) -> Result<Ty> {
+        Reader { placeholders: true, ..self.reader() }.token(token)
+    }
+
+    /// As [`Scope::declare_open_token`], for the next type of a signature.
+    pub(crate) fn declare_open_type(self, blob: &mut Blob) -> Result<Ty> {
+        Reader { placeholders: true, ..self.reader() }.ty(blob)
     }
 
     pub(crate) fn declare_field_type(self, signature: &[u8]) -> Result<Ty> {
@@ -208,31 +197,5 @@ impl<'a> Scope<'a> {
     /// As for [`Scope::dynamic_signature`].
     pub unsafe fn dynamic_locals(self, signature: &[u8]) -> Result<Vec<Local>> {
         Reader { handles: true, ..self.reader() }.locals(signature)
-    }
-
-    /// Whether two method signatures, each in its own scope, have the same types and modifiers.
-    /// Nothing is loaded.
-    pub fn same_signature(self, mine: &[u8], other: Scope, theirs: &[u8]) -> Result<bool> {
-        let (mut mine, mut theirs) = (Blob::new(mine), Blob::new(theirs));
-        let (a, b) = (mine.method_header()?, theirs.method_header()?);
-        let [a_shape, b_shape] = [&a, &b].map(|it| (it.convention, it.has_this, it.generic_count, it.param_count));
-        if a_shape != b_shape {
-            return Ok(false);
-        }
-        let (my_marks, their_marks) = Default::default();
-        let left = Reader { placeholders: true, marks: Some(&my_marks), ..self.reader() };
-        let right = Reader { placeholders: true, marks: Some(&their_marks), ..other.reader() };
-        for _ in 0..=a.param_count {
-            if mine.peek_element()? != theirs.peek_element()?
-                && self.type_arguments.is_empty()
-                && other.type_arguments.is_empty()
-            {
-                return Ok(false);
-            }
-            if left.ty(&mut mine)? != right.ty(&mut theirs)? || my_marks != their_marks {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }

@@ -1,10 +1,10 @@
 //! Resolves the tokens in IL.
 
 use crate::arena::Ptr;
-use crate::{Assembly, Error, Field, Method, Object, Result, Scalar, Signature, Ty, stubs};
+use crate::{Assembly, Error, Field, Method, Object, Result, Scalar, Signature, Ty};
+use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::{Blob, Table, Token};
 
-const FIELD_SIGNATURE: u8 = 6;
 const USER_STRING: u32 = 0x70;
 
 /// What a token stands for.
@@ -45,7 +45,13 @@ impl Tokens for Scope<'_> {
         Ok(match token.table() {
             Some(Table::TypeDef | Table::TypeRef | Table::TypeSpec) => Member::Type(self.ty(token)?),
             Some(Table::MethodDef) => Member::Method(owner(image.method_owner(row))?.method(row)?),
-            Some(Table::Field) => Member::Field(owner(image.field_owner(row))?.field(row)?),
+            Some(Table::Field) => match owner(image.field_owner(row))?.field(row)? {
+                // A constant has no storage for IL to name.
+                field if field.flags & LITERAL != 0 => {
+                    return Err(Error::missing_field(&field.owner.short_name(), field.name()));
+                }
+                field => Member::Field(field),
+            },
             Some(Table::MemberRef) => self.member_ref(row)?,
             Some(Table::MethodSpec) => {
                 let spec = image.method_spec(row)?;
@@ -69,7 +75,7 @@ impl Tokens for Scope<'_> {
 }
 
 impl Scope<'_> {
-    fn bad_token(self, token: Token) -> Error {
+    pub(super) fn bad_token(self, token: Token) -> Error {
         Error::bad_image(format!("'{}' has a bad token, {:#010x}.", self.assembly.name(), token.0))
     }
 
@@ -83,37 +89,5 @@ impl Scope<'_> {
 
     pub fn field(self, token: Token) -> Result<Field> {
         if let Member::Field(field) = self.resolve(token)? { Ok(field) } else { Err(self.bad_token(token)) }
-    }
-
-    fn member_ref(self, row: u32) -> Result<Member> {
-        let member = self.assembly.image().member_ref(row)?;
-        if member.parent.table() == Some(Table::MethodDef) {
-            return Err(Error::invalid_program("Vararg calling convention not supported."));
-        }
-        let parent = self.ty(member.parent)?;
-        if member.signature.first() == Some(&FIELD_SIGNATURE) {
-            return parent.search_field(member.name).map(Member::Field);
-        }
-        if parent.is_array() {
-            let count = Blob::new(member.signature).method_header()?.param_count;
-            if let Some(method) = stubs::array_member(parent, member.name, count)? {
-                return Ok(Member::Method(method));
-            }
-        }
-        for class in parent.ancestry() {
-            let image = class.assembly.image();
-            // The owner's parameters stay open on both sides, but an inherited member must be seen from below.
-            let arguments = |ty: Ty| if class == parent { &[][..] } else { ty.arguments() };
-            let mine = Scope { type_arguments: arguments(parent), ..self.assembly.scope() };
-            let theirs = Scope { type_arguments: arguments(class), ..class.assembly.scope() };
-            for row in class.method_rows_named(member.name) {
-                let candidate = image.method_def(row)?.signature;
-                let is_same_blob = std::ptr::eq(candidate, member.signature) && class == parent;
-                if is_same_blob || mine.same_signature(member.signature, theirs, candidate)? {
-                    return class.method(row).map(Member::Method);
-                }
-            }
-        }
-        Err(Error::raise("System.MissingMethodException", format!("Method not found: '{parent}.{}'.", member.name)))
     }
 }

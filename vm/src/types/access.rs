@@ -12,7 +12,7 @@ use ilrun_metadata::{Blob, Table, Token};
 const TYPE_ACCESS: [u16; 8] = [ASSEMBLY, PUBLIC, PUBLIC, PRIVATE, FAMILY, ASSEMBLY, FAM_AND_ASSEM, FAM_OR_ASSEM];
 
 /// A class nested this deep is refused.
-pub(super) const MAX_NESTING: usize = 64;
+pub(crate) const MAX_NESTING: usize = 1024;
 
 /// How far one assembly may reach into another.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,8 +68,8 @@ impl Ty {
         let is_inside = || self.assembly == home && self.nesting_rows().any(|own| own == row);
         let is_heir = || {
             for own in self.nesting_rows() {
-                let class = self.assembly.type_def(own)?;
-                let mut bases = class.ancestry().chain(class.declared_interfaces()?.iter().copied());
+                let class = self.assembly.declare_type_def(own)?.laid_out()?;
+                let mut bases = class.ancestry().chain(class.declared_interfaces()?.all.as_slice().iter().copied());
                 if bases.any(|base| base.assembly == home && base.row == row) {
                     return Ok(true);
                 }
@@ -88,7 +88,7 @@ impl Ty {
     }
 
     /// Whether this type's code may name another, whose parts it may name if they are among `given`.
-    fn may_name(self, ty: Ty, given: [&[Ty]; 2]) -> Result<bool> {
+    pub(super) fn may_name(self, ty: Ty, given: [&[Ty]; 2]) -> Result<bool> {
         if ty.element.is_some() || given.iter().any(|arguments| arguments.contains(&ty)) {
             return Ok(true);
         }
@@ -111,16 +111,6 @@ impl Ty {
 
     fn may_name_all(self, types: &[Ty], given: [&[Ty]; 2]) -> Result<bool> {
         types.iter().try_fold(true, |all, &ty| Ok(all && self.may_name(ty, given)?))
-    }
-
-    /// Refuses a class that may not name its base class.
-    pub fn check_parent_is_accessible(self) -> Result<()> {
-        match self.parent() {
-            Some(parent) if !self.may_name(parent.definition(), [&[]; 2])? => {
-                Err(Error::type_load(format!("Access is denied: '{parent}'.")))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

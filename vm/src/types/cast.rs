@@ -4,7 +4,7 @@ use super::method_table::{ANCESTORS, CAST_CACHE_SIZE};
 use super::{Ty, TypeData, TypeKind};
 use crate::Result;
 use ilrun_metadata::Element;
-use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT, REFERENCE_TYPE_CONSTRAINT};
+use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Variance can make a cast depend on itself. One that nests deeper than this fails.
@@ -65,7 +65,9 @@ impl Ty {
 
     fn decide_and_cache(self, target: Ty) -> Result<bool> {
         let passes = self.decide(target, 0)?;
-        self.header.cast_cache[target.cast_cache_index()].store(target.address() + usize::from(!passes), Relaxed);
+        if passes || !target.is_interface() || !self.learn_whether_objects_decide()? {
+            self.header.cast_cache[target.cast_cache_index()].store(target.address() + usize::from(!passes), Relaxed);
+        }
         Ok(passes)
     }
 
@@ -91,11 +93,11 @@ impl Ty {
                 element.element_casts_to(target.arguments()[0], depth)
             }
             _ if target.is_interface() => {
-                let interfaces = self.declared_interfaces()?;
-                if interfaces.contains(&target) {
+                let interfaces = &self.declared_interfaces()?.all;
+                if interfaces.contains(target) {
                     return Ok(true);
                 }
-                for interface in interfaces.iter().chain([&self]) {
+                for interface in interfaces.like(target).chain([self]) {
                     if interface.varies_to(target, depth)? {
                         return Ok(true);
                     }
@@ -122,8 +124,8 @@ impl Ty {
             let flags = parameter.parameter_flags()?;
             let fits = match () {
                 () if from == to => true,
-                () if flags & COVARIANT != 0 => from.load()?.reference_casts_to(to.load()?, depth)?,
-                () if flags & CONTRAVARIANT != 0 => to.load()?.reference_casts_to(from.load()?, depth)?,
+                () if flags & COVARIANT != 0 => from.laid_out()?.reference_casts_to(to.laid_out()?, depth)?,
+                () if flags & CONTRAVARIANT != 0 => to.laid_out()?.reference_casts_to(from.laid_out()?, depth)?,
                 () => false,
             };
             if !fits {
@@ -137,19 +139,8 @@ impl Ty {
         Ok(self.is_known_reference()? && self.decide(target, depth + 1)?)
     }
 
-    /// A generic parameter is a reference only if its constraints say so.
-    pub(super) fn is_known_reference(self) -> Result<bool> {
-        if !self.is_parameter() {
-            return Ok(self.is_reference());
-        }
-        let core = self.runtime().core();
-        let is_class =
-            |ty: &Ty| ty.is_named() && !ty.is_interface() && ![core.object, core.value_type, core.r#enum].contains(ty);
-        Ok(self.parameter_flags()? & REFERENCE_TYPE_CONSTRAINT != 0 || self.constraints()?.iter().any(is_class))
-    }
-
     /// Arrays are covariant, and those of integers and enums of one size stand in for each other.
-    fn element_casts_to(self, target: Ty, depth: u32) -> Result<bool> {
+    pub(super) fn element_casts_to(self, target: Ty, depth: u32) -> Result<bool> {
         let signless = |ty: Ty| match ty.underlying().element {
             Some(Element::I1 | Element::U1) => Some(Element::I1),
             Some(Element::I2 | Element::U2) => Some(Element::I2),
@@ -163,23 +154,12 @@ impl Ty {
     }
 
     fn parameter_casts_to(self, target: Ty, depth: u32) -> Result<bool> {
-        for constraint in self.constraints()? {
-            if constraint.decide(target, depth)? {
+        for bound in self.bounds()? {
+            if bound == target || (!bound.is_parameter() && bound.decide(target, depth)?) {
                 return Ok(true);
             }
         }
         Ok(target.element == Some(Element::Object))
-    }
-
-    /// The types that a generic parameter is constrained to, in terms of its owner's own parameters.
-    pub fn constraints(self) -> Result<Vec<Ty>> {
-        let TypeKind::Parameter { owner, .. } = self.kind else { return Ok(Vec::new()) };
-        let scope = match owner.table() {
-            Some(ilrun_metadata::Table::MethodDef) => self.assembly.method_def(owner.row())?.scope(),
-            _ => self.assembly.type_def(owner.row())?.scope(),
-        };
-        let image = self.assembly.image();
-        image.constraints_of(self.row).map(|row| scope.ty(image.generic_param_constraint(row)?.constraint)).collect()
     }
 
     /// Whether a box of this type may be unboxed as `target`: an enum and its integer type are as one.

@@ -7,7 +7,6 @@ use super::Ty;
 use crate::arena::Ptr;
 use crate::brief::race;
 use crate::{Method, Result, Runtime};
-use ilrun_metadata::flags::methods::VIRTUAL;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -50,7 +49,7 @@ impl Method {
 
     /// The number of this virtual method among those of its owner, inherited ones first.
     pub fn slot(self) -> u32 {
-        self.owner.first_own_slot() + self.owner.virtual_rows().take_while(|&row| row < self.row).count() as u32
+        self.owner.first_own_slot() + self.owner.virtual_rows().partition_point(|&row| row < self.row) as u32
     }
 }
 
@@ -71,15 +70,10 @@ impl Ty {
         self.parent().map_or(0, Ty::slot_count)
     }
 
-    fn virtual_rows(self) -> impl Iterator<Item = u32> {
-        let image = self.assembly.image();
-        self.method_rows().filter(move |&row| image.method_flags(row) & VIRTUAL != 0)
-    }
-
     /// The method, here or in an ancestor, whose own slot this is.
     pub fn method_of_slot(self, slot: u32) -> Result<Option<Method>> {
         let owner = self.ancestry().find(|owner| owner.first_own_slot() <= slot).unwrap_or(self);
-        owner.virtual_rows().nth((slot - owner.first_own_slot()) as usize).map(|row| owner.method(row)).transpose()
+        owner.virtual_rows().get((slot - owner.first_own_slot()) as usize).map(|&row| owner.method(row)).transpose()
     }
 
     /// Gives the type its dispatch table. This comes before its first instance.
@@ -136,7 +130,8 @@ impl Ty {
 
     #[cold]
     fn learn_target(self, method: Method) -> Result<Method> {
-        let target = self.implementation_of(method)?.boxed_entry()?;
+        let is_asked = self.lacks_but_asks(method)?;
+        let target = if is_asked { method.asking_entry()? } else { self.implementation_of(method)?.boxed_entry()? };
         // An entry that a racing thread overwrites is merely learned again.
         let (index, word) = match method.dispatch() {
             Dispatch::Slot(index) => (index, target.address()),

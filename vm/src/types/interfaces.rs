@@ -1,54 +1,130 @@
 //! Which interfaces a type implements.
 
 use super::Ty;
+use super::layout::{MAX_DEPTH, TOO_DEEP};
 use crate::Result;
 use crate::arena::lazily;
+use crate::loader::index::SHORT_RUN;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::sync::OnceLock;
 
-/// More than any real type has; an interface that expands for ever runs into it.
+/// More than any real type has.
 const MAX_INTERFACES: usize = 4096;
+
+pub(super) type ByDefinition = FxHashMap<Ty, SmallVec<[Ty; 1]>>;
+
+/// Types in the order of their first mention, which are hashed once they are many.
+#[derive(Clone, Default)]
+pub(super) struct TypeSet {
+    in_order: Vec<Ty>,
+    hashed: Option<Box<(FxHashSet<Ty>, ByDefinition)>>,
+}
+
+impl TypeSet {
+    pub fn as_slice(&self) -> &[Ty] {
+        &self.in_order
+    }
+
+    pub fn contains(&self, ty: Ty) -> bool {
+        self.hashed.as_ref().map_or_else(|| self.in_order.contains(&ty), |hashed| hashed.0.contains(&ty))
+    }
+
+    /// Those that have the same definition as `ty`.
+    pub fn like(&self, ty: Ty) -> impl Iterator<Item = Ty> {
+        let definition = ty.definition();
+        let candidates = match &self.hashed {
+            Some(hashed) => hashed.1.get(&definition).map_or(&[][..], |found| found),
+            None => &self.in_order,
+        };
+        candidates.iter().copied().filter(move |other| other.definition() == definition)
+    }
+
+    /// Tells whether it is new.
+    pub fn insert(&mut self, ty: Ty) -> bool {
+        if self.contains(ty) {
+            return false;
+        }
+        self.in_order.push(ty);
+        if self.in_order.len() > SHORT_RUN {
+            let (members, by_definition) = &mut **self.hashed.get_or_insert_default();
+            for &ty in &self.in_order[members.len()..] {
+                members.insert(ty);
+                by_definition.entry(ty.definition()).or_default().push(ty);
+            }
+        }
+        true
+    }
+}
+
+/// None of them need be loaded.
+#[derive(Default)]
+pub(super) struct Interfaces {
+    /// The parent's, then each that the type lists, followed by its own.
+    pub all: TypeSet,
+    /// How many are the parent's.
+    inherited: usize,
+    /// Those of the parent's that the type lists again.
+    pub relisted: TypeSet,
+    /// How long a chain of interfaces leads from the type.
+    depth: u32,
+    /// For each interface, those derived from it that give bodies to inherited methods.
+    pub overriders: OnceLock<Box<ByDefinition>>,
+}
+
+impl Interfaces {
+    /// Those that the parent lacks.
+    pub fn added(&self) -> &[Ty] {
+        &self.all.as_slice()[self.inherited..]
+    }
+}
 
 impl Ty {
     /// Every interface that it implements, inherited ones first.
     pub fn interfaces<'a>(self) -> Result<&'a [Ty]> {
-        let all = self.declared_interfaces()?;
+        let all = self.declared_interfaces()?.all.as_slice();
         all.iter().try_for_each(|interface| interface.load().map(drop))?;
         Ok(all)
     }
 
-    /// As [`Ty::interfaces`], without loading them.
-    pub(super) fn declared_interfaces<'a>(self) -> Result<&'a [Ty]> {
-        let all = lazily(&self.get().interfaces, || {
-            let parent = if self.is_named() || self.is_array() { self.declared_parent()? } else { None };
-            let mut all = parent.map(Ty::declared_interfaces).transpose()?.unwrap_or_default().to_vec();
-            for interface in self.own_interfaces()? {
-                if !all.contains(&interface) {
-                    all.push(interface);
-                }
-            }
-            Ok(all.into())
-        })?;
-        Ok(all)
+    pub(super) fn declared_interfaces<'a>(self) -> Result<&'a Interfaces> {
+        self.interfaces_within(2 * MAX_DEPTH)
     }
 
-    /// Those that it lists itself, and theirs, not loaded.
-    pub(super) fn own_interfaces(self) -> Result<Vec<Ty>> {
-        let mut found = Vec::new();
-        let mut next = 0;
-        let mut lister = self.is_named().then_some(self);
-        while let Some(ty) = lister {
-            let image = ty.assembly.image();
-            for row in image.interface_impls_of(ty.row) {
-                let interface = ty.scope().declare_token(image.interface_impl(row)?.interface)?;
-                if !interface.is_interface() || found.len() > MAX_INTERFACES {
-                    return Err(self.load_error("it implements a class, or endlessly many interfaces"));
+    /// The allowance is for both classes and interfaces. A cycle, or an interface that expands for ever, uses it up.
+    fn interfaces_within<'a>(self, allowance: u32) -> Result<&'a Interfaces> {
+        let found = lazily(&self.get().interfaces, || {
+            let allowance = allowance.checked_sub(1).ok_or_else(|| self.load_error(TOO_DEEP))?;
+            let has_parent = (self.is_named() && !self.is_interface()) || self.is_array();
+            let parent = if has_parent { self.declared_parent()? } else { None };
+            let inherited = parent.map(|parent| parent.interfaces_within(allowance)).transpose()?;
+            let all = inherited.map(|inherited| inherited.all.clone()).unwrap_or_default();
+            let mut found = Box::new(Interfaces { inherited: all.as_slice().len(), all, ..Interfaces::default() });
+            for interface in self.listed_interfaces() {
+                let interface = interface?;
+                if found.all.insert(interface) {
+                    let bases = interface.interfaces_within(allowance)?;
+                    bases.all.as_slice().iter().for_each(|&base| _ = found.all.insert(base));
+                    found.depth = found.depth.max(bases.depth + 1);
+                } else if inherited.is_some_and(|inherited| inherited.all.contains(interface)) {
+                    found.relisted.insert(interface);
                 }
-                if !found.contains(&interface) {
-                    found.push(interface);
+                if found.all.as_slice().len() > MAX_INTERFACES {
+                    return Err(self.load_error(&format!("it has more than {MAX_INTERFACES} interfaces")));
                 }
             }
-            lister = found.get(next).copied();
-            next += 1;
-        }
+            if found.depth > MAX_DEPTH { Err(self.load_error(TOO_DEEP)) } else { Ok(found) }
+        })?;
         Ok(found)
+    }
+
+    /// Those that its own rows of metadata name.
+    pub(super) fn listed_interfaces(self) -> impl Iterator<Item = Result<Ty>> {
+        let image = self.assembly.image();
+        let rows = if self.is_named() { image.interface_impls_of(self.row) } else { 0..0 };
+        rows.map(move |row| match self.declare_base(image.interface_impl(row)?.interface, true)? {
+            interface if interface.is_interface() => Ok(interface),
+            _ => Err(self.load_error("it attempts to implement a class as an interface")),
+        })
     }
 }

@@ -18,6 +18,10 @@ pub(crate) struct TypeTable(BriefMutex<FxHashMap<TypeKind, Ty>>);
 
 impl TypeData {
     pub(super) fn new(kind: TypeKind, assembly: Assembly) -> TypeData {
+        let mut initializing = Vec::from_iter(assembly.has_module_initializer.then_some(assembly));
+        for other in kind.parts().iter().flat_map(|part| part.initializing_assemblies()) {
+            initializing.extend((!initializing.contains(other)).then_some(other));
+        }
         TypeData {
             header: Default::default(),
             initialized: 0.into(),
@@ -27,6 +31,9 @@ impl TypeData {
             is_open: matches!(kind, TypeKind::Parameter { .. } | TypeKind::Placeholder { .. })
                 || kind.parts().iter().any(|part| part.is_open()),
             meets_constraints: false.into(),
+            objects_decide: 0.into(),
+            fingerprint: 0.into(),
+            initializing: initializing.into(),
             kind,
             assembly,
             row: 0,
@@ -36,6 +43,7 @@ impl TypeData {
             shape: OnceLock::new(),
             members: OnceLock::new(),
             methods: OnceLock::new(),
+            indexes: OnceLock::new(),
             interfaces: OnceLock::new(),
             statics: OnceLock::new(),
             dispatch_table: OnceLock::new(),
@@ -86,6 +94,13 @@ impl Assembly {
     }
 }
 
+impl Error {
+    pub fn wrong_argument_count(definition: Ty) -> Error {
+        let message = "The generic type $type was used with the wrong number of generic arguments in $assembly.";
+        definition.fault(message, "")
+    }
+}
+
 fn element_named(name: &str) -> Option<Element> {
     Some(match name {
         "Void" => Element::Void,
@@ -114,10 +129,7 @@ impl Ty {
     pub(crate) fn declare_instance(self, arguments: Box<[Ty]>) -> Result<Ty> {
         let definition = self.definition();
         if arguments.len() != definition.arguments().len() {
-            return Err(Error::type_load(format!(
-                "The generic type '{definition}' was used with the wrong number of generic arguments in assembly '{}'.",
-                self.assembly
-            )));
+            return Err(Error::wrong_argument_count(definition));
         }
         if *arguments == *definition.arguments() {
             return Ok(definition);

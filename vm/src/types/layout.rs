@@ -1,19 +1,14 @@
-//! Loads a declared type: finds its parent, and gives each instance field its offset.
+//! Lays a declared type out: finds its parent, and gives each instance field its offset.
 
-use super::access::MAX_NESTING;
 use super::{Shape, Ty, TypeKind};
 use crate::{Error, FieldData, Repr, Result, Scalar, offsets};
 use ilrun_metadata::flags::types::{EXPLICIT_LAYOUT, LAYOUT_MASK, SEQUENTIAL_LAYOUT};
-use ilrun_metadata::{Blob, Element};
+use ilrun_metadata::{Blob, Element, Token};
 use smallvec::SmallVec;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
-/// How deep base classes and struct fields may nest. A cycle runs into this too.
-const MAX_DEPTH: u32 = 256;
-const MAX_GENERIC_DEPTH: u32 = 1024;
-const TOO_DEEP: &str = "it inherits from or contains itself, or is nested too deeply";
-/// How many types one load may bring in. A generic type that expands for ever runs into this.
-const MAX_CLOSURE: usize = 20_000;
+/// How deep base classes, base interfaces and struct fields may nest. A cycle runs into this too.
+pub(super) const MAX_DEPTH: u32 = 256;
+pub(super) const TOO_DEEP: &str = "it inherits from or contains itself, or is nested too deeply";
 const MAX_SIZE: u64 = 1 << 27;
 const COMPILER_SERVICES: &str = "System.Runtime.CompilerServices";
 
@@ -30,41 +25,25 @@ impl Extent<'_> {
     fn is_struct(&self) -> bool {
         matches!(self.repr, Repr::Struct(_))
     }
+
+    fn is_for_stack_only(&self) -> bool {
+        self.repr == Repr::Scalar(Scalar::ByRef) || matches!(self.repr, Repr::Struct(ty) if ty.is_byref_like())
+    }
 }
 
 impl Ty {
-    /// Lays out this type and all that CoreLib can reach from it without asking.
+    /// Gives it a shape, which is less than loading it: it may be invalid, and its arguments may have none.
     #[inline]
-    pub(crate) fn load(self) -> Result<Ty> {
-        if !self.loaded.load(Acquire) {
-            self.load_closure()?;
-        }
-        Ok(self)
-    }
-
-    fn load_closure(self) -> Result<()> {
-        let mut closure: SmallVec<[Ty; 8]> = smallvec::smallvec![self];
-        let mut next = 0;
-        while let Some(&ty) = closure.get(next) {
-            next += 1;
-            let parent = ty.lay_out(0)?.parent;
-            for part in ty.get().kind.parts().iter().copied().chain(parent) {
-                if !part.loaded.load(Acquire) && !closure.contains(&part) {
-                    closure.push(part);
-                }
-            }
-            if closure.len() > MAX_CLOSURE {
-                return Err(self.load_error("it has a recursive generic definition"));
-            }
-        }
-        closure.iter().for_each(|ty| ty.loaded.store(true, Release));
-        Ok(())
+    pub(crate) fn laid_out(self) -> Result<Ty> {
+        self.lay_out(0).map(|_| self)
     }
 
     pub(crate) fn load_error(self, cause: &str) -> Error {
         // The name of an instantiation can be far longer than anything in the file.
-        let name = std::iter::successors(Some(self), |ty| ty.element_type()).last().unwrap_or(self).definition();
+        let name = std::iter::successors(Some(self), |ty| ty.element_type()).last().unwrap_or(self);
+        let name = name.short_name();
         Error::type_load(format!("Could not load type '{name}' from assembly '{}' because {cause}.", self.assembly))
+            .with_field("_className", name)
     }
 
     fn lay_out<'a>(self, depth: u32) -> Result<&'a Shape> {
@@ -74,9 +53,7 @@ impl Ty {
         if depth > MAX_DEPTH {
             return Err(self.load_error(TOO_DEEP));
         }
-        if self.generic_depth > MAX_GENERIC_DEPTH {
-            return Err(self.load_error(&format!("its arguments nest more than {MAX_GENERIC_DEPTH} deep")));
-        }
+        self.check_generic_depth()?;
         let core = self.runtime().core();
         let mut has_default_constructor = false;
         let shape = match self.kind {
@@ -141,17 +118,35 @@ impl Ty {
             return Ok(Some(self.runtime().core().object));
         }
         let extends = self.assembly.image().type_def(self.row)?.extends;
-        (!extends.is_nil()).then(|| self.scope().declare_token(extends)).transpose()
+        (!extends.is_nil()).then(|| self.declare_base(extends, false)).transpose()
+    }
+
+    /// A base class or an interface. One that is of the wrong kind is given even if it mentions a generic parameter that
+    /// is not in scope, since its kind is what the caller should report.
+    pub(super) fn declare_base(self, token: Token, is_interface: bool) -> Result<Ty> {
+        self.scope().declare_token(token).or_else(|error| match &error {
+            Error::Raise(raise) if raise.class == "System.BadImageFormatException" => {
+                let is_wrong = |ty: &Ty| !ty.is_named() || ty.is_sealed() || ty.is_interface() != is_interface;
+                self.scope().declare_open_token(token).ok().filter(is_wrong).ok_or(error)
+            }
+            _ => Err(error),
+        })
     }
 
     fn lay_out_named(self, depth: u32) -> Result<Shape> {
         let (core, image) = (self.runtime().core(), self.assembly.image());
         let parent = self.declared_parent()?;
         if let Some(parent) = parent {
-            if !parent.is_named() || parent.is_interface() || parent.is_sealed() {
-                return Err(self.load_error("the parent type is sealed or is not a class"));
+            let cause = match () {
+                () if parent.is_interface() => "the parent type is an interface",
+                () if !parent.is_named() => "the parent type is not a class",
+                () if parent.is_sealed() || parent == core.array => "the parent type is sealed",
+                () if parent.lay_out(depth)?.is_value_type => "the parent type is sealed",
+                () => "",
+            };
+            if !cause.is_empty() {
+                return Err(self.load_error(cause));
             }
-            parent.lay_out(depth)?;
         }
         let mut shape = self.bare_shape(parent, Scalar::Ref);
         let is_enum = parent == Some(core.r#enum);
@@ -165,32 +160,34 @@ impl Ty {
             shape.fields.iter_mut().for_each(|field| field.held_as = Repr::Scalar(scalar));
             return Ok(Shape { scalar: Some(scalar), data_size: scalar.size(), alignment: scalar.size(), ..shape });
         }
+        shape.is_byref_like = shape.is_value_type && !is_enum && self.is_marked_byref_like();
         self.place_fields(&mut shape, depth)?;
         if shape.depth.max(shape.struct_depth) > MAX_DEPTH {
             return Err(self.load_error(TOO_DEEP));
         }
-        if !self.assembly.is_trusted && image.draft().is_none() {
-            self.check_for_cycles()?;
-        }
         if is_enum {
-            let value = shape.fields.iter().find(|field| !field.is_static());
-            let value = value.map(|field| self.scope().declare_field_type(field.signature)).transpose()?;
-            let scalar = value.and_then(|ty| ty.element).and_then(primitive_scalar);
-            shape.scalar = Some(scalar.ok_or_else(|| self.load_error("an enum must have one integer field"))?);
-            shape.underlying = value.map(Ty::load).transpose()?;
+            let underlying = self.enum_value_type(&shape)?;
+            (shape.scalar, shape.underlying) = (underlying.shape().scalar, Some(underlying));
         } else if shape.is_value_type {
             shape.scalar = None;
-            shape.is_byref_like =
-                image.find_attribute(self.token(), COMPILER_SERVICES, "IsByRefLikeAttribute").is_some();
         }
         Ok(shape)
     }
 
-    /// Those that layout would not run into.
-    fn check_for_cycles(self) -> Result<()> {
-        let is_own_heir =
-            self.is_interface() && self.own_interfaces()?.iter().any(|base| base.definition() == self.definition());
-        if is_own_heir || self.nesting_rows().count() == MAX_NESTING { Err(self.load_error(TOO_DEEP)) } else { Ok(()) }
+    pub(super) fn is_marked_byref_like(self) -> bool {
+        self.assembly.image().find_attribute(self.token(), COMPILER_SERVICES, "IsByRefLikeAttribute").is_some()
+    }
+
+    /// The primitive type in an enum's one instance field, which may itself be an enum.
+    fn enum_value_type(self, shape: &Shape) -> Result<Ty> {
+        let mut fields = shape.fields.iter().filter(|field| !field.is_static());
+        let field = fields.next().ok_or_else(|| self.fault("No Instance Field in an Enum.", ""))?;
+        let ty = self.scope().declare_open_type(&mut Blob::new(field.signature.get(1..).unwrap_or_default()))?;
+        let ty = ty.shape.get().and_then(|shape| shape.underlying).unwrap_or(ty);
+        if fields.next().is_some() || ty.is_void() || ty.element.and_then(primitive_scalar).is_none() {
+            return Err(self.fault("Type $type from $assembly has a field of an illegal type.", ""));
+        }
+        ty.laid_out()
     }
 
     /// How much room a field takes. Only value types are loaded to find out.
@@ -223,10 +220,19 @@ impl Ty {
         Ok(Extent { size: ty.size(), alignment: ty.alignment(), references: ty.reference_offsets(), repr: ty.repr() })
     }
 
-    fn declares_value_type(self) -> Result<bool> {
+    /// Whether it is a struct or an enum. Only a parent that has the name of their base classes is looked for.
+    pub(crate) fn declares_value_type(self) -> Result<bool> {
+        if let Some(shape) = self.shape.get() {
+            return Ok(shape.is_value_type);
+        }
         let core = self.runtime().core();
-        let parent = if self.is_named() && self != core.r#enum { self.declared_parent()? } else { None };
-        Ok(parent == Some(core.value_type) || parent == Some(core.r#enum))
+        if !self.is_named() || self == core.r#enum {
+            return Ok(false);
+        }
+        let parent = self.assembly.image().type_def(self.row)?.extends;
+        Ok(!parent.is_nil()
+            && matches!(self.assembly.name_in(parent)?, ("System", "ValueType" | "Enum"))
+            && self.declared_parent()?.is_some_and(|parent| parent.assembly.is_corelib()))
     }
 
     fn place_fields(self, shape: &mut Shape, depth: u32) -> Result<()> {
@@ -252,13 +258,13 @@ impl Ty {
         let start = shape.data_size;
         let mut end = u64::from(start);
         let mut references = shape.references.to_vec();
-        let repeats = if shape.is_value_type && fields.len() == 1 { self.inline_array_length()? } else { 1 };
+        let repeats = self.check_fields(shape, &fields)?;
         for &(index, extent) in &fields {
             let field = &mut shape.fields[index];
             let alignment = if extent.references.is_empty() { extent.alignment.min(packing.unwrap_or(64)) } else { 8 };
             let offset = if explicit {
-                let stated =
-                    image.field_offset_of(field.row).ok_or_else(|| self.load_error("a field has no offset"))?;
+                let lacking = || self.load_error(&format!("field '{}' was not given an explicit offset", field.name()));
+                let stated = image.field_offset_of(field.row).ok_or_else(lacking)?;
                 u64::from(start) + u64::from(stated)
             } else {
                 end.next_multiple_of(alignment.into())
@@ -280,10 +286,16 @@ impl Ty {
         references.sort_unstable();
         references.dedup();
         if explicit {
-            self.check_overlaps(shape, &fields, &references)?;
+            self.check_overlaps(shape, &fields)?;
         }
 
         let mut size = end as u32;
+        if !shape.is_value_type && mode == SEQUENTIAL_LAYOUT && references.is_empty() && !self.keeps_field_order() {
+            // It may be passed to C in place, so its end is padded as a struct's is.
+            let inherited = shape.parent.map_or(1, |parent| parent.shape().alignment);
+            shape.alignment = shape.alignment.max(inherited.min(packing.unwrap_or(64)));
+            size = size.next_multiple_of(shape.alignment);
+        }
         if shape.is_value_type {
             shape.alignment = shape.alignment.max(self.vector_alignment());
             let (once, natural) = ((size / repeats).max(1), shape.alignment);
@@ -308,23 +320,26 @@ impl Ty {
         Ok(())
     }
 
-    /// In an explicit layout a reference must be aligned, and may overlap only other references.
-    fn check_overlaps(self, shape: &Shape, fields: &[(usize, Extent)], references: &[u32]) -> Result<()> {
-        let header = if shape.is_value_type { 0 } else { offsets::DATA };
-        for &reference in references {
-            let clashes = fields.iter().any(|(index, extent)| {
-                let start = shape.fields[*index].offset - header;
-                let overlaps = start < reference + 8 && reference < start + extent.size;
-                overlaps && !extent.references.contains(&reference.wrapping_sub(start))
-            });
-            if clashes || reference % 8 != 0 {
-                return Err(self.load_error(&format!(
-                    "it contains an object field at offset {reference} that is incorrectly aligned \
-                     or overlapped by a non-object field"
-                )));
-            }
+    /// Refuses fields that cannot be laid out as the type asks, and gives how often they repeat.
+    fn check_fields(self, shape: &Shape, fields: &[(usize, Extent)]) -> Result<u32> {
+        let is_explicit = self.attributes & LAYOUT_MASK == EXPLICIT_LAYOUT;
+        if is_explicit && !self.arguments().is_empty() && !self.assembly.is_vetted {
+            return Err(self.load_error("generic types cannot have explicit layout"));
         }
-        Ok(())
+        if !shape.is_byref_like && !self.assembly.is_vetted && fields.iter().any(|(_, it)| it.is_for_stack_only()) {
+            let message =
+                "A ByRef or ByRef-like type cannot be used as the type for an instance field in a non-ByRef-like type.";
+            return Err(self.fault(message, ""));
+        }
+        let may_repeat = shape.is_value_type && (fields.len() == 1 || !self.assembly.is_vetted);
+        let Some(repeats) = may_repeat.then(|| self.stated_repeats()).flatten() else { return Ok(1) };
+        let demand = match () {
+            () if fields.len() != 1 => "requires that the target type has a single instance field",
+            () if repeats <= 0 => "requires that the length argument is greater than 0",
+            () if is_explicit => "cannot be applied to a type with explicit layout",
+            () => return Ok(repeats as u32),
+        };
+        Err(self.fault(&format!("InlineArrayAttribute {demand}. Type: $type. Assembly: $home."), ""))
     }
 
     /// CoreLib counts on the declared order of these, whatever they hold.
@@ -344,13 +359,12 @@ impl Ty {
 
     /// How often `[InlineArray]` repeats the only field: once, without the attribute.
     pub fn inline_array_length(self) -> Result<u32> {
-        match self.assembly.image().find_attribute(self.token(), COMPILER_SERVICES, "InlineArrayAttribute") {
-            None => Ok(1),
-            Some(&[1, 0, a, b, c, d, ..]) if i32::from_le_bytes([a, b, c, d]) > 0 => {
-                Ok(u32::from_le_bytes([a, b, c, d]))
-            }
-            Some(_) => Err(self.load_error("the length of an inline array must be greater than zero")),
-        }
+        Ok(self.stated_repeats().map_or(1, |repeats| repeats as u32))
+    }
+
+    fn stated_repeats(self) -> Option<i32> {
+        let value = self.assembly.image().find_attribute(self.token(), COMPILER_SERVICES, "InlineArrayAttribute")?;
+        Some(if let &[1, 0, a, b, c, d, ..] = value { i32::from_le_bytes([a, b, c, d]) } else { 0 })
     }
 }
 

@@ -3,9 +3,12 @@
 use super::Ty;
 use crate::arena::{Ptr, lazily};
 use crate::brief::race;
+use crate::loader::index::{RowIndex, SHORT_RUN, candidates, key_of};
 use crate::{Error, Field, Method, MethodData, Result, Scope};
-use ilrun_metadata::Blob;
 use ilrun_metadata::flags::methods::{STATIC, VIRTUAL};
+use ilrun_metadata::flags::signatures::GENERIC;
+use ilrun_metadata::{Blob, Table};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -19,6 +22,20 @@ pub(super) struct Members {
     pub has_finalizer: bool,
     pub default_constructor: Option<u32>,
     pub static_constructor: Option<u32>,
+    virtual_rows: OnceLock<Box<[u32]>>,
+}
+
+/// What few types need, since they have many members or many heirs.
+#[derive(Default)]
+pub(super) struct Indexes {
+    methods: RowIndex,
+    /// By name and fingerprint.
+    overloads: RowIndex,
+    fields: RowIndex,
+    /// The body of each MethodImpl row, by the slot that it fills.
+    pub explicit_overrides: OnceLock<FxHashMap<Method, Method>>,
+    /// The methods that an abstract class leaves to its heirs.
+    pub debts: OnceLock<Vec<Method>>,
 }
 
 /// A member that the runtime has asked for by name, and is likely to again.
@@ -53,8 +70,31 @@ impl Ty {
                         Some(row);
                 }
             }
+            // Other compilers than C#'s may give the finalizer any name.
+            let overrides_finalize = |row| {
+                let declared = image.method_impl(row).ok().map(|pair| pair.declaration);
+                let declared = declared.filter(|token| token.table() == Some(Table::MemberRef));
+                declared.is_some_and(|token| image.member_ref(token.row()).is_ok_and(|it| it.name == "Finalize"))
+            };
+            members.has_finalizer |=
+                !self.assembly.is_vetted && image.method_impls_of(self.row).any(overrides_finalize);
             members
         })
+    }
+
+    pub(super) fn indexes<'a>(self) -> &'a Indexes {
+        race::<Box<Indexes>>(&self.get().indexes, Box::default)
+    }
+
+    /// The rows of the virtual methods that it declares, in order.
+    pub(super) fn virtual_rows<'a>(self) -> &'a [u32] {
+        let is_virtual = |&row: &u32| self.assembly.image().method_flags(row) & VIRTUAL != 0;
+        race::<Box<[u32]>>(&self.members().virtual_rows, || self.method_rows().filter(is_virtual).collect())
+    }
+
+    /// Whether one of its methods has generic parameters of its own.
+    pub(super) fn is_generic_method(self, row: u32) -> Result<bool> {
+        Ok(self.assembly.image().method_def(row)?.signature.first().is_some_and(|convention| convention & GENERIC != 0))
     }
 
     /// Gives meaning to the tokens and signatures of this type's members.
@@ -78,8 +118,35 @@ impl Ty {
 
     /// The rows of the methods of this name that it declares.
     pub fn method_rows_named(self, name: &str) -> impl DoubleEndedIterator<Item = u32> {
+        self.named_among(self.indexed_by_name(name), name)
+    }
+
+    /// As [`Ty::method_rows_named`], but it may leave out those whose signature here has another fingerprint.
+    pub(crate) fn method_rows_like(
+        self,
+        name: &str,
+        fingerprint: impl FnOnce() -> u64,
+    ) -> impl DoubleEndedIterator<Item = u32> {
+        const FEW_OVERLOADS: usize = 24;
+        let (mut found, image) = (self.indexed_by_name(name), self.assembly.image());
+        if found.is_some_and(|rows| rows.len() > FEW_OVERLOADS) {
+            let key_at =
+                |row| image.method_def(row).map_or(0, |it| key_of((it.name, self.scope().fingerprint(it.signature))));
+            found =
+                self.indexes().overloads.find(self.method_rows(), || key_of((name, fingerprint())), key_at).or(found);
+        }
+        self.named_among(found, name)
+    }
+
+    fn indexed_by_name<'a>(self, name: &str) -> Option<&'a [u32]> {
+        let (rows, image) = (self.method_rows(), self.assembly.image());
+        let key_at = |row| image.method_def(row).map_or(0, |method| key_of(method.name));
+        (rows.len() > SHORT_RUN).then(|| self.definition().indexes().methods.find(rows, || key_of(name), key_at))?
+    }
+
+    fn named_among<'a>(self, found: Option<&'a [u32]>, name: &'a str) -> impl DoubleEndedIterator<Item = u32> {
         let image = self.assembly.image();
-        self.method_rows().filter(move |&row| image.method_name_is(row, name))
+        candidates(found, self.method_rows()).filter(move |&row| image.method_name_is(row, name))
     }
 
     /// The first method of this name and number of parameters that it declares and that `accept`s.
@@ -93,7 +160,7 @@ impl Ty {
                 }
             }
         }
-        Err(Error::raise("System.MissingMethodException", format!("Method not found: '{self}.{name}'.")))
+        Err(Error::missing_method(&format!("{self}.{name}")))
     }
 
     /// The first method of this name and number of parameters that it declares.
@@ -158,13 +225,19 @@ impl Ty {
                 Named::Field(field) if field.name() == name => Some(field),
                 _ => None,
             },
-            || self.search_field(name).map(Named::Field),
+            || {
+                let found = self.ancestry().flat_map(Ty::fields).find(|field| field.name() == name);
+                found.map(Named::Field).ok_or_else(|| Error::missing_field(&self.to_string(), name))
+            },
         )
     }
 
-    /// As [`Ty::find_field`], for a name that is not worth remembering.
-    pub(crate) fn search_field(self, name: &str) -> Result<Field> {
-        let found = self.ancestry().flat_map(Ty::fields).find(|field| field.name() == name);
-        found.ok_or_else(|| Error::raise("System.MissingFieldException", format!("Field not found: '{self}.{name}'.")))
+    /// The fields of this name that it declares.
+    pub(crate) fn fields_named(self, name: &str) -> impl Iterator<Item = Field> {
+        let fields = &self.shape().fields;
+        let (all, key_at) = (0..fields.len() as u32, |index: u32| key_of(fields[index as usize].name()));
+        let index = (fields.len() > SHORT_RUN).then(|| &self.definition().indexes().fields);
+        let found = index.and_then(|index| index.find(all.clone(), || key_of(name), key_at));
+        candidates(found, all).map(|index| Ptr::to(&fields[index as usize])).filter(move |field| field.name() == name)
     }
 }

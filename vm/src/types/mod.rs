@@ -2,20 +2,25 @@
 //!
 //! A type is first *declared*, which gives it an address and reads no other type, so that definitions
 //! may refer to each other in cycles. It is then *loaded*: laid out, along with its parent, arguments
-//! and element. Every [`Ty`] that leaves this crate is loaded, except from [`Ty::definition`]. Interfaces,
-//! methods, virtual slots and statics come later still, each on first use.
+//! and element, and validated. Every [`Ty`] that leaves this crate is loaded, except from [`Ty::definition`].
+//! Interfaces, methods, virtual slots and statics come later still, each on first use.
 
 pub(crate) mod access;
 pub(crate) mod cast;
 mod constraints;
 pub(crate) mod dispatch;
+mod dynamic_interfaces;
+mod implementations;
 mod interfaces;
 pub(crate) mod intern;
 pub(crate) mod layout;
+mod load;
 mod members;
 mod method_table;
+mod overlaps;
 mod overrides;
 pub(crate) mod statics;
+mod validate;
 
 use crate::arena::Ptr;
 use crate::memo::Memo;
@@ -25,7 +30,7 @@ use ilrun_metadata::{Element, Table, Token};
 use method_table::Header;
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 pub type Ty = Ptr<TypeData>;
 
@@ -62,7 +67,7 @@ pub enum TypeKind {
 
 impl TypeKind {
     /// The types that it is built from.
-    fn parts(&self) -> &[Ty] {
+    pub(crate) fn parts(&self) -> &[Ty] {
         match self {
             TypeKind::Definition { parameters: parts } | TypeKind::Instance { arguments: parts, .. } => parts,
             TypeKind::FunctionPointer(function) => &function.types,
@@ -101,12 +106,19 @@ pub struct TypeData {
     is_open: bool,
     /// Set once the constraints of all that it mentions are known to be met.
     meets_constraints: AtomicBool,
+    /// Whether its objects answer for the interfaces that it lacks, once that is known.
+    objects_decide: AtomicU8,
+    /// For comparing signatures, or zero until that is needed.
+    pub(crate) fingerprint: AtomicU64,
+    /// Of its own assembly and those of the types that it is built from, the ones with a module initialiser.
+    initializing: Box<[Assembly]>,
     name: &'static str,
     namespace: &'static str,
     shape: OnceLock<Shape>,
     members: OnceLock<members::Members>,
     methods: OnceLock<Box<[OnceLock<Method>]>>,
-    interfaces: OnceLock<Box<[Ty]>>,
+    indexes: OnceLock<Box<members::Indexes>>,
+    interfaces: OnceLock<Box<interfaces::Interfaces>>,
     statics: OnceLock<statics::Statics>,
     dispatch_table: OnceLock<dispatch::DispatchTable>,
     vector: OnceLock<Ty>,
@@ -157,6 +169,16 @@ impl Ty {
 
     pub fn namespace<'a>(self) -> &'a str {
         self.namespace
+    }
+
+    /// With its namespace, but without the classes around it or generic arguments.
+    pub fn short_name(self) -> String {
+        crate::loader::name::qualified(self.namespace, self.name)
+    }
+
+    /// The assemblies whose module initialisers must have run before it is used.
+    pub fn initializing_assemblies<'a>(self) -> &'a [Assembly] {
+        &self.get().initializing
     }
 
     /// Whether this is the named type of CoreLib, or an instantiation of it.

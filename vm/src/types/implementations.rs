@@ -1,0 +1,289 @@
+//! Which method implements an interface's method for a type (ECMA-335 II.12.2).
+//!
+//! Each class, from the most derived, is asked for the exact interface and then for its variants. Only if none has an
+//! answer do the bodies in interfaces count: the most specific for the exact interface, and then for a variant.
+
+use super::interfaces::ByDefinition;
+use super::{Ty, TypeKind};
+use crate::arena::lazily;
+use crate::stubs::IlBuilder;
+use crate::{Error, Implementation, Method, Native, Origin, Result, Scalar, Signature};
+use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
+use smallvec::SmallVec;
+
+/// What a type has for a virtual method.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Offer {
+    /// This may be abstract.
+    Method(Method),
+    /// Several interfaces have a body, and none is more specific than all others.
+    Tie,
+    Nothing,
+}
+
+impl Offer {
+    pub(super) fn body(self) -> Option<Method> {
+        if let Offer::Method(method) = self { Some(method).filter(|method| !method.is_abstract()) } else { None }
+    }
+}
+
+impl Ty {
+    /// The method that runs when `method` is called on this type, virtually or under `constrained.`.
+    pub fn implementation_of(self, method: Method) -> Result<Method> {
+        self.try_implementation_of(method)?.map_err(|offer| self.failed_call(method, offer))
+    }
+
+    /// As [`Ty::implementation_of`], for binding a call ahead of time: what is wrong is thrown once the call is made.
+    pub fn callee_for(self, method: Method) -> Result<Method> {
+        let offer = match self.try_implementation_of(method)? {
+            Ok(found) => return Ok(found),
+            Err(offer) => offer,
+        };
+        let fail = Native::new(move |_, _| Err(self.failed_call(method, offer)));
+        let (inner, core, mut il) = (method.signature()?, self.runtime().core(), IlBuilder::default());
+        il.call(fail.into_method(method.owner, "<no implementation>", &[], core.object));
+        il.op(ilrun_metadata::Opcode::Throw);
+        let signature = Signature::new(inner.has_this.then_some(Scalar::Ref), inner.parameters.clone(), inner.returns);
+        let body = Some(Implementation::Il(il.finish()));
+        Ok(Method::generate(method.owner, method.name().to_owned(), Origin::Generated, signature, body))
+    }
+
+    /// What an interface map shows for a method: a class's method, even an abstract one, or an interface's body.
+    pub fn interface_target(self, method: Method) -> Result<Option<Method>> {
+        match self.offer_for(method)? {
+            Offer::Method(found) if !found.is_abstract() || !found.owner.is_interface() => {
+                found.owner.load().map(|_| Some(found))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn try_implementation_of(self, method: Method) -> Result<Result<Method, Offer>> {
+        if !method.is_virtual() {
+            return Ok(Ok(method));
+        }
+        let declared = method.generic_definition();
+        let offer = match &self.kind {
+            TypeKind::Vector(element) if declared.owner.is_vector_interface() => {
+                return vector_method(*element, declared).map(Ok);
+            }
+            _ => self.offer_for(declared)?,
+        };
+        let Some(found) = offer.body() else { return Ok(Err(offer)) };
+        found.owner.load()?;
+        Ok(Ok(if method.arguments().is_empty() { found } else { found.instantiate(method.arguments())? }))
+    }
+
+    fn failed_call(self, method: Method, offer: Offer) -> Error {
+        let (interface, assembly) = (method.owner, self.assembly);
+        match offer {
+            Offer::Tie => Error::raise(
+                "System.Runtime.AmbiguousImplementationException",
+                format!(
+                    "Could not call method '{method}' on interface '{interface}' with type '{self}' from assembly \
+                     '{assembly}' because there are multiple incompatible interface methods overriding this method."
+                ),
+            ),
+            Offer::Method(_) => Error::raise(
+                "System.EntryPointNotFoundException",
+                format!(
+                    "Could not call method '{method}' on type '{interface}' with an instance of '{self}' from assembly \
+                     '{assembly}' because there is no implementation for the method."
+                ),
+            ),
+            Offer::Nothing => Error::raise("System.EntryPointNotFoundException", "Entry point was not found."),
+        }
+    }
+
+    /// What this type has for a virtual method that has no generic arguments of its own. No type is loaded.
+    pub(super) fn offer_for(self, method: Method) -> Result<Offer> {
+        if !method.owner.is_interface() {
+            return self.override_of(method).map(Offer::Method);
+        }
+        if let Some(body) = self.class_implementation(method, method.owner.has_variance()?)? {
+            return self.override_of(body).map(Offer::Method);
+        }
+        match self.default_implementation(method, false)? {
+            Offer::Nothing if method.owner.has_variance()? => self.default_implementation(method, true),
+            exact => Ok(exact),
+        }
+    }
+
+    fn class_implementation(self, method: Method, may_vary: bool) -> Result<Option<Method>> {
+        for class in self.ancestry().filter(|class| class.is_named() && !class.is_interface()) {
+            let interfaces = &class.declared_interfaces()?.all;
+            if interfaces.contains(method.owner)
+                && let Some(body) = class.own_implementation(method)?
+            {
+                return Ok(Some(body));
+            }
+            for variant in interfaces.like(method.owner).take_while(|_| may_vary) {
+                if variant != method.owner
+                    && variant.varies_to(method.owner, 0)?
+                    && let Some(body) = class.own_implementation(variant.laid_out()?.method(method.row)?)?
+                {
+                    return Ok(Some(body));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// What this very class decides for a method of one of its interfaces.
+    fn own_implementation(self, method: Method) -> Result<Option<Method>> {
+        let explicit = self.explicit_override(method)?;
+        let is_settled = method.is_static() || (explicit.is_some() && self.assembly.is_vetted);
+        let Some(parent) = self.parent().filter(|_| !is_settled) else { return Ok(explicit) };
+        let open = self.definition();
+        let (interfaces, inherited) = (open.declared_interfaces()?, open.view_of(parent)?.declared_interfaces()?);
+        let views = self.open_views_of(method.owner)?;
+        for &view in &views {
+            let explicit = match views.len() {
+                1 => explicit,
+                _ => open.laid_out()?.explicit_override(view.laid_out()?.method(method.row)?)?,
+            };
+            if let Some(body) = explicit {
+                return self.method(body.row).map(Some);
+            }
+            // An inherited interface is matched anew if it is listed again, or if an abstract parent left a gap.
+            let classes = match () {
+                () if !inherited.all.contains(view) => usize::MAX,
+                () if interfaces.relisted.contains(view) => 1,
+                () if parent.is_abstract() && self.method_rows_named(method.name()).next().is_some() => {
+                    parent.class_implementation(method, false)?.is_none().into()
+                }
+                () => 0,
+            };
+            for class in self.ancestry().take(classes) {
+                let image = class.assembly.image();
+                let is_hidden = |row: &u32| image.method_flags(*row) & ACCESS_MASK != PUBLIC;
+                let rows = Ty::matching_virtuals(open.view_of(class)?, method, view);
+                if let Some(row) = rows.rev().find(|row| !row.as_ref().is_ok_and(is_hidden)) {
+                    return class.method(row?).map(Some);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// How this class's definition spells one of its interfaces. Generic arguments may make several into one.
+    fn open_views_of(self, interface: Ty) -> Result<SmallVec<[Ty; 2]>> {
+        if self.definition() == self {
+            return Ok(smallvec::smallvec![interface]);
+        }
+        let mut views: SmallVec<[Ty; 2]> = self.definition().declared_interfaces()?.all.like(interface).collect();
+        if views.len() > 1 {
+            views.retain(|view| view.substitute(self.arguments()).is_ok_and(|exact| exact == interface));
+        }
+        Ok(views)
+    }
+
+    /// The most specific body that this type's interfaces have. Among variants there is no tie: the most derived
+    /// class's comes first.
+    fn default_implementation(self, method: Method, may_vary: bool) -> Result<Offer> {
+        let mut candidates: Vec<Method> = Vec::new();
+        let is_own =
+            |interface| Ok::<_, Error>(self == interface || self.declared_interfaces()?.all.contains(interface));
+        let own_variant = (may_vary && self.varies_to(method.owner, 0)?).then_some(self);
+        let mut wanted = vec![method];
+        if may_vary {
+            wanted.clear();
+            for variant in own_variant.into_iter().chain(self.declared_interfaces()?.all.like(method.owner)) {
+                if variant.varies_to(method.owner, 0)? {
+                    wanted.push(variant.laid_out()?.method(method.row)?);
+                }
+            }
+        }
+        let own = self.is_interface().then_some(self);
+        for &declared in &wanted {
+            candidates.extend((!declared.is_abstract() && is_own(declared.owner)?).then_some(declared));
+            for interface in own.iter().chain(self.overriders_of(method.owner)?) {
+                candidates.extend(interface.laid_out()?.explicit_override(declared)?);
+            }
+        }
+        if may_vary {
+            self.sort_by_listing(&mut candidates)?;
+        }
+        let mut most_specific = SmallVec::<[Method; 2]>::new();
+        for candidate in candidates {
+            let refines = |a: Method, b: Method| {
+                Ok::<_, Error>(
+                    !(may_vary && a.owner.definition() == b.owner.definition()) && a.owner.casts_to(b.owner)?,
+                )
+            };
+            let (mut kept, mut is_placed) = (SmallVec::new(), false);
+            for other in most_specific {
+                let winner = match () {
+                    () if other.owner == candidate.owner || refines(other, candidate)? => Some(other),
+                    () if refines(candidate, other)? => Some(candidate).filter(|_| !is_placed),
+                    () => {
+                        kept.push(other);
+                        continue;
+                    }
+                };
+                kept.extend(winner);
+                is_placed = true;
+            }
+            kept.extend((!is_placed).then_some(candidate));
+            most_specific = kept;
+        }
+        Ok(match most_specific[..] {
+            [] => Offer::Nothing,
+            [_, _, ..] if !may_vary => Offer::Tie,
+            [first, ..] => Offer::Method(first),
+        })
+    }
+
+    /// Puts the methods of the interfaces that this class adds before those of its parent's, and so on.
+    fn sort_by_listing(self, methods: &mut [Method]) -> Result<()> {
+        let mut order = vec![self];
+        for class in self.ancestry() {
+            order.extend(class.declared_interfaces()?.added());
+        }
+        methods.sort_by_cached_key(|method| order.iter().position(|&interface| interface == method.owner));
+        Ok(())
+    }
+
+    /// This type's interfaces that derive from some instantiation of `base`, and have MethodImpl rows.
+    fn overriders_of<'a>(self, base: Ty) -> Result<&'a [Ty]> {
+        let interfaces = self.declared_interfaces()?;
+        let by_base = lazily(&interfaces.overriders, || {
+            let mut by_base = Box::<ByDefinition>::default();
+            let has_rows = |interface: &&Ty| !interface.assembly.image().method_impls_of(interface.row).is_empty();
+            for &interface in interfaces.all.as_slice().iter().filter(has_rows) {
+                for base in interface.declared_interfaces()?.all.as_slice() {
+                    let known = by_base.entry(base.definition()).or_default();
+                    known.extend((known.last() != Some(&interface)).then_some(interface));
+                }
+            }
+            Ok(by_base)
+        })?;
+        Ok(by_base.get(&base.definition()).map_or(&[], |found| found))
+    }
+
+    /// This type with the generic parameters of a class replaced by arguments, not loaded.
+    pub(super) fn substitute(self, arguments: &[Ty]) -> Result<Ty> {
+        let inner = |ty: &Ty| ty.substitute(arguments);
+        let wrap = |ty: Ty, kind: &dyn Fn(Ty) -> TypeKind| ty.assembly.declare(kind(ty));
+        Ok(match &self.kind {
+            _ if !self.is_open() => self,
+            TypeKind::Parameter { index, .. } => arguments.get(*index as usize).copied().unwrap_or(self),
+            TypeKind::Definition { .. } | TypeKind::Instance { .. } => {
+                self.declare_instance(self.arguments().iter().map(inner).collect::<Result<_>>()?)?
+            }
+            TypeKind::Vector(element) => wrap(inner(element)?, &TypeKind::Vector),
+            TypeKind::Array(element, rank) => inner(element)?.declare_array(*rank)?,
+            TypeKind::Pointer(target) => wrap(inner(target)?, &TypeKind::Pointer),
+            _ => self,
+        })
+    }
+}
+
+/// CoreLib's `SZArrayHelper` implements the generic interfaces of `T[]`, with the array as `this`.
+fn vector_method(element: Ty, declared: Method) -> Result<Method> {
+    let helper = element.runtime().corelib_type("System", "SZArrayHelper")?;
+    let method = helper.find_method(declared.name(), declared.signature()?.parameters.len() as u32)?;
+    // As on dotnet, only an enumerator tells one type of reference from another.
+    let is_shared = element.is_reference() && declared.name() != "GetEnumerator";
+    method.instantiate(&[if is_shared { element.runtime().core().object } else { declared.owner.arguments()[0] }])
+}
