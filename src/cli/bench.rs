@@ -16,7 +16,7 @@ use ilrun_vm::{Assembly, Method};
 use tempfile::TempDir;
 
 use super::observe::{cannot_write, optimization};
-use super::{Result, print, run, say};
+use super::{Result, output, print, run, say};
 
 const HARNESS_NAME: &str = "Ilrun.Harness";
 
@@ -81,11 +81,11 @@ pub struct Args {
     tolerance: u32,
 
     /// Write the results and every iteration to FILE, as JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = output::file())]
     json: Option<PathBuf>,
 
     /// Write a page with the warm-up curves to FILE
-    #[arg(long, value_name = "FILE.html")]
+    #[arg(long, value_name = "FILE.html", value_parser = output::file())]
     report: Option<PathBuf>,
 }
 

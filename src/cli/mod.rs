@@ -8,6 +8,7 @@
 mod bench;
 mod dis;
 mod observe;
+mod output;
 mod reach;
 mod run;
 mod stats;

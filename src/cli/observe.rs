@@ -9,14 +9,14 @@ use ilrun::{Assembly, Instance, Options, Tier};
 use ilrun_jit::{MethodFilter, Optimization};
 use ilrun_tools::{Category, Debugger, MethodPattern, PerfMap, Trace};
 
-use super::{Result, say};
+use super::{Result, output, say};
 
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Watching and experimenting")]
 pub struct Args {
     /// Write each load, compilation and collection to FILE, in the Chrome trace format, which Perfetto opens
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = output::file())]
     trace: Option<PathBuf>,
 
     /// Trace only these kinds of event

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
-use ilrun_sdk::{Assets, Dialect, Framework, Locator, RuntimeConfig};
+use ilrun_sdk::{Assets, Compiled, Dialect, Framework, Locator, RuntimeConfig};
 
 use super::{ABORTED, Result, observe, say, stats};
 
@@ -129,8 +129,12 @@ impl Settings {
             locator.set_up()?;
         }
         let dialect = if self.observe.debug { Dialect::Debug } else { Dialect::Script };
-        let assembly = if is_source { compile(path, dialect, locator)? } else { ilrun_sdk::assembly_of(path)? };
+        let script = if is_source { Some(kept(build(path, dialect, locator)?.install()?)) } else { None };
+        let assembly = script.map_or_else(|| ilrun_sdk::assembly_of(path), |script| Ok(script.assembly.clone()))?;
         let mut config = RuntimeConfig::of(&assembly)?;
+        config.properties.extend(script.map(|script| {
+            ("APP_CONTEXT_BASE_DIRECTORY".to_owned(), script.base_directory().join("").to_string_lossy().into_owned())
+        }));
         let own = assembly.parent().filter(|_| config.is_self_contained).and_then(|folder| Framework::at(folder).ok());
         let framework =
             named.or(own).map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
@@ -193,10 +197,19 @@ pub fn check_is_file(path: &Path) -> Result<()> {
 }
 
 pub fn compile(source: &Path, dialect: Dialect, locator: &Locator) -> Result<PathBuf> {
+    Ok(kept(build(source, dialect, locator)?).assembly.clone())
+}
+
+/// Keeps a build from being replaced or pruned until the process ends.
+fn kept(compiled: Compiled) -> &'static Compiled {
+    Box::leak(Box::new(compiled))
+}
+
+fn build(source: &Path, dialect: Dialect, locator: &Locator) -> Result<Compiled> {
     let sdk = locator.sdk().map_err(|error| cannot_run(source, error))?;
     let compiled = sdk.compile(source, dialect, locator.cache().map_err(|error| cannot_run(source, error))?)?;
-    say(compiled.warnings);
-    Ok(compiled.assembly)
+    say(&compiled.warnings);
+    Ok(compiled)
 }
 
 /// Names the program in an error that is about the machine.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ilrun::Stats;
 
-use super::{Result, say};
+use super::{Result, output, say};
 
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
@@ -16,7 +16,7 @@ pub struct Args {
     stats: bool,
 
     /// At exit, write what the runtime did to FILE, as JSON
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = output::file())]
     stats_json: Option<PathBuf>,
 }
 
