@@ -59,7 +59,9 @@ fn number_in(file: &Path) -> Option<u64> {
 }
 
 fn variable(name: &str) -> Option<String> {
-    ["DOTNET", "COMPlus"].iter().find_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok())
+    ["DOTNET", "COMPlus"]
+        .iter()
+        .find_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok().filter(|text| !text.is_empty()))
 }
 
 pub fn processor_count() -> u32 {
@@ -87,8 +89,14 @@ fn container_memory() -> Option<u64> {
     Groups::current().memory().filter(|&limit| limit < pages(libc::_SC_PHYS_PAGES))
 }
 
+/// What the process is to take for all the memory there is, if that is not the machine's.
+fn restricted_memory() -> Option<u64> {
+    let stated = variable("GCTotalPhysicalMemory").map(|text| leading_number(&text, 16));
+    stated.filter(|&bytes| bytes != 0).or_else(container_memory)
+}
+
 pub fn total_memory() -> u64 {
-    container_memory().unwrap_or_else(|| pages(libc::_SC_PHYS_PAGES))
+    restricted_memory().unwrap_or_else(|| pages(libc::_SC_PHYS_PAGES))
 }
 
 /// In a container, what this process holds; else what the whole machine cannot spare.
@@ -104,26 +112,42 @@ pub fn used_memory() -> u64 {
     })
 }
 
-/// The most that the managed heap may take: `GCHeapHardLimit` or `GCHeapHardLimitPercent`, from the environment or
-/// the app's properties, or else three quarters of a container's memory.
+/// Reads as much of a number as there is, as dotnet does with `strtoull`. `0x` makes it hexadecimal, and a leading zero
+/// makes a decimal one octal.
+fn leading_number(text: &str, radix: u32) -> u64 {
+    let text = text.trim_start().trim_start_matches('+');
+    let (digits, radix) = match text.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (&text[2..], 16),
+        [b'0', ..] if radix == 10 => (text, 8),
+        _ => (text, radix),
+    };
+    let digits = digits.chars().map_while(|digit| digit.to_digit(radix));
+    digits.fold(0, |number: u64, digit| number.saturating_mul(radix.into()).saturating_add(digit.into()))
+}
+
+/// The most that the managed heap may take: `GCHeapHardLimit` and its kin, from the environment or the app's
+/// properties, or else three quarters of a container's memory. There is one heap, so the limits for dotnet's three add up.
 pub fn heap_limit(properties: &[(String, String)]) -> Option<usize> {
     const SMALLEST_IN_CONTAINER: u64 = 20 << 20;
-    let setting = |name: &str| {
-        let key = format!("System.GC.{name}");
-        let property = || {
-            let (_, text) = properties.iter().rfind(|(known, _)| *known == key)?;
-            text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
-        };
-        // In the environment, numbers are always hexadecimal.
-        let inherited = variable(&format!("GC{name}"));
-        let inherited = inherited.and_then(|text| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok());
+    const ADDRESS_SPACE: u64 = 1 << 47;
+    let setting = |suffix: &str| {
+        let key = format!("System.GC.HeapHardLimit{suffix}");
+        let property = || properties.iter().rfind(|(known, _)| *known == key).map(|(_, text)| leading_number(text, 10));
+        let inherited = variable(&format!("GCHeapHardLimit{suffix}")).map(|text| leading_number(&text, 16));
         inherited.or_else(property).filter(|&value| value != 0)
     };
-    let share = || setting("HeapHardLimitPercent").filter(|&percent| percent < 100);
-    let limit = setting("HeapHardLimit")
-        .or_else(|| share().map(|percent| total_memory() / 100 * percent))
-        .or_else(|| container_memory().map(|limit| (limit / 4 * 3).max(SMALLEST_IN_CONTAINER)));
-    limit.map(|bytes| bytes as usize)
+    let share = |suffix: &str| {
+        let percent = setting(&format!("{suffix}Percent")).filter(|&percent| percent < 100)?;
+        Some(total_memory().saturating_mul(percent) / 100)
+    };
+    let of_each_heap =
+        |limit: &dyn Fn(&str) -> _| ["SOH", "LOH", "POH"].into_iter().filter_map(limit).reduce(u64::saturating_add);
+    let limit = of_each_heap(&setting)
+        .or_else(|| of_each_heap(&share))
+        .or_else(|| setting(""))
+        .or_else(|| share(""))
+        .or_else(|| restricted_memory().map(|limit| (limit / 4 * 3).max(SMALLEST_IN_CONTAINER)));
+    limit.filter(|&bytes| bytes < ADDRESS_SPACE).map(|bytes| bytes as usize)
 }
 
 #[cfg(test)]
@@ -161,6 +185,15 @@ mod tests {
             ("memory/memory.limit_in_bytes", "512\n"),
         ];
         assert_eq!(limits("4:memory:/docker/x\n3:cpu,cpuacct:/docker/x\n0::/\n", &files), (Some(3), Some(512)));
+    }
+
+    #[test]
+    fn numbers_are_read_as_far_as_they_go() {
+        for text in ["200", " +200", "200.0", "200 bytes", "0xc8", "0XC8", "0310"] {
+            assert_eq!(leading_number(text, 10), 200, "{text}");
+        }
+        assert_eq!(["C8", "0XC8h", "0c8", "none"].map(|text| leading_number(text, 16)), [200, 200, 200, 0]);
+        assert_eq!(leading_number(&"9".repeat(30), 10), u64::MAX);
     }
 
     #[test]

@@ -60,8 +60,19 @@ impl<'a, const COLUMNS: usize> Rows<'a, COLUMNS> {
 impl<'a> Image<'a> {
     /// What tells the PDB of this build from those of others.
     pub fn symbols_id(&self) -> Option<[u8; 16]> {
+        self.code_view()?.first_chunk().copied()
+    }
+
+    /// The file name that the compiler gave the PDB, which stays when the assembly is renamed.
+    pub fn symbols_name(&self) -> Option<&'a str> {
+        const ID_AND_AGE: usize = 20;
+        let path = std::ffi::CStr::from_bytes_until_nul(self.code_view()?.get(ID_AND_AGE..)?).ok()?.to_bytes();
+        str::from_utf8(path.rsplit(|byte| b"/\\".contains(byte)).next()?).ok()
+    }
+
+    fn code_view(&self) -> Option<&'a [u8]> {
         const CODE_VIEW: u32 = 2;
-        self.debug_data(CODE_VIEW)?.strip_prefix(b"RSDS")?.first_chunk().copied()
+        self.debug_data(CODE_VIEW)?.strip_prefix(b"RSDS")
     }
 
     /// The PDB within the file, still deflated.

@@ -1,7 +1,8 @@
 //! Reads `app.runtimeconfig.json`: the framework that a program was built for, and its `AppContext` properties.
 //!
 //! A program for an older .NET always rolls forward, whatever its `rollForward` says: there is nothing else to run it
-//! on. Like dotnet's host, the reader accepts a byte order mark and comments.
+//! on. Like dotnet's host, the reader accepts a byte order mark, comments, bytes that are not UTF-8, and
+//! anything after the first value.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -29,11 +30,18 @@ pub struct RuntimeConfig {
 }
 
 impl RuntimeConfig {
-    /// Reads the file beside `assembly`. A program without one has no settings. Like dotnet's host, this
+    /// Reads the files beside `assembly`. A program without them has no settings. Like dotnet's host, this
     /// adds the start-up hooks that the environment names.
     pub fn of(assembly: &Path) -> Result<Self> {
         let path = assembly.with_extension("runtimeconfig.json");
         let mut config = read_json(&path)?.map_or(Ok(Self::default()), |json| Self::from_json(&json, &path))?;
+        // This one only gives defaults, and dotnet passes over it if it is damaged.
+        let development = assembly.with_extension("runtimeconfig.dev.json");
+        if let Ok(Some(json)) = read_json(&development) {
+            let mut defaults = Self::from_json(&json, &development).unwrap_or_default().properties;
+            defaults.retain(|(name, _)| config.properties.iter().all(|(own, _)| own != name));
+            config.properties.extend(defaults);
+        }
         if let Ok(inherited) = std::env::var("DOTNET_STARTUP_HOOKS") {
             let own = config.properties.extract_if(.., |(name, _)| name == STARTUP_HOOKS).map(|(_, hooks)| hooks);
             let hooks = own.fold(inherited, |all, own| format!("{all}:{own}"));
@@ -49,10 +57,15 @@ impl RuntimeConfig {
         }
         let target = Self::targeting(options, path)?;
 
-        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let as_text = |value: &Value| match value.as_f64() {
+            // As dotnet has it, and what reads the digits expects no exponent.
+            Some(number) if value.is_f64() && number.fract() == 0.0 && number.abs() < 1e21 => format!("{number:.1}"),
+            _ => value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+        };
         let properties = match &options["configProperties"] {
             Value::Null => Vec::new(),
             Value::Object(map) => map.iter().map(|(name, value)| (name.clone(), as_text(value))).collect(),
+            Value::Array(items) if items.is_empty() => Vec::new(),
             _ => return Err(invalid(path, "configProperties is not an object")),
         };
         Ok(Self { properties, ..target })
@@ -93,10 +106,14 @@ pub(crate) fn read_json(path: &Path) -> Result<Option<Value>> {
 }
 
 fn parse_json(bytes: &[u8], path: &Path) -> Result<Value> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let text = String::from_utf8_lossy(bytes);
+    let bytes = text.trim_start_matches('\u{feff}').as_bytes();
     // Stripping comments is slow, and only a file that was edited by hand has any.
-    let plain = serde_json::from_slice(bytes);
-    plain.or_else(|_| serde_json::from_reader(StripComments::new(bytes))).map_err(|error| invalid(path, error))
+    serde_json::from_slice(bytes).or_else(|_| {
+        // A byte at a time, so that nothing past the value is looked at.
+        let first = serde_json::Deserializer::from_reader(StripComments::new(bytes)).into_iter().next();
+        first.ok_or_else(|| invalid(path, "it is empty"))?.map_err(|error| invalid(path, error))
+    })
 }
 
 fn major_minor(version: &str) -> Option<(u64, u64)> {
@@ -129,6 +146,19 @@ mod tests {
                     \"a\": true, \"b\": -12, \"c\": \"x://y/*#*/\\\"é\"}}}\r\n// the end";
         let expected = [("a", "true"), ("b", "-12"), ("c", "x://y/*#*/\"é")].map(|(k, v)| (k.into(), v.into()));
         assert_eq!(parse(text).unwrap().properties, expected);
+    }
+
+    #[test]
+    fn stray_bytes_are_tolerated_and_the_development_file_gives_defaults() {
+        let dir = tempfile::tempdir().unwrap();
+        let write = |name: &str, properties: &[u8]| {
+            let text = [br#"{"runtimeOptions": {"configProperties": {"#, properties, b"}}}}\0"].concat();
+            fs::write(dir.path().join(name), text).unwrap();
+        };
+        write("app.runtimeconfig.json", b"\"a\": \"Jos\xE9\"");
+        write("app.runtimeconfig.dev.json", br#""a": 1, "b": 2"#);
+        let expected = [("a", "Jos\u{FFFD}"), ("b", "2")].map(|(name, value)| (name.into(), value.into()));
+        assert_eq!(RuntimeConfig::of(&dir.path().join("app.dll")).unwrap().properties, expected);
     }
 
     #[test]
@@ -168,11 +198,11 @@ mod tests {
             "",
             "{",
             "[]",
-            "{} /* open",
+            "/* open {}",
             r#"{"runtimeOptions": 1}"#,
             r#"{"runtimeOptions": {"framework": {}}}"#,
             r#"{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "ten"}}}"#,
-            r#"{"runtimeOptions": {"configProperties": []}}"#,
+            r#"{"runtimeOptions": {"configProperties": [1]}}"#,
         ];
         for text in texts {
             let message = parse(text).expect_err(text).to_string();

@@ -158,6 +158,7 @@ impl Helper<'_> {
 /// Spares the reader of symbols, which is slow to start, where it would find nothing.
 fn may_have_symbols(method: Method) -> bool {
     let assembly = method.owner.assembly;
-    let beside = || assembly.file.path.with_extension("pdb").is_file();
+    let beside =
+        || assembly.image().symbols_name().is_some_and(|name| assembly.file.path.with_file_name(name).is_file());
     method.row != 0 && (symbols_of(assembly).is_some() || assembly.image().has_embedded_symbols() || beside())
 }

@@ -74,7 +74,8 @@ fn read(assembly: Assembly) -> Result<Option<Vec<u8>>> {
         let inflated = miniz_oxide::inflate::decompress_to_vec_with_limit(deflated, MAX_EMBEDDED_SIZE);
         return Ok(Some(inflated.map_err(|cause| format!("its embedded PDB is damaged: {cause}"))?));
     }
-    let path = assembly.file.path.with_extension("pdb");
+    let named = assembly.image().symbols_name().map(|name| assembly.file.path.with_file_name(name));
+    let path = named.filter(|path| path.is_file()).unwrap_or_else(|| assembly.file.path.with_extension("pdb"));
     let refuse = |cause: &dyn std::fmt::Display| format!("{}: {cause}", path.display());
     let file = match std::fs::read(&path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
