@@ -46,9 +46,6 @@ fn default_for(runtime: &Runtime, name: &str) -> Option<String> {
                 .collect::<Vec<_>>()
                 .join(":")
         }
-        "System.Diagnostics.Tracing.EventSource.IsSupported" => {
-            app.is_some_and(crate::diagnostics::may_be_traced).to_string()
-        }
         "Switch.System.Reflection.ForceInterpretedInvoke" => true.to_string(),
         _ => return None,
     })

@@ -2,13 +2,13 @@
 //!
 //! Event sources work within the process, for an `EventListener`.
 
+pub mod event_sources;
+
 use crate::Library;
 use crate::arguments::{Out, Utf16};
 use crate::local::Local;
-use ilrun_metadata::{Image, Table};
 use ilrun_vm::events::CompiledTotals;
-use ilrun_vm::{Assembly, Implementation, MappedImage, Method, Native, Object, Result, StaticPlace, Thread};
-use std::path::PathBuf;
+use ilrun_vm::{Implementation, Method, Native, Object, Result, StaticPlace, Thread};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Default)]
 pub struct State {
     exceptions: AtomicU32,
-    may_be_traced: OnceLock<bool>,
+    event_sources: event_sources::State,
     /// Where `AppContext.FirstChanceException` is.
     first_chance: OnceLock<StaticPlace>,
 }
@@ -64,30 +64,6 @@ fn new_activity() -> [u8; 16] {
 /// What has been compiled, of which a thread of the program's has done nothing itself.
 fn compiled(thread: &Thread, by_this_thread: bool) -> CompiledTotals {
     if by_this_thread { CompiledTotals::default() } else { *thread.runtime().events.compiled.lock() }
-}
-
-/// Whether event sources are on, unless the app's properties say. They are slow to start, and only a listener in
-/// the process can hear them, so it takes an app that mentions them, or a library of its that has a listener.
-pub fn may_be_traced(app: Assembly) -> bool {
-    *Library::of_runtime(app.runtime()).diagnostics.may_be_traced.get_or_init(|| mentions_tracing(app))
-}
-
-fn mentions_tracing(app: Assembly) -> bool {
-    let mentions = |image: &Image, is_wanted: fn(&str) -> bool| {
-        let mut references = (1..=image.row_count(Table::TypeRef)).flat_map(|row| image.type_ref(row));
-        references.any(|reference| reference.namespace == "System.Diagnostics.Tracing" && is_wanted(reference.name))
-    };
-    let has_listener = |path: &PathBuf| {
-        MappedImage::open(path).is_ok_and(|library| mentions(library.metadata(), |name| name == "EventListener"))
-    };
-    // The class library's own listeners serve only a tool outside the process.
-    let (runtime, frameworks) = (app.runtime(), app.runtime().config.framework.ancestors().nth(2));
-    let listed = Library::of_runtime(runtime).context.property("TRUSTED_PLATFORM_ASSEMBLIES").unwrap_or_default();
-    let own = listed.split(':').map(PathBuf::from).filter(|path| path.ancestors().nth(3) != frameworks);
-    let named = (1..=app.image().row_count(Table::AssemblyRef)).flat_map(|row| app.image().assembly_ref(row));
-    let beside = named.map(|reference| runtime.config.app_folder.join(format!("{}.dll", reference.name)));
-    let beside = beside.filter(|_| listed.is_empty());
-    mentions(app.image(), |_| true) || own.chain(beside).any(|path| has_listener(&path))
 }
 
 natives! {

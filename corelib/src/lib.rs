@@ -47,6 +47,7 @@ const TABLES: &[&[Group]] = &[
     arrays::NATIVES,
     context::NATIVES,
     diagnostics::NATIVES,
+    diagnostics::event_sources::NATIVES,
     environment::NATIVES,
     exit::NATIVES,
     math::NATIVES,

@@ -1,6 +1,5 @@
 //! Runs a program from `Main` to its exit status.
 
-use crate::diagnostics::may_be_traced;
 use crate::{Library, threading};
 use ilrun_vm::{Assembly, Method, Object, Result, Stop, Thread};
 use std::path::Path;
@@ -19,7 +18,7 @@ pub fn run_main(thread: &Thread, app: Assembly, entry: Method, args: &[String]) 
         threading::claim_first_id(thread);
         Library::of(thread).reflection.entry_assembly.get_or_init(|| app);
         let arguments = set_command_line(thread, &app.file.path, args)?;
-        start_services(thread, app)?;
+        run_startup_hooks(thread)?;
 
         let signature = entry.signature()?;
         let status = thread.call(entry, &[Object::address_of(arguments)][..signature.slots.len().min(1)])?;
@@ -32,13 +31,8 @@ pub fn run_main(thread: &Thread, app: Assembly, entry: Method, args: &[String]) 
     outcome.unwrap_or_else(|stop| stop)
 }
 
-/// What dotnet always starts before `Main`, and ilrun only if it has work to do: event sources and start-up hooks.
-fn start_services(thread: &Thread, app: Assembly) -> Result<()> {
+fn run_startup_hooks(thread: &Thread) -> Result<()> {
     let (runtime, context) = (thread.runtime(), &Library::of(thread).context);
-    if may_be_traced(app) {
-        let class = runtime.corelib_type("System.Diagnostics.Tracing", "EventSource")?;
-        thread.call(class.find_method("InitializeDefaultEventSources", 0)?, &[])?;
-    }
     if context.property("STARTUP_HOOKS").is_some() {
         thread.call(runtime.corelib_type("System", "StartupHookProvider")?.find_method("ManagedStartup", 1)?, &[0])?;
     }
