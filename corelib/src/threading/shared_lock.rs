@@ -1,109 +1,163 @@
-//! The half of a named mutex that other processes see: a file, whose locks the kernel drops when a process dies.
+//! The half of a named mutex that other processes see, laid out and used as dotnet does, so that each excludes the
+//! other.
 //!
-//! All who have the mutex open share a lock on the first byte, and its owner has a lock on the second. The file is
-//! not empty while the mutex is owned, so the next owner can tell that it was abandoned.
+//! It is a robust mutex of the C library in a mapped [file](files). The system tells the next owner if a process has
+//! died with it. A thread that merely ends, or closes it, says so in a flag. Only the system's thread that took it can
+//! give it up, and it must stay mapped until then.
 
-use std::fs::{self, File, Permissions};
+mod files;
+
+use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime};
 
-const PRESENCE: i64 = 0;
-const OWNERSHIP: i64 = 1;
+use files::Presence;
+pub use files::{BadName, Name};
+use memmap2::MmapRaw;
 
-/// Where the processes that share a mutex meet. As on dotnet, `TMPDIR` has no say in it.
-#[derive(Clone, PartialEq)]
-pub struct Name {
-    path: PathBuf,
-    is_private: bool,
+/// The kind of object, a mutex, and the version of its layout.
+const FORMAT: [u8; 2] = [0, 1];
+
+#[repr(C)]
+struct Contents {
+    format: [u8; 2],
+    mutex: libc::pthread_mutex_t,
+    state: State,
 }
 
-impl Name {
-    /// A name without the prefix `Global\` is known within the session only.
-    pub fn new(name: &str, is_private: bool) -> Name {
-        // SAFETY: neither call has preconditions.
-        let (session, user) = unsafe { (libc::getsid(0), libc::geteuid()) };
-        let local = || format!("{session}/{}", name.strip_prefix("Local\\").unwrap_or(name));
-        let scoped = if name.starts_with("Global\\") { name.to_owned() } else { local() };
-        let digest = sha1_smol::Sha1::from(format!("{:?}/{scoped}", is_private.then_some(user))).digest();
-        Name { path: format!("/tmp/.ilrun-mutex-{digest}").into(), is_private }
+/// Guarded by the mutex.
+#[repr(C)]
+struct State {
+    process: u32,
+    thread: u64,
+    is_abandoned: u8,
+}
+
+impl State {
+    fn unowned(is_abandoned: bool) -> State {
+        State { process: u32::MAX, thread: u64::MAX, is_abandoned: is_abandoned.into() }
+    }
+}
+
+fn this_thread() -> i32 {
+    // SAFETY: `gettid` has no preconditions.
+    unsafe { libc::gettid() }
+}
+
+struct Mapping {
+    memory: MmapRaw,
+    /// The thread of this process that has the mutex, or zero.
+    holder: AtomicI32,
+}
+
+impl Mapping {
+    fn of(file: &File, is_new: bool) -> io::Result<Mapping> {
+        if is_new {
+            file.set_len(0)?;
+            // SAFETY: `sysconf` has no preconditions.
+            file.set_len(unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64)?;
+        }
+        let mapping = Mapping { memory: MmapRaw::map_raw(file)?, holder: 0.into() };
+        let contents = mapping.contents();
+        // SAFETY: the contents are used only if they fit, and nobody else has a new file open.
+        let is_valid = mapping.memory.len() >= size_of::<Contents>()
+            && unsafe {
+                if is_new {
+                    let mut attributes = MaybeUninit::uninit();
+                    let attributes = attributes.as_mut_ptr();
+                    libc::pthread_mutexattr_init(attributes);
+                    libc::pthread_mutexattr_setpshared(attributes, libc::PTHREAD_PROCESS_SHARED);
+                    libc::pthread_mutexattr_setrobust(attributes, libc::PTHREAD_MUTEX_ROBUST);
+                    libc::pthread_mutexattr_settype(attributes, libc::PTHREAD_MUTEX_RECURSIVE);
+                    let status = libc::pthread_mutex_init(&raw mut (*contents).mutex, attributes);
+                    libc::pthread_mutexattr_destroy(attributes);
+                    if status != 0 {
+                        return Err(io::Error::from_raw_os_error(status));
+                    }
+                    ((*contents).format, (*contents).state) = (FORMAT, State::unowned(false));
+                }
+                (*contents).format == FORMAT
+            };
+        if is_valid { Ok(mapping) } else { Err(io::ErrorKind::InvalidData.into()) }
     }
 
-    fn open(&self, creates: bool) -> io::Result<File> {
-        let mut options = File::options();
-        options.read(true).write(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        match options.open(&self.path) {
-            Err(cause) if creates && cause.kind() == io::ErrorKind::NotFound => {
-                let file = options.create(true).open(&self.path)?;
-                if !self.is_private {
-                    file.set_permissions(Permissions::from_mode(0o666))?;
-                }
-                Ok(file)
+    fn contents(&self) -> *mut Contents {
+        self.memory.as_mut_ptr().cast()
+    }
+
+    fn acquire(&self, patience: Duration) -> io::Result<Option<bool>> {
+        let end = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + patience;
+        let end = libc::timespec { tv_sec: end.as_secs() as _, tv_nsec: end.subsec_nanos().into() };
+        let (contents, thread) = (self.contents(), this_thread());
+        // SAFETY: the contents are valid, and the state is touched only once the mutex is held.
+        unsafe {
+            let mutex = &raw mut (*contents).mutex;
+            let owner_died = match libc::pthread_mutex_timedlock(mutex, &end) {
+                0 => false,
+                libc::EOWNERDEAD => libc::pthread_mutex_consistent(mutex) == 0,
+                libc::ETIMEDOUT => return Ok(None),
+                status => return Err(io::Error::from_raw_os_error(status)),
+            };
+            self.holder.store(thread, Relaxed);
+            let owned = State { process: std::process::id(), thread: thread as u64, is_abandoned: 0 };
+            Ok(Some((&raw mut (*contents).state).replace(owned).is_abandoned != 0 || owner_died))
+        }
+    }
+
+    fn give_up(&self, is_abandoned: bool) {
+        if self.holder.compare_exchange(this_thread(), 0, Relaxed, Relaxed).is_ok() {
+            // SAFETY: the contents are valid, and this thread has the mutex.
+            unsafe {
+                (*self.contents()).state = State::unowned(is_abandoned);
+                libc::pthread_mutex_unlock(&raw mut (*self.contents()).mutex);
             }
-            opened => opened,
         }
     }
 }
 
-pub struct SharedLock {
-    pub name: Name,
-    file: File,
-}
+pub struct SharedLock(ManuallyDrop<(Presence, Mapping)>);
 
 impl SharedLock {
     /// Opens the mutex, and tells whether it is new. `created` says to make it if it is not there, and whether owned.
     pub fn open(name: Name, created: Option<bool>) -> io::Result<(SharedLock, bool)> {
-        loop {
-            let shared = SharedLock { file: name.open(created.is_some())?, name: name.clone() };
-            let is_new = shared.lock(libc::F_OFD_SETLK, libc::F_WRLCK, PRESENCE).is_ok();
-            if is_new {
-                shared.file.set_len(0)?;
-                if created.ok_or(io::ErrorKind::NotFound)? {
-                    shared.try_acquire();
-                }
+        let (presence, (mapping, is_new)) = Presence::enter(name, created.is_some(), |file, is_new| {
+            let mapping = Mapping::of(file, is_new)?;
+            if is_new && created == Some(true) {
+                mapping.acquire(Duration::ZERO)?;
             }
-            shared.lock(libc::F_OFD_SETLKW, libc::F_RDLCK, PRESENCE)?;
-            // The last one to leave may have removed the file meanwhile.
-            if shared.file.metadata()?.nlink() > 0 {
-                return Ok((shared, is_new));
-            }
-        }
+            Ok((mapping, is_new))
+        })?;
+        Ok((SharedLock(ManuallyDrop::new((presence, mapping))), is_new))
     }
 
-    fn lock(&self, command: i32, kind: i32, byte: i64) -> io::Result<()> {
-        let range = libc::flock { l_type: kind as i16, l_whence: 0, l_start: byte, l_len: 1, l_pid: 0 };
-        // SAFETY: the descriptor is open, and each command used here takes such a range.
-        let status = unsafe { libc::fcntl(self.file.as_raw_fd(), command, &range) };
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    pub fn name(&self) -> &Name {
+        &self.0.0.name
     }
 
-    /// Takes it if it is free, and tells whether it had been abandoned.
-    pub fn try_acquire(&self) -> Option<bool> {
-        self.lock(libc::F_OFD_SETLK, libc::F_WRLCK, OWNERSHIP).ok()?;
-        let was_abandoned = self.file.metadata().is_ok_and(|file| file.len() > 0);
-        // Without the mark the mutex still excludes.
-        let _ = self.file.set_len(1);
-        Some(was_abandoned)
+    /// Takes it if it comes free in time, and tells whether it had been abandoned.
+    pub fn acquire(&self, patience: Duration) -> io::Result<Option<bool>> {
+        self.0.1.acquire(patience)
     }
 
     pub fn release(&self) {
-        let _ = self.file.set_len(0);
-        self.abandon();
+        self.0.1.give_up(false);
     }
 
     pub fn abandon(&self) {
-        // Unlocking what is open cannot fail.
-        let _ = self.lock(libc::F_OFD_SETLK, libc::F_UNLCK, OWNERSHIP);
+        self.0.1.give_up(true);
     }
 }
 
 impl Drop for SharedLock {
     fn drop(&mut self) {
-        let is_last = self.lock(libc::F_OFD_SETLK, libc::F_WRLCK, PRESENCE).is_ok();
-        if is_last && self.file.metadata().is_ok_and(|file| file.nlink() > 0) {
-            // A file that stays does no harm.
-            let _ = fs::remove_file(&self.name.path);
+        self.abandon();
+        // Another thread that still has it keeps it in its list of robust mutexes, until it ends.
+        if self.0.1.holder.load(Relaxed) == 0 {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.0) }
         }
     }
 }

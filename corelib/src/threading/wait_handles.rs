@@ -6,16 +6,18 @@
 
 use super::parking::{Patience, check_interrupt, park};
 use super::registry::{ManagedThread, current};
-use super::shared_lock::{Name, SharedLock};
+use super::shared_lock::{BadName, Name, SharedLock};
 use crate::arguments::{Out, Utf16};
 use crate::local::{Local, win32};
 use ilrun_vm::{Error, Result, Thread};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 /// The results of a wait. The index of the handle is added to the first two.
 const SIGNALLED: u32 = 0;
@@ -35,6 +37,11 @@ impl Kind {
             Kind::Semaphore { count, .. } => count > 0,
             Kind::Mutex { owner, depth, .. } => depth == 0 || owner == id,
         }
+    }
+
+    /// Whether it is a named mutex that another thread has. That keeps processes out even if its handle is finalized.
+    fn is_held_for_another(&self, id: u32) -> bool {
+        matches!(self, Kind::Mutex { shared: Some(_), .. }) && !self.admits(id)
     }
 
     /// Tells whether it was abandoned.
@@ -68,7 +75,7 @@ impl Kind {
 
 struct Waitable {
     kind: Kind,
-    /// How often it has been created or opened, and not closed.
+    /// How often it has been created or opened, and not closed. A named mutex outlasts these while it is owned.
     openings: u32,
     waits: VecDeque<Arc<Wait>>,
 }
@@ -97,7 +104,7 @@ impl Table {
 
     fn open_mutex(&mut self, wanted: &Name) -> Option<usize> {
         let is_wanted =
-            |kind: &Kind| matches!(kind, Kind::Mutex { shared: Some(shared), .. } if shared.name == *wanted);
+            |kind: &Kind| matches!(kind, Kind::Mutex { shared: Some(shared), .. } if shared.name() == wanted);
         let (&handle, mutex) = self.waitables.iter_mut().find(|(_, waitable)| is_wanted(&waitable.kind))?;
         mutex.openings += 1;
         Some(handle)
@@ -173,6 +180,7 @@ impl Handles {
             }
         }
         freed.into_iter().flat_map(|handle| table.serve(handle)).for_each(|wait| wait.thread.wake());
+        table.waitables.retain(|_, waitable| waitable.openings > 0 || waitable.kind.is_held_for_another(id));
     }
 }
 
@@ -254,18 +262,27 @@ fn wait_interruptibly(thread: &Thread, handles: &[usize], needs_all: bool, timeo
     }
 }
 
-/// Completes the first acquisition of a named mutex, or else undoes it. Nobody signals its release, so this polls.
+/// Completes the first acquisition of a named mutex, or else undoes it.
 fn win_from_other_processes(thread: &Thread, handle: usize, outcome: u32, patience: Patience) -> Result<u32> {
-    const POLL_MILLISECONDS: i32 = 5;
+    // Nothing but the mutex ends a wait for it, so interrupts are looked for between short ones.
+    const TURN: Duration = Duration::from_millis(10);
     let shared =
         table(thread).lock().shared_half(handle).filter(|&(_, depth)| depth == 1).map(|(shared, _)| shared.clone());
     let Some(shared) = shared else { return Ok(outcome) };
     let failure = loop {
-        match shared.try_acquire() {
-            Some(was_abandoned) => return Ok(if was_abandoned { ABANDONED } else { outcome }),
-            None if patience.has_run_out() => break Ok(TIMED_OUT),
-            None if let Err(error) = park(thread, Patience::of(POLL_MILLISECONDS), || false) => break Err(error),
-            None => {}
+        let (is_last, result) = (patience.has_run_out(), OnceCell::new());
+        let acquire = || shared.acquire(if is_last { Duration::ZERO } else { TURN }).transpose();
+        let parked = park(thread, Patience::of(0), || acquire().is_some_and(|acquired| result.set(acquired).is_ok()));
+        match (result.into_inner(), parked) {
+            (Some(Ok(was_abandoned)), parked) => {
+                return parked.map(|_| if was_abandoned { ABANDONED } else { SIGNALLED });
+            }
+            (Some(Err(cause)), _) => {
+                break Err(Error::raise("System.IO.IOException", format!("Cannot take the named mutex: {cause}")));
+            }
+            (None, Err(error)) => break Err(error),
+            (None, Ok(_)) if is_last => break Ok(TIMED_OUT),
+            (None, Ok(_)) => {}
         }
     };
     change(thread, handle, |kind| {
@@ -279,7 +296,13 @@ fn win_from_other_processes(thread: &Thread, handle: usize, outcome: u32, patien
 
 /// Opens the mutex of a name, or gives zero. `created` is as for [`SharedLock::open`].
 fn open_named(thread: &Thread, name: &str, is_private: bool, created: Option<bool>) -> usize {
-    let (name, owner, local) = (Name::new(name, is_private), current(thread).id, Local::of(thread));
+    let (owner, local) = (current(thread).id, Local::of(thread));
+    let name = match Name::new(name, is_private) {
+        Ok(name) => name,
+        Err(BadName::Empty) => return local.fail(win32::INVALID_PARAMETER),
+        Err(BadName::TooLong) => return local.fail(win32::NAME_TOO_LONG),
+        Err(BadName::HasSeparator) => return local.fail(win32::INVALID_NAME),
+    };
     let mut table = table(thread).lock();
     let opened = table.open_mutex(&name).map_or_else(
         || {
@@ -293,6 +316,7 @@ fn open_named(thread: &Thread, name: &str, is_private: bool, created: Option<boo
         Ok((handle, is_new)) => (handle, if is_new { 0 } else { win32::ALREADY_EXISTS }),
         Err(io::ErrorKind::NotFound) => (0, win32::FILE_NOT_FOUND),
         Err(io::ErrorKind::PermissionDenied) => (0, win32::ACCESS_DENIED),
+        Err(io::ErrorKind::InvalidData) => (0, win32::INVALID_HANDLE),
         Err(_) => (0, win32::OPEN_FAILED),
     };
     local.errno.set(code);
@@ -324,13 +348,19 @@ natives! {
         }
 
         fn CloseHandle(thread, handle: usize) -> bool {
-            let mut table = table(thread).lock();
+            let (id, mut table) = (current(thread).id, table(thread).lock());
             let Some(waitable) = table.waitables.get_mut(&handle) else { return Local::of(thread).fail(win32::INVALID_HANDLE) };
-            waitable.openings -= 1;
-            if waitable.openings == 0 {
+            waitable.openings = waitable.openings.saturating_sub(1);
+            if waitable.openings == 0 && !waitable.kind.is_held_for_another(id) {
                 table.waitables.remove(&handle);
             }
             true
+        }
+
+        /// Describes a failure of these natives. Gives the text's length, or zero for a code that has none.
+        fn FormatMessageW(_flags: u32, _source: usize, code: i32, _language: u32, buffer: Out<u16>, room: u32, _arguments: usize) -> u32 {
+            let text: Vec<u16> = win32::describe(code).unwrap_or_default().encode_utf16().collect();
+            buffer.slice(room as usize).get_mut(..text.len()).map(|to| to.copy_from_slice(&text)).map_or(0, |()| text.len() as u32)
         }
 
         fn SetEvent(thread, handle: usize) -> bool { release(thread, handle, 1).is_some() }
