@@ -1,9 +1,13 @@
 //! `[UnsafeAccessor]`: the body of an extern method that reaches a member regardless of its access.
+//!
+//! The member is chosen by the accessor as it was declared, with generic parameters compared by position, so every
+//! instantiation reaches the same one. Custom modifiers count only where they must tell two overloads apart.
 
 use super::objects::{assembly_object, type_of};
+use ilrun_metadata::flags::params;
 use ilrun_metadata::{Blob, Opcode, Table, Token};
 use ilrun_vm::stubs::IlBuilder;
-use ilrun_vm::{Error, Implementation, Member, Method, Result, Ty, TypeKind};
+use ilrun_vm::{Error, Implementation, Member, Method, Result, Scope, Ty, TypeKind};
 
 const COMPILER_SERVICES: &str = "System.Runtime.CompilerServices";
 
@@ -44,80 +48,170 @@ pub fn accessor_body(accessor: Method) -> Result<Option<Implementation>> {
         value.ser_string()?;
         name = value.ser_string()?;
     }
-    if !accessor.is_static() || (kind == CONSTRUCTOR && name.is_some()) {
+    if !accessor.is_static() || (kind == CONSTRUCTOR && name.is_some_and(|name| !name.is_empty())) {
         return Err(misuse());
     }
-    let declared = &accessor.signature()?.parameters;
-    let actual = actual_types(accessor)?;
-    let mut il = IlBuilder::default();
+    let (declaration, actual) = (Declaration::of(accessor, kind)?, actual_types(accessor)?);
+    let (opcode, member) = declaration.target(accessor, name.unwrap_or(accessor.name()), &actual)?;
+
+    let (mut il, mut copies) = (IlBuilder::default(), Vec::new());
+    let (declared, rows) = (&accessor.signature()?.parameters, image.params_of(accessor.row));
     // A static member's first argument only names its owner.
-    for index in usize::from(matches!(kind, STATIC_METHOD | STATIC_FIELD))..declared.len() {
+    for (index, &ty) in actual[1..].iter().enumerate().skip(declaration.is_static().into()) {
         il.argument(index);
-        if actual[index + 1] != declared[index] && actual[index + 1].is_reference() {
-            il.typed(Opcode::Castclass, actual[index + 1]);
+        match referent(ty) {
+            _ if ty == declared[index] => {}
+            // The target must not see a variable that could come to hold another type.
+            Some(inner) if inner.is_reference() => {
+                let copy = il.local(inner);
+                il.op(Opcode::LdindRef).typed(Opcode::Castclass, inner).store(copy).emit(Opcode::Ldloca, copy as i64);
+                let mut parameters = rows.clone().flat_map(|row| image.param(row));
+                let is_in = parameters.any(|it| usize::from(it.sequence) == index + 1 && it.flags & params::IN != 0);
+                copies.extend((!is_in).then_some((index, copy)));
+            }
+            None if ty.is_reference() => _ = il.typed(Opcode::Castclass, ty),
+            _ => {}
         }
     }
-    let (opcode, member) = find_target(accessor, kind, name.unwrap_or(accessor.name()), actual[0], &actual[1..])?;
-    il.with(opcode, member).op(Opcode::Ret);
+    il.with(opcode, member);
+    copies.into_iter().for_each(|(index, copy)| _ = il.argument(index).load(copy).op(Opcode::StindRef));
+    il.op(Opcode::Ret);
     Ok(Some(Implementation::Il(il.finish())))
 }
 
-/// The instruction that reaches the member, and that member.
-fn find_target(accessor: Method, kind: u32, name: &str, returns: Ty, parameters: &[Ty]) -> Result<(Opcode, Member)> {
-    let referent = |ty: Ty| if let TypeKind::ByRef(target) = ty.kind { Some(target) } else { None };
-    if kind == CONSTRUCTOR {
-        let constructor = find_method(accessor, returns, ".ctor", false, parameters, accessor.runtime().core().void)?;
-        return Ok((Opcode::Newobj, Member::Method(constructor)));
+fn referent(ty: Ty) -> Option<Ty> {
+    if let TypeKind::ByRef(target) = ty.kind { Some(target) } else { None }
+}
+
+/// An accessor with its generic parameters left open.
+struct Declaration {
+    method: Method,
+    kind: u32,
+    /// As [`actual_types`] gives them.
+    types: Vec<Ty>,
+}
+
+impl Declaration {
+    fn of(accessor: Method, kind: u32) -> Result<Declaration> {
+        let method = accessor.owner.assembly.method_def(accessor.row)?;
+        Ok(Declaration { method, kind, types: actual_types(method)? })
     }
-    let (&first, rest) = parameters.split_first().ok_or_else(misuse)?;
-    let (owner, is_static) = (referent(first).unwrap_or(first), matches!(kind, STATIC_METHOD | STATIC_FIELD));
-    if !is_static && owner.is_value_type() && owner == first {
-        return Err(misuse());
+
+    fn is_static(&self) -> bool {
+        matches!(self.kind, STATIC_METHOD | STATIC_FIELD)
     }
-    match kind {
-        METHOD | STATIC_METHOD => {
-            let opcode = if is_static || owner.is_value_type() { Opcode::Call } else { Opcode::Callvirt };
-            Ok((opcode, Member::Method(find_method(accessor, owner, name, is_static, rest, returns)?)))
+
+    /// Reads the signatures of `owner`'s members in terms of the accessor's generic parameters.
+    fn scope<'a>(&self, owner: Ty) -> Scope<'a> {
+        Scope { assembly: owner.assembly, ..self.method.scope() }
+    }
+
+    /// The instruction that reaches the member, and that member, for one instantiation and its types.
+    fn target(&self, accessor: Method, name: &str, actual: &[Ty]) -> Result<(Opcode, Member)> {
+        let (position, is_static) = (usize::from(self.kind != CONSTRUCTOR), self.is_static());
+        let (&declared, &first) = self.types.get(position).zip(actual.get(position)).ok_or_else(misuse)?;
+        let owner = referent(first).filter(|_| self.kind != CONSTRUCTOR).unwrap_or(first);
+        let is_copy = matches!(self.kind, METHOD | FIELD) && first.is_value_type();
+        if is_copy || declared.is_parameter() || owner.is_void() || !(owner.is_named() || owner.is_array()) {
+            return Err(misuse());
         }
-        FIELD | STATIC_FIELD => {
-            let ty = referent(returns).filter(|_| rest.is_empty()).ok_or_else(misuse)?;
-            let mut named = owner.fields().filter(|field| field.name() == name && field.is_static() == is_static);
-            let field = named.find(|field| field.ty().is_ok_and(|found| found == ty));
-            let missing =
-                || Error::raise("System.MissingFieldException", format!("Field not found: '{owner}.{name}'."));
-            Ok((if is_static { Opcode::Ldsflda } else { Opcode::Ldflda }, Member::Field(field.ok_or_else(missing)?)))
+        match self.kind {
+            CONSTRUCTOR => Ok((Opcode::Newobj, Member::Method(self.method_of(owner, ".ctor", accessor)?))),
+            METHOD | STATIC_METHOD => {
+                let opcode = if is_static || owner.is_value_type() { Opcode::Call } else { Opcode::Callvirt };
+                Ok((opcode, Member::Method(self.method_of(owner, name, accessor)?)))
+            }
+            FIELD | STATIC_FIELD => {
+                let ty = referent(self.types[0]).filter(|_| self.types.len() == 2).ok_or_else(misuse)?;
+                let has_type =
+                    |blob: &[u8]| self.scope(owner).read_type(&mut Blob::new(blob)).is_ok_and(|found| found == ty);
+                let mut named = owner.fields().filter(|field| field.name() == name && field.is_static() == is_static);
+                let field = named.find(|field| {
+                    owner
+                        .assembly
+                        .image()
+                        .field(field.row)
+                        .is_ok_and(|row| row.signature.get(1..).is_some_and(has_type))
+                });
+                let missing =
+                    || Error::raise("System.MissingFieldException", format!("Field not found: '{owner}.{name}'."));
+                Ok((
+                    if is_static { Opcode::Ldsflda } else { Opcode::Ldflda },
+                    Member::Field(field.ok_or_else(missing)?),
+                ))
+            }
+            _ => Err(misuse()),
         }
-        _ => Err(misuse()),
+    }
+
+    fn method_of(&self, owner: Ty, name: &str, accessor: Method) -> Result<Method> {
+        let mut candidates = owner.method_rows_named(name).map(|row| owner.method(row)).collect::<Result<Vec<_>>>()?;
+        // An overload whose types cannot be loaded is not the one.
+        candidates
+            .retain(|&method| method.is_static() == self.is_static() && self.fits(method, false).unwrap_or(false));
+        if candidates.is_empty() {
+            return Err(Error::raise("System.MissingMethodException", format!("Method not found: '{owner}.{name}'.")));
+        }
+        if candidates.len() > 1 {
+            candidates.retain(|&method| self.fits(method, true).unwrap_or(false));
+        }
+        let [method] = candidates[..] else {
+            return Err(Error::raise(
+                "System.Reflection.AmbiguousMatchException",
+                "Ambiguity in binding of UnsafeAccessorAttribute.",
+            ));
+        };
+        self.check_constraints(owner.assembly.type_def(owner.row)?.arguments(), self.method.owner.arguments(), "type")?;
+        self.check_constraints(method.arguments(), self.method.arguments(), "method")?;
+        if method.arguments().is_empty() { Ok(method) } else { method.instantiate(accessor.arguments()) }
+    }
+
+    fn fits(&self, method: Method, with_modifiers: bool) -> Result<bool> {
+        let (mine, theirs) = (parts_of(self.method)?, parts_of(method)?);
+        // A constructor's result is not compared, nor is the parameter that names another member's owner.
+        let is_constructor = self.kind == CONSTRUCTOR;
+        let positions: Vec<_> = (0..mine.len()).filter(|&position| position != usize::from(!is_constructor)).collect();
+        let theirs = &theirs[is_constructor.into()..];
+        if positions.len() != theirs.len() || method.arguments().len() != self.method.arguments().len() {
+            return Ok(false);
+        }
+        let (here, there) = (self.method.owner.assembly.scope(), method.owner.assembly.scope());
+        let as_result = |part: &[u8]| [&[0, 0], part].concat(); // of a static method with no parameters
+        for (position, part) in positions.into_iter().zip(theirs) {
+            let (ty, own) = (self.types[position], mine[position]);
+            let is_same = if with_modifiers && self.method.scope().read_type(&mut Blob::new(own))? == ty {
+                here.same_signature(&as_result(own), there, &as_result(part))?
+            } else {
+                self.scope(method.owner).read_type(&mut Blob::new(part))? == ty
+            };
+            if !is_same {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Refuses generic parameters of the accessor's that could be given what the target's may not.
+    fn check_constraints(&self, wanted: &[Ty], own: &[Ty], whose: &str) -> Result<()> {
+        let mut are_met = wanted.is_empty() || wanted.len() == own.len();
+        for (&parameter, argument) in wanted.iter().zip(own) {
+            are_met = are_met && argument.satisfies(parameter, self.method.scope())?;
+        }
+        let message = || format!("Generic {whose} constraints do not match.");
+        if are_met { Ok(()) } else { Err(Error::raise("System.InvalidProgramException", message())) }
     }
 }
 
-fn find_method(
-    accessor: Method,
-    owner: Ty,
-    name: &str,
-    is_static: bool,
-    parameters: &[Ty],
-    returns: Ty,
-) -> Result<Method> {
-    if !owner.is_named() {
-        return Err(misuse());
-    }
-    for row in owner.method_rows_named(name) {
-        let mut method = owner.method(row)?;
-        if method.is_static() != is_static
-            || (!method.is_constructor() && method.arguments().len() != accessor.arguments().len())
-        {
-            continue;
-        }
-        if !method.arguments().is_empty() {
-            method = method.instantiate(accessor.arguments())?;
-        }
-        let signature = method.signature()?;
-        if *signature.parameters == *parameters && signature.returns == returns {
-            return Ok(method);
-        }
-    }
-    Err(Error::raise("System.MissingMethodException", format!("Method not found: '{owner}.{name}'.")))
+/// The bytes of the return type in a method's signature, then those of each parameter.
+fn parts_of<'a>(method: Method) -> Result<Vec<&'a [u8]>> {
+    let mut blob = Blob::new(method.signature_blob());
+    let count = blob.method_header()?.param_count;
+    let part = |_| {
+        let start = blob.rest();
+        blob.skip_type()?;
+        Ok(&start[..start.len() - blob.rest().len()])
+    };
+    (0..=count).map(part).collect()
 }
 
 /// The return type, then those of the parameters, with what `[UnsafeAccessorType]` names in their place.
@@ -129,10 +223,31 @@ fn actual_types(accessor: Method) -> Result<Vec<Ty>> {
             image.find_attribute(Token::new(Table::Param, row), COMPILER_SERVICES, "UnsafeAccessorTypeAttribute")
         {
             let name = Blob::new(value.get(2..).unwrap_or_default()).ser_string()?.ok_or_else(misuse)?;
-            *types.get_mut(usize::from(image.param(row)?.sequence)).ok_or_else(misuse)? = named_type(accessor, name)?;
+            let (named, position) = (named_type(accessor, name)?, usize::from(image.param(row)?.sequence));
+            let declared = types.get_mut(position).ok_or_else(misuse)?;
+            // It would let the caller store any object there.
+            if position == 0 && referent(*declared).is_some() {
+                return Err(Error::raise(
+                    "System.NotSupportedException",
+                    "Invalid usage of UnsafeAccessorTypeAttribute.",
+                ));
+            }
+            if !stands_for(*declared, named) {
+                return Err(misuse());
+            }
+            *declared = named;
         }
     }
     Ok(types)
+}
+
+/// An `object` stands for any class and a `void*` for any pointer, also by reference.
+fn stands_for(declared: Ty, named: Ty) -> bool {
+    match (&declared.kind, &named.kind) {
+        (&TypeKind::ByRef(declared), &TypeKind::ByRef(named)) => stands_for(declared, named),
+        (&TypeKind::Pointer(target), TypeKind::Pointer(_)) => target.is_void(),
+        _ => declared == declared.runtime().core().object && (named.is_reference() || named.is_parameter()),
+    }
 }
 
 /// Has CoreLib parse the name, which a background thread cannot.

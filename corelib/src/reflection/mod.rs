@@ -12,6 +12,7 @@ mod dynamic_methods;
 mod emit;
 mod enums;
 mod fields;
+mod guids;
 mod invoke;
 mod loading;
 mod metadata_import;

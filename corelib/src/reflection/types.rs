@@ -1,5 +1,6 @@
 //! What reflection asks about a type, and the types that it builds from others.
 
+use super::guids::guid_of;
 use super::loading::is_collectible;
 use super::names::{NameFormat, type_name};
 use super::objects::*;
@@ -7,7 +8,7 @@ use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_gc::HandleKind;
 use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::flags::types::{NESTED_PUBLIC, PUBLIC, VISIBILITY_MASK};
-use ilrun_metadata::{Blob, Element, Table, Token};
+use ilrun_metadata::{Element, Table, Token};
 use ilrun_vm::{Assembly, Error, Field, Method, Object, Result, Scope, Ty, TypeKind, offsets};
 use std::sync::atomic::AtomicU64;
 
@@ -239,19 +240,4 @@ pub fn is_visible(ty: Ty) -> Result<bool> {
         }
     }
     Ok(matches!(ty.attributes & VISIBILITY_MASK, PUBLIC | NESTED_PUBLIC))
-}
-
-/// What `[Guid]` states, or else one that follows from the type's full name.
-fn guid_of(ty: Ty) -> Result<[u8; 16]> {
-    let stated = ty.assembly.image().find_attribute(ty.token(), "System.Runtime.InteropServices", "GuidAttribute");
-    let Some(value) = stated else {
-        let hash = sha1_smol::Sha1::from(format!("{ty}, {}", ty.assembly)).digest().bytes();
-        return Ok(std::array::from_fn(|index| hash[index]));
-    };
-    let text = Blob::new(value.get(2..).unwrap_or_default()).ser_string()?.unwrap_or_default();
-    let number = u128::from_str_radix(&text.replace(['-', '{', '}'], ""), 16);
-    let mut bytes = number.map_err(|_| Error::bad_image(format!("The GUID of '{ty}' is malformed.")))?.to_be_bytes();
-    // The first three groups are stored as little-endian integers.
-    [0..4, 4..6, 6..8].into_iter().for_each(|group| bytes[group].reverse());
-    Ok(bytes)
 }
