@@ -7,7 +7,7 @@ use super::layout::Layout;
 use super::table::refuse;
 use super::text::{Encoding, from_utf8};
 use super::values::{Converter, allocate};
-use ilrun_vm::{Error, Fault, Object, Result, Ty, TypeKind, offsets};
+use ilrun_vm::{Error, Fault, Object, Result, Ty, TypeKind, memory, offsets};
 
 impl Elements {
     /// The bytes to set aside for them. A `char[]` is converted as one text, which may grow.
@@ -47,7 +47,7 @@ impl Converter<'_> {
     pub unsafe fn new_object(&self, block: &Block, contents: Option<*mut u8>) -> Result<Object> {
         let (thread, runtime) = (self.thread, self.thread.runtime());
         match block {
-            Block::Class(layout) => thread.new_object(layout.ty),
+            Block::Class(layout) => self.new_instance(layout),
             Block::Array(elements) => self.new_array(elements),
             Block::Builder(encoding) => {
                 // SAFETY: see the module.
@@ -116,11 +116,20 @@ impl Converter<'_> {
 
 /// Fields.
 impl Converter<'_> {
+    /// No constructor runs.
+    pub fn new_instance(&self, layout: &Layout) -> Result<Object> {
+        if layout.ty.is_abstract() {
+            let message = format!("Cannot create an instance of '{}' because it is an abstract class.", layout.ty);
+            return Err(Error::raise("System.MemberAccessException", message));
+        }
+        self.thread.new_object(layout.ty)
+    }
+
     pub unsafe fn write_fields(&mut self, layout: &Layout, managed: *const u8, native: *mut u8) -> Result<()> {
         // SAFETY: each member lies at its offsets.
         unsafe {
             if layout.is_managed_layout {
-                native.copy_from(managed, layout.c_type.size as usize);
+                memory::copy(native, managed, layout.c_type.size as usize);
                 return Ok(());
             }
             native.write_bytes(0, layout.c_type.size as usize);
@@ -134,7 +143,7 @@ impl Converter<'_> {
         // SAFETY: each member lies at its offsets.
         unsafe {
             if layout.is_managed_layout {
-                managed.copy_from(native, layout.c_type.size as usize);
+                memory::copy(managed, native, layout.c_type.size as usize);
                 return Ok(());
             }
             layout.members.iter().try_for_each(|member| {
@@ -176,7 +185,7 @@ impl Converter<'_> {
         // SAFETY: both sides have that many elements.
         unsafe {
             match &*elements.form {
-                Form::Bits(ty) => native.copy_from(first_of(array), elements.count * ty.size() as usize),
+                Form::Bits(ty) => memory::copy(native, first_of(array), elements.count * ty.size() as usize),
                 Form::AnsiChar => {
                     let text =
                         String::from_utf16_lossy(std::slice::from_raw_parts(first_of(array).cast(), elements.count));
@@ -198,10 +207,10 @@ impl Converter<'_> {
         // SAFETY: both sides have that many elements, and no text has more characters than bytes.
         unsafe {
             match &*elements.form {
-                Form::Bits(ty) => first_of(array).copy_from(native, elements.count * ty.size() as usize),
+                Form::Bits(ty) => memory::copy(first_of(array), native, elements.count * ty.size() as usize),
                 Form::AnsiChar => {
                     let text = from_utf8(std::slice::from_raw_parts(native, elements.count));
-                    first_of(array).cast::<u16>().copy_from(text.as_ptr(), text.len());
+                    memory::copy(first_of(array), text.as_ptr().cast(), size_of_val(&*text));
                 }
                 form => elements
                     .pairs(array, native.cast_mut())?

@@ -5,7 +5,7 @@ use super::form::Form;
 use super::table::{Site, refuse, restate};
 use super::text::Encoding;
 use crate::interop::plan::CType;
-use ilrun_metadata::flags::types::{AUTO_LAYOUT, LAYOUT_MASK, STRING_FORMAT_MASK, UNICODE_CLASS};
+use ilrun_metadata::flags::types::{AUTO_LAYOUT, EXPLICIT_LAYOUT, LAYOUT_MASK, STRING_FORMAT_MASK, UNICODE_CLASS};
 use ilrun_vm::{Error, Field, Repr, Result, Ty, offsets};
 use std::sync::Arc;
 
@@ -104,6 +104,7 @@ impl Layout {
         let is_same = members.iter().all(is_in_place);
         let (size, alignment) = match declared.map_or(0, |row| row.size) {
             _ if is_same && ty.is_value_type() => (ty.size(), ty.alignment()),
+            0 if is_same && ty.attributes & LAYOUT_MASK == EXPLICIT_LAYOUT => (end.max(1), alignment),
             0 => (end.next_multiple_of(alignment).max(1), alignment),
             size => (end.max(start + size), alignment),
         };

@@ -9,7 +9,7 @@ use super::parameter::{Parameter, Passing};
 use super::prototype::Prototype;
 use super::values::{Converter, object_at, pointer_at, put_pointer, room_for};
 use crate::interop::{hresults, plan};
-use ilrun_vm::{Arguments, Fault, Result, Thread};
+use ilrun_vm::{Arguments, Fault, Result, Thread, memory};
 use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
 
@@ -68,7 +68,7 @@ impl Crossing<'_> {
                         Form::Custom(marshaler) if *is_in => {
                             marshaler.clean_up_managed(thread, object_at(self.managed))?
                         }
-                        Form::Struct(_) if !is_in => self.managed.write_bytes(0, ty.size() as usize),
+                        Form::Struct(_) if !is_in => memory::fill(self.managed, 0, ty.size() as usize),
                         _ => {}
                     }
                     // If its length cannot be had, only the array itself is freed.
@@ -111,8 +111,8 @@ impl Prototype {
         arguments: Arguments,
         call: impl FnOnce(*mut u64) -> Result<()>,
     ) -> Result<()> {
-        let mut memory: SmallVec<[u128; 16]> = smallvec![0; self.memory_size.div_ceil(16) as usize];
-        let start = memory.as_mut_ptr().cast::<u8>();
+        let mut room: SmallVec<[u128; 16]> = smallvec![0; self.memory_size.div_ceil(16) as usize];
+        let start = room.as_mut_ptr().cast::<u8>();
         let at = |offset: u32| start.wrapping_add(offset as usize);
         // The result is made in the heap or on this stack, where the collector sees it.
         let (result, mut small) = (&self.result, [0_u64; 4]);

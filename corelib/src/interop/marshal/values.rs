@@ -8,7 +8,7 @@ use super::form::Form;
 use super::handles::{self, Loans};
 use super::text::BSTR_PREFIX;
 use crate::interop::callbacks;
-use ilrun_vm::{Fault, Object, Result, Scalar, Thread, Ty, offsets};
+use ilrun_vm::{Fault, Object, Result, Scalar, Thread, Ty, memory, offsets};
 
 /// Zeroed memory on the C heap.
 pub fn allocate(size: usize) -> Result<*mut u8> {
@@ -69,9 +69,9 @@ impl<'a> Converter<'a> {
         let signature = method.signature()?;
         // SAFETY: the caller knows that the places are for the method's argument and its result.
         self.thread.with_arguments(signature, |arguments| unsafe {
-            arguments.0.copy_from(from, signature.parameters[0].size() as usize);
+            memory::copy(arguments.0, from, signature.parameters[0].size() as usize);
             self.thread.execute(method, arguments)?;
-            to.copy_from(arguments.0, signature.returns.size() as usize);
+            memory::copy(to, arguments.0, signature.returns.size() as usize);
             Ok(())
         })
     }
@@ -80,7 +80,7 @@ impl<'a> Converter<'a> {
         // SAFETY: see the module.
         unsafe {
             match form {
-                Form::Bits(ty) => native.copy_from(managed, ty.size() as usize),
+                Form::Bits(ty) => memory::copy(native, managed, ty.size() as usize),
                 Form::Bool(Scalar::U8) => native.write((managed.read() != 0).into()),
                 Form::Bool(_) => native.cast::<i32>().write_unaligned((managed.read() != 0).into()),
                 Form::AnsiChar => {
@@ -127,7 +127,7 @@ impl<'a> Converter<'a> {
             Ok(match form {
                 Form::Boxed(ty) => {
                     let copy = allocate(ty.size() as usize)?;
-                    copy.copy_from(managed, ty.size() as usize);
+                    memory::copy(copy, managed, ty.size() as usize);
                     copy
                 }
                 Form::RuntimeHandle(ty) => {
@@ -157,7 +157,7 @@ impl<'a> Converter<'a> {
         // SAFETY: see the module.
         unsafe {
             match form {
-                Form::Bits(ty) => managed.copy_from(native, ty.size() as usize),
+                Form::Bits(ty) => memory::copy(managed, native, ty.size() as usize),
                 Form::Bool(Scalar::U8) => managed.write((native.read() != 0).into()),
                 Form::Bool(_) => managed.write((native.cast::<i32>().read_unaligned() != 0).into()),
                 Form::AnsiChar => {
@@ -169,7 +169,7 @@ impl<'a> Converter<'a> {
                 Form::Currency => self.convert(DECIMAL, "FromOACurrency", native, managed)?,
                 Form::Struct(layout) => self.read_fields(layout, native, managed)?,
                 Form::Boxed(_) if pointer_at(native).is_null() => return Err(Fault::NullReference.into()),
-                Form::Boxed(ty) => managed.copy_from(pointer_at(native), ty.size() as usize),
+                Form::Boxed(ty) => memory::copy(managed, pointer_at(native), ty.size() as usize),
                 Form::Handle(_) => handles::check_unchanged(object_at(managed), pointer_at(native) as usize)?,
                 _ => put_reference(self.thread, managed, self.object_for(form, native)?),
             }
@@ -187,7 +187,7 @@ impl<'a> Converter<'a> {
                     thread.new_string_utf16(&encoding.decode(native, *length as usize))?
                 }
                 Form::InlineClass(layout) => {
-                    let object = thread.new_object(layout.ty)?;
+                    let object = self.new_instance(layout)?;
                     self.read_fields(layout, native, object.at(offsets::DATA)).map(|()| object)?
                 }
                 Form::InlineArray(elements) => {
