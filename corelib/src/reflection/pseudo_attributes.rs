@@ -213,7 +213,7 @@ fn descriptor(kind: u32, named: &NamedArguments, is_field: bool) -> Result<Vec<u
             (vec![size.or(Some(1)), element], vec![])
         }
         unmanaged::LP_ARRAY => {
-            excludes(&[variant, element.filter(|&element| element == unmanaged::CUSTOM.into())])?;
+            excludes(&[variant, element.filter(|&element| element == u32::from(unmanaged::CUSTOM))])?;
             // A size needs an index before it, and then a flag to say whether that is meant.
             let (index, is_meant) =
                 (size_parameter.or(size.and(Some(0))), size.and(Some(size_parameter.is_some().into())));
