@@ -204,7 +204,8 @@ fn serve(shared: &Shared) -> Option<Compiler> {
             continue;
         }
         let start = Instant::now();
-        let attempt = catch_unwind(AssertUnwindSafe(|| compiler.compile(method, header)));
+        // A callee that has never run may name an assembly that the program has yet to load.
+        let attempt = method.runtime().scouting(|| catch_unwind(AssertUnwindSafe(|| compiler.compile(method, header))));
         let (took, events) = (start.elapsed(), &method.runtime().events);
         let microseconds = took.as_micros() as u64;
         counts.microseconds.fetch_add(microseconds, Relaxed);

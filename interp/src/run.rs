@@ -246,7 +246,11 @@ unsafe fn dispatch(
                         && let Some(element) = locals.get::<Object>(array).ty().element_type()
                         && !attempt!(value.ty().casts_to(element))
                     {
-                        fail!(Fault::ArrayTypeMismatch);
+                        std::hint::cold_path();
+                        publish!();
+                        if !thread.is_instance(value, element, false)? {
+                            fail!(Fault::ArrayTypeMismatch);
+                        }
                     }
                     before_publishing();
                     to.cast::<usize>().write(locals.get(src));
@@ -281,10 +285,13 @@ unsafe fn dispatch(
                 }
                 Op::Cast { throws, dst, object, ty } => match locals.get::<Option<Object>>(object) {
                     Some(object) if !attempt!(object.ty().casts_to(ty)) => {
-                        if throws {
-                            fail!(Error::invalid_cast(object.ty(), ty));
+                        let mut passed = None;
+                        if throws || object.ty().leaves_cast_to_object(ty) {
+                            std::hint::cold_path();
+                            publish!();
+                            passed = thread.is_instance(object, ty, throws)?.then_some(object);
                         }
-                        locals.set(dst, 0);
+                        locals.set(dst, Object::address_of(passed) as i64);
                     }
                     passed => locals.set(dst, Object::address_of(passed) as i64),
                 },

@@ -99,6 +99,28 @@ fn inheritance_and_structs_nest_256_deep_in_whatever_order_they_load() {
 }
 
 #[test]
+fn a_class_has_4096_interfaces_which_extend_each_other_256_deep() {
+    const INTERFACE: u32 = types::PUBLIC | types::INTERFACE | types::ABSTRACT;
+    let mut trials = Trials::new();
+    let mut add = |flags, name: String, bases: &[Token]| {
+        let parent = if flags == INTERFACE { Token::NIL } else { trials.object };
+        let added = trials.writer.add_type(flags, "", &name, parent);
+        for &base in bases {
+            trials.writer.add(Table::InterfaceImpl, &[Value::Number(added.row()), Value::Token(base)]);
+        }
+        added
+    };
+    let many: Vec<_> = (0..=4096).map(|number| add(INTERFACE, format!("I{number}"), &[])).collect();
+    let classes = [4096, 4097].map(|count| add(types::PUBLIC, format!("Has{count}"), &many[..count]));
+    let mut chain = vec![many[0]];
+    for depth in 1..=257 {
+        chain.push(add(INTERFACE, format!("Deep{depth}"), &chain[depth - 1..]));
+    }
+    classes.iter().chain(&chain[256..]).for_each(|&ty| trials.load(&[ty]));
+    assert_has(&trials.give(&["ok", TYPE_LOAD, "ok", TYPE_LOAD]), "it has more than 4096 interfaces");
+}
+
+#[test]
 fn a_signature_nests_256_deep_and_names_no_other() {
     let mut trials = Trials::new();
     for depth in [250, 300] {

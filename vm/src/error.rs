@@ -69,6 +69,11 @@ impl Error {
         Error::Raise(Box::new(Raise { class, message: None, fields: Vec::new(), inner: None }))
     }
 
+    /// Whether it describes an exception of exactly this class.
+    pub fn is(&self, class: &str) -> bool {
+        matches!(self, Error::Raise(raise) if raise.class == class)
+    }
+
     pub fn with_field(mut self, name: &'static str, value: impl Into<String>) -> Error {
         if let Error::Raise(raise) = &mut self {
             raise.fields.push((name, value.into()));

@@ -4,7 +4,7 @@ use super::metadata_import::shown_token;
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_metadata::flags::fields::HAS_FIELD_RVA;
-use ilrun_vm::{Error, Fault, Field, Object, Repr, Result, StaticPlace, Thread, Ty, TypeKind, offsets};
+use ilrun_vm::{Error, Fault, Field, Object, Repr, Result, StaticPlace, Thread, Ty, TypeKind, memory, offsets};
 
 natives! {
     "System.RuntimeFieldHandle" {
@@ -172,9 +172,9 @@ fn set(thread: &Thread, field: Field, data: Option<*mut u8>, value: Option<Objec
     // SAFETY: the field holds a value of this type. Any box that is copied whole is of the type's size.
     unsafe {
         match value {
-            None => to.write_bytes(0, ty.size() as usize),
+            None => memory::fill(to, 0, ty.size() as usize),
             Some(boxed) if field.ty()?.is_type_desc() && boxed.ty().size() == ty.size() => {
-                to.copy_from(boxed.at(offsets::DATA), ty.size() as usize)
+                memory::copy(to, boxed.at(offsets::DATA), ty.size() as usize)
             }
             Some(object) if ty.is_interface() && thread.is_instance(object, ty, true)? => {
                 thread.unbox_value(ty.runtime().core().object, value, to)?

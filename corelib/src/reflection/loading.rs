@@ -18,7 +18,6 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 const FILE_LOAD: &str = "System.IO.FileLoadException";
-const FILE_NOT_FOUND: &str = "System.IO.FileNotFoundException";
 
 #[derive(Default)]
 pub struct Contexts {
@@ -130,7 +129,7 @@ natives! {
             match resolve(thread, context.unwrap_or(LoadContext::DEFAULT), requester, &name) {
                 Ok(Some(assembly)) => assembly_object(assembly).map(|assembly| result.set(assembly)),
                 Ok(None) if must_exist => Err(Error::missing_assembly(&name)),
-                Err(Error::Raise(failure)) if !must_exist && failure.class == FILE_NOT_FOUND => Ok(()),
+                Err(failure) if !must_exist && failure.is("System.IO.FileNotFoundException") => Ok(()),
                 other => other.map(drop),
             }
         }

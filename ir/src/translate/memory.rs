@@ -109,7 +109,7 @@ impl Translator<'_> {
     pub(super) fn field(&mut self, access: Access, field: Field, has_object: bool) -> Result<()> {
         let repr = field.repr()?;
         if field.is_static() {
-            self.initialize_module(field.owner)?;
+            self.note_modules(field.owner);
             if !(field.owner == self.method.owner && self.initializes_on_entry()) {
                 self.initialize(field.owner);
             }

@@ -206,12 +206,6 @@ impl<'a> Translator<'a> {
         ty == self.method.owner && self.method.name() == ".cctor"
     }
 
-    /// Runs the module initialisers of a type before the method does anything.
-    fn initialize_module(&mut self, ty: Ty) -> Result<()> {
-        self.note_modules(ty);
-        Ok(())
-    }
-
     /// Translates until control leaves the straight line.
     fn translate_from(&mut self, mut offset: u32) -> Result<()> {
         while self.current.is_some() {

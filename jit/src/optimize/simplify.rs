@@ -48,9 +48,10 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
             None
         }
         Op::Cast { ty, throws } => {
-            match (exact_type(graph, node.args[0]).map(|actual| actual.casts_to(ty)), graph[node.args[0]].op) {
+            let actual = exact_type(graph, node.args[0]);
+            match (actual.map(|actual| actual.casts_to(ty)), graph[node.args[0]].op) {
                 (Some(Ok(true)), _) | (_, Op::Const(Operand::Const(0))) => first,
-                (Some(Ok(false)), _) if !throws => Some(graph.int(Num::I64, 0)),
+                (Some(Ok(false)), _) if !throws && !actual?.leaves_cast_to_object(ty) => Some(graph.int(Num::I64, 0)),
                 (_, Op::Cast { ty: earlier, .. }) if earlier == ty => first,
                 _ => first.filter(|_| ty == ty.runtime().core().object),
             }

@@ -24,7 +24,7 @@ static class Program
     static readonly ModuleBuilder Module = AssemblyBuilder.DefineDynamicAssembly(new("E"), AssemblyBuilderAccess.Run).DefineDynamicModule("E");
 
     // For these, dotnet's message does not tell the cause.
-    static readonly List<string> Unworded = ["OwnInterface", "HoldsItself", "VariantMethod", "ForeignParameter", "OutInConstraint", "CircularConstraints", "CircularMethodConstraints"];
+    static readonly List<string> Unworded = ["OwnInterface", "HoldsItself", "VariantMethod", "ForeignParameter", "ForeignStruct", "ForeignClass", "OutInConstraint", "CircularConstraints", "CircularMethodConstraints"];
 
     static void Try(string name, T attributes, Type parent, Action<TypeBuilder> fill = null)
     {
@@ -177,6 +177,8 @@ static class Program
         Try("LooseField", Class, null, t => t.DefineField("f", typeof(NeedsClassStruct<>).MakeGenericType(Parameter(t)), F.Public));
         Try("Expanding", Class, null, t => t.AddInterfaceImplementation(typeof(IPlain<>).MakeGenericType(t.MakeGenericType(t.MakeGenericType(Parameter(t))))));
         Try("ForeignParameter", Class, null, t => t.AddInterfaceImplementation(typeof(IPlain<>).MakeGenericType(typeof(List<>).GetGenericArguments())));
+        Try("ForeignStruct", Class, null, t => t.AddInterfaceImplementation(typeof(NeedsClassStruct<>)));
+        Try("ForeignClass", Class, null, t => t.AddInterfaceImplementation(typeof(NeedsClass<>)));
         Try("Recurring", Class, null, t => t.AddInterfaceImplementation(typeof(IPlain<>).MakeGenericType(t.MakeGenericType(Parameter(t)))));
     }
 }

@@ -87,24 +87,21 @@ helpers! {
         if boxed.ty().unboxes_to(ty) { Ok(boxed.at(offsets::DATA) as usize) } else { Err(Error::invalid_cast(boxed.ty(), ty)) }
     }
 
-    IsInstance(_, ty: Ty, object: Option<Object>) {
+    IsInstance(thread, ty: Ty, object: Option<Object>) {
         Ok(match object {
-            Some(object) if object.ty().casts_to(ty)? => object.address(),
+            Some(object) if thread.is_instance(object, ty, false)? => object.address(),
             _ => 0,
         })
     }
 
-    Cast(_, ty: Ty, object: Option<Object>) {
-        match object {
-            Some(object) if !object.ty().casts_to(ty)? => Err(Error::invalid_cast(object.ty(), ty)),
-            _ => Ok(Object::address_of(object)),
-        }
+    Cast(thread, ty: Ty, object: Option<Object>) {
+        object.map_or(Ok(0), |object| thread.is_instance(object, ty, true).map(|_| object.address()))
     }
 
     /// Checks that an array of references may hold a value.
-    CheckElement(_, array: Object, value: Option<Object>) {
+    CheckElement(thread, array: Object, value: Option<Object>) {
         match (value, array.ty().element_type()) {
-            (Some(value), Some(element)) if !value.ty().casts_to(element)? => Err(Fault::ArrayTypeMismatch.into()),
+            (Some(value), Some(element)) if !thread.is_instance(value, element, false)? => Err(Fault::ArrayTypeMismatch.into()),
             _ => Ok(0),
         }
     }
@@ -114,7 +111,7 @@ helpers! {
     /// The `RuntimeType` of an object.
     TypeOf(_, object: Option<Object>) { non_null(object)?.ty().object().map(Object::address) }
     /// What a virtual call enters.
-    CallTarget(_, method: Method, receiver: Option<Object>) { non_null(receiver)?.ty().call_target(method).map(Method::address) }
+    CallTarget(thread, method: Method, receiver: Option<Object>) { thread.target_for(non_null(receiver)?, method).map(Method::address) }
     /// The C entry point of an `[UnmanagedCallersOnly]` method.
     NativeEntry(thread, method: Method) { thread.runtime().library.native_entry(thread, method) }
     /// What a delegate's constructor does.

@@ -124,7 +124,17 @@ impl Cursor<'_> {
         }
         let is_repeated =
             here == there && here.scope_in(mine).is_some_and(|scope| here.scope_in(theirs) == Some(scope));
-        Ok(is_repeated || self.scope.declare_open_token(mine)? == other.scope.declare_open_token(theirs)?)
+        if is_repeated {
+            return Ok(true);
+        }
+        // A type that has left its assembly is the same as no other, but one that is being built may yet be.
+        let is_final = here.image().draft().is_none() && there.image().draft().is_none();
+        let declare = |scope: Scope, token| match scope.declare_open_token(token) {
+            Err(error) if is_final && error.is("System.TypeLoadException") => Ok(None),
+            found => found.map(Some),
+        };
+        let ty = declare(self.scope, mine)?;
+        Ok(ty.is_some() && ty == declare(other.scope, theirs)?)
     }
 
     /// Compares the next type of each. If they differ, both cursors are left anywhere.

@@ -8,7 +8,7 @@ use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Variance can make a cast depend on itself. One that nests deeper than this fails.
-const MAX_DEPTH: u32 = 64;
+const MAX_DEPTH: u32 = ilrun_metadata::MAX_SIGNATURE_DEPTH;
 
 /// How compiled code can test for a type without a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -111,6 +111,9 @@ impl Ty {
 
     fn class_implementation(self, method: Method, may_vary: bool) -> Result<Option<Method>> {
         for class in self.ancestry().filter(|class| class.is_named() && !class.is_interface()) {
+            if !class.may_implement_anything()? {
+                continue;
+            }
             let interfaces = &class.declared_interfaces()?.all;
             if interfaces.contains(method.owner)
                 && let Some(body) = class.own_implementation(method)?
@@ -127,6 +130,16 @@ impl Ty {
             }
         }
         Ok(None)
+    }
+
+    /// Most classes only inherit their interfaces, with all their methods.
+    fn may_implement_anything(self) -> Result<bool> {
+        // Generic arguments may make an interface that it adds into one that it inherits.
+        let open = self.definition().declared_interfaces()?;
+        Ok(!open.added().is_empty()
+            || !open.relisted.as_slice().is_empty()
+            || self.parent().is_some_and(Ty::is_abstract)
+            || !self.assembly.image().method_impls_of(self.row).is_empty())
     }
 
     /// What this very class decides for a method of one of its interfaces.

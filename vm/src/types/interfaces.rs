@@ -122,7 +122,7 @@ impl Ty {
     pub(super) fn listed_interfaces(self) -> impl Iterator<Item = Result<Ty>> {
         let image = self.assembly.image();
         let rows = if self.is_named() { image.interface_impls_of(self.row) } else { 0..0 };
-        rows.map(move |row| match self.declare_base(image.interface_impl(row)?.interface, true)? {
+        rows.map(move |row| match self.declare_base(image.interface_impl(row)?.interface)? {
             interface if interface.is_interface() => Ok(interface),
             _ => Err(self.load_error("it attempts to implement a class as an interface")),
         })

@@ -118,18 +118,17 @@ impl Ty {
             return Ok(Some(self.runtime().core().object));
         }
         let extends = self.assembly.image().type_def(self.row)?.extends;
-        (!extends.is_nil()).then(|| self.declare_base(extends, false)).transpose()
+        (!extends.is_nil()).then(|| self.declare_base(extends)).transpose()
     }
 
-    /// A base class or an interface. One that is of the wrong kind is given even if it mentions a generic parameter that
-    /// is not in scope, since its kind is what the caller should report.
-    pub(super) fn declare_base(self, token: Token, is_interface: bool) -> Result<Ty> {
-        self.scope().declare_token(token).or_else(|error| match &error {
-            Error::Raise(raise) if raise.class == "System.BadImageFormatException" => {
-                let is_wrong = |ty: &Ty| !ty.is_named() || ty.is_sealed() || ty.is_interface() != is_interface;
-                self.scope().declare_open_token(token).ok().filter(is_wrong).ok_or(error)
+    /// A base class or an interface. What can be neither is given even if it mentions a generic parameter that is not in
+    /// scope, since its kind is what the caller should report.
+    pub(super) fn declare_base(self, token: Token) -> Result<Ty> {
+        self.scope().declare_token(token).or_else(|error| {
+            if !error.is("System.BadImageFormatException") {
+                return Err(error);
             }
-            _ => Err(error),
+            self.scope().declare_open_token(token).ok().filter(|ty| !ty.is_named() || ty.is_sealed()).ok_or(error)
         })
     }
 

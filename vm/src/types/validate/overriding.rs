@@ -3,10 +3,10 @@
 use crate::arena::lazily;
 use crate::types::implementations::Offer;
 use crate::{Error, Method, Result, Scope, Ty};
+use ilrun_metadata::Blob;
 use ilrun_metadata::flags::generic_params::*;
 use ilrun_metadata::flags::methods::*;
 use ilrun_metadata::flags::types::IMPORT;
-use ilrun_metadata::{Blob, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const FINAL_DECLARATION: &str =
@@ -40,16 +40,17 @@ impl Ty {
     /// A slot gets one body at most, and no method both gives a body and is given one.
     fn validate_method_impls(self) -> Result<()> {
         let image = self.assembly.image();
-        let pairs = image.method_impls_of(self.row).map(|row| {
-            let declaration = image.method_impl(row)?.declaration;
-            let is_own = declaration.table() == Some(Table::MemberRef)
-                && image.member_ref(declaration.row())?.parent == self.token();
-            self.method_impl(row).map_err(|error| match error {
-                Error::Raise(_) if is_own => self.fault("Could not load type $type from $assembly.", ""),
-                error => error,
-            })
-        });
-        let pairs = pairs.collect::<Result<Vec<_>>>()?;
+        let is_own = |row| {
+            let parent = image.member_ref(image.method_impl(row)?.declaration.row())?.parent;
+            Ok::<_, Error>(self.scope().declare_open_token(parent)? == self)
+        };
+        let bind = |row| match self.method_impl(row) {
+            Err(error) if error.is("System.MissingMethodException") && is_own(row)? => {
+                Err(self.fault("Could not load type $type from $assembly.", ""))
+            }
+            pair => pair,
+        };
+        let pairs = image.method_impls_of(self.row).map(bind).collect::<Result<Vec<_>>>()?;
         let bodies: FxHashSet<Method> = pairs.iter().map(|&(_, body)| body).collect();
         let mut by_slot = FxHashMap::default();
         for (declared, body) in pairs {
