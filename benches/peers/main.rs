@@ -14,10 +14,11 @@ use tempfile::TempDir;
 
 type Section = fn(&Bench);
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 12] = [
     ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
     ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
     ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
+    ("heap", |bench| bench.against_dotnet(&["heap"], "300", 3)),
     ("csc", Bench::csharp_compiler),
     ("mono", |bench| bench.against_mono("tiered", &[], "100")),
     ("interpreters", |bench| bench.against_mono("interp", &["--interpreter"], "10")),

@@ -85,7 +85,7 @@ impl Heap {
             pause: started.elapsed(),
             work,
         };
-        pacer.finish(&collection, space.old_bytes());
+        pacer.finish(&collection, space.old_bytes(), handles.bytes() + finalizers.bytes());
         count(statistics, &collection);
         collection
     }

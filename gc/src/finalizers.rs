@@ -82,6 +82,11 @@ impl Finalizers {
         examined
     }
 
+    /// What the registrations take.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.registered[..])
+    }
+
     pub fn pending(&self) -> usize {
         self.queues.iter().map(VecDeque::len).sum()
     }
@@ -123,6 +128,9 @@ impl Heap {
             *finalizers.repeats.entry(object).or_default() += 1;
         } else if !flags.swap(object + LISTED, true) {
             finalizers.registered.push(Entry { object, finalizer });
+            let recent = finalizers.registered.len() - finalizers.old_count;
+            drop(finalizers);
+            self.charge_for_entry(recent, size_of::<Entry>());
         }
     }
 

@@ -12,6 +12,8 @@ use crate::heap::{Generation, Heap};
 use crate::marker::Marker;
 
 const SLOTS_PER_PAGE: usize = 128;
+/// A slot, and its places in the lists of the table and of a collection.
+const BYTES_PER_HANDLE: usize = size_of::<Slot>() + 3 * size_of::<usize>();
 
 /// What a handle does for its target. The numbers are those of .NET's `GCHandleType`, where it has one.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -69,6 +71,11 @@ pub(crate) struct HandleTable {
 }
 
 impl HandleTable {
+    /// What the handles in use take.
+    pub fn bytes(&self) -> usize {
+        (self.pages.len() * SLOTS_PER_PAGE - self.free.len()) * BYTES_PER_HANDLE
+    }
+
     fn take_slot(&mut self) -> usize {
         if self.free.is_empty() {
             self.pages.push(std::iter::repeat_with(Slot::default).take(SLOTS_PER_PAGE).collect());
@@ -182,6 +189,9 @@ impl Heap {
         slot.target.store(target, Release);
         if self.arena.marks().lacks(target) {
             table.note_recent(slot);
+            let recent = table.recent.len();
+            drop(table);
+            self.charge_for_entry(recent, BYTES_PER_HANDLE);
         }
         slot.handle()
     }

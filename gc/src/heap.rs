@@ -23,6 +23,8 @@ use crate::statistics::Statistics;
 const RESERVATION_FACTORS: RangeInclusive<usize> = 2..=8;
 /// A heap that shares its process reserves as much as the machine has memory, within these bounds. A thousand then fit.
 const SHARED_RESERVATION: RangeInclusive<usize> = 8 << 30..=64 << 30;
+/// How many entries of a table are charged to the nursery at once.
+const ENTRIES_PER_CHARGE: usize = 256;
 /// How many collections an allocation waits through while other threads keep taking what they free.
 const PATIENCE: u64 = 16;
 
@@ -218,6 +220,13 @@ impl Heap {
     /// Undoes [`Heap::add_external_bytes`], once that memory has been freed.
     pub fn remove_external_bytes(&self, bytes: usize) {
         self.state.lock().pacer.remove_external(bytes);
+    }
+
+    /// Notes that a list of young entries has reached this length. Each may take more than the object that it is for.
+    pub(crate) fn charge_for_entry(&self, length: usize, entry_size: usize) {
+        if length.is_multiple_of(ENTRIES_PER_CHARGE) {
+            self.state.lock().pacer.charge(ENTRIES_PER_CHARGE * entry_size);
+        }
     }
 
     pub fn statistics(&self) -> Statistics {

@@ -48,6 +48,8 @@ pub(crate) struct Pacer {
     /// How far the last full collection left it below that.
     headroom: usize,
     external: External,
+    /// What handles and finalizer registrations took after the last collection, which counts as old.
+    table_bytes: usize,
     bytes_since_full: usize,
     collections_since_full: u64,
     /// No collection is due until this much has been handed out.
@@ -65,6 +67,7 @@ impl Pacer {
             old_limit: MIN_HEADROOM,
             headroom: MIN_HEADROOM,
             external: External::default(),
+            table_bytes: 0,
             bytes_since_full: 0,
             collections_since_full: 0,
             grace: 0,
@@ -103,7 +106,12 @@ impl Pacer {
     }
 
     pub fn headroom_percent(&self, old_bytes: usize) -> usize {
-        self.old_limit.saturating_sub(old_bytes.saturating_add(self.external.growth())) * 100 / self.headroom
+        self.old_limit.saturating_sub(self.old_size(old_bytes)) * 100 / self.headroom
+    }
+
+    /// The old generation, with what it holds outside the heap.
+    fn old_size(&self, old_bytes: usize) -> usize {
+        (old_bytes + self.table_bytes).saturating_add(self.external.growth())
     }
 
     /// The collection to run before `bytes` more are handed out.
@@ -115,13 +123,14 @@ impl Pacer {
     }
 
     pub fn next_generation(&self, old_bytes: usize) -> Generation {
-        let needs_full = old_bytes.saturating_add(self.external.growth()) > self.old_limit
+        let needs_full = self.old_size(old_bytes) > self.old_limit
             || self.bytes_since_full / TURNOVER > self.old_limit
             || self.stress && self.collections_since_full + 1 >= STRESS_FULL_EVERY;
         if needs_full { Generation::Full } else { Generation::Young }
     }
 
-    pub fn finish(&mut self, collection: &Collection, old_bytes: usize) {
+    pub fn finish(&mut self, collection: &Collection, old_bytes: usize, table_bytes: usize) {
+        self.table_bytes = table_bytes;
         self.external.old = self.external.old.saturating_add(std::mem::take(&mut self.external.young));
         match collection.generation {
             Generation::Young => {
@@ -138,7 +147,7 @@ impl Pacer {
                 // Space lost between survivors makes tracing no dearer, so it earns no headroom.
                 let live = collection.live_bytes as usize;
                 self.headroom = live.min(16 * MIB + live / 2).max(MIN_HEADROOM);
-                (self.old_limit, self.external.settled) = (old_bytes + self.headroom, self.external.old);
+                (self.old_limit, self.external.settled) = (old_bytes + table_bytes + self.headroom, self.external.old);
             }
         }
         (self.young_bytes, self.charged_bytes, self.allocators, self.grace) = (0, 0, 0, 0);

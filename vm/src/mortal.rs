@@ -17,6 +17,9 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// About what a small method's IL, IR and bytecode take, which only a collection can give back.
+const TYPICAL_SIZE: usize = 4 << 10;
+
 /// All that is freed together.
 #[derive(Default)]
 pub(crate) struct Lifetime {
@@ -53,6 +56,8 @@ impl Mortal {
     /// Makes the method for a `DynamicResolver`, which it does not keep alive.
     pub fn new(owner: Ty, name: String, signature: Signature, resolver: Object) -> Mortal {
         let handle = owner.runtime().heap.new_handle(HandleKind::WeakTrackResurrection, resolver.address());
+        // If a collection is now due, the next allocation finds that out.
+        _ = owner.runtime().heap.add_external_bytes(TYPICAL_SIZE);
         let lifetime = Box::<Lifetime>::default();
         let mut data = MethodData::generated(owner, name.into(), Origin::Dynamic(handle), signature, None);
         data.lifetime = Some(Ptr::to(&*lifetime));
@@ -78,6 +83,7 @@ impl Mortal {
 impl Drop for Mortal {
     fn drop(&mut self) {
         let runtime = self.method.runtime();
+        runtime.heap.remove_external_bytes(TYPICAL_SIZE);
         self.lifetime.code.lock().iter().for_each(|&code| runtime.code.remove(code));
         let own = if let Origin::Dynamic(handle) = self.method.origin { Some(handle) } else { None };
         // SAFETY: these handles are the method's own, and it is going.

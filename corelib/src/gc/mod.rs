@@ -152,7 +152,8 @@ natives! {
         fn GCInterface_AllocateNewArray(thread, ty: Ty, length: i32, flags: i32, result: ObjectSlot) -> Result<()> {
             const ZEROING_IS_OPTIONAL: i32 = 16;
             let make = if flags & ZEROING_IS_OPTIONAL == 0 { Thread::new_vector } else { Thread::new_unzeroed_vector };
-            make(thread, ty, length as isize).map(|array| result.set(array))
+            // SAFETY: any collection comes before the array exists.
+            unsafe { thread.holding_no_references(|| make(thread, ty, length as isize)) }.map(|array| result.set(array))
         }
 
         fn GCInterface_GetTotalMemory(thread) -> u64 { exact_statistics(thread).used_bytes }

@@ -44,7 +44,8 @@ unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, argument
         local.refused_callback.take().map_or(Ok(()), |callback| Err(callbacks::refusal_of(callback)))
     };
     if prototype.is_direct {
-        cross(arguments.0.cast())
+        // SAFETY: nothing is marshalled, so the arguments are all that the call needs.
+        unsafe { thread.holding_no_references(|| cross(arguments.0.cast())) }
     } else {
         // SAFETY: the caller's promise.
         unsafe { prototype.marshal_call(thread, arguments, cross) }

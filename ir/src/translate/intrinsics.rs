@@ -60,6 +60,15 @@ impl Translator<'_> {
                 self.stack.push(size);
                 self.block_operation(Helper::FillBytes)?;
             }
+            // CoreLib's own fill of bytes stores vectors wherever the span starts, which splits words.
+            ("System", "SpanHelpers")
+                if name == "Fill"
+                    && matches!(method.arguments(), [byte] if matches!(byte.repr(), Repr::Scalar(it) if it.size() == 1)) =>
+            {
+                let (value, size, to) =
+                    (self.pop_scalar(Scalar::I64)?, self.pop_scalar(Scalar::I64)?, self.pop_as(POINTER)?);
+                self.helper(Helper::FillBytes, &[to, value, size]);
+            }
             ("System", "Buffer") if name == "BulkMoveWithWriteBarrier" => {
                 self.block_operation(Helper::CopyReferences)?
             }

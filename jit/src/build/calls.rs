@@ -30,8 +30,8 @@ impl Builder<'_> {
             call.args.iter().zip(&signature.slots).map(|(&arg, slot)| self.read_as(arg, slot.repr)).collect();
         let is_struct = matches!(signature.result, Some(Repr::Struct(_)));
         let destination = call.dst.filter(|_| is_struct).map(|dst| self.home_pointer(dst));
-        let (weight, param) = (self.weight(), signature.result.filter(|_| !is_struct).map(num_of));
-        let mut after = Continuation { join: Join::new(&mut self.graph, weight, param.into_iter()), destination };
+        let weight = self.weight();
+        let mut after = Continuation { join: Join::new(&mut self.graph, weight), destination };
         let is_tail = call.is_tail && self.scopes.len() == 1;
 
         let body = self.scope().body;
@@ -74,7 +74,7 @@ impl Builder<'_> {
             }
             _ => {
                 if let Callee::Virtual { method, .. } = call.callee
-                    && !after.join.is_reached
+                    && !after.join.is_reached()
                 {
                     self.note_inlining(method, Some("the receiver's type is not known"));
                 }
@@ -82,8 +82,9 @@ impl Builder<'_> {
             }
         }
 
-        self.current = after.join.is_reached.then_some(after.join.block);
-        if let (Some(dst), Some(&result), Some(_)) = (call.dst, after.join.values.first(), self.current) {
+        self.current = after.join.is_reached().then_some(after.join.block);
+        let results = self.current.map(|_| after.join.enter(&mut self.graph, std::iter::repeat(false)));
+        if let (Some(dst), Some(&[result])) = (call.dst, results.as_deref()) {
             self.write(dst, result);
         }
     }
@@ -157,7 +158,7 @@ impl Builder<'_> {
             (Some((value, _)), None) => args.push(value),
             (None, _) => {}
         }
-        let edge = after.join.edge(&self.graph, args);
+        let edge = after.join.edge(self.current.expect("a block is open"), args);
         self.end(Terminator::jump(edge));
     }
 

@@ -5,6 +5,7 @@ use crate::cfg::reverse_postorder;
 use fixedbitset::FixedBitSet;
 use ilrun_ir::{BlockId, Body, Inst, Operand, Place, Reg, Terminator, result_escapes};
 use ilrun_vm::Repr;
+use rustc_hash::FxHashMap;
 
 /// Where a register is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub enum Home {
 pub struct Flow {
     pub order: Vec<BlockId>,
     pub is_cycle_head: FixedBitSet,
+    /// For each head of a cycle that has no other way in, the registers that the cycle assigns.
+    pub assigned_in_loop: FxHashMap<BlockId, FixedBitSet>,
     /// The blocks that more than one edge leads to.
     pub is_join: FixedBitSet,
     /// In code for one loop, the blocks at which it goes back to the interpreter.
@@ -78,6 +81,7 @@ impl Flow {
             homes: homes(body, &compiled, &live_in[entry.0 as usize], loop_header),
             returns: blocks().any(|block| matches!(block.terminator, Terminator::Return(_))),
             has_tail_calls: blocks().any(ilrun_ir::Block::has_tail_call),
+            assigned_in_loop: assigned_in_loops(body, &compiled, &is_cycle_head),
             order,
             is_cycle_head,
             is_join,
@@ -131,6 +135,37 @@ impl Flow {
     pub fn carried(&self, block: BlockId) -> impl Iterator<Item = Reg> {
         self.live(block).filter(|&reg| self.home(reg) == Home::Varying)
     }
+}
+
+/// Given the blocks in reverse postorder.
+fn assigned_in_loops(body: &Body, order: &[BlockId], heads: &FixedBitSet) -> FxHashMap<BlockId, FixedBitSet> {
+    if heads.is_clear() {
+        return FxHashMap::default();
+    }
+    let (mut ranks, mut predecessors) = (vec![0; body.blocks.len()], vec![Vec::new(); body.blocks.len()]);
+    for (rank, &id) in order.iter().enumerate() {
+        ranks[id.0 as usize] = rank;
+        successors(body, id).for_each(|next| predecessors[next.0 as usize].push(id.0 as usize));
+    }
+    let assigned_in = |head: usize| {
+        let (mut assigned, mut seen) =
+            (FixedBitSet::with_capacity(body.regs.len()), FixedBitSet::with_capacity(ranks.len()));
+        let mut pending: Vec<usize> =
+            predecessors[head].iter().copied().filter(|&from| ranks[from] >= ranks[head]).collect();
+        while let Some(block) = pending.pop() {
+            if ranks[block] < ranks[head] {
+                return None;
+            } else if !seen.put(block) {
+                body.blocks[block]
+                    .insts
+                    .iter()
+                    .for_each(|inst| inst.item.for_each_def(|reg| assigned.insert(reg.0 as usize)));
+                pending.extend(predecessors[block].iter().filter(|_| block != head));
+            }
+        }
+        Some((BlockId(head as u32), assigned))
+    };
+    heads.ones().filter_map(assigned_in).collect()
 }
 
 /// For each block, the registers that may be read before they are next assigned.

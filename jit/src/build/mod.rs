@@ -10,16 +10,17 @@ mod entry;
 pub mod flow;
 mod inlining;
 mod instructions;
+mod join;
 mod memory;
 
 use crate::Settings;
-use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value, Values};
+use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
 use ilrun_vm::{Method, Position, Repr, Scalar, Thread};
+use join::Join;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// Fewer entries than this say little about which blocks are cold.
@@ -65,16 +66,6 @@ struct Scope<'a> {
     continuation: Option<Continuation>,
 }
 
-/// A block that edges are still being added to.
-struct Join {
-    block: BlockRef,
-    /// For each parameter, the value that every edge so far has brought, or else the parameter.
-    values: Values,
-    is_reached: bool,
-    /// If its parameters are made only once all its edges are known: the blocks that those come from.
-    sources: Option<SmallVec<[BlockRef; 2]>>,
-}
-
 /// Where the paths of a call meet again.
 struct Continuation {
     join: Join,
@@ -93,11 +84,10 @@ impl Scope<'_> {
             (0, samples) if samples < TRUSTED_SAMPLES => 0.5 / samples as f32,
             (count, samples) => count as f32 / samples as f32,
         };
-        self.joins[to.0 as usize].get_or_insert_with(|| match flow.is_cycle_head[to.0 as usize] {
-            true => Join::new(graph, share * self.weight, flow.carried(to).map(|reg| num_of(body.reg(reg).repr))),
-            false => {
-                Join { sources: Some(SmallVec::new()), ..Join::new(graph, share * self.weight, std::iter::empty()) }
-            }
+        self.joins[to.0 as usize].get_or_insert_with(|| {
+            let (weight, nums) = (share * self.weight, flow.carried(to).map(|reg| num_of(body.reg(reg).repr)));
+            let is_tangled = flow.is_cycle_head[to.0 as usize] && !flow.assigned_in_loop.contains_key(&to);
+            if is_tangled { Join::with_params(graph, weight, nums) } else { Join::new(graph, weight) }
         })
     }
 
@@ -112,47 +102,6 @@ impl Scope<'_> {
             () => first.min(total) / (first.min(total) + second.min(total)),
         };
         (total >= TRUSTED_SAMPLES as f32 / 4.0 && share.is_finite()).then(|| share.clamp(0.0, 1.0))
-    }
-}
-
-impl Join {
-    fn new(graph: &mut Graph, weight: f32, params: impl Iterator<Item = Num>) -> Join {
-        let block = graph.add_block(weight);
-        Join {
-            block,
-            values: params.map(|num| graph.add_param(block, num)).collect(),
-            is_reached: false,
-            sources: None,
-        }
-    }
-
-    fn edge(&mut self, graph: &Graph, args: Values) -> Edge {
-        for ((known, &arg), &param) in self.values.iter_mut().zip(&args).zip(&graph[self.block].params) {
-            *known = if !self.is_reached || *known == arg { arg } else { param };
-        }
-        self.is_reached = true;
-        Edge { to: self.block, args }
-    }
-
-    /// Gives the values on entry to a block whose edges are all known, and a parameter to each that they differ in.
-    /// A parameter for every live register in every block would take memory that grows with their product.
-    fn close(&self, graph: &mut Graph, sources: &[BlockRef]) -> Values {
-        let edges = sources.iter().flat_map(|&from| &graph[from].end.edges).filter(|edge| edge.to == self.block);
-        let mut values = edges.clone().next().expect("a join is made for an edge").args.clone();
-        let mut differs: SmallVec<[bool; 16]> = smallvec::smallvec![false; values.len()];
-        for edge in edges {
-            differs.iter_mut().zip(edge.args.iter().zip(&values)).for_each(|(differs, (a, b))| *differs |= a != b);
-        }
-        for (value, _) in values.iter_mut().zip(&differs).filter(|(_, differs)| **differs) {
-            *value = graph.add_param(self.block, graph[*value].num);
-        }
-        for &from in sources {
-            for edge in graph[from].end.edges.iter_mut().filter(|edge| edge.to == self.block) {
-                edge.args =
-                    edge.args.iter().zip(&differs).filter(|(_, differs)| **differs).map(|(&arg, _)| arg).collect();
-            }
-        }
-        values
     }
 }
 
@@ -245,11 +194,10 @@ impl<'a> Builder<'a> {
             if flow.is_cycle_head[id.0 as usize] && !is_reached(id) && flow.comes_back_to(body, position, is_reached) {
                 scope.join(&mut self.graph, id);
             }
-            let Some(join) = &scope.joins[id.0 as usize] else { continue };
-            let values: Values = match &join.sources {
-                Some(sources) => join.close(&mut self.graph, sources),
-                None => self.graph[join.block].params[..].into(),
-            };
+            let Some(join) = &mut scope.joins[id.0 as usize] else { continue };
+            let assigned = flow.assigned_in_loop.get(&id);
+            let may_change = flow.carried(id).map(|reg| assigned.is_some_and(|assigned| assigned[reg.0 as usize]));
+            let values = join.enter(&mut self.graph, may_change);
             for (reg, value) in flow.carried(id).zip(values) {
                 scope.values[reg.0 as usize] = Some(value);
             }
@@ -277,11 +225,7 @@ impl<'a> Builder<'a> {
         let flow = &scope.flow;
         let args =
             flow.carried(to).map(|reg| scope.values[reg.0 as usize].expect("a live register has a value")).collect();
-        let (join, from) = (scope.join(graph, to), self.current.expect("a block is open"));
-        if let Some(sources) = join.sources.as_mut().filter(|sources| sources.last() != Some(&from)) {
-            sources.push(from);
-        }
-        join.edge(graph, args)
+        scope.join(graph, to).edge(self.current.expect("a block is open"), args)
     }
 
     fn edge(&mut self, to: BlockId) -> Edge {

@@ -10,6 +10,9 @@ use ilrun_vm::Scalar;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+/// Each variable costs memory for each block that it is live in. This many are allowed for each node of the graph.
+const BLOCKS_PER_NODE: usize = 32;
+
 /// Part of a slot or a new object: its base and offset.
 type Variable = (Value, i32);
 
@@ -17,6 +20,8 @@ struct Promoter<'a> {
     graph: &'a mut Graph,
     /// The type that each promoted variable is carried as.
     variables: FxHashMap<Variable, Num>,
+    /// The same, by slot or object.
+    fields: FxHashMap<Value, SmallVec<[(i32, Num); 4]>>,
     /// For the fields that are lanes of a promoted vector, that vector.
     lanes: FxHashMap<Variable, Variable>,
     definitions: Definitions<'a, Variable>,
@@ -29,7 +34,9 @@ pub fn run(graph: &mut Graph) -> bool {
     if variables.is_empty() {
         return false;
     }
-    let mut promoter = Promoter { graph, variables, lanes, definitions: Definitions::new(&cfg) };
+    let mut fields: FxHashMap<Value, SmallVec<_>> = FxHashMap::default();
+    variables.iter().for_each(|(&(base, offset), &num)| fields.entry(base).or_default().push((offset, num)));
+    let mut promoter = Promoter { graph, variables, fields, lanes, definitions: Definitions::new(&cfg) };
     let unresolved: Vec<_> = cfg.order.iter().flat_map(|&block| promoter.rewrite_block(block)).collect();
     for (block, variable, placeholder) in unresolved {
         let value = promoter.definitions.value_at_entry(promoter.graph, block, variable, promoter.variables[&variable]);
@@ -46,7 +53,9 @@ fn access_of(node: &Node) -> Option<Access> {
 fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHashMap<Variable, Variable>) {
     let mut escapes = vec![false; graph.nodes.len()];
     let mut accesses: FxHashMap<Value, SmallVec<[Access; 4]>> = FxHashMap::default();
-    for block in cfg.order.iter().map(|&block| &graph[block]) {
+    // For each slot and object, the ranks of the first and the last block that access it.
+    let mut spans = FxHashMap::<Value, (usize, usize)>::default();
+    for (rank, block) in cfg.order.iter().map(|&block| &graph[block]).enumerate() {
         for node in block.nodes.iter().map(|&value| &graph[value]) {
             let is_private = |access: &Access| match graph[node.args[0]].op {
                 Op::Slot(slot) => access.region == Region::Slot && !graph.slots[slot as usize].is_observed,
@@ -57,6 +66,7 @@ fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHash
             };
             let access = access_of(node).filter(is_private);
             if let Some(access) = access {
+                spans.entry(node.args[0]).or_insert((rank, rank)).1 = rank;
                 let known = accesses.entry(node.args[0]).or_default();
                 if !known.contains(&access) {
                     known.push(access);
@@ -67,7 +77,15 @@ fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHash
         block.end.uses().for_each(|arg| escapes[arg.0 as usize] = true);
     }
     let (mut variables, mut lanes) = (FxHashMap::default(), FxHashMap::default());
-    for (&base, accesses) in accesses.iter().filter(|(base, _)| !escapes[base.0 as usize]) {
+    let mut candidates: Vec<_> = accesses.iter().filter(|(base, _)| !escapes[base.0 as usize]).collect();
+    let cost = |base: &Value| (spans[base].1 - spans[base].0) * accesses[base].len();
+    candidates.sort_unstable_by_key(|&(base, _)| (cost(base), *base));
+    let mut budget = Some(BLOCKS_PER_NODE * graph.nodes.len());
+    for (&base, accesses) in candidates {
+        budget = budget.and_then(|left| left.checked_sub(cost(&base)));
+        if budget.is_none() {
+            break;
+        }
         let span = |access: &Access| access.offset..access.offset + access.scalar.size() as i32;
         let clash =
             |a: &Access, b: &Access| span(a) != span(b) && span(a).start < span(b).end && span(b).start < span(a).end;
@@ -93,8 +111,8 @@ impl Promoter<'_> {
         for value in std::mem::take(&mut self.graph[block].nodes) {
             let node = self.graph[value].clone();
             if let Op::New(_) = node.op {
-                for (&variable, &num) in self.variables.iter().filter(|(variable, _)| variable.0 == value) {
-                    self.definitions.at_exit.insert((block, variable), self.graph.int(num, 0));
+                for &(offset, num) in self.fields.get(&value).into_iter().flatten() {
+                    self.definitions.at_exit.insert((block, (value, offset)), self.graph.int(num, 0));
                 }
             }
             let promoted = access_of(&node).and_then(|access| {
