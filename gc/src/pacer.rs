@@ -154,8 +154,9 @@ impl Pacer {
     }
 
     fn resize_nursery(&mut self, collection: &Collection) {
-        let traced = (collection.marked_bytes + collection.work.card_bytes) as usize
-            + collection.work.root_words as usize * WORD;
+        // A huge buffer that happens to be in use costs little to mark, and would be in use in a larger nursery too.
+        let marked = collection.marked_bytes.min(collection.work.marked_objects * BLOCK as u64);
+        let traced = (marked + collection.work.card_bytes) as usize + collection.work.root_words as usize * WORD;
         // Stopping several threads costs more than a small nursery saves.
         if traced > self.nursery / COSTLY_FRACTION || self.allocators > 1 {
             self.nursery = MAX_NURSERY.min(self.nursery * 2);

@@ -10,8 +10,10 @@ use ilrun_vm::Scalar;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// Each variable costs memory for each block that it is live in. This many are allowed for each node of the graph.
-const BLOCKS_PER_NODE: usize = 32;
+/// Each variable costs memory for each block that it is live in. A function may have this many such blocks, and some
+/// more for each of its nodes.
+const LIVE_BLOCKS: usize = 1 << 16;
+const LIVE_BLOCKS_PER_NODE: usize = 4;
 
 /// Part of a slot or a new object: its base and offset.
 type Variable = (Value, i32);
@@ -80,7 +82,8 @@ fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHash
     let mut candidates: Vec<_> = accesses.iter().filter(|(base, _)| !escapes[base.0 as usize]).collect();
     let cost = |base: &Value| (spans[base].1 - spans[base].0) * accesses[base].len();
     candidates.sort_unstable_by_key(|&(base, _)| (cost(base), *base));
-    let mut budget = Some(BLOCKS_PER_NODE * graph.nodes.len());
+    let size: usize = cfg.order.iter().map(|&block| graph[block].nodes.len()).sum();
+    let mut budget = Some(LIVE_BLOCKS + LIVE_BLOCKS_PER_NODE * size);
     for (&base, accesses) in candidates {
         budget = budget.and_then(|left| left.checked_sub(cost(&base)));
         if budget.is_none() {
