@@ -1,6 +1,7 @@
 #!/bin/sh
 # Types that are large in one way each load, and are used, in less than three times dotnet's processor time.
 # Set ILRUN and DOTNET_ROOT. The arguments name the shapes to try, by default all.
+# shellcheck disable=SC2317 # Each shape is called by its name.
 # shellcheck source=../tests/defaults/prelude
 . "$(dirname "$0")/../tests/defaults/prelude"
 

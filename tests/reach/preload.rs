@@ -21,3 +21,10 @@ fn preloading_cannot_be_observed() {
         assert_eq!(trace.contains("preload Watcher.Ready()"), preloads);
     }
 }
+
+#[test]
+fn compiling_ahead_loads_no_assembly() {
+    let sandbox = Sandbox::new();
+    let run = Run::of(sandbox.ilrun().args(["--tier", "jit"]).arg(program("cold_callee")));
+    run.exits(0).prints("1500000 False\n0 True\n");
+}

@@ -22,9 +22,11 @@ pub(crate) fn key_of(value: impl Hash) -> u64 {
 #[derive(Default)]
 pub(crate) struct RowIndex {
     scans: AtomicU32,
-    /// Keys in order, and the row of each.
-    sorted: OnceLock<(Box<[u64]>, Box<[u32]>)>,
+    sorted: OnceLock<Sorted>,
 }
+
+/// Keys in order, and the row of each.
+type Sorted = (Box<[u64]>, Box<[u32]>);
 
 impl RowIndex {
     /// The rows that have the key, in order, or `None` if the caller is to scan. Different things may share a key.

@@ -5,13 +5,7 @@ using System.Runtime.CompilerServices;
 
 static class Program
 {
-    // The handler keeps dotnet's compiler from looking inside.
-    static int Cold()
-    {
-        try { return new System.Net.Cookie().Port.Length; }
-        catch (FormatException) { return -1; }
-    }
-
+    static int Cold() => new System.Net.Cookie().Port.Length;
     static int Step(int value, bool isCold) => isCold ? Cold() : value & 3;
 
     [MethodImpl(MethodImplOptions.NoInlining)]
