@@ -85,15 +85,17 @@ natives! {
         fn Register(_provider: Option<Object>, _id: [usize; 2], _name: Option<Object>) {}
     }
 
+    replace "System.Diagnostics.Tracing.XplatEventLogger" {
+        /// The listener that sends events to LTTng, which is one of the trace sessions.
+        fn InitializePersistentListener() -> Option<Object> { None }
+    }
+
     qcall {
         fn DebugDebugger_IsManagedDebuggerAttached() -> bool { false }
         fn DebugDebugger_IsLoggingHelper() -> bool { false }
         fn DebugDebugger_Launch() -> bool { false }
         fn DebugDebugger_Break() {}
         fn DebugDebugger_Log(_level: i32, _category: Utf16, _message: Utf16) {}
-
-        /// Whether events go to LTTng.
-        fn IsEventSourceLoggingEnabled() -> bool { false }
 
         /// Fails, so that a listener to the runtime's own source hears nothing.
         fn EventPipeInternal_Enable(_file: Utf16, _format: u32, _megabytes: u32, _providers: usize, _count: u32) -> u64 { 0 }
