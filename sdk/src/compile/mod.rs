@@ -137,7 +137,9 @@ impl<'a> Job<'a> {
         fs::create_dir(&output).trying_to("create", &output)?;
         let mut key = self.key.clone();
         let warnings = if self.needs_msbuild {
-            let starts_afresh = key.is_some() || dialect == Dialect::Release;
+            // The program of another SDK, such as that for the web, may use intermediate files as it runs.
+            let has_sdk = source.directives().iter().any(|directive| directive.starts_with("sdk"));
+            let starts_afresh = (key.is_some() && !has_sdk) || dialect == Dialect::Release;
             let warnings = msbuild::build(sdk, source, dialect, starts_afresh.then_some(scratch), &output)?;
             // MSBuild has read the files for itself, perhaps after an edit.
             key = key.filter(|_| Job::new(sdk, &source.path, dialect).is_ok_and(|now| now.key == self.key));
