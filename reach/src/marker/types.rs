@@ -57,6 +57,8 @@ impl<'a> Marker<'a> {
             let row = image.method_def(method.row)?;
             if row.flags & methods::VIRTUAL != 0 {
                 self.mark_signature(assembly, row.signature, Edge::USES)?;
+                // An override inherits them.
+                self.mark_attributes(assembly, method.token())?;
             } else if row.flags & methods::SPECIAL_NAME != 0 && row.name.starts_with("op_") {
                 self.marks.mark_when(Item::Operators, Item::Method(method), Edge::REFLECTION);
             }

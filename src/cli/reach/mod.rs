@@ -79,7 +79,7 @@ impl Roots {
                 run::check_is_file(path)?;
                 let script = ilrun_sdk::is_source(path).then(|| path.to_owned());
                 let assembly = if script.is_some() {
-                    run::compile(path, Dialect::Script, &locator)?
+                    run::compile(path, Dialect::Release, &locator)?
                 } else {
                     ilrun_sdk::assembly_of(path)?
                 };
