@@ -23,7 +23,7 @@ var (services, plugIn) = (new ServiceCollection(), Assembly.LoadFrom(Directory.G
 foreach (var type in plugIn.GetExportedTypes()) services.AddSingleton(type);
 Console.WriteLine($"{services.BuildServiceProvider().GetService(plugIn.GetType("Greeter"))} {answer()}");
 END
-csc -t:library -out:app/plugins/plug.dll plug.cs && csc -out:app/app.dll app.cs && config ''
+csc -t:library -out:app/plugins/plug.dll plug.cs && csc -out:app/app.dll app.cs && config
 wanted=$("$DOTNET_ROOT/dotnet" app/app.dll)
 "$ILRUN" bundle app/app.dll -o out 2> /dev/null
 rm -r app

@@ -82,7 +82,9 @@ impl Plan {
             marked.listed.iter().for_each(|file| plan.add(file));
         }
         if let Some(program) = &marked.program {
-            ["runtimeconfig.json", "deps.json"].iter().for_each(|kind| plan.add(&program.path.with_extension(kind)));
+            ["runtimeconfig.json", "runtimeconfig.dev.json", "deps.json"]
+                .iter()
+                .for_each(|kind| plan.add(&program.path.with_extension(kind)));
         }
         // Where they share a folder, the framework's file is the one that would be loaded.
         plan.own.retain(|name, _| !plan.shared.contains_key(name));
