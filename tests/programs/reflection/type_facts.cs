@@ -1,5 +1,4 @@
 // What reflection says about types of every kind, and how it names them.
-// keep: System.Runtime
 using System;
 using System.Collections.Generic;
 using System.Linq;
