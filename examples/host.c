@@ -12,7 +12,9 @@ static const char SOURCE[] =
     "    public static int Update(int frame) {"
     "        if (frame == 1) throw new InvalidOperationException(\"a bad frame\");"
     "        while (frame == 3) { }"
-    "        Game.Log(\"frame \" + frame);"
+    "        var bell = Bell.Make();"
+    "        bell.OnRing(() => Game.Log(bell + \" rings in frame \" + frame));"
+    "        bell.Ring();"
     "        return frame * frame;"
     "    }"
     "}";
@@ -37,6 +39,37 @@ static ilrun_error *log_line(void *file, const ilrun_instance *instance, const i
     return NULL;
 }
 
+static ilrun_error *make_bell(void *data, const ilrun_instance *instance, const ilrun_value *arguments, size_t count,
+                              ilrun_reply *reply) {
+    (void)data, (void)instance, (void)arguments, (void)count;
+    enum { SOUND_SIZE = 1 << 20 };
+    ilrun_object *bell = ilrun_object_from_sized_data(malloc(SOUND_SIZE), SOUND_SIZE, free);
+    ilrun_error *error = ilrun_return(reply, ilrun_reference(bell));
+    ilrun_object_free(bell);
+    return error;
+}
+
+// The handler captures its bell. As a user value it is collected with the bell, which a handle would keep alive.
+static ilrun_error *on_ring(void *data, const ilrun_instance *instance, const ilrun_value *arguments, size_t count,
+                            ilrun_reply *reply) {
+    (void)data, (void)count, (void)reply;
+    return ilrun_set_user_value(instance, arguments[0].of.object, "on ring", arguments[1]);
+}
+
+static ilrun_error *ring(void *data, const ilrun_instance *instance, const ilrun_value *arguments, size_t count,
+                         ilrun_reply *reply) {
+    (void)data, (void)count, (void)reply;
+    ilrun_value handler;
+    ilrun_function *function;
+    ilrun_error *error = ilrun_user_value(instance, arguments[0].of.object, "on ring", &handler);
+    if (error || handler.kind == ILRUN_NULL) return error;
+    error = ilrun_function_from_delegate(instance, handler.of.object, &function);
+    if (!error) error = ilrun_call(instance, function, NULL, 0, NULL);
+    ilrun_function_free(function);
+    ilrun_value_free(&handler);
+    return error;
+}
+
 static Script load(const ilrun_engine *engine, const ilrun_options *options, ilrun_value library) {
     Script script;
     must(ilrun_instance_new(engine, options, &script.instance));
@@ -54,6 +87,9 @@ static void unload(Script script) {
 int main(void) {
     ilrun_api *api = ilrun_api_new();
     must(ilrun_api_function(api, "Game", "static void Log(string text)", log_line, stdout, NULL));
+    must(ilrun_api_function(api, "Bell", "static Bell Make()", make_bell, NULL, NULL));
+    must(ilrun_api_function(api, "Bell", "void OnRing(System.Action handler)", on_ring, NULL, NULL));
+    must(ilrun_api_function(api, "Bell", "void Ring()", ring, NULL, NULL));
     ilrun_options *options = ilrun_options_new();
     ilrun_options_api(options, api);
 

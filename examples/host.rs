@@ -1,7 +1,8 @@
-//! A game loop that calls a C# script each frame. The script calls back, throws, hangs, and is then mended and reloaded.
+//! A game loop that calls a C# script each frame. The script calls back, throws, hangs, and is then mended and
+//! reloaded.
 #![forbid(unsafe_code)]
 
-use ilrun::{Api, Engine, Function, Instance, Options, Result};
+use ilrun::{Api, Engine, Function, HostClass, Instance, Options, Result};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +12,15 @@ const SOURCE: &str = include_str!("host.cs");
 
 ilrun::plain_struct! {
     struct Vec2 { x: f32, y: f32 }
+}
+
+/// The host's own type, which the script holds as an object.
+struct Wall {
+    distance: f32,
+}
+
+impl HostClass for Wall {
+    const NAME: &str = "Wall";
 }
 
 /// One loading of the script. Dropping it takes its heap, threads and code away.
@@ -34,7 +44,15 @@ fn main() -> Result<()> {
     let counter = bounces.clone();
     let mut api = Api::new();
     api.declare::<Vec2>()?;
-    api.function("Game.WallDistance", || 7.0_f32)?;
+    api.function("Wall.Build(distance)", |distance: f32| Arc::new(Wall { distance }))?;
+    // The handler captures its wall. As a user value it is collected with the wall, which it would not be in a field.
+    api.method("Wall.OnHit(handler)", |instance: &Instance, wall: Arc<Wall>, handler: Function<fn()>| {
+        instance.set_user_value(&wall, "on hit", &handler)
+    })?;
+    api.method("Wall.Distance", |wall: Arc<Wall>| wall.distance)?;
+    api.method("Wall.Hit", |instance: &Instance, wall: Arc<Wall>| {
+        instance.user_value::<Function<fn()>>(&wall, "on hit")?.map_or(Ok(()), |handler| handler.call(instance))
+    })?;
     api.function("Game.Bounce(how)", move |how: String| {
         counter.fetch_add(1, Relaxed);
         println!("          the ball bounces {how}");

@@ -14,11 +14,14 @@ use std::time::{Duration, Instant};
 
 /// How long a drop gives threads to unwind. Whichever ends last frees the instance.
 const PATIENCE_OF_DROP: Duration = Duration::from_secs(2);
+/// The same while a thread is in native code, which may never return.
+const PATIENCE_WITH_NATIVE_CODE: Duration = Duration::from_millis(100);
 
 /// A .NET runtime with its own heap, statics, threads and compiled code. Any thread may use it, and several at once.
 ///
-/// Dropping it ends its threads, running no `finally` and no finalizer, and gives back its memory. A thread that is
-/// blocked in native code is not waited for: it ends when it returns, and the memory is kept until then.
+/// Dropping it ends its threads, running no `finally` and no finalizer, closes its files and sockets, and gives back
+/// its memory. A thread that is inside a host function or a native library of the script's is not waited for: it ends
+/// when it returns, and frees the memory then.
 pub struct Instance {
     pub(crate) runtime: Arc<Runtime>,
     host: Ptr<Arc<Host>>,
@@ -42,6 +45,7 @@ impl Instance {
         };
         let library = Library::new(LibraryOptions {
             own_signals: options.own_signals,
+            ends_with_process: options.owns_process,
             repeatable_hashes: options.is_deterministic,
             resolve_component: Some(|path| ilrun_sdk::Assets::of_component(path).map_err(|cause| cause.to_string())),
         });
@@ -178,10 +182,14 @@ impl Drop for Instance {
         self.host().deadlines.close();
         // Each thread that the script started has a share in the runtime, until it has unwound.
         let start = Instant::now();
-        while Arc::strong_count(&self.runtime) > 1
-            && !self.runtime.has_thread_in_native()
-            && start.elapsed() < PATIENCE_OF_DROP
-        {
+        while Arc::strong_count(&self.runtime) > 1 {
+            let patience =
+                if self.runtime.has_thread_in_native() { PATIENCE_WITH_NATIVE_CODE } else { PATIENCE_OF_DROP };
+            if start.elapsed() > patience {
+                // If this fails, the last thread still closes everything.
+                let _ = self.runtime.visit(ilrun_corelib::reclaim::disconnect);
+                break;
+            }
             std::thread::sleep(Duration::from_micros(50));
         }
     }

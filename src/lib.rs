@@ -24,7 +24,7 @@ mod value;
 pub use compile::{Diagnostic, Script};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Exception, Result};
-pub use host::{Api, Closure, Event, HostFunction};
+pub use host::{Api, Closure, Event, HostFunction, UserValue};
 pub use instance::{Instance, Interrupter};
 pub use options::{Options, Tier};
 pub use preload::Warmth;
@@ -35,6 +35,7 @@ pub use value::{HostClass, Pass, Plain, Signature, Span, Type, Value};
 /// For ilrun's own macro and C API. It may change in any version.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::host::HostValue;
     pub use crate::value::{Dynamic, Layout, Variadic};
 
     pub fn error(kind: crate::ErrorKind, message: impl std::fmt::Display) -> crate::Error {

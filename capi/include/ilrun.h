@@ -283,6 +283,35 @@ const struct ilrun_event *ilrun_events_next(struct ilrun_events *events);
 
 void ilrun_events_free(struct ilrun_events *events);
 
+// Wraps a pointer for scripts to hold, as an object of a sealed class that has no fields. The finalizer runs when the
+// host has freed its handles to it, and those objects have been collected. Keep a script's callbacks and objects with
+// `ilrun_set_user_value`, and not in `data`.
+struct ilrun_object *ilrun_object_from_data(void *data, ilrun_finalizer finalizer);
+
+// The same, for data whose finalizer frees `size` bytes. Those bring the next collection nearer, as if the script had
+// allocated them.
+struct ilrun_object *ilrun_object_from_sized_data(void *data, size_t size, ilrun_finalizer finalizer);
+
+// Says that the data which an object wraps has grown or shrunk to `size` bytes.
+ilrun_status ilrun_set_size(const ilrun_instance *instance, const struct ilrun_object *object, size_t size);
+
+// The pointer that it wraps, or NULL if it is another kind of object.
+void *ilrun_object_data(const struct ilrun_object *object);
+
+// Attaches a value to an object that wraps a pointer, under a name, for as long as the script or the host holds that
+// object. Unlike a handle, it is collected with the object even if it leads back there, as a callback often does. It
+// may be an object, a string, a number or a bool. Null removes it.
+ilrun_status ilrun_set_user_value(const ilrun_instance *instance,
+                                  const struct ilrun_object *object,
+                                  ilrun_text name,
+                                  struct ilrun_value value);
+
+// Gives what was attached under that name in this instance, or null.
+ilrun_status ilrun_user_value(const ilrun_instance *instance,
+                              const struct ilrun_object *object,
+                              ilrun_text name,
+                              struct ilrun_value *result);
+
 // `options` may be NULL.
 ilrun_status ilrun_instance_new(const struct ilrun_engine *engine,
                                 const struct ilrun_options *options,
@@ -387,13 +416,6 @@ struct ilrun_value ilrun_reference(const struct ilrun_object *object);
 
 // Frees all that is in a result of ilrun's, and makes it null. This is not for values that the host made.
 void ilrun_value_free(struct ilrun_value *value);
-
-// Wraps a pointer for scripts to hold, as an object of a sealed class that has no fields. The finalizer runs when the
-// host has freed its handles to it, and those objects have been collected.
-struct ilrun_object *ilrun_object_from_data(void *data, ilrun_finalizer finalizer);
-
-// The pointer that it wraps, or NULL if it is another kind of object.
-void *ilrun_object_data(const struct ilrun_object *object);
 
 // Another handle, which outlives the value that this one is in.
 struct ilrun_object *ilrun_object_clone(const struct ilrun_object *object);

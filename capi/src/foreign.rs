@@ -2,10 +2,13 @@
 
 use crate::error::mismatch;
 use ilrun::Result;
+use ilrun::internal::HostValue;
 use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Text that ends with a zero. It is UTF-8, unless it is a path.
 #[repr(transparent)]
@@ -63,6 +66,14 @@ pub type ilrun_finalizer = Option<extern "C" fn(data: *mut c_void)>;
 pub struct Data {
     pointer: *mut c_void,
     finalizer: ilrun_finalizer,
+    /// How much memory the finalizer would free.
+    pub size: AtomicUsize,
+}
+
+impl HostValue for Data {
+    fn size(&self) -> usize {
+        self.size.load(Relaxed)
+    }
 }
 
 // SAFETY: the header says that callbacks run on any thread.
@@ -72,7 +83,7 @@ unsafe impl Sync for Data {}
 
 impl Data {
     pub fn new(pointer: *mut c_void, finalizer: ilrun_finalizer) -> Data {
-        Data { pointer, finalizer }
+        Data { pointer, finalizer, size: 0.into() }
     }
 
     pub fn pointer(&self) -> *mut c_void {

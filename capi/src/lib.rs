@@ -1,7 +1,7 @@
 //! The C API: a thin layer over the Rust one, from which cbindgen writes `include/ilrun.h`.
 //!
-//! Pointers to single things are references and boxes here, so only [`foreign`] and [`value`] read raw memory. A script's
-//! signatures are not known when C is compiled, so values are tagged, and checked as they cross.
+//! Pointers to single things are references and boxes here, so only [`foreign`] and [`value`] read raw memory. A
+//! script's signatures are not known when C is compiled, so values are tagged, and checked as they cross.
 #![expect(non_camel_case_types, reason = "these are the names in C")]
 
 mod api;
@@ -10,6 +10,7 @@ mod engine;
 mod error;
 mod event;
 mod foreign;
+mod host_object;
 mod instance;
 mod options;
 mod value;

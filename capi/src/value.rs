@@ -1,13 +1,12 @@
 //! Tagged values, and handles to objects.
 
 use crate::error::mismatch;
-use crate::foreign::{Data, ilrun_finalizer, ilrun_text, required, slice, utf8};
+use crate::foreign::{ilrun_text, required, slice, utf8};
 use ilrun::internal::Dynamic;
 use ilrun::{Object, Result};
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::Arc;
 
 /// How deep arrays may nest, so that one which holds itself is refused.
 const MAX_DEPTH: u32 = 64;
@@ -74,7 +73,7 @@ impl ilrun_value {
         unsafe {
             Ok(match self.kind {
                 ILRUN_NULL => Dynamic::Null,
-                ILRUN_BOOL => Dynamic::Bool(self.of.boolean),
+                ILRUN_BOOL => Dynamic::Bool((&raw const self.of).cast::<u8>().read() != 0),
                 ILRUN_INT => Dynamic::Int(self.of.integer),
                 ILRUN_FLOAT => Dynamic::Float(self.of.real),
                 ILRUN_STRING => {
@@ -190,20 +189,6 @@ pub unsafe extern "C" fn ilrun_value_free(value: Option<&mut ilrun_value>) {
             _ => {}
         }
     }
-}
-
-/// Wraps a pointer for scripts to hold, as an object of a sealed class that has no fields. The finalizer runs when the
-/// host has freed its handles to it, and those objects have been collected.
-#[unsafe(no_mangle)]
-pub extern "C" fn ilrun_object_from_data(data: *mut c_void, finalizer: ilrun_finalizer) -> Box<ilrun_object> {
-    Box::new(ilrun_object(Dynamic::Host(Arc::new(Data::new(data, finalizer)))))
-}
-
-/// The pointer that it wraps, or NULL if it is another kind of object.
-#[unsafe(no_mangle)]
-pub extern "C" fn ilrun_object_data(object: &ilrun_object) -> *mut c_void {
-    let data = if let Dynamic::Host(value) = &object.0 { value.downcast_ref() } else { None };
-    data.map_or(ptr::null_mut(), Data::pointer)
 }
 
 /// Another handle, which outlives the value that this one is in.

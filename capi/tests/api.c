@@ -96,13 +96,15 @@ CALLBACK(refuse) { return ilrun_throw("System.FormatException", "refused"); }
 CALLBACK(open_counter) {
     int *counter = malloc(sizeof *counter);
     *counter = 7;
-    ilrun_object *object = ilrun_object_from_data(counter, finalize);
+    ilrun_object *object = ilrun_object_from_sized_data(counter, 1 << 20, finalize);
     ilrun_error *error = ilrun_return(reply, ilrun_reference(object));
     ilrun_object_free(object);
     return error;
 }
 
 CALLBACK(read_counter) { return ilrun_return(reply, ilrun_int(*(int *)ilrun_object_data(arguments[0].of.object))); }
+
+CALLBACK(watch_counter) { return ilrun_set_user_value(caller, arguments[0].of.object, "watcher", arguments[1]); }
 
 CALLBACK(call_back_in) {
     ilrun_value value;
@@ -127,6 +129,8 @@ static void values_cross(void) {
     CHECK(is_bytes(result, (int32_t[]){3, 2, 1}, 12));
     OK(call("Twice", VALUES(ilrun_array(VALUES(ilrun_string("a"), ilrun_string(""))))));
     CHECK(result.kind == ILRUN_ARRAY && result.length == 4 && is_text(result.of.items[2], "a"));
+    OK(call("Twos", NONE));
+    CHECK(is_bytes(result, (bool[]){false, true}, 2));
 }
 
 static void mistakes_are_errors(void) {
@@ -200,6 +204,41 @@ static void scripts_call_back(void) {
     CHECK(is_int(result, 7));
     stop();
     CHECK(finalized == 1);
+}
+
+static void host_objects_are_collected_with_their_callbacks(void) {
+    finalized = 0;
+    OK(call("Watched", NONE));
+    ilrun_object *kept = ilrun_object_clone(result.of.object);
+    OK(call("OpenWatched", VALUES(ilrun_int(1000))));
+    // Nothing but their stated size has asked for a collection.
+    CHECK(finalized > 900);
+    OK(ilrun_collect(instance, true));
+    CHECK(finalized > 995 && finalized <= 1000);
+
+    ilrun_value value;
+    ilrun_function *watcher;
+    OK(ilrun_user_value(instance, kept, "watcher", &value));
+    OK(ilrun_function_from_delegate(instance, value.of.object, &watcher));
+    OK(call_once(watcher, NONE));
+    CHECK(is_int(result, 9));
+    FAILS(ilrun_set_user_value(instance, value.of.object, "n", ilrun_int(1)), MISMATCH, "does not wrap a pointer");
+    ilrun_value_free(&value);
+
+    OK(ilrun_set_size(instance, kept, 4));
+    OK(ilrun_set_user_value(instance, kept, "n", ilrun_int(5)));
+    OK(ilrun_user_value(instance, kept, "n", &value));
+    CHECK(is_int(value, 5));
+    OK(ilrun_set_user_value(instance, kept, "n", ilrun_reference(kept)));
+    OK(ilrun_user_value(instance, kept, "n", &value));
+    CHECK(ilrun_object_data(value.of.object) == ilrun_object_data(kept));
+    ilrun_value_free(&value);
+    OK(ilrun_set_user_value(instance, kept, "n", ilrun_string(NULL)));
+    OK(ilrun_user_value(instance, kept, "n", &value));
+    CHECK(value.kind == ILRUN_NULL);
+    ilrun_object_free(kept);
+    stop();
+    CHECK(finalized == 1001);
 }
 
 static void faults_are_values(ilrun_tier tier) {
@@ -295,6 +334,7 @@ static void compile(const char *path) {
     OK(ilrun_api_function(api, "Host", "static void Refuse()", refuse, NULL, NULL));
     OK(ilrun_api_function(api, "Counter", "static Counter Open()", open_counter, NULL, NULL));
     OK(ilrun_api_function(api, "Counter", "int Read()", read_counter, NULL, NULL));
+    OK(ilrun_api_function(api, "Counter", "void Watch(System.Func<int> watcher)", watch_counter, NULL, NULL));
     OK(ilrun_api_declarations(api, &result));
     CHECK(strstr(result.of.string, "public extern int Read();"));
     OK(ilrun_engine_new(NULL, &engine));
@@ -311,6 +351,8 @@ int main(int count, char **arguments) {
         values_cross();
         mistakes_are_errors();
         scripts_call_back();
+        start(tier);
+        host_objects_are_collected_with_their_callbacks();
         start(tier);
         objects_are_made_and_used();
         faults_are_values(tier);

@@ -24,6 +24,9 @@ public static class Script
     public static Func<int, int> Times(int n) => x => x * n;
     public static int Steps(Step step, int x) => step(step(x));
     public static int Open() => Counter.Open().Read();
+    public static void OpenWatched(int count) { for (var i = 0; i < count; i++) { var it = Counter.Open(); it.Watch(() => it.Read() + 1); } }
+    public static Counter Watched() { var it = Counter.Open(); it.Watch(() => it.Read() + 2); return it; }
+    public static bool[] Twos() { var flags = new bool[2]; Buffer.SetByte(flags, 1, 2); return flags; }
     public static string Refused() { try { Host.Refuse(); return ""; } catch (FormatException e) { return e.Message; } }
     public static string Talk() { Console.Write(Console.ReadLine()); Console.Error.Write('!'); return AppContext.BaseDirectory + AppContext.GetData("mood"); }
     public static async Task Frames() { await Task.Yield(); await Task.Yield(); }

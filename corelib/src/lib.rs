@@ -21,6 +21,7 @@ mod math;
 mod memory;
 mod objects;
 mod program;
+pub mod reclaim;
 mod reflection;
 mod repeatable;
 mod spans;
@@ -72,6 +73,8 @@ fn all_natives() -> impl Iterator<Item = &'static Group> + Clone {
 pub struct LibraryOptions {
     /// Whether the class library may install its process-wide signal and terminal handlers.
     pub own_signals: bool,
+    /// Whether the process ends with the runtime, so that nothing need be [taken back](reclaim).
+    pub ends_with_process: bool,
     /// Whether the hashes of strings, `HashCode` and objects are the same in every run.
     pub repeatable_hashes: bool,
     pub resolve_component: Option<ComponentResolver>,
@@ -92,6 +95,7 @@ pub struct Library {
     exit: exit::State,
     gc: gc::State,
     interop: interop::State,
+    reclaim: reclaim::State,
     reflection: reflection::State,
     threading: threading::State,
 }
@@ -143,9 +147,10 @@ impl CoreLibrary for Library {
         let image = method.owner.assembly.image();
         if method.flags & methods::PINVOKE_IMPL != 0 {
             let library = image.impl_map_of(method.row).map(|import| image.module_ref(import.scope)).transpose()?;
-            let is_qcall = is_corelib && library.is_some_and(|library| library.name == "QCall");
-            let stand_in = || diagnostics::session_writer(method).unwrap_or_else(|| missing_native(method));
-            return Ok(Some(if is_qcall { stand_in() } else { interop::import(method) }));
+            return Ok(Some(match library.map_or("", |library| library.name) {
+                "QCall" if is_corelib => diagnostics::session_writer(method).unwrap_or_else(|| missing_native(method)),
+                library => reclaim::watch_import(method, library, interop::import(method)),
+            }));
         }
         if method.impl_flags & method_impls::INTERNAL_CALL != 0 {
             return Ok(Some(missing_native(method)));
@@ -186,5 +191,6 @@ impl CoreLibrary for Library {
 
     fn after_stop(&self) {
         self.threading.wake_all();
+        self.reclaim.after_stop();
     }
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 /// What a host offers its scripts: functions, and the types that they mention.
 ///
-/// Give it to [`Engine::compile`](crate::Engine::compile), or add its [`Api::declarations`] to a C# project, and to each
-/// instance through [`Options::api`](crate::Options::api). Clones share the closures.
+/// Give it to [`Engine::compile`](crate::Engine::compile), or add its [`Api::declarations`] to a C# project, and to
+/// each instance through [`Options::api`](crate::Options::api). Clones share the closures.
 #[derive(Clone, Default)]
 pub struct Api {
     functions: Vec<(Declaration, Arc<Erased>)>,
@@ -56,7 +56,7 @@ impl Api {
         let (mut parameters, returns) = F::Signature::spell(&mut types);
         let (name, names) = path.split_once('(').map_or((path, None), |(name, list)| (name, Some(list)));
         let (class, name) = name.trim().rsplit_once('.').ok_or_else(|| refuse("write it as Class.Name"))?;
-        if has_this && (parameters.is_empty() || parameters.remove(0) != class || !types.classes.contains(class)) {
+        if has_this && (parameters.is_empty() || parameters.remove(0) != class || !types.classes.contains_key(class)) {
             return Err(refuse("its first parameter must be the Arc of that host class"));
         }
         let names: Vec<String> = match names.map(|list| list.strip_suffix(')').map(str::trim)) {
@@ -79,7 +79,11 @@ impl Api {
     }
 
     fn adopt(&mut self, types: Names) -> Result<()> {
-        types.classes.iter().flat_map(|class| class.split('.')).try_for_each(check_name)?;
+        if let Some(name) = types.clash {
+            let message = format!("two different Rust types would both be {name} in C#. Rename one of them.");
+            return Err(Error::new(ErrorKind::Mismatch, message));
+        }
+        types.classes.keys().flat_map(|class| class.split('.')).try_for_each(check_name)?;
         self.types = types;
         Ok(())
     }

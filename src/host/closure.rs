@@ -127,6 +127,8 @@ pub(super) struct Erased {
     serve: Box<Serve>,
 }
 
+impl super::HostValue for Erased {}
+
 impl Erased {
     pub fn new<Shape, F: HostFunction<Shape>>(function: F) -> Erased {
         // SAFETY: this is called only by `Erased::serve`, on its terms.
@@ -233,7 +235,7 @@ fn closure_entry(instance: &Instance, delegate: Ty) -> ilrun_vm::Result<Method> 
                 // SAFETY: `this` is a reference.
                 let value =
                     unsafe { arguments.read::<Option<_>>(0) }.and_then(|this| instance.host().values.value_of(this));
-                let function = value.and_then(|value| value.downcast::<Erased>().ok());
+                let function = value.and_then(|value| value.downcast::<Erased>());
                 let function = function.ok_or(ilrun_vm::Fault::NullDelegateTarget)?;
                 // SAFETY: only a closure that fits is bound to this method.
                 unsafe { function.serve(Crossing { instance, thread }, &frame, arguments) }

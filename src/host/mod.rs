@@ -7,7 +7,7 @@ mod continuations;
 mod deadline;
 mod declarations;
 mod events;
-mod files;
+mod user_values;
 mod values;
 mod waiters;
 
@@ -15,12 +15,15 @@ pub use api::Api;
 pub use closure::{Closure, HostFunction};
 pub(crate) use console::Stream;
 pub use events::Event;
-pub(crate) use values::can_hold_value;
+pub use user_values::UserValue;
+pub use values::HostValue;
+pub(crate) use values::{Shared, can_hold_value};
 pub(crate) use waiters::{Waiter, block_on};
 
 use crate::Options;
 use crate::instance::Owner;
-use ilrun_gc::Collection;
+use ilrun_corelib::reclaim;
+use ilrun_gc::{Collection, Generation, Tracer};
 use ilrun_metadata::flags::method_impls::INTERNAL_CALL;
 use ilrun_vm::{Embedder, Implementation, Method, Report, Runtime, Thread};
 use std::sync::{Arc, OnceLock};
@@ -71,13 +74,17 @@ impl Embedder for Host {
         }
     }
 
+    fn trace(&self, tracer: &mut Tracer, generation: Generation) {
+        self.values.trace(tracer, generation);
+    }
+
     fn after_collection(&self, thread: &Thread, collection: Collection) {
         self.values.sweep(thread, collection.generation);
     }
 
     fn report(&self, report: Report) {
         if self.prints_faults {
-            report.print();
+            reclaim::without_sigpipe(|| report.print());
         }
         self.fault.get_or_init(|| report);
     }
@@ -87,6 +94,6 @@ impl Embedder for Host {
     }
 
     fn before_drop(&self, runtime: &Runtime) {
-        files::close_all(runtime);
+        reclaim::take_back(runtime);
     }
 }

@@ -1,44 +1,117 @@
-//! The Rust values that scripts hold. Each is tied by a weak handle to an empty object, and dropped after the
-//! collection that finds that object dead.
+//! The Rust values that scripts hold. Each is dropped after the collection that finds all its *faces* dead.
+//!
+//! A face is an empty object that stands for the value: one for each class that it is held as, since every assembly has
+//! its own declarations. The face of class `object` is the *anchor*. Dependent handles lead from the other faces to the
+//! anchor, and from the anchor to the user values, so the collector sees a cycle through those as it does any other.
+//! While the host has a share in the value too, the anchor is a root.
 
-use ilrun_gc::{Generation, HandleKind};
+use super::closure::{drop_outside, outside};
+use ilrun_gc::{Generation, HandleKind, Heap, Tracer};
 use ilrun_vm::{Object, Result, Thread, Ty};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use std::any::Any;
 use std::sync::Arc;
 
-type Shared = Arc<dyn Any + Send + Sync>;
-/// The address of a value, and the class that it is held as.
-type Key = (usize, Ty);
+/// What scripts can hold: a [`HostClass`](crate::HostClass), a closure, or a pointer of a C host's.
+pub trait HostValue: Any + Send + Sync {
+    /// How much memory dropping it would free.
+    fn size(&self) -> usize {
+        0
+    }
+}
+
+pub type Shared = Arc<dyn HostValue>;
+
+impl dyn HostValue {
+    pub fn downcast<T: HostValue>(self: Arc<Self>) -> Option<Arc<T>> {
+        (self as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}
+
+/// The address of a value.
+type Key = usize;
+
+fn key_of(value: &dyn HostValue) -> Key {
+    std::ptr::from_ref(value).addr()
+}
+
+/// No host's value is larger, and the collector's sums of such sizes cannot overflow.
+const LARGEST_SIZE: usize = 1 << 40;
 
 #[derive(Default)]
 pub struct Values(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    /// The entries whose objects a young collection may find dead, and the rest.
-    young: Vec<Entry>,
-    old: Vec<Entry>,
-    /// These two may name a dead object until the next sweep, so a hit is checked against its handle.
-    by_object: FxHashMap<Object, (Handle, Shared)>,
-    by_value: FxHashMap<Key, Handle>,
+    entries: FxHashMap<Key, Entry>,
+    /// Those with a face that a young collection may find dead.
+    young: FxHashSet<Key>,
+    /// This may name a dead face until the next sweep, so a hit is checked against its handle.
+    by_face: FxHashMap<Object, (Handle, Key)>,
 }
 
 struct Entry {
-    handle: Handle,
-    object: Object,
-    key: Key,
+    /// The table's only share.
     value: Shared,
+    size: usize,
+    faces: SmallVec<[Face; 1]>,
+    user_values: FxHashMap<Box<str>, Handle>,
 }
 
+struct Face {
+    class: Ty,
+    object: Object,
+    handle: Handle,
+}
+
+/// A dependent handle. The table frees each only as it forgets it.
 #[derive(Clone, Copy, PartialEq)]
 struct Handle(usize);
 
 impl Handle {
+    fn new(heap: &Heap, target: Object) -> Handle {
+        Handle(heap.new_handle(HandleKind::Dependent, target.address()))
+    }
+
     fn target(self) -> Option<Object> {
-        // SAFETY: the table holds only live handles, each the address of its target.
+        // SAFETY: a handle is the address of its target.
         unsafe { *(self.0 as *const Option<Object>) }
+    }
+
+    fn dependent(self, heap: &Heap) -> Option<Object> {
+        // SAFETY: the handle is live, and holds null or an object.
+        unsafe { Object::from_address(heap.dependent(self.0)) }
+    }
+
+    fn set_dependent(self, heap: &Heap, object: Object) {
+        // SAFETY: the handle is live.
+        unsafe { heap.set_dependent(self.0, object.address()) }
+    }
+
+    fn free(self, heap: &Heap) {
+        // SAFETY: the table has just forgotten it.
+        unsafe { heap.free_handle(self.0) }
+    }
+}
+
+impl Entry {
+    fn face(&self, is_wanted: impl Fn(Ty) -> bool) -> Option<Object> {
+        self.faces.iter().filter(|face| is_wanted(face.class)).find_map(|face| face.handle.target())
+    }
+
+    fn anchor(&self) -> Option<Object> {
+        self.face(|class| class == class.runtime().core().object)
+    }
+
+    /// Gives its growth, for the caller to count once it has unlocked the table, since that may collect.
+    fn resize(&mut self, heap: &Heap, size: usize) -> Option<usize> {
+        let old = std::mem::replace(&mut self.size, size);
+        if size < old {
+            heap.remove_external_bytes(old - size);
+        }
+        (size > old).then(|| size - old)
     }
 }
 
@@ -48,58 +121,128 @@ pub fn can_hold_value(ty: Ty) -> bool {
     ty.is_named() && ty.is_sealed() && !ty.is_abstract() && is_empty()
 }
 
+fn measure(thread: &Thread, value: &dyn HostValue) -> Result<usize> {
+    outside(thread, || value.size().min(LARGEST_SIZE))
+}
+
 /// All of these are for a thread that is running on the instance.
 impl Values {
     pub fn value_of(&self, object: Object) -> Option<Shared> {
         let table = self.0.lock();
-        table.by_object.get(&object).filter(|(handle, _)| handle.target().is_some()).map(|(_, value)| value.clone())
+        let (_, key) = table.by_face.get(&object).filter(|(handle, _)| handle.target().is_some())?;
+        Some(table.entries[key].value.clone())
     }
 
-    pub fn object_for(&self, thread: &Thread, ty: Ty, value: Shared) -> Result<Object> {
-        let key = (Arc::as_ptr(&value).addr(), ty);
-        let known = |table: &Table| table.by_value.get(&key)?.target();
-        if let Some(object) = known(&self.0.lock()) {
-            return Ok(object);
-        }
-        let object = thread.new_object(ty)?;
+    /// The value's face of this class.
+    pub fn object_for(&self, thread: &Thread, class: Ty, value: Shared) -> Result<Object> {
+        let (key, heap) = (key_of(&*value), &thread.runtime().heap);
+        let known = self.0.lock().entries.get(&key).map(|entry| (entry.size, entry.face(|other| other == class)));
+        let size = match known {
+            Some((_, Some(object))) => return Ok(object),
+            Some((size, None)) => size,
+            None => measure(thread, &*value)?,
+        };
+        let object = thread.new_object(class)?;
         let mut table = self.0.lock();
-        Ok(known(&table).unwrap_or_else(|| {
-            let handle = Handle(thread.runtime().heap.new_handle(HandleKind::WeakTrackResurrection, object.address()));
-            table.by_value.insert(key, handle);
-            table.by_object.insert(object, (handle, value.clone()));
-            table.young.push(Entry { handle, object, key, value });
-            object
-        }))
+        let Table { entries, young, by_face } = &mut *table;
+        let new = || Entry { value, size: 0, faces: SmallVec::new(), user_values: FxHashMap::default() };
+        let entry = entries.entry(key).or_insert_with(new);
+        if let Some(rival) = entry.face(|other| other == class) {
+            return Ok(rival);
+        }
+        let handle = Handle::new(heap, object);
+        entry.faces.push(Face { class, object, handle });
+        if let Some(anchor) = entry.anchor() {
+            entry.faces.iter().for_each(|face| face.handle.set_dependent(heap, anchor));
+        }
+        let growth = entry.resize(heap, size);
+        by_face.insert(object, (handle, key));
+        young.insert(key);
+        drop(table);
+        growth.inspect(|&bytes| thread.add_external_bytes(bytes));
+        Ok(object)
+    }
+
+    pub fn anchor_for(&self, thread: &Thread, value: Shared) -> Result<Object> {
+        self.object_for(thread, thread.runtime().core().object, value)
+    }
+
+    pub fn attach(&self, thread: &Thread, owner: Shared, name: &str, value: Object) -> Result<()> {
+        let (key, heap) = (key_of(&*owner), &thread.runtime().heap);
+        let anchor = self.anchor_for(thread, owner)?;
+        let handle = Handle::new(heap, anchor);
+        handle.set_dependent(heap, value);
+        let mut table = self.0.lock();
+        let entry = table.entries.get_mut(&key).expect("its anchor is alive");
+        entry.user_values.insert(name.into(), handle).inspect(|old| old.free(heap));
+        Ok(())
+    }
+
+    pub fn attached(&self, thread: &Thread, owner: &dyn HostValue, name: &str) -> Option<Object> {
+        self.0.lock().entries.get(&key_of(owner))?.user_values.get(name)?.dependent(&thread.runtime().heap)
+    }
+
+    pub fn detach(&self, thread: &Thread, owner: &dyn HostValue, name: &str) {
+        let handle = self.0.lock().entries.get_mut(&key_of(owner)).and_then(|entry| entry.user_values.remove(name));
+        handle.inspect(|handle| handle.free(&thread.runtime().heap));
+    }
+
+    pub fn remeasure(&self, thread: &Thread, value: &dyn HostValue) -> Result<()> {
+        let (size, heap) = (measure(thread, value)?, &thread.runtime().heap);
+        let growth = self.0.lock().entries.get_mut(&key_of(value)).and_then(|entry| entry.resize(heap, size));
+        growth.inspect(|&bytes| thread.add_external_bytes(bytes));
+        Ok(())
+    }
+
+    /// Names the anchors whose user values the host can still ask for. The world is stopped.
+    pub fn trace(&self, tracer: &mut Tracer, generation: Generation) {
+        let table = self.0.lock();
+        let entries = table.concerned(generation).into_iter().map(|key| &table.entries[&key]);
+        let hosts = entries.filter(|entry| !entry.user_values.is_empty() && Arc::strong_count(&entry.value) > 1);
+        hosts.filter_map(Entry::anchor).for_each(|anchor| tracer.ambiguous(anchor.address()));
     }
 
     pub fn sweep(&self, thread: &Thread, generation: Generation) {
-        let (heap, mut dead) = (&thread.runtime().heap, Vec::new());
         let mut table = self.0.lock();
-        let mut entries = std::mem::take(&mut table.young);
-        if generation == Generation::Full {
-            entries.append(&mut table.old);
-        }
-        for entry in entries {
-            match entry.handle.target() {
-                Some(object) if heap.is_old(object.address()) => table.old.push(entry),
-                Some(_) => table.young.push(entry),
-                None => {
-                    if table.by_value.get(&entry.key) == Some(&entry.handle) {
-                        table.by_value.remove(&entry.key);
-                    }
-                    if table.by_object.get(&entry.object).is_some_and(|(handle, _)| *handle == entry.handle) {
-                        table.by_object.remove(&entry.object);
-                    }
-                    // SAFETY: nothing in the table names the handle any more.
-                    unsafe { heap.free_handle(entry.handle.0) };
-                    dead.push(entry.value);
-                }
-            }
-        }
+        let keys = table.concerned(generation);
+        table.young.clear();
+        let dead: Vec<Shared> = keys.into_iter().filter_map(|key| table.sweep_entry(thread, key)).collect();
         drop(table);
         if !dead.is_empty() {
             // If a drop panics the instance stops, and this thread unwinds at its next poll.
-            super::closure::drop_outside(thread, dead);
+            drop_outside(thread, dead);
         }
+    }
+}
+
+impl Table {
+    fn concerned(&self, generation: Generation) -> Vec<Key> {
+        match generation {
+            Generation::Young => self.young.iter().copied().collect(),
+            Generation::Full => self.entries.keys().copied().collect(),
+        }
+    }
+
+    /// Forgets a value's dead faces, and gives the value if it has no other.
+    fn sweep_entry(&mut self, thread: &Thread, key: Key) -> Option<Shared> {
+        let (heap, entry) = (&thread.runtime().heap, self.entries.get_mut(&key)?);
+        entry.faces.retain(|face| {
+            let is_alive = face.handle.target().is_some();
+            if !is_alive {
+                if self.by_face.get(&face.object).is_some_and(|&(handle, _)| handle == face.handle) {
+                    self.by_face.remove(&face.object);
+                }
+                face.handle.free(heap);
+            } else if !heap.is_old(face.object.address()) {
+                self.young.insert(key);
+            }
+            is_alive
+        });
+        if !entry.faces.is_empty() {
+            return None;
+        }
+        entry.resize(heap, 0);
+        entry.user_values.values().for_each(|handle| handle.free(heap));
+        self.entries.remove(&key).map(|entry| entry.value)
     }
 }

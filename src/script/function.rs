@@ -2,7 +2,7 @@
 
 use super::Object;
 use crate::instance::Owner;
-use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Names, Variadic, for_each_arity};
+use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Loan, Names, Variadic, for_each_arity};
 use crate::{Instance, Pass, Result, Signature, Type, Value};
 use ilrun_vm::{Arguments, Slot, Ty, stubs};
 use std::fmt;
@@ -128,7 +128,7 @@ macro_rules! calls {
         |writer| {
             let mut indexes = 0..;
             // SAFETY: the signature was checked, and the arguments live until the call returns.
-            $(unsafe { writer.put::<$ty>(indexes.next().unwrap_or_default(), &mut $name) }?;)*
+            $(unsafe { writer.put::<$ty>(indexes.next().unwrap_or_default(), &mut $name.argument) }?;)*
             Ok(())
         }
     };
@@ -137,7 +137,8 @@ macro_rules! calls {
         impl<$($ty: Type,)* R: Value> Function<fn($($ty),*) -> R> {
             /// Calls it on this thread.
             #[inline]
-            pub fn call(&self, instance: &Instance $(, mut $name: impl Pass<$ty>)*) -> Result<R> {
+            pub fn call(&self, instance: &Instance $(, $name: impl Pass<$ty>)*) -> Result<R> {
+                $(let mut $name = Loan::<$ty, _>::new(instance, $name);)*
                 self.invoke(instance, calls!(@pass $($ty $name),*))
             }
         }
@@ -146,7 +147,8 @@ macro_rules! calls {
         impl<$($ty: Type,)* R: Value> Method<fn($($ty),*) -> R> {
             /// Calls it on this thread.
             #[inline]
-            pub fn call(&self, instance: &Instance, this: &Object $(, mut $name: impl Pass<$ty>)*) -> Result<R> {
+            pub fn call(&self, instance: &Instance, this: &Object $(, $name: impl Pass<$ty>)*) -> Result<R> {
+                $(let mut $name = Loan::<$ty, _>::new(instance, $name);)*
                 self.invoke(instance, this, calls!(@pass $($ty $name),*))
             }
         }

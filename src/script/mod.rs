@@ -12,4 +12,5 @@ pub use class::Class;
 pub(crate) use class::find_class;
 pub use function::{Function, Method};
 pub use object::Object;
+pub(crate) use object::cast;
 pub use task::Task;

@@ -5,7 +5,7 @@ use crate::instance::Owner;
 use crate::value::{Attempt, Crossing, Failure, Names};
 use crate::{Instance, Result, Value};
 use ilrun_gc::HandleKind;
-use ilrun_vm::{Ty, offsets};
+use ilrun_vm::offsets;
 use std::fmt;
 use std::sync::Arc;
 
@@ -61,14 +61,7 @@ impl Object {
 
     /// Converts it to what it really is: a boxed number or struct, a string, an array, a delegate or a task.
     pub fn cast<T: Value>(&self, instance: &Instance) -> Result<T> {
-        instance.cross(|cx| {
-            let object = self.target(cx)?;
-            let Some(ty) = object.ty().ancestry().find(|&ty| T::fit(ty).holds()) else {
-                let wanted = T::spell(&mut Names::default());
-                return Err(Failure::mismatch(format!("the object is a {}, and not a {wanted}", object.ty())));
-            };
-            load_as(cx, object, ty)
-        })
+        instance.cross(|cx| cast(cx, self.target(cx)?))
     }
 
     /// Calls its `ToString`.
@@ -78,8 +71,12 @@ impl Object {
     }
 }
 
-/// `ty` is the object's type or one of its ancestors, and fits.
-fn load_as<T: Value>(cx: Crossing, object: ilrun_vm::Object, ty: Ty) -> Attempt<T> {
+/// See [`Object::cast`].
+pub(crate) fn cast<T: Value>(cx: Crossing, object: ilrun_vm::Object) -> Attempt<T> {
+    let Some(ty) = object.ty().ancestry().find(|&ty| T::fit(ty).holds()) else {
+        let wanted = T::spell(&mut Names::default());
+        return Err(Failure::mismatch(format!("the object is a {}, and not a {wanted}", object.ty())));
+    };
     let from = if ty.is_value_type() { object.at(offsets::DATA).cast_const() } else { (&raw const object).cast() };
     // SAFETY: this is the address of a value of the type, which a handle keeps alive.
     unsafe { T::load(cx, ty, from) }

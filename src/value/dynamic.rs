@@ -2,12 +2,11 @@
 
 use super::sequences::{element_of, elements_at, store_all, store_array};
 use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Signature, Type, Value, plain, spell};
-use crate::host::can_hold_value;
+use crate::host::{Shared, can_hold_value};
 use crate::{Closure, Object};
+use ilrun_corelib::reclaim;
 use ilrun_metadata::Element;
-use ilrun_vm::{Ty, offsets};
-use std::any::Any;
-use std::sync::Arc;
+use ilrun_vm::{Repr, Scalar, Ty, offsets};
 
 /// Any value. It is checked against the managed type each time that it crosses.
 #[derive(Clone)]
@@ -24,7 +23,7 @@ pub enum Dynamic {
     /// Any other array.
     Array(Vec<Dynamic>),
     Object(Object),
-    Host(Arc<dyn Any + Send + Sync>),
+    Host(Shared),
     /// It becomes a delegate, which comes back as an object.
     Closure(Closure<Variadic>),
 }
@@ -66,6 +65,38 @@ fn extend(bits: i64, size: usize, is_signed: bool) -> i64 {
     if is_signed { bits << unused >> unused } else { ((bits as u64) << unused >> unused) as i64 }
 }
 
+/// # Safety
+/// `start` is the address of `count` plain values of the type.
+unsafe fn load_bytes(cx: Crossing, ty: Ty, start: *const u8, count: usize) -> Dynamic {
+    // SAFETY: the caller's promise.
+    let mut bytes: Vec<u8> = (0..count * ty.size() as usize).map(|index| unsafe { start.add(index).read() }).collect();
+    receive(cx, ty, &mut bytes);
+    Dynamic::Bytes(bytes)
+}
+
+/// As [`plain::receive`], for a run of values whose type only the script knows.
+fn receive(cx: Crossing, ty: Ty, bytes: &mut [u8]) {
+    let (size, runtime) = (ty.size() as usize, &cx.instance.runtime);
+    if size >= size_of::<usize>() && !matches!(ty.repr(), Repr::Scalar(Scalar::F64)) && reclaim::has_blocks(runtime) {
+        bytes.as_chunks().0.iter().for_each(|&word| reclaim::hand_over(runtime, usize::from_ne_bytes(word)));
+    }
+    for offset in bool_offsets(ty) {
+        bytes.iter_mut().skip(offset).step_by(size).for_each(|byte| *byte = (*byte).min(1));
+    }
+}
+
+/// Where a plain value has `bool`s that share their byte with no other field.
+fn bool_offsets(ty: Ty) -> Vec<usize> {
+    if !matches!(ty.repr(), Repr::Struct(_)) {
+        return Vec::from_iter((ty.element == Some(Element::Boolean)).then_some(0));
+    }
+    let fields = ty.fields().filter(|field| !field.is_static());
+    let fields: Vec<_> = fields.filter_map(|field| Some((field.offset as usize, field.ty().ok()?))).collect();
+    let covers = |&(start, ty): &(usize, Ty), offset| (start..start + ty.size() as usize).contains(&offset);
+    let offsets = fields.iter().flat_map(|&(start, ty)| bool_offsets(ty).into_iter().map(move |offset| start + offset));
+    offsets.filter(|&offset| fields.iter().filter(|field| covers(field, offset)).count() == 1).collect()
+}
+
 impl Type for Dynamic {
     fn fit(ty: Ty) -> Fit {
         Fit::LOOSE.when(ty.is_void() || element_of(ty).is_some() || is_plain(ty) || Object::fit(ty).holds())
@@ -96,15 +127,16 @@ impl Value for Dynamic {
                 (_, Some(is_signed), _) => {
                     let mut bytes = [0; 8];
                     bytes.as_mut_ptr().copy_from_nonoverlapping(from, size);
+                    receive(cx, ty, &mut bytes[..size]);
                     Dynamic::Int(extend(i64::from_le_bytes(bytes), size, is_signed))
                 }
                 (.., Some(element)) if is_plain(element) => {
                     let (start, length) = elements_at(cx, ty, from)?;
-                    Dynamic::Bytes((0..length * element.size() as usize).map(|index| start.add(index).read()).collect())
+                    load_bytes(cx, element, start, length)
                 }
                 (.., Some(_)) => Dynamic::Array(Vec::load(cx, ty, from)?),
                 _ if ty.nullable_of().is_some() => Option::load(cx, ty, from)?.unwrap_or(Dynamic::Null),
-                _ if is_plain(ty) => Dynamic::Bytes(std::slice::from_raw_parts(from, size).to_vec()),
+                _ if is_plain(ty) => load_bytes(cx, ty, from, 1),
                 _ => {
                     let object = cx.load_object(ty, from)?;
                     match object.ty().element {

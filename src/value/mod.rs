@@ -17,6 +17,7 @@ pub use sequences::Span;
 
 use crate::{Error, ErrorKind, Instance};
 use ilrun_vm::{Thread, Ty};
+use std::marker::PhantomData;
 
 /// A Rust type that stands for a managed one in a signature.
 ///
@@ -58,6 +59,10 @@ pub trait Value: Type {
     #[doc(hidden)]
     const IS_BITWISE: bool = false;
 
+    /// Whether it is bitwise, and any bytes are a value of it.
+    #[doc(hidden)]
+    const IS_ANY_BYTES: bool = false;
+
     /// # Safety
     /// `ty` fits, and `from` holds a value of it that is kept alive.
     #[doc(hidden)]
@@ -89,6 +94,32 @@ pub trait Pass<T: Type> {
     unsafe fn lend(&mut self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
         // SAFETY: the caller's promise.
         unsafe { self.give(cx, ty, to) }
+    }
+
+    /// Takes back what a script may have written to, however the call has ended.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn recover(&mut self, _: &Instance) {}
+}
+
+/// An argument for the length of a call.
+pub(crate) struct Loan<'a, T: Type, P: Pass<T>> {
+    pub argument: P,
+    instance: &'a Instance,
+    parameter: PhantomData<fn(T)>,
+}
+
+impl<'a, T: Type, P: Pass<T>> Loan<'a, T, P> {
+    #[inline(always)]
+    pub fn new(instance: &'a Instance, argument: P) -> Self {
+        Loan { argument, instance, parameter: PhantomData }
+    }
+}
+
+impl<T: Type, P: Pass<T>> Drop for Loan<'_, T, P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.argument.recover(self.instance);
     }
 }
 

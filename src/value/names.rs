@@ -3,13 +3,32 @@
 use super::Layout;
 use ilrun_metadata::Element;
 use ilrun_vm::{Ty, TypeKind};
-use std::collections::{BTreeMap, BTreeSet};
+use std::any::TypeId;
+use std::collections::BTreeMap;
 
 /// The host's own types that have been spelled, and so need declarations.
 #[derive(Clone, Default)]
 pub struct Names {
     pub(crate) structs: BTreeMap<&'static str, &'static Layout>,
-    pub(crate) classes: BTreeSet<&'static str>,
+    pub(crate) classes: BTreeMap<&'static str, TypeId>,
+    /// A name that two different types have asked for.
+    pub(crate) clash: Option<&'static str>,
+}
+
+impl Names {
+    /// Structs with the same name and the same fields are one type in C#.
+    pub(super) fn add_struct(&mut self, layout: &'static Layout) {
+        let known = *self.structs.entry(layout.name).or_insert(layout);
+        if known != layout || self.classes.contains_key(layout.name) {
+            self.clash = Some(layout.name);
+        }
+    }
+
+    pub(super) fn add_class(&mut self, name: &'static str, ty: TypeId) {
+        if *self.classes.entry(name).or_insert(ty) != ty || self.structs.contains_key(name) {
+            self.clash = Some(name);
+        }
+    }
 }
 
 pub fn keyword(ty: Ty) -> Option<&'static str> {

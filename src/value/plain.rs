@@ -2,6 +2,8 @@
 
 use super::names::keyword;
 use super::{Attempt, Crossing, Fit, Names, Type, Value};
+use crate::Instance;
+use ilrun_corelib::reclaim;
 use ilrun_vm::{Repr, Scalar, Ty};
 
 /// A number, a `bool`, or a struct that [`plain_struct!`](crate::plain_struct) defines.
@@ -14,6 +16,7 @@ pub unsafe trait Plain: Copy + 'static {
 }
 
 /// A primitive, by its C# keyword, or a struct with the name and offset of each field.
+#[derive(PartialEq)]
 pub struct Layout {
     pub name: &'static str,
     pub size: usize,
@@ -30,7 +33,20 @@ pub struct Layout {
 /// }
 /// ```
 ///
-/// The structs are `Copy` and `#[repr(C)]`, and their fields must be [`Plain`].
+/// The structs are `Copy` and `#[repr(C)]`, and their fields must be [`Plain`]. An [`Api`](crate::Api) refuses two that
+/// have one name and different fields.
+///
+/// An attribute cannot put another definition in the place of the one that is given:
+///
+/// ```compile_fail,E0308
+/// #[derive(Clone, Copy)]
+/// struct Name { text: &'static u8 }
+///
+/// ilrun::plain_struct! {
+///     #[cfg(false)]
+///     struct Name { text: usize }
+/// }
+/// ```
 #[macro_export]
 macro_rules! plain_struct {
     ($($(#[$meta:meta])* $visibility:vis struct $name:ident {
@@ -41,7 +57,12 @@ macro_rules! plain_struct {
         #[repr(C)]
         $visibility struct $name { $($(#[$field_meta])* $field_visibility $field: $ty),+ }
 
-        // SAFETY: the layout lists every field, and each is plain.
+        const _: fn($name) = |value| {
+            let $name { $($field: _),+ } = value;
+            $(let _: *const $ty = &raw const value.$field;)+
+        };
+
+        // SAFETY: the layout lists every field with its type, as the closure proves, and each is plain.
         unsafe impl $crate::Plain for $name {
             const LAYOUT: &'static $crate::internal::Layout = &$crate::internal::Layout {
                 name: stringify!($name),
@@ -90,7 +111,7 @@ impl Layout {
 
     fn spell(&'static self, names: &mut Names) -> String {
         if !self.fields.is_empty() {
-            names.structs.insert(self.name, self);
+            names.add_struct(self);
             self.fields.iter().for_each(|(_, _, layout)| _ = layout.spell(names));
         }
         self.name.to_owned()
@@ -147,15 +168,14 @@ impl<T: Plain> Type for T {
 
 impl<T: Plain> Value for T {
     const IS_BITWISE: bool = true;
+    const IS_ANY_BYTES: bool = !T::LAYOUT.has(Primitive::Bool);
 
     #[inline]
-    unsafe fn load(_: Crossing, _: Ty, from: *const u8) -> Attempt<T> {
-        // SAFETY: the type fits, so its bytes are those of a `T`, once each `bool` is 0 or 1.
+    unsafe fn load(cx: Crossing, _: Ty, from: *const u8) -> Attempt<T> {
+        // SAFETY: the type fits, so its bytes are those of a `T`, once they have been received.
         unsafe {
             let mut value = from.cast::<std::mem::MaybeUninit<T>>().read_unaligned();
-            if const { has_bool(T::LAYOUT) } {
-                settle_bools(T::LAYOUT, value.as_mut_ptr().cast());
-            }
+            receive(cx.instance, value.as_mut_ptr(), 1);
             Ok(value.assume_init())
         }
     }
@@ -168,29 +188,61 @@ impl<T: Plain> Value for T {
     }
 }
 
-const fn has_bool(layout: &Layout) -> bool {
-    let mut index = 0;
-    while index < layout.fields.len() {
-        if has_bool(layout.fields[index].2) {
-            return true;
-        }
-        index += 1;
-    }
-    matches!(layout.name.as_bytes(), b"bool")
+/// The primitives that need care on their way from a script.
+#[derive(Clone, Copy)]
+enum Primitive {
+    /// To .NET any byte but zero is true, and to Rust only 1.
+    Bool,
+    /// It may be the address of native memory, which must then outlast the instance.
+    Word,
 }
 
-/// To .NET any byte but zero is true, and to Rust only 1.
+impl Layout {
+    const fn is(&self, primitive: Primitive) -> bool {
+        self.fields.is_empty()
+            && matches!(
+                (primitive, self.name.as_bytes()),
+                (Primitive::Bool, b"bool") | (Primitive::Word, b"long" | b"ulong" | b"nint" | b"nuint")
+            )
+    }
+
+    const fn has(&self, primitive: Primitive) -> bool {
+        let mut index = 0;
+        while index < self.fields.len() {
+            if self.fields[index].2.has(primitive) {
+                return true;
+            }
+            index += 1;
+        }
+        self.is(primitive)
+    }
+
+    /// Visits each such primitive in the value at this address.
+    #[inline]
+    fn for_each(&self, primitive: Primitive, value: *mut u8, visit: &impl Fn(*mut u8)) {
+        if self.is(primitive) {
+            visit(value);
+        }
+        self.fields.iter().for_each(|&(_, offset, inner)| inner.for_each(primitive, value.wrapping_add(offset), visit));
+    }
+}
+
+/// Makes what a script has written into values that are Rust's to use.
 ///
 /// # Safety
-/// `value` holds the bytes of a value with this layout.
+/// `start` is the address of `count` values, in which any field may have any bytes.
 #[inline]
-unsafe fn settle_bools(layout: &Layout, value: *mut u8) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if layout.name == "bool" {
-            *value = (*value).min(1);
-        }
-        layout.fields.iter().for_each(|&(_, offset, inner)| settle_bools(inner, value.add(offset)));
+pub(super) unsafe fn receive<T: Plain>(instance: &Instance, start: *mut T, count: usize) {
+    let values = || (0..count).map(|index| start.wrapping_add(index).cast::<u8>());
+    if const { T::LAYOUT.has(Primitive::Bool) } {
+        // SAFETY: the caller's promise.
+        let settle = |at: *mut u8| unsafe { *at = (*at).min(1) };
+        values().for_each(|value| T::LAYOUT.for_each(Primitive::Bool, value, &settle));
+    }
+    if const { T::LAYOUT.has(Primitive::Word) } && reclaim::has_blocks(&instance.runtime) {
+        // SAFETY: the caller's promise.
+        let take = |at: *mut u8| reclaim::hand_over(&instance.runtime, unsafe { at.cast::<usize>().read_unaligned() });
+        values().for_each(|value| T::LAYOUT.for_each(Primitive::Word, value, &take));
     }
 }
 

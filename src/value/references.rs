@@ -2,7 +2,7 @@
 
 use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Type, Value, spell};
 use crate::Object;
-use crate::host::can_hold_value;
+use crate::host::{HostValue, can_hold_value};
 use ilrun_vm::{Repr, Ty};
 use std::sync::Arc;
 
@@ -91,16 +91,35 @@ impl Value for Object {
 /// A Rust type that scripts hold as an object of a sealed class. It crosses as an `Arc`, and the same `Arc` is the same
 /// object. The script's share is dropped by the thread that collects the object, or else with the instance.
 ///
+/// Keep a script's callbacks and objects as its [user values](crate::Instance::set_user_value), and not in its fields.
+///
 /// ```
 /// struct Texture(Vec<u8>);
 ///
 /// impl ilrun::HostClass for Texture {
 ///     const NAME: &str = "Game.Texture";
+///
+///     fn external_bytes(&self) -> usize {
+///         self.0.capacity()
+///     }
 /// }
 /// ```
 pub trait HostClass: Send + Sync + 'static {
-    /// The full name of the class in C#.
+    /// The full name of the class in C#. An [`Api`](crate::Api) refuses two types with one name.
     const NAME: &'static str;
+
+    /// How much memory dropping it would free. Those bytes bring the next collection nearer, as if the script had
+    /// allocated them. This is asked when an instance first gets the value, and by
+    /// [`Instance::remeasure`](crate::Instance::remeasure).
+    fn external_bytes(&self) -> usize {
+        size_of_val(self)
+    }
+}
+
+impl<T: HostClass> HostValue for T {
+    fn size(&self) -> usize {
+        self.external_bytes()
+    }
 }
 
 impl<T: HostClass> Type for Arc<T> {
@@ -109,7 +128,7 @@ impl<T: HostClass> Type for Arc<T> {
     }
 
     fn spell(names: &mut Names) -> String {
-        names.classes.insert(T::NAME);
+        names.add_class(T::NAME, std::any::TypeId::of::<T>());
         T::NAME.to_owned()
     }
 }
@@ -118,7 +137,7 @@ impl<T: HostClass> Value for Arc<T> {
     unsafe fn load(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<Arc<T>> {
         // SAFETY: the caller's promise.
         let value = cx.instance.host().values.value_of(unsafe { cx.load_object(ty, from) }?);
-        let value = value.and_then(|value| value.downcast().ok());
+        let value = value.and_then(|value| value.downcast());
         value.ok_or_else(|| Failure::mismatch(format!("this {ty} is not one that the host made")))
     }
 

@@ -1,6 +1,10 @@
 //! Arrays and spans. A slice of plain values is lent to a span for the length of a call, and anything else is copied.
+//!
+//! A script can store any byte in a `bool`, even through a read-only span. So a shared slice with `bool`s in it is
+//! copied too, and those of a mutable one are made 0 or 1 before Rust sees them again.
 
-use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Plain, Type, Value};
+use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Plain, Type, Value, plain};
+use crate::Instance;
 use ilrun_vm::{Ty, TypeKind, offsets};
 use std::marker::PhantomData;
 
@@ -133,7 +137,7 @@ macro_rules! pass_slices {
             unsafe fn lend(&mut self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
                 // SAFETY: the caller's promise, and the span is read-only.
                 unsafe {
-                    if !P::IS_BITWISE || ty.is_reference() {
+                    if !(P::IS_BITWISE && T::IS_ANY_BYTES) || ty.is_reference() {
                         return store_all(cx, &self[..], ty, to);
                     }
                     to.cast::<Fields>().write(Fields { start: self.as_ptr().cast(), length: checked_length(self.len())? });
@@ -152,6 +156,12 @@ macro_rules! pass_slices {
                 // SAFETY: the caller's promise.
                 unsafe { to.cast::<Fields>().write(Fields { start: self.as_mut_ptr().cast_const().cast(), length }) };
                 Ok(())
+            }
+
+            #[inline]
+            fn recover(&mut self, instance: &Instance) {
+                // SAFETY: these are the elements that were lent.
+                unsafe { plain::receive(instance, self.as_mut_ptr(), self.len()) }
             }
         }
     )*};

@@ -114,7 +114,10 @@ fn a_drop_does_not_wait_for_a_thread_in_native_code() -> ilrun::Result<()> {
             .any(|call| call.starts_with(&reading))
     });
 
+    let port = instance.function::<fn() -> u16>("Outside.Listen")?.call(&instance)?;
+
     drop(instance);
+    std::net::TcpListener::bind(("127.0.0.1", port)).expect("the port is free all the same");
     assert_eq!(Arc::strong_count(&seen), 2, "the heap that the read writes to is kept");
     writer.write_all(b"late").unwrap();
     wait_for(|| Arc::strong_count(&seen) == 1);

@@ -5,7 +5,9 @@ mod calls;
 mod faults;
 mod hosting;
 mod instances;
+mod plain_values;
 mod tasks;
+mod user_values;
 mod warming;
 
 use ilrun::{Api, Closure, Engine, Error, ErrorKind, Function, HostClass, Instance, Object, Options, Script, Tier};
@@ -25,6 +27,7 @@ ilrun::plain_struct! {
 }
 
 /// Counts its drops.
+#[derive(Debug)]
 struct Texture {
     width: i32,
     drops: Arc<AtomicUsize>,

@@ -210,6 +210,13 @@ public static class Outside
     static FileStream? open;
     public static void Open(string path) => open = File.OpenRead(path);
 
+    static System.Net.Sockets.TcpListener? listener;
+    public static ushort Listen()
+    {
+        (listener = new(System.Net.IPAddress.Loopback, 0)).Start();
+        return (ushort)((System.Net.IPEndPoint)listener.LocalEndpoint).Port;
+    }
+
     [DllImport("libc")] static extern nint read(int descriptor, byte[] buffer, nint count);
     public static void Block(int descriptor) =>
         new Thread(() => { Host.Signal(); read(descriptor, new byte[64], 64); Host.Signal(); }).Start();

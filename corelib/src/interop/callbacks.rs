@@ -150,7 +150,9 @@ pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Regi
             let errno = &Local::of(thread).errno;
             let outer = errno.replace(code);
             // SAFETY: the buffer holds the prototype's C arguments, and the prototype was made for the method.
-            unsafe { prototype.serve_call(thread, *method, this, &mut buffer) }.map(|()| code = errno.replace(outer))
+            unsafe { prototype.serve_call(thread, *method, this, &mut buffer) }
+                .map(|()| code = errno.replace(outer))
+                .inspect(|()| crate::reclaim::after_callback(*method))
         })
     };
     // The owner may drop the runtime meanwhile, or be doing so now.

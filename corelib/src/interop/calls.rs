@@ -4,8 +4,8 @@
 
 use super::marshal::{Direction, Prototype};
 use super::{callbacks, errno, libraries};
-use crate::fields;
 use crate::local::Local;
+use crate::{fields, reclaim};
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{
     Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
@@ -94,6 +94,7 @@ pub fn unmanaged_call(caller: Method, signature: &Signature) -> Method {
             }
         }
     });
+    let native = reclaim::watch_foreign(caller.runtime(), signature, native);
     let signature = Signature::new(None, with_pointer, returns);
     Method::generate(caller.owner, "<calli>", Origin::Generated, signature, Some(Implementation::Native(native)))
 }
@@ -123,6 +124,7 @@ pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object>
             arguments.0.copy_from(arguments.at(8), size);
             call(thread, &prototype, function, arguments)
         });
+        let native = reclaim::watch_foreign(ty.runtime(), &signature, native);
         Ok(Method::generate(ty, "<unmanaged>", Origin::Generated, signature, Some(Implementation::Native(native))))
     })?;
     let delegate = thread.new_object(ty)?;

@@ -210,6 +210,7 @@ impl<'a> Converter<'a> {
 
     /// Frees a block of the C heap, whichever side has allocated it.
     unsafe fn release(&self, block: *mut u8) {
+        crate::reclaim::forget_block(self.thread.runtime(), block.addr());
         // SAFETY: the caller owns the block.
         unsafe { libc::free(block.cast()) }
     }
