@@ -1,5 +1,5 @@
-//! Module initialisers (ECMA-335 II.10.5.3.1). As on dotnet, a method begins with those of all the modules whose methods,
-//! fields or tokens it names, whether or not it gets that far.
+//! Module initialisers (ECMA-335 II.10.5.3.1). As on dotnet, a method begins with those of all the modules whose
+//! methods, fields or tokens it names, whether or not it gets that far.
 
 use super::Translator;
 use crate::{Inst, Located};

@@ -83,8 +83,8 @@ impl Runtime {
         self.add_assembly(LoadContext::DEFAULT, file)
     }
 
-    /// Runs `action`, which fails wherever it would have to load an assembly, since the program could notice that. A file
-    /// of the framework is mapped all the same, for the program to find.
+    /// Runs `action`, which fails wherever it would have to load an assembly, since the program could notice that. A
+    /// file of the framework is mapped all the same, for the program to find.
     pub fn scouting<T>(&self, action: impl FnOnce() -> T) -> T {
         let was_scout = IS_SCOUT.replace(true);
         let result = action();

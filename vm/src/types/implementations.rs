@@ -1,11 +1,9 @@
 //! Which method implements an interface's method for a type (ECMA-335 II.12.2).
 //!
 //! Each class, from the most derived, is asked for the exact interface and then for its variants. Only if none has an
-//! answer do the bodies in interfaces count: the most specific for the exact interface, and then for a variant.
+//! answer do the bodies in interfaces count.
 
-use super::interfaces::ByDefinition;
 use super::{Ty, TypeKind};
-use crate::arena::lazily;
 use crate::stubs::IlBuilder;
 use crate::{Error, Implementation, Method, Native, Origin, Result, Scalar, Signature};
 use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
@@ -103,10 +101,7 @@ impl Ty {
         if let Some(body) = self.class_implementation(method, method.owner.has_variance()?)? {
             return self.override_of(body).map(Offer::Method);
         }
-        match self.default_implementation(method, false)? {
-            Offer::Nothing if method.owner.has_variance()? => self.default_implementation(method, true),
-            exact => Ok(exact),
-        }
+        self.default_implementation(method)
     }
 
     fn class_implementation(self, method: Method, may_vary: bool) -> Result<Option<Method>> {
@@ -145,7 +140,7 @@ impl Ty {
     /// What this very class decides for a method of one of its interfaces.
     fn own_implementation(self, method: Method) -> Result<Option<Method>> {
         let explicit = self.explicit_override(method)?;
-        let is_settled = method.is_static() || (explicit.is_some() && self.assembly.is_vetted);
+        let is_settled = method.is_static() || (explicit.is_some() && self.assembly.is_trusted);
         let Some(parent) = self.parent().filter(|_| !is_settled) else { return Ok(explicit) };
         let open = self.definition();
         let (interfaces, inherited) = (open.declared_interfaces()?, open.view_of(parent)?.declared_interfaces()?);
@@ -189,89 +184,6 @@ impl Ty {
             views.retain(|view| view.substitute(self.arguments()).is_ok_and(|exact| exact == interface));
         }
         Ok(views)
-    }
-
-    /// The most specific body that this type's interfaces have. Among variants there is no tie: the most derived
-    /// class's comes first.
-    fn default_implementation(self, method: Method, may_vary: bool) -> Result<Offer> {
-        let mut candidates: Vec<Method> = Vec::new();
-        let is_own =
-            |interface| Ok::<_, Error>(self == interface || self.declared_interfaces()?.all.contains(interface));
-        let own_variant = (may_vary && self.varies_to(method.owner, 0)?).then_some(self);
-        let mut wanted = vec![method];
-        if may_vary {
-            wanted.clear();
-            for variant in own_variant.into_iter().chain(self.declared_interfaces()?.all.like(method.owner)) {
-                if variant.varies_to(method.owner, 0)? {
-                    wanted.push(variant.laid_out()?.method(method.row)?);
-                }
-            }
-        }
-        let own = self.is_interface().then_some(self);
-        for &declared in &wanted {
-            candidates.extend((!declared.is_abstract() && is_own(declared.owner)?).then_some(declared));
-            for interface in own.iter().chain(self.overriders_of(method.owner)?) {
-                candidates.extend(interface.laid_out()?.explicit_override(declared)?);
-            }
-        }
-        if may_vary {
-            self.sort_by_listing(&mut candidates)?;
-        }
-        let mut most_specific = SmallVec::<[Method; 2]>::new();
-        for candidate in candidates {
-            let refines = |a: Method, b: Method| {
-                Ok::<_, Error>(
-                    !(may_vary && a.owner.definition() == b.owner.definition()) && a.owner.casts_to(b.owner)?,
-                )
-            };
-            let (mut kept, mut is_placed) = (SmallVec::new(), false);
-            for other in most_specific {
-                let winner = match () {
-                    () if other.owner == candidate.owner || refines(other, candidate)? => Some(other),
-                    () if refines(candidate, other)? => Some(candidate).filter(|_| !is_placed),
-                    () => {
-                        kept.push(other);
-                        continue;
-                    }
-                };
-                kept.extend(winner);
-                is_placed = true;
-            }
-            kept.extend((!is_placed).then_some(candidate));
-            most_specific = kept;
-        }
-        Ok(match most_specific[..] {
-            [] => Offer::Nothing,
-            [_, _, ..] if !may_vary => Offer::Tie,
-            [first, ..] => Offer::Method(first),
-        })
-    }
-
-    /// Puts the methods of the interfaces that this class adds before those of its parent's, and so on.
-    fn sort_by_listing(self, methods: &mut [Method]) -> Result<()> {
-        let mut order = vec![self];
-        for class in self.ancestry() {
-            order.extend(class.declared_interfaces()?.added());
-        }
-        methods.sort_by_cached_key(|method| order.iter().position(|&interface| interface == method.owner));
-        Ok(())
-    }
-
-    /// This type's interfaces that derive from some instantiation of `base`, and have MethodImpl rows.
-    fn overriders_of<'a>(self, base: Ty) -> Result<&'a [Ty]> {
-        let interfaces = self.declared_interfaces()?;
-        let by_base = lazily(&interfaces.overriders, || {
-            let mut by_base = Box::<ByDefinition>::default();
-            let has_rows = |interface: &&Ty| !interface.assembly.image().method_impls_of(interface.row).is_empty();
-            for &interface in interfaces.all.as_slice().iter().filter(has_rows) {
-                for base in interface.declared_interfaces()?.all.as_slice() {
-                    let known = by_base.entry(base.definition()).or_default();
-                    known.extend((known.last() != Some(&interface)).then_some(interface));
-                }
-            }
-            Ok(by_base)
-        })?;
-        Ok(by_base.get(&base.definition()).map_or(&[], |found| found))
     }
 
     /// This type with the generic parameters of a class replaced by arguments, not loaded.

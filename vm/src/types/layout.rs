@@ -121,8 +121,8 @@ impl Ty {
         (!extends.is_nil()).then(|| self.declare_base(extends)).transpose()
     }
 
-    /// A base class or an interface. What can be neither is given even if it mentions a generic parameter that is not in
-    /// scope, since its kind is what the caller should report.
+    /// A base class or an interface. What can be neither is given even if it mentions a generic parameter that is not
+    /// in scope, since its kind is what the caller should report.
     pub(super) fn declare_base(self, token: Token) -> Result<Ty> {
         self.scope().declare_token(token).or_else(|error| {
             if !error.is("System.BadImageFormatException") {

@@ -1,9 +1,9 @@
 //! Loads a declared type, along with all that must be sound before it can be used.
 //!
-//! That is what CoreLib reaches from it without asking: its parent, arguments and element. A type that nobody has vetted
-//! also brings in its definition, and that its interfaces and the structs that it holds, as on dotnet. All are laid out,
-//! then the definitions among them are validated, and only then is any marked as loaded. Neither step loads a type, so
-//! cycles among them need no care.
+//! That is what CoreLib reaches from it without asking: its parent, arguments and element. A type that nobody has
+//! vetted also brings in its definition, and that its interfaces and the structs that it holds, as on dotnet. All are
+//! laid out, then the definitions among them are validated, and only then is any marked as loaded. Neither step loads a
+//! type, so cycles among them need no care.
 
 use super::interfaces::TypeSet;
 use super::{Ty, TypeKind};

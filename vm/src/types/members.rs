@@ -77,7 +77,7 @@ impl Ty {
                 declared.is_some_and(|token| image.member_ref(token.row()).is_ok_and(|it| it.name == "Finalize"))
             };
             members.has_finalizer |=
-                !self.assembly.is_vetted && image.method_impls_of(self.row).any(overrides_finalize);
+                !self.assembly.is_trusted && image.method_impls_of(self.row).any(overrides_finalize);
             members
         })
     }

@@ -8,6 +8,7 @@
 pub(crate) mod access;
 pub(crate) mod cast;
 mod constraints;
+mod defaults;
 pub(crate) mod dispatch;
 mod dynamic_interfaces;
 mod implementations;

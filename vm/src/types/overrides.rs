@@ -61,7 +61,7 @@ impl Ty {
     /// A method with a covariant result asks to be overridden along with those that it overrides.
     fn override_above_covariant(self, method: Method) -> Result<Option<Method>> {
         let (owner, image) = (method.owner, method.owner.assembly.image());
-        if self.assembly.is_vetted
+        if self.assembly.is_trusted
             || !method.has_attribute("System.Runtime.CompilerServices", "PreserveBaseOverridesAttribute")
         {
             return Ok(None);
@@ -181,7 +181,7 @@ impl Method {
     /// What its own class has put into its slot, which is nearly always the method itself.
     fn replacement(self) -> Result<Method> {
         let (class, mut current) = (self.owner, self);
-        let rows = if class.assembly.is_vetted { 0..0 } else { class.assembly.image().method_impls_of(class.row) };
+        let rows = if class.assembly.is_trusted { 0..0 } else { class.assembly.image().method_impls_of(class.row) };
         for _ in rows {
             match class.explicit_override(current)? {
                 Some(body) if body != current => current = body,

@@ -95,7 +95,8 @@ impl Ty {
             (self.row == 1 && !has(STATIC), "Non-Static Global Method."),
             (
                 is_generic && is_external,
-                "Generic method or method in generic class is internal call, PInvoke, or is defined in a COM Import class.",
+                "Generic method or method in generic class is internal call, PInvoke, or is defined in a COM Import \
+                 class.",
             ),
             (is_generic && header.convention == VAR_ARG, "Generic code may not be varargs."),
             (is_supplied && (!self.is_delegate() || has(STATIC)), "Bad use of Runtime Impl attribute."),

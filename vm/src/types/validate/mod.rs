@@ -1,7 +1,8 @@
 //! Refuses a definition that is malformed, or that no longer fits the library that it was compiled against.
 //!
 //! Each definition is validated once, with its own generic parameters as arguments, after it and all that it needs are
-//! laid out. What layout itself depends on is checked there. The messages are dotnet's, which hosts show to their users.
+//! laid out. What layout itself depends on is checked there. The messages are dotnet's, which hosts show to their
+//! users.
 
 mod generics;
 mod instances;

@@ -98,16 +98,19 @@ impl Ty {
         let rules = [
             (
                 body.owner != self,
-                "Body referenced in a method implementation must be defined in the same type.  Type: $type.  Assembly: $home.",
+                "Body referenced in a method implementation must be defined in the same type.  Type: $type.  \
+                 Assembly: $home.",
             ),
             (!is_same && !is_covariant, MISMATCH),
             (
                 !declared.is_virtual() || !(body.is_virtual() || body.is_static()),
-                "Method $member on type $type from $assembly must be virtual to implement a method on an interface or super type.",
+                "Method $member on type $type from $assembly must be virtual to implement a method on an interface \
+                 or super type.",
             ),
             (
                 !is_known && of_interface && owner != self,
-                "Type $type from $assembly tried to override method $member but does not implement or inherit that method.",
+                "Type $type from $assembly tried to override method $member but does not implement or inherit that \
+                 method.",
             ),
             (
                 !is_known && !of_interface,
@@ -178,7 +181,8 @@ impl Ty {
                 || !wanted.constraints_in(body.owner.scope())?.iter().all(|bound| bounds.contains(bound))
             {
                 let message = format!(
-                    "Method $member on type $type from $assembly tried to {how} method with weaker type parameter constraints."
+                    "Method $member on type $type from $assembly tried to {how} method with weaker type parameter \
+                     constraints."
                 );
                 return Err(self.fault(&message, body.name()));
             }
