@@ -11,6 +11,7 @@ static class Program
 END
 csc -optimize+ -out:app/app.dll app.cs
 config
+# shellcheck disable=SC3045 # Every shell on Linux has it.
 ulimit -c 0
 /usr/bin/time -q -o peak -f %M "$ILRUN" app/app.dll 2> errors || true
 grep -q "Stack overflow" errors
