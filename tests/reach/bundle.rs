@@ -135,3 +135,11 @@ fn check_as_a_bundle(source: &Path) {
     run.exits(header("// exit: ").trim().parse().unwrap_or(0))
         .prints(&fs::read_to_string(source.with_extension("expected")).unwrap());
 }
+
+#[test]
+fn a_class_loads_without_an_assembly_that_only_its_unused_members_mention() {
+    let sandbox = Sandbox::new();
+    bundle(&sandbox, &program("unused_constraint"), &[]).exits(0);
+    assert!(!framework_of(&sandbox).join("System.Net.Http.dll").exists());
+    Run::of(&mut launcher(&sandbox, "unused_constraint")).exits(0).prints("Program\n");
+}

@@ -81,7 +81,12 @@ impl AssemblyData {
         let (framework, app) = (&runtime.config.framework, &runtime.config.app_folder);
         // ASP.NET Core lies beside the class library, as `shared/NAME/VERSION`.
         let shared = framework.ancestors().nth(2).filter(|folder| folder.ends_with("shared"));
-        let is_shipped = file.path.parent() == Some(framework) || shared.is_some_and(|it| file.path.starts_with(it));
+        let is_shipped = if framework == app && file.path.parent() == Some(framework) {
+            // A self-contained application lies among the class library, and so does a bundle of the first format.
+            (manifest.name.starts_with("System") && !manifest.public_key.is_empty()) || runtime.is_bundled()
+        } else {
+            file.path.parent() == Some(framework) || shared.is_some_and(|it| file.path.starts_with(it))
+        };
         Ok(AssemblyData {
             is_vetted: is_corelib || is_shipped,
             has_module_initializer: image.methods_of(1).any(|row| image.method_name_is(row, ".cctor")),

@@ -60,6 +60,11 @@ impl Runtime {
         }
     }
 
+    /// Whether the application is a bundle, which leaves out the assemblies that nothing reaches.
+    pub(crate) fn is_bundled(&self) -> bool {
+        self.config.app_folder.join("ilrun-bundle.json").is_file()
+    }
+
     pub fn assemblies(&self) -> Vec<Assembly> {
         self.binder.bindings.lock().assemblies.clone()
     }

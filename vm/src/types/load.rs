@@ -40,7 +40,11 @@ impl Ty {
         for ty in closure.as_slice().iter().rev() {
             match ty.kind {
                 _ if ty.assembly.is_vetted => {}
-                TypeKind::Definition { .. } => ty.validate()?,
+                TypeKind::Definition { .. } => match ty.validate() {
+                    // Only members that are never used mention an assembly that a bundle has left out.
+                    Err(error) if error.is("System.IO.FileNotFoundException") && ty.runtime().is_bundled() => {}
+                    outcome => outcome?,
+                },
                 TypeKind::Instance { .. } => ty.validate_instance()?,
                 _ => {}
             }
