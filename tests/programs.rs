@@ -16,13 +16,17 @@ use ilrun_sdk::Dialect;
 use libtest_mimic::{Arguments, Trial};
 use support::{Run, Sandbox, compile};
 
-const MODES: [(&str, &[&str]); 5] = [
+/// It tests the maps of compiled frames, and is among the slow tests.
+const SLOW_MODE: &str = "compiled_stress";
+
+const MODES: [(&str, &[&str]); 6] = [
     ("interp", &["--tier", "interp"]),
     ("jit", &["--tier", "jit"]),
     ("tiered", &["--tier", "tiered"]),
     // Nearly every method and loop changes tier while it is in use.
     ("low_thresholds", &["--tier", "tiered", "--tier-threshold", "2", "--osr-threshold", "3"]),
     ("gc_stress", &["--tier", "tiered", "--gc-stress"]),
+    (SLOW_MODE, &["--tier", "jit", "--gc-stress"]),
 ];
 
 type Check = fn(source: &Path, options: &[&str]);
@@ -43,10 +47,11 @@ fn trials_for(folder: &Path, check: Check) -> Vec<Trial> {
     for (mode, options) in MODES {
         for source in entries(folder).filter(|file| file.extension().is_some_and(|extension| extension == "cs")) {
             let [folder, program] = [folder, &source].map(|path| path.file_stem().unwrap().display());
-            trials.push(Trial::test(format!("{folder}::{program}::{mode}"), move || {
+            let trial = Trial::test(format!("{folder}::{program}::{mode}"), move || {
                 check(&source, options);
                 Ok(())
-            }));
+            });
+            trials.push(trial.with_ignored_flag(mode == SLOW_MODE));
         }
     }
     assert!(!trials.is_empty(), "no programs in {}", folder.display());

@@ -36,7 +36,7 @@
 //!
 //! A young collection is due after 2 MiB of allocation, and after up to 16 MiB while much survives or several threads
 //! allocate. A full one is due once the old generation has grown by 16 MiB and half of what was live, or has doubled
-//! if that comes first, but by no less than 16 MiB. Handles, finalizer registrations and the memory that objects own
+//! if that comes first, but by no less than 8 to 16 MiB. Handles, finalizer registrations and the memory that objects own
 //! [outside the heap](Heap::add_external_bytes) count towards both. Blocks that stay free from one full collection to
 //! the next go back to the system. The price of not moving is that a lone survivor holds its whole line.
 //!

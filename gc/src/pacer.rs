@@ -11,10 +11,10 @@ const MAX_NURSERY: usize = 16 * MIB;
 /// The nursery doubles when a collection traces more than this fraction of it, and halves below a quarter of that.
 const COSTLY_FRACTION: usize = 64;
 /// The least that the old generation may grow between full collections.
-const MIN_HEADROOM: usize = 16 * MIB;
+const MIN_HEADROOM: usize = 8 * MIB;
 /// An old generation that does not grow is still collected once this many times its limit has been allocated, so
 /// that what died in it is finalized and given back in the end.
-const TURNOVER: usize = 64;
+const TURNOVER: usize = 128;
 const STRESS_NURSERY: usize = 64 << 10;
 const STRESS_FULL_EVERY: u64 = 32;
 
@@ -143,10 +143,10 @@ impl Pacer {
             }
             Generation::Full => {
                 (self.bytes_since_full, self.collections_since_full) = (0, 0);
-                // A small heap may double. For a big one, memory matters more, and it grows by about half.
+                // A small heap may double or more. For a big one, memory matters more, and it grows by about half.
                 // Space lost between survivors makes tracing no dearer, so it earns no headroom.
                 let live = collection.live_bytes as usize;
-                self.headroom = live.min(16 * MIB + live / 2).max(MIN_HEADROOM);
+                self.headroom = live.min(16 * MIB + live / 2).max((4 * live).clamp(MIN_HEADROOM, 2 * MIN_HEADROOM));
                 (self.old_limit, self.external.settled) = (old_bytes + table_bytes + self.headroom, self.external.old);
             }
         }

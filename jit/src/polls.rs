@@ -17,7 +17,7 @@ const MAX_STEP: i64 = 1 << 12;
 /// A loop that goes round fewer times than this for each entry is better off with a poll.
 const MIN_ITERATIONS: f32 = 3.0;
 
-/// A loop that does nothing slow, and ends each turn by comparing a counter with a fixed bound.
+/// A loop that does nothing slow but on cold paths, and ends each turn by comparing a counter with a fixed bound.
 struct Counted {
     header: BlockRef,
     entries: Vec<(BlockRef, usize)>,
@@ -43,7 +43,7 @@ pub fn place(graph: &mut Graph) -> FixedBitSet {
         for cycle in Loop::all(&cfg, &dominators).iter().rev() {
             let mut always = cycle.blocks.iter().filter(|&&block| cycle.always_passes(&cfg, &dominators, block));
             let polls_within = always.any(|&block| block != cycle.header && polls[block.0 as usize]);
-            match Counted::of(graph, &cfg, cycle) {
+            match Counted::of(graph, &cfg, cycle).filter(|_| graph[cycle.header].weight > 0.0) {
                 _ if polls_within => {}
                 Some(counted) if counted.is_short(graph) => {}
                 Some(counted) if counted.is_tight(graph) => mined.push(counted),
@@ -71,7 +71,8 @@ impl Counted {
         let header = cycle.header;
         let is_quick = |&block: &BlockRef| {
             (block == header || !cfg.is_cycle_head(block))
-                && !graph[block].nodes.iter().any(|&node| graph[node].op.clobbers_memory())
+                && (graph[block].weight == 0.0
+                    || !graph[block].nodes.iter().any(|&node| graph[node].op.clobbers_memory()))
         };
         let (latches, entries): (Vec<_>, _) = cfg.incoming(header).iter().partition(|(from, _)| cycle.contains(*from));
         let &[(latch, back)] = &latches[..] else { return None };
@@ -116,7 +117,7 @@ impl Counted {
     fn is_tight(&self, graph: &Graph) -> bool {
         let weight = graph[self.header].weight;
         // Code that takes over from the interpreter is entered for the sake of its loop, which weighs what the entry does.
-        weight > 0.0 && weight >= MIN_ITERATIONS * self.entry_weight(graph) || graph.is_loop && weight >= 1.0
+        weight >= MIN_ITERATIONS * self.entry_weight(graph) || graph.is_loop && weight >= 1.0
     }
 
     /// Puts a loop of strips around it, and gives the block between them.

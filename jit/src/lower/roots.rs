@@ -68,18 +68,33 @@ fn wait_of(op: Op) -> Option<Wait> {
     })
 }
 
-/// The graph does not tell pointers from integers of their size, but some operations give none.
-fn may_be_pointer(graph: &Graph, value: Value) -> bool {
+/// The values that may be pointers. The graph does not tell those from integers of their size, but a pointer comes only
+/// from memory, from a call, or from arithmetic on another.
+fn possible_pointers(graph: &Graph, cfg: &Cfg) -> FixedBitSet {
     use BinaryOp::*;
-    graph[value].num == Num::I64
-        && match graph[value].op {
-            Op::Const(_) | Op::Slot(_) | Op::Thread | Op::Call(_) | Op::Target(_) | Op::Unary(..) | Op::Vector(..) => {
-                false
+    let (mut pointers, mut count) = (FixedBitSet::with_capacity(graph.nodes.len()), usize::MAX);
+    while count != pointers.count_ones(..) {
+        count = pointers.count_ones(..);
+        for &id in &cfg.order {
+            for (index, &value) in graph[id].params.iter().chain(&graph[id].nodes).enumerate() {
+                let is_pointer = |value: &Value| pointers[value.0 as usize];
+                let brings = |&(from, edge): &(BlockRef, usize)| is_pointer(&graph[from].end.edges[edge].args[index]);
+                let may_be = graph[value].num == Num::I64
+                    && match graph[value].op {
+                        Op::Param(_) => id.0 == 0 || cfg.incoming(id).iter().any(brings),
+                        Op::Binary(op, _) if !matches!(op, Add | Sub | And | Or) && !op.checks_overflow() => false,
+                        Op::Binary(..) | Op::Select(..) | Op::Interior(..) | Op::Scaled(_) => {
+                            graph[value].args.iter().any(is_pointer)
+                        }
+                        Op::Load(access) => access.region != Region::Immutable,
+                        Op::Call(_) | Op::Target(_) | Op::Unary(..) | Op::Vector(..) => false,
+                        _ => true,
+                    };
+                pointers.set(value.0 as usize, may_be);
             }
-            Op::Binary(op, _) => matches!(op, Add | Sub | And | Or) || op.checks_overflow(),
-            Op::Load(access) => access.region != Region::Immutable,
-            _ => true,
         }
+    }
+    pointers
 }
 
 /// The edge that the first node of a block takes if it throws.
@@ -111,6 +126,7 @@ struct Life {
 struct Planner<'a> {
     graph: &'a Graph,
     cfg: &'a Cfg,
+    pointers: FixedBitSet,
     lives: Vec<Life>,
     /// For each block, the position of its end, and the pointers from other blocks that are live at its start.
     ends: Vec<u32>,
@@ -120,7 +136,7 @@ struct Planner<'a> {
 pub fn plan(graph: &Graph, cfg: &Cfg, layout: &Layout) -> Roots {
     let count = graph.blocks.len();
     let (lives, ends, on_entry) = (vec![Life::default(); graph.nodes.len()], vec![0; count], vec![Vec::new(); count]);
-    let mut planner = Planner { graph, cfg, lives, ends, on_entry };
+    let mut planner = Planner { graph, cfg, pointers: possible_pointers(graph, cfg), lives, ends, on_entry };
     planner.follow_uses();
     planner.choose_copies(layout);
     planner.make_maps()
@@ -139,7 +155,7 @@ impl Planner<'_> {
             let of_nodes = graph[id].nodes.iter().flat_map(|&node| graph[node].args.iter().copied());
             let of_handler = handler_of(graph, self.cfg, id).into_iter().flat_map(|edge| edge.args.iter().copied());
             let used = of_nodes.chain(graph[id].end.uses()).chain(of_handler);
-            uses.extend(used.filter(|&value| may_be_pointer(graph, value)).map(|value| (value, id)));
+            uses.extend(used.filter(|value| self.pointers[value.0 as usize]).map(|value| (value, id)));
         }
         uses.retain(|&(value, block)| self.lives[value.0 as usize].block != block.0);
         uses.sort_unstable_by_key(|&(value, _)| value);
@@ -164,7 +180,7 @@ impl Planner<'_> {
     /// Visits each safepoint with its block, and the pointers that are live across it.
     fn for_each_safepoint(&self, mut visit: impl FnMut(Safepoint, Wait, BlockRef, &[Value])) {
         let graph = self.graph;
-        let mut live = LiveSet { values: Vec::new(), places: vec![0; graph.nodes.len()], graph };
+        let mut live = LiveSet { values: Vec::new(), places: vec![0; graph.nodes.len()], pointers: &self.pointers };
         for &id in &self.cfg.order {
             let (block, polls) = (&graph[id], graph.polls[id.0 as usize]);
             if !polls && !block.nodes.iter().any(|&node| wait_of(graph[node].op).is_some()) {
@@ -185,7 +201,7 @@ impl Planner<'_> {
                     live.extend(&in_handler);
                     match wait_of(graph[node].op) {
                         Some(Wait::Throws) => {
-                            in_handler.retain(|value| may_be_pointer(graph, *value));
+                            in_handler.retain(|value| self.pointers[value.0 as usize]);
                             visit(Safepoint::Node(node), Wait::Throws, id, &in_handler);
                         }
                         Some(wait) => visit(Safepoint::Node(node), wait, id, &live.values),
@@ -285,7 +301,7 @@ struct LiveSet<'a> {
     values: Vec<Value>,
     /// For each value in the set, where it is listed. For others, anything.
     places: Vec<u32>,
-    graph: &'a Graph,
+    pointers: &'a FixedBitSet,
 }
 
 impl LiveSet<'_> {
@@ -295,7 +311,7 @@ impl LiveSet<'_> {
 
     fn extend(&mut self, values: &[Value]) {
         for &value in values {
-            if !self.contains(value) && may_be_pointer(self.graph, value) {
+            if self.pointers[value.0 as usize] && !self.contains(value) {
                 self.places[value.0 as usize] = self.values.len() as u32;
                 self.values.push(value);
             }
