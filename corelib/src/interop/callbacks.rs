@@ -161,6 +161,7 @@ pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Regi
         runtime.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}.")))
     });
     if !matches!(outcome, Some(Ok(()))) {
+        shared.as_ref().inspect(|runtime| super::signals::hold_back_answer(runtime, *method));
         buffer.fill(0);
     }
     match prototype {

@@ -52,6 +52,15 @@ pub fn stand_in(method: Method, real: impl FnOnce() -> Native) -> Option<Native>
     })
 }
 
+/// Comes after a callback that a stop has cut short. From a signal's handler, a zero would tell C that the program
+/// left the signal alone, which then kills a process that is about to exit with a status of its own.
+pub fn hold_back_answer(runtime: &Runtime, callback: Method) {
+    let handles_signals = callback.owner.is_core("System.Runtime.InteropServices", "PosixSignalRegistration");
+    while handles_signals && Library::of_runtime(runtime).options.ends_with_process {
+        std::thread::park();
+    }
+}
+
 /// # Safety
 /// The argument at `offset` is where `real` puts the child's id, and its result is zero if it has.
 unsafe fn start_child(thread: &Thread, arguments: Arguments, offset: u32, real: &Native) -> Result<()> {
