@@ -182,6 +182,7 @@ impl CoreLibrary for Library {
     }
 
     fn trace(&self, tracer: &mut Tracer) {
+        self.reclaim.before_collection();
         self.threading.trace(tracer);
     }
 

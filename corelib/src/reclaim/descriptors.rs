@@ -2,11 +2,12 @@
 //!
 //! Its safe handles say which those are, since it may have given a descriptor away or been lent one. But a runtime can
 //! stop between opening one and putting it in a handle, or between a handle's release and the `close`. A list of what
-//! the class library has opened since the last collection, and not closed, covers those two gaps.
+//! the class library has opened and not closed covers those two gaps. A collection may take away the handle that has
+//! disowned a descriptor, so each first matches the list with the handles.
 
 use super::Call;
 use super::safe_handles::{self, Claim, SafeHandle};
-use ilrun_vm::{Result, Runtime};
+use ilrun_vm::{Ptr, Result, Runtime};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::os::fd::{AsRawFd, RawFd};
@@ -22,8 +23,23 @@ pub struct Descriptors(Mutex<FxHashMap<RawFd, Opened>>);
 #[derive(Clone, Copy)]
 struct Opened {
     is_socket: bool,
-    /// How many collections there had been. After another, a handle that disowned it may be gone.
-    collections: u64,
+    holder: Holder,
+}
+
+#[derive(Clone, Copy)]
+enum Holder {
+    /// No collection has found it in a handle, so it is this runtime's own unless a handle says otherwise.
+    Runtime(Ptr<Runtime>),
+    /// The address of the handle that it was found in.
+    Handle(usize),
+}
+
+/// The handles that hold descriptors and make this claim.
+fn claiming(handles: &[SafeHandle], claim: Claim) -> impl Iterator<Item = (RawFd, usize)> {
+    let handles = handles.iter().filter(move |it| it.claim == claim && CLASSES.contains(&it.object.ty().name()));
+    // A pipe that has a socket leaves the descriptor to that.
+    let handles = handles.filter(|it| !it.object.get("_pipeSocket").is_ok_and(|socket| socket.is_some()));
+    handles.filter_map(|handle| Some((RawFd::try_from(handle.value).ok()?, handle.object.address())))
 }
 
 impl Descriptors {
@@ -31,30 +47,41 @@ impl Descriptors {
         self.0.lock().get(&descriptor).is_some_and(|opened| opened.is_socket)
     }
 
-    fn owned(&self, runtime: &Runtime, handles: &[SafeHandle]) -> FxHashSet<RawFd> {
-        let claimed = |claim| -> FxHashSet<RawFd> {
-            let handles = handles.iter().filter(|it| it.claim == claim && CLASSES.contains(&it.object.ty().name()));
-            // A pipe that has a socket leaves the descriptor to that.
-            let handles = handles.filter(|it| !it.object.get("_pipeSocket").is_ok_and(|socket| socket.is_some()));
-            handles.filter_map(|handle| RawFd::try_from(handle.value).ok()).collect()
-        };
+    /// Notes which handles hold the descriptors that have been opened lately. The world is stopped.
+    pub fn before_collection(&self) {
+        let mut opened = self.0.lock();
+        let loose = |it: &Opened| if let Holder::Runtime(runtime) = it.holder { Some(runtime) } else { None };
+        let Some(runtime) = opened.values().find_map(loose) else { return };
+        let handles = safe_handles::all(&runtime);
+        for (descriptor, handle) in claiming(&handles, Claim::Owned).chain(claiming(&handles, Claim::Disowned)) {
+            if let Some(it) = opened.get_mut(&descriptor).filter(|it| loose(it).is_some()) {
+                it.holder = Holder::Handle(handle);
+            }
+        }
+    }
+
+    fn owned(&self, handles: &[SafeHandle]) -> FxHashSet<RawFd> {
+        let claimed = |claim| claiming(handles, claim).map(|(descriptor, _)| descriptor).collect::<FxHashSet<_>>();
         let (mut owned, disowned) = (claimed(Claim::Owned), claimed(Claim::Disowned));
-        let (opened, collections) = (self.0.lock(), runtime.heap.statistics().collections);
-        let recent = opened.iter().filter(|(_, opened)| opened.collections == collections).map(|(&it, _)| it);
-        owned.extend(recent.filter(|descriptor| !disowned.contains(descriptor)));
+        let released: FxHashSet<_> = claiming(handles, Claim::Released).collect();
+        let is_in_gap = |(descriptor, opened): &(&RawFd, &Opened)| match opened.holder {
+            Holder::Runtime(_) => !disowned.contains(descriptor),
+            Holder::Handle(handle) => released.contains(&(**descriptor, handle)),
+        };
+        owned.extend(self.0.lock().iter().filter(is_in_gap).map(|(&descriptor, _)| descriptor));
         owned.retain(|&descriptor| descriptor > libc::STDERR_FILENO);
         owned
     }
 
-    pub fn close_all(&self, runtime: &Runtime, handles: &[SafeHandle]) {
+    pub fn close_all(&self, handles: &[SafeHandle]) {
         // SAFETY: the program owns each of them, and will never close it.
-        self.owned(runtime, handles).into_iter().for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
+        self.owned(handles).into_iter().for_each(|descriptor| _ = unsafe { libc::close(descriptor) });
     }
 
     /// Closes the files but keeps their numbers, which native code that is still running may use. Those then fail.
     pub fn revoke_all(&self, runtime: &Runtime) {
         let Ok(useless) = std::fs::File::options().read(true).custom_flags(libc::O_PATH).open("/") else { return };
-        for descriptor in self.owned(runtime, &safe_handles::all(runtime)) {
+        for descriptor in self.owned(&safe_handles::all(runtime)) {
             // SAFETY: the program owns it, and has stopped.
             unsafe { libc::dup3(useless.as_raw_fd(), descriptor, libc::O_CLOEXEC) };
         }
@@ -63,8 +90,8 @@ impl Descriptors {
 
 fn add(call: &Call, descriptor: RawFd, is_socket: bool) {
     if descriptor >= 0 {
-        let collections = call.runtime().heap.statistics().collections;
-        call.state().descriptors.0.lock().insert(descriptor, Opened { is_socket, collections });
+        let holder = Holder::Runtime(call.runtime().pointer());
+        call.state().descriptors.0.lock().insert(descriptor, Opened { is_socket, holder });
     }
 }
 

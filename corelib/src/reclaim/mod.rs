@@ -40,6 +40,10 @@ pub(crate) struct State {
 }
 
 impl State {
+    pub fn before_collection(&self) {
+        self.descriptors.before_collection();
+    }
+
     pub fn after_stop(&self) {
         self.waits.end_all();
     }
@@ -181,7 +185,7 @@ pub fn disconnect(thread: &Thread) {
 pub fn take_back(runtime: &Runtime) {
     if is_embedded(runtime) {
         let (state, handles) = (state(runtime), safe_handles::all(runtime));
-        state.descriptors.close_all(runtime, &handles);
+        state.descriptors.close_all(&handles);
         state.resources.release_all(runtime, &handles);
         state.blocks.free_all();
     }
