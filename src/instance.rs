@@ -1,11 +1,17 @@
 //! One runtime with its own heap, statics and threads, and the one way in to it.
+//!
+//! Whatever the host does that may run managed code goes through [`Instance::cross`]. That attaches the calling thread,
+//! starts the time limit, and turns an exception or a stop into an [`Error`], so nothing unwinds into the host.
+//!
+//! The instance and each thread of the script hold a share of the runtime, and the last to go frees it. The host's
+//! handles hold an [`Owner`], which is weak, so one that outlives its instance gives an error and keeps nothing alive.
 
 use crate::host::Host;
-use crate::tiering::Tiers;
 use crate::value::{Attempt, Crossing, Failure};
 use crate::{Engine, Error, ErrorKind, Object, Options, Result, Stats};
 use ilrun_corelib::{Library, LibraryOptions};
 use ilrun_gc::Generation;
+use ilrun_tiering::Tiers;
 use ilrun_vm::{Config, Ptr, Runtime, Stop, Thread};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -30,9 +36,9 @@ pub struct Instance {
 impl Instance {
     /// Makes an instance that holds only the core of the class library. No managed code runs.
     pub fn new(engine: &Engine, options: Options) -> Result<Instance> {
-        let preloads = options.preloads && !options.is_deterministic && !options.compiler.is_debuggable;
+        let preloads = options.tiering.preloads();
         if preloads && options.owns_process {
-            crate::preload::start_on_icu(engine.framework().to_owned(), options.properties.clone());
+            ilrun_tiering::start_on_icu(engine.framework().to_owned(), options.properties.clone());
         }
         let beside_host = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
         let folder = options.base_directory.clone().or_else(beside_host).unwrap_or_else(|| PathBuf::from("."));
@@ -46,11 +52,11 @@ impl Instance {
         let library = Library::new(LibraryOptions {
             own_signals: options.own_signals,
             ends_with_process: options.owns_process,
-            repeatable_hashes: options.is_deterministic,
+            repeatable_hashes: options.tiering.is_deterministic,
             resolve_component: Some(|path| ilrun_sdk::Assets::of_component(path).map_err(|cause| cause.to_string())),
         });
         let library = Box::new(library.with_properties(options.properties.clone()));
-        let runtime = Runtime::new(config, Box::new(Tiers::new(&options)), library).map_err(|cause| {
+        let runtime = Runtime::new(config, Box::new(Tiers::new(&options.tiering)), library).map_err(|cause| {
             let folder = engine.framework().display();
             let message =
                 format!("cannot use the framework in {folder}: {cause} Name an intact .NET 10 with --framework.");
@@ -60,7 +66,7 @@ impl Instance {
         runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
 
         if preloads {
-            Tiers::of(&runtime).preloader.start(&runtime);
+            Tiers::start_preloading(&runtime);
         }
 
         let host = Arc::new(Host::new(&options));
@@ -110,7 +116,7 @@ impl Instance {
 
     /// Waits until the compiler has dealt with all that has got hot.
     pub fn wait_for_compiler(&self) {
-        Tiers::of(&self.runtime).queue.wait_until_idle();
+        Tiers::of(&self.runtime).wait_for_compiler();
     }
 
     /// What the instance has done so far.
@@ -176,9 +182,7 @@ impl Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         self.runtime.stop(Stop::Closed);
-        // The preloader may be waiting for the compiler, which therefore ends first.
-        Tiers::of(&self.runtime).queue.close();
-        Tiers::of(&self.runtime).preloader.close();
+        Tiers::of(&self.runtime).close();
         self.host().deadlines.close();
         // Each thread that the script started has a share in the runtime, until it has unwound.
         let start = Instant::now();

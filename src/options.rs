@@ -1,36 +1,18 @@
 //! How an instance is set up.
 
-use crate::Api;
 use crate::host::Stream;
+use crate::{Api, Tier};
 use parking_lot::Mutex;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// What runs an instance's methods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Tier {
-    /// The interpreter at first, and compiled code for what gets hot.
-    #[default]
-    Tiered,
-    /// The interpreter alone.
-    Interp,
-    /// Compiled code, made before each method's first call.
-    Jit,
-}
-
 /// The settings of an [`Instance`](crate::Instance).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub(crate) tier: Tier,
-    pub(crate) tier_threshold: u32,
-    pub(crate) osr_threshold: u32,
-    pub(crate) is_deterministic: bool,
-    pub(crate) preloads: bool,
+    pub(crate) tiering: ilrun_tiering::Settings,
     /// Whether the process runs this one program. It may then preload ICU, which outlives it, and take many addresses.
     pub(crate) owns_process: bool,
-    pub(crate) compiler: ilrun_jit::Settings,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,
@@ -42,28 +24,6 @@ pub struct Options {
     pub(crate) properties: Vec<(String, String)>,
 }
 
-impl Default for Options {
-    fn default() -> Options {
-        Options {
-            tier: Tier::default(),
-            tier_threshold: 1000,
-            osr_threshold: 5000,
-            is_deterministic: false,
-            preloads: true,
-            owns_process: false,
-            compiler: Default::default(),
-            gc_stress: false,
-            max_heap: None,
-            base_directory: None,
-            own_signals: false,
-            print_faults: false,
-            api: Api::new(),
-            console: Default::default(),
-            properties: Vec::new(),
-        }
-    }
-}
-
 impl Options {
     /// The defaults.
     pub fn new() -> Options {
@@ -71,29 +31,34 @@ impl Options {
     }
 
     /// What runs the methods.
-    pub fn tier(self, tier: Tier) -> Options {
-        Options { tier, ..self }
+    pub fn tier(mut self, tier: Tier) -> Options {
+        self.tiering.tier = tier;
+        self
     }
 
     /// How many calls make a method hot.
-    pub fn tier_threshold(self, calls: u32) -> Options {
-        Options { tier_threshold: calls, ..self }
+    pub fn tier_threshold(mut self, calls: u32) -> Options {
+        self.tiering.thresholds.calls = calls;
+        self
     }
 
     /// How many iterations make a loop hot.
-    pub fn osr_threshold(self, iterations: u32) -> Options {
-        Options { osr_threshold: iterations, ..self }
+    pub fn osr_threshold(mut self, iterations: u32) -> Options {
+        self.tiering.thresholds.iterations = iterations;
+        self
     }
 
     /// Makes a single-threaded script tier up alike in every run: the thread that trips a counter waits for the
     /// compiler, nothing is preloaded, and hashes have fixed seeds, which leaves hash tables open to flooding.
-    pub fn deterministic(self, is_deterministic: bool) -> Options {
-        Options { is_deterministic, ..self }
+    pub fn deterministic(mut self, is_deterministic: bool) -> Options {
+        self.tiering.is_deterministic = is_deterministic;
+        self
     }
 
     /// Whether a thread on another core prepares methods just ahead of the script. It is on by default.
-    pub fn preload(self, preloads: bool) -> Options {
-        Options { preloads, ..self }
+    pub fn preload(mut self, preloads: bool) -> Options {
+        self.tiering.allows_preloading = preloads;
+        self
     }
 
     /// Collects at least every 64 KiB allocated, and fully every 32nd time, to find faults in ilrun.

@@ -1,8 +1,7 @@
 //! What the runtime has done so far.
 
-use crate::tiering::Tiers;
+use ilrun_tiering::Tiers;
 use ilrun_vm::Runtime;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Counts of what an instance has done.
 #[derive(Clone, Debug)]
@@ -10,18 +9,18 @@ pub struct Stats(Vec<(&'static str, u64)>);
 
 impl Stats {
     pub(crate) fn of(runtime: &Runtime) -> Stats {
-        let (tiers, heap) = (Tiers::of(runtime), runtime.heap.statistics());
-        let (compiled, preloads) = (tiers.queue.counts(), tiers.preloader.counts());
+        let (tiers, heap) = (Tiers::of(runtime).counts(), runtime.heap.statistics());
         Stats(vec![
-            ("methods_interpreted", tiers.interpreter.methods_entered()),
-            ("methods_compiled", compiled.methods.load(Relaxed)),
-            ("loops_compiled", compiled.loops.load(Relaxed)),
-            ("osr_entries", tiers.interpreter.osr_entries()),
-            ("jit_failures", compiled.failures.load(Relaxed)),
-            ("jit_microseconds", compiled.microseconds.load(Relaxed)),
-            ("preloaded", preloads.preloaded),
-            ("preloads_used", preloads.used),
-            ("preloads_missed", preloads.missed),
+            ("methods_interpreted", tiers.methods_interpreted),
+            ("methods_compiled", tiers.methods_compiled),
+            ("loops_compiled", tiers.loops_compiled),
+            ("osr_entries", tiers.osr_entries),
+            ("jit_failures", tiers.failures),
+            ("jit_refusals", tiers.refusals),
+            ("jit_microseconds", tiers.compile_microseconds),
+            ("preloaded", tiers.preloaded),
+            ("preloads_used", tiers.preloads_used),
+            ("preloads_missed", tiers.preloads_missed),
             ("assemblies_loaded", runtime.assemblies().len() as u64),
             ("gc_collections", heap.collections),
             ("gc_young_collections", heap.young_collections),

@@ -377,11 +377,12 @@ mod limits {
 mod statistics {
     use super::*;
 
-    const COUNTS: [&str; 7] = [
+    const COUNTS: [&str; 8] = [
         "methods_interpreted",
         "methods_compiled",
         "osr_entries",
         "jit_failures",
+        "jit_refusals",
         "assemblies_loaded",
         "gc_collections",
         "gc_young_collections",

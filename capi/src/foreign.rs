@@ -1,4 +1,8 @@
 //! What C hands over. The header says what each must be, and Rust code makes none of them.
+//!
+//! That is why their methods can be safe. Each type's fields are private, so a value can only have come in as an argument
+//! of an exported function, under the promise that the header asks of the host. What can be checked is: a null pointer
+//! or text that is not UTF-8 becomes an error that names the parameter.
 
 use crate::error::mismatch;
 use ilrun::Result;

@@ -1,32 +1,92 @@
-//! Decides that a method or a loop is hot, and moves a running loop into compiled code.
+//! Counts calls and loop iterations for the tiering policy, and moves a running loop into compiled code.
 //!
-//! Compiled code for a loop covers that loop alone. It works on the interpreter's frame, and hands back
-//! the block at which it left the loop.
+//! The interpreter decides nothing here. It compares its counters with the [`Thresholds`] inline, since that is cheap,
+//! and when one trips it hands them to its [`Tiering`].
+//!
+//! On-stack replacement works on one loop at a time. The code that [`install_loop`] is given takes the interpreter's
+//! frame as it is, and returns the block at which it left the loop, where interpreting goes on. No state is translated,
+//! because both tiers keep a variable at the same offset.
+//!
+//! A loop's header makes a single comparison, of the loop's count with `next_look`. While the loop has no code, that is
+//! the count at which to ask the policy again. Once it has, `next_look` is zero, so every arrival enters the code.
 
 use crate::bytecode::{Code, Op, Shared};
 use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Counter};
-use ilrun_vm::events::{Event, Trigger, Unit};
+use ilrun_vm::events::{Event, Unit};
 use ilrun_vm::{Caller, Method, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-/// A method that has been called this often will likely be called again, so it is compiled as a whole first.
-const RECURRING_CALLS: u32 = 4;
-/// Running one of its loops compiled warms a method as much as this many calls.
-const HEAT_OF_LOOP_ENTRY: u32 = 8;
-
-#[derive(Clone, Copy)]
+/// The counts at which the interpreter turns to its [`Tiering`].
+#[derive(Clone, Copy, Debug)]
 pub struct Thresholds {
+    /// Of a method's [heat](MethodCounters::heat).
     pub calls: u32,
     pub iterations: u32,
 }
 
-/// Who hears that something is hot. Each method and each loop is reported once.
+/// Decides what to compile. It is called on the thread that runs the method, which may be made to wait.
 pub trait Tiering: Send + Sync {
-    fn method_is_hot(&self, thread: &Thread, method: Method, trigger: Trigger);
-    fn loop_is_hot(&self, thread: &Thread, method: Method, header: BlockId, trigger: Trigger);
+    /// A call has found the method's heat at the threshold. This repeats until the method is claimed.
+    fn method_is_hot(&self, thread: &Thread, method: MethodCounters);
+    /// A loop has reached the threshold. This repeats after as many iterations again, until the loop has code.
+    fn loop_is_hot(&self, thread: &Thread, method: MethodCounters, hot_loop: LoopCounters);
+    /// An interpreted frame of the method is about to enter the compiled code of one of its loops.
+    fn loop_is_entered(&self, thread: &Thread, method: MethodCounters);
+}
+
+/// What the interpreter has counted of a method. Threads count without locks, and may lose some counts.
+#[derive(Clone, Copy)]
+pub struct MethodCounters<'a>(&'a Code);
+
+impl MethodCounters<'_> {
+    pub fn method(self) -> Method {
+        self.0.body.get().method
+    }
+
+    pub fn calls(self) -> u32 {
+        self.0.body.get().profile.count(BlockId(0))
+    }
+
+    /// One for each call, and whatever [`MethodCounters::add_heat`] has added.
+    pub fn heat(self) -> u32 {
+        self.0.heat.get()
+    }
+
+    /// Gives the sum.
+    pub fn add_heat(self, amount: u32) -> u32 {
+        self.0.heat.add(amount)
+    }
+
+    pub fn is_claimed(self) -> bool {
+        self.0.was_requested.load(Relaxed)
+    }
+
+    /// Answers true only once, to the thread that is then to ask for the method's compilation.
+    pub fn claim(self) -> bool {
+        !self.0.was_requested.swap(true, Relaxed)
+    }
+}
+
+/// What the interpreter has counted of a loop, over all calls of its method.
+#[derive(Clone, Copy)]
+pub struct LoopCounters<'a>(&'a Loop);
+
+impl LoopCounters<'_> {
+    pub fn header(self) -> BlockId {
+        self.0.header
+    }
+
+    pub fn iterations(self) -> u32 {
+        self.0.iterations.get().get()
+    }
+
+    /// As [`MethodCounters::claim`].
+    pub fn claim(self) -> bool {
+        !self.0.was_requested.swap(true, Relaxed)
+    }
 }
 
 pub struct Loop {
@@ -68,19 +128,8 @@ impl Interpreter {
     /// Reports a method whose heat has reached the threshold for calls.
     #[cold]
     pub(crate) fn request_method(&self, thread: &Thread, code: &Code) {
-        let calls = code.body.get().profile.count(BlockId(0));
-        let trigger = match code.heat.get().saturating_sub(calls) / HEAT_OF_LOOP_ENTRY {
-            0 => Trigger::Calls(calls),
-            entries => Trigger::LoopEntries(entries),
-        };
-        self.request_method_for(thread, code, trigger);
-    }
-
-    fn request_method_for(&self, thread: &Thread, code: &Code, trigger: Trigger) {
-        if let Role::FirstTier(_, tiering) = &self.role
-            && !code.was_requested.swap(true, Relaxed)
-        {
-            tiering.method_is_hot(thread, code.body.get().method, trigger);
+        if let Role::FirstTier(_, tiering) = &self.role {
+            tiering.method_is_hot(thread, MethodCounters(code));
         }
     }
 
@@ -104,15 +153,8 @@ impl Interpreter {
             let step =
                 if count < thresholds.iterations { thresholds.iterations - count } else { thresholds.iterations };
             state.next_look.store(count.saturating_add(step), Relaxed);
-            if count < thresholds.iterations {
-                return Ok(None);
-            }
-            let recurs = body.profile.count(BlockId(0)) >= RECURRING_CALLS;
-            let awaits_method = recurs && body.method.compiled_entry().is_none() && count / 64 < thresholds.iterations;
-            if recurs && !code.was_requested.load(Relaxed) {
-                self.request_method_for(thread, code, Trigger::Iterations(count));
-            } else if !awaits_method && !state.was_requested.swap(true, Relaxed) {
-                tiering.loop_is_hot(thread, body.method, state.header, Trigger::Iterations(count));
+            if count >= thresholds.iterations {
+                tiering.loop_is_hot(thread, MethodCounters(code), LoopCounters(state));
             }
             return Ok(None);
         }
@@ -124,9 +166,7 @@ impl Interpreter {
             let loop_offset = Some(body.block(state.header).il_offset);
             events.emit(Event::LoopEntered(Unit { method: body.method, loop_offset }));
         }
-        if body.profile.count(BlockId(0)) > 1 && code.heat.add(HEAT_OF_LOOP_ENTRY) >= thresholds.calls {
-            self.request_method(thread, code);
-        }
+        tiering.loop_is_entered(thread, MethodCounters(code));
         let mut registers = Registers::default();
         registers.integers[0] = locals.0 as u64;
         // SAFETY: this is what `install_loop` was promised, and the frame is ours.

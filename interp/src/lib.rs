@@ -12,7 +12,7 @@ mod hot;
 mod roots;
 mod run;
 
-pub use hot::{Thresholds, Tiering, install_loop};
+pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop};
 
 use bytecode::Code;
 use frame::Header;

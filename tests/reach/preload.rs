@@ -24,7 +24,9 @@ fn preloading_cannot_be_observed() {
 
 #[test]
 fn compiling_ahead_loads_no_assembly() {
-    let sandbox = Sandbox::new();
-    let run = Run::of(sandbox.ilrun().args(["--tier", "jit"]).arg(program("cold_callee")));
-    run.exits(0).prints("1500000 False\n0 True\n");
+    // A trace has the compiler's thread name the callees too.
+    for options in [&["--tier", "jit"][..], &["--deterministic", "--trace", "trace.json"]] {
+        let sandbox = Sandbox::new();
+        Run::of(sandbox.ilrun().args(options).arg(program("cold_callee"))).exits(0).prints("1500000 False\n0 True\n");
+    }
 }

@@ -1,6 +1,7 @@
 //! The tools, from the outside: what `docs/tools.md` promises.
 
 mod bench;
+mod compile_queue;
 mod debugger;
 mod dis;
 mod profiler;

@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
-use ilrun_jit::Optimization;
 use serde_json::{Value, json};
 
 use crate::{ODD_METHOD, ODD_TYPE, Run, Sandbox, has, items};
@@ -116,15 +115,22 @@ fn deterministic_runs_have_the_same_events() {
     assert_eq!(first, second);
 }
 
+/// What each optimisation does to a graph is for the compiler's golden tests. These are the ones that a trace shows.
 #[test]
-fn each_optimisation_can_be_switched_off() {
-    for optimization in Optimization::ALL {
-        let trace = Trace::of_shapes(&format!("--no-opt {}", optimization.name()));
-        let inlines = !items(&trace.details("compile Shapes.Total()")["inlined"]).is_empty();
-        assert_eq!(inlines, ![Optimization::Inline, Optimization::Guess].contains(optimization), "{optimization:?}");
-        let calls_leaf = trace.find("interpret Shapes.Twice(System.Int32)").is_some();
-        assert_eq!(calls_leaf, *optimization == Optimization::Splice, "{optimization:?}");
+fn optimisations_that_are_switched_off_leave_their_calls() {
+    let without = |name| Trace::of_shapes(&format!("--no-opt {name}"));
+    for name in ["inline", "guess"] {
+        assert_eq!(without(name).details("compile Shapes.Total()")["inlined"], json!([]), "{name}");
     }
+    let trace = without("splice");
+    assert_eq!(trace.details("load Shapes.Main(System.String[])")["spliced"], json!([]));
+    trace.details("interpret Shapes.Twice(System.Int32)");
+}
+
+#[test]
+fn every_optimisation_can_be_switched_off_by_its_released_name() {
+    let trace = Trace::of_shapes("--no-opt splice,inline,guess,promote,number,hoist,peel,select,rotate,barriers");
+    assert_eq!(trace.details("compile Shapes.Total()")["inlined"], json!([]));
 }
 
 #[test]

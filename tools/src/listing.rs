@@ -3,8 +3,9 @@
 use crate::MethodPattern;
 use ilrun_ir::{Body, Callee, Inst, Receivers, stack_type};
 use ilrun_metadata::{Instruction, Opcode, Operand, decode};
+use ilrun_tiering::Tiers;
 use ilrun_vm::events::{Compilation, Event, Observer, Trigger, Unit};
-use ilrun_vm::{HandlerKind, IlBody, Member, Method, Tokens, Ty};
+use ilrun_vm::{HandlerKind, IlBody, Implementation, Member, Method, Tokens, Ty};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Display, Formatter, from_fn};
@@ -34,7 +35,7 @@ impl Stage {
         }
     }
 
-    pub fn is_compiled(self) -> bool {
+    fn is_compiled(self) -> bool {
         !matches!(self, Stage::Il | Stage::Ir)
     }
 }
@@ -169,6 +170,28 @@ impl Listings {
 
     pub fn methods(&self) -> Vec<Method> {
         self.seen.lock().methods.clone()
+    }
+
+    /// As [`Listings::text`], for a method that has not run, which is first taken as far as the stage.
+    pub fn text_without_running(&self, method: Method) -> String {
+        match self.bring_to_stage(method) {
+            Ok(true) => self.text(method),
+            Ok(false) => format!("{method}\n  ; it has no IL, being abstract or native in ilrun\n"),
+            Err(cause) => format!("{method}\n  ; it cannot be loaded: {}\n", cause.to_string().trim_end()),
+        }
+    }
+
+    /// Tells whether the method has IL.
+    fn bring_to_stage(&self, method: Method) -> ilrun_vm::Result<bool> {
+        if method.is_abstract() || matches!(method.implementation()?, Implementation::Native(_)) {
+            return Ok(false);
+        }
+        if self.stage.is_compiled() {
+            Tiers::of(method.runtime()).compile_now(method)?;
+        } else if self.stage != Stage::Il {
+            ilrun_ir::prepare(method)?;
+        }
+        Ok(true)
     }
 
     /// A method at the chosen stage, and what has become of it. If it has no code, its IR stands for later stages.

@@ -163,8 +163,25 @@ pub(crate) const KEYWORDS: [(&str, &str); 16] = [
     ("object", "Object"),
 ];
 
+/// Gives a generic method the arguments with these names, its type's first. With no names, each is `object`.
+pub fn instantiate(method: Method, type_names: &[String], app: Assembly) -> Result<Method, String> {
+    let (of_type, of_method) = (method.owner.arguments().len(), method.arguments().len());
+    let wanted = of_type + of_method;
+    let mut arguments = type_names.iter().map(|name| find_type(app, name)).collect::<Result<Vec<Ty>, _>>()?;
+    if wanted == 0 {
+        return Ok(method);
+    } else if arguments.is_empty() {
+        arguments.resize(wanted, app.runtime().core().object);
+    } else if arguments.len() != wanted {
+        return Err(format!("--type-args must give {wanted} for {method}."));
+    }
+    let owner = if of_type == 0 { Ok(method.owner) } else { method.owner.instantiate(&arguments[..of_type]) };
+    let exact = owner.and_then(|owner| owner.method(method.row)?.instantiate(&arguments[of_type..]));
+    exact.map_err(|cause| format!("{cause} Give other --type-args for {method}."))
+}
+
 /// The type with this keyword or full name, in the program or the core library.
-pub fn find_type(app: Assembly, name: &str) -> Result<Ty, String> {
+fn find_type(app: Assembly, name: &str) -> Result<Ty, String> {
     let keyword = KEYWORDS.iter().find(|(keyword, _)| *keyword == name).map(|&(_, name)| ("System", name));
     let (namespace, simple) = keyword.or_else(|| name.rsplit_once('.')).unwrap_or(("", name));
     let found =

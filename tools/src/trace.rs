@@ -207,7 +207,7 @@ fn microseconds(duration: Duration) -> String {
 }
 
 /// The clock that `Stopwatch` and `Instant` read, so that times from other processes can be set beside a trace's.
-pub fn monotonic_nanoseconds() -> u64 {
+pub(crate) fn monotonic_nanoseconds() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it only fills `time`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };

@@ -1,10 +1,12 @@
 //! What `ilrun bench` measures, and what it makes of that.
 //!
-//! Each process runs [`HARNESS`], and becomes a [`Run`]. `classify` says whether and when a run settled, and
+//! Each process runs the [`Harness`], and becomes a [`Run`]. `classify` says whether and when a run settled, and
 //! [`Results`] are shown as a table, as JSON and as a page. All times are in seconds.
 
 mod changepoints;
 mod classify;
+mod comparison;
+mod harness;
 mod json;
 mod machine;
 mod plot;
@@ -12,11 +14,10 @@ mod report;
 mod run;
 mod summary;
 
-pub use machine::describe_machine;
+pub use comparison::{Comparison, Runner};
+pub use harness::{Harness, Schedule, callable};
 pub use run::Run;
 
-/// The C# program that calls the method and times it.
-pub const HARNESS: &str = include_str!("harness.cs");
 /// The most iterations that the harness has room for.
 pub const MOST_ITERATIONS: u32 = 10_000;
 

@@ -49,7 +49,7 @@ impl Iteration {
 
 impl Run {
     /// Reads the harness's samples, if there are any. `launched` is on the clock of
-    /// [`monotonic_nanoseconds`](crate::monotonic_nanoseconds), and `trace` is null for a run on dotnet.
+    /// `monotonic_nanoseconds`, and `trace` is null for a run on dotnet.
     pub fn read(samples: &[u8], trace: &Value, launched: u64, tolerance: f64) -> Option<Run> {
         let words: Vec<u64> = samples.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let samples: &[[u64; 6]] = words.as_chunks().0;

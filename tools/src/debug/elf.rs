@@ -1,65 +1,79 @@
 //! The least ELF file that tells gdb of functions whose code is elsewhere in memory.
+//!
+//! Its `.text` has no contents, only the address at which the code already lies. `object`'s high-level writer cannot
+//! give a section an address, so this uses the low-level one.
 
+use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
+use object::{Endianness, elf};
 use std::ops::Range;
 
 #[cfg(target_arch = "x86_64")]
-const MACHINE: u64 = 62;
+const MACHINE: elf::Machine = elf::EM_X86_64;
 #[cfg(target_arch = "aarch64")]
-const MACHINE: u64 = 183;
+const MACHINE: elf::Machine = elf::EM_AARCH64;
 
-const HEADER_SIZE: u64 = 64;
-const SYMBOL_SIZE: u64 = 24;
-/// The numbers of the sections that every file has.
-const TEXT: u64 = 1;
-const STRINGS: u64 = 2;
+/// The index of `.text`, whose header follows the null one.
+const TEXT: u32 = 1;
 
 /// A debugging section's name and contents.
 pub type Section = (&'static str, Vec<u8>);
 
-/// Little-endian integers, each with its size in bytes.
-fn record(fields: &[(u64, usize)]) -> Vec<u8> {
-    fields.iter().flat_map(|&(value, size)| value.to_le_bytes().into_iter().take(size)).collect()
-}
-
 /// There is at least one function, and they are in order of address.
 pub fn file(functions: &[(String, Range<usize>)], debug_sections: &[Section]) -> Vec<u8> {
-    const RELOCATABLE: u64 = 1;
-    const GLOBAL_FUNCTION: u64 = 0x12;
-    const ALLOCATED_CODE: u64 = 6;
-    let [bytes, symbol_table, string_table, no_bytes] = [1, 2, 3, 8];
+    write(functions, debug_sections).expect("the file has a few sections, and its names have no zero byte")
+}
 
-    let names = [".text", ".strtab", ".symtab"].into_iter().chain(debug_sections.iter().map(|(name, _)| *name));
-    let mut strings = vec![0];
-    let mut intern = |name: &str| {
-        let offset = strings.len() as u64;
-        strings.extend(name.bytes().filter(|&byte| byte != 0).chain([0]));
-        offset
+fn write(functions: &[(String, Range<usize>)], debug_sections: &[Section]) -> object::write::Result<Vec<u8>> {
+    let code = functions[0].1.start..functions[functions.len() - 1].1.end;
+    let names: Vec<String> = functions.iter().map(|(name, _)| name.replace('\0', "")).collect();
+    let mut file = Vec::new();
+    let mut writer = Writer::new_single_phase(Endianness::Little, true, &mut file);
+    writer.write_file_header(&FileHeader { e_type: elf::ET_REL, e_machine: MACHINE, ..FileHeader::default() })?;
+
+    let text = SectionHeader {
+        sh_type: elf::SHT_NOBITS,
+        sh_flags: elf::SHF_ALLOC | elf::SHF_EXECINSTR,
+        sh_addr: code.start as u64,
+        sh_offset: writer.offset(),
+        sh_size: code.len() as u64,
+        ..SectionHeader::default()
     };
-    let names: Vec<u64> = names.map(&mut intern).collect();
-    let (code, mut symbols) =
-        (functions[0].1.start..functions[functions.len() - 1].1.end, vec![0; SYMBOL_SIZE as usize]);
-    for (name, addresses) in functions {
-        let (offset, size) = ((addresses.start - code.start) as u64, addresses.len() as u64);
-        symbols.extend(record(&[(intern(name), 4), (GLOBAL_FUNCTION, 1), (0, 1), (TEXT, 2), (offset, 8), (size, 8)]));
+    let mut sections = vec![(writer.add_section_name(b".text"), text)];
+    for (name, data) in debug_sections {
+        let (sh_offset, sh_size) = (writer.offset(), data.len() as u64);
+        writer.write(data);
+        let header = SectionHeader { sh_type: elf::SHT_PROGBITS, sh_offset, sh_size, ..SectionHeader::default() };
+        sections.push((writer.add_section_name(name.as_bytes()), header));
     }
 
-    let (mut contents, mut headers) = (Vec::new(), vec![0; HEADER_SIZE as usize]);
-    let sections = [(no_bytes, &[][..]), (string_table, &strings), (symbol_table, &symbols)];
-    let sections = sections.into_iter().chain(debug_sections.iter().map(|(_, data)| (bytes, &data[..])));
-    for ((kind, data), &name) in sections.zip(&names) {
-        let (flags, address, size) =
-            if kind == no_bytes { (ALLOCATED_CODE, code.start, code.len()) } else { (0, 0, data.len()) };
-        let (link, first_global, item_size) = if kind == symbol_table { (STRINGS, 1, SYMBOL_SIZE) } else { (0, 0, 0) };
-        let offset = HEADER_SIZE + contents.len() as u64;
-        headers.extend(record(&[(name, 4), (kind, 4), (flags, 8), (address as u64, 8), (offset, 8), (size as u64, 8)]));
-        headers.extend(record(&[(link, 4), (first_global, 4), (1, 8), (item_size, 8)]));
-        contents.extend(data);
-        contents.resize(contents.len().next_multiple_of(8), 0);
+    writer.write_null_symbol();
+    for (name, (_, addresses)) in names.iter().zip(functions) {
+        let name = writer.add_string(name.as_bytes());
+        writer.write_symbol(&Sym {
+            section: Some(TEXT),
+            st_name: writer.string_offset(Some(name)),
+            st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, elf::STT_FUNC),
+            st_other: Default::default(),
+            st_shndx: Default::default(),
+            st_value: (addresses.start - code.start) as u64,
+            st_size: addresses.len() as u64,
+        });
     }
+    writer.write_strtab()?;
+    writer.write_shstrtab()?;
 
-    let identity = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-    let (table, count) = (HEADER_SIZE + contents.len() as u64, headers.len() as u64 / HEADER_SIZE);
-    let places = record(&[(RELOCATABLE, 2), (MACHINE, 2), (1, 4), (0, 8), (0, 8), (table, 8), (0, 4)]);
-    let sizes = record(&[(HEADER_SIZE, 2), (0, 2), (0, 2), (HEADER_SIZE, 2), (count, 2), (STRINGS, 2)]);
-    [identity, places, sizes, contents, headers].concat()
+    writer.write_null_section_header();
+    for (name, header) in sections {
+        writer.write_section_header(&SectionHeader { sh_name: writer.section_name_offset(Some(name)), ..header });
+    }
+    writer.write_strtab_section_header();
+    // Only the null symbol is local.
+    writer.write_symtab_section_header(1);
+    writer.write_shstrtab_section_header();
+
+    // Only now is it known where the section headers are.
+    let mut header = Vec::new();
+    writer.write_file_header_to(&mut header)?;
+    file[..header.len()].copy_from_slice(&header);
+    Ok(file)
 }

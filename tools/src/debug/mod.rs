@@ -15,6 +15,7 @@ mod symbols;
 mod types;
 mod unit;
 
+use crate::Result;
 use ilrun_vm::events::{Compilation, Event, Observer};
 use ilrun_vm::{Assembly, Method};
 use parking_lot::Mutex;
@@ -91,8 +92,6 @@ impl Observer for Debugger {
         }
     }
 }
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 impl State {
     fn dwarf(&mut self, code: &Compilation) -> Result<Option<Vec<elf::Section>>> {

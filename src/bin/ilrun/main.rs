@@ -1,0 +1,177 @@
+//! The `ilrun` command. It parses arguments and prints, and leaves the work to the embedding API and the tools' crates.
+//!
+//! Standard input and output belong to the program. Whatever ilrun has to say goes to standard error, and whenever
+//! ilrun itself fails, the exit status is `CANNOT_RUN`.
+#![deny(unsafe_code)]
+
+mod bench;
+mod bundle;
+mod deps;
+mod dis;
+mod observe;
+mod output;
+mod roots;
+mod run;
+mod stats;
+mod verify;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Loading and compiling make many small allocations, which this serves in a fraction of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The status for ilrun's own failures, misuse included. As with `env` and `timeout`, few programs use it.
+const CANNOT_RUN: i32 = 125;
+/// What a shell reports after `abort`, which is how dotnet ends on an unhandled exception.
+const ABORTED: i32 = 134;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const AFTER_HELP: &str = "\
+Examples:
+  ilrun bin/Release/net10.0/app.dll input.txt
+  ilrun --setup hello.cs
+  ilrun --tier interp --stats app.dll
+  ilrun bench app.dll --method Parser.ParseAll --against dotnet
+  ilrun dis app.dll Parser.Next --stage asm --run
+  ilrun bundle app.dll -o dist
+  ilrun verify --compile app.dll
+
+The exit status is the program's, 134 if it aborts (an unhandled exception,
+a stack overflow, FailFast), or 125 if ilrun cannot run it.";
+
+/// Runs a .NET program: interpreted at once, and compiled where it gets hot.
+#[derive(Debug, Parser)]
+#[command(
+    name = "ilrun",
+    version = concat!(env!("CARGO_PKG_VERSION"), " (for .NET 10)"),
+    override_usage = "ilrun [OPTIONS] <app.dll|app.exe|app.cs> [ARGS]...\n       ilrun <COMMAND> ...\n       ilrun --setup",
+    after_help = AFTER_HELP,
+    arg_required_else_help = true,
+    args_override_self = true
+)]
+struct Cli {
+    #[command(flatten)]
+    run: run::Args,
+}
+
+/// The commands other than running. They have a parser of their own, so that a run does not pay for building it.
+#[derive(Debug, Parser)]
+#[command(name = "ilrun", args_override_self = true)]
+enum Tool {
+    /// Time a method as it warms up, under each tier and on dotnet
+    Bench(bench::Args),
+    /// Show a method as IL, as IR or as machine code
+    Dis(dis::Args),
+    /// List the assemblies and native libraries that a program can reach, or explain why it reaches something
+    Deps(deps::Args),
+    /// Write a folder that runs a program where no .NET is installed
+    Bundle(bundle::Args),
+    /// Check every method of some assemblies, without running any
+    Verify(verify::Args),
+    /// Print a script that completes ilrun's commands and options in a shell
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Tool {
+    /// Gives the exit status.
+    fn execute(self) -> Result<i32> {
+        match self {
+            Tool::Bench(args) => bench::execute(args),
+            Tool::Dis(args) => dis::execute(args),
+            Tool::Deps(args) => deps::execute(args),
+            Tool::Bundle(args) => bundle::execute(args),
+            Tool::Verify(args) => verify::execute(args),
+            Tool::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut whole_command(), "ilrun", &mut script);
+                print(String::from_utf8(script)?).map(|()| 0)
+            }
+        }
+    }
+}
+
+fn main() -> ! {
+    ilrun_tiering::silence_background_panics();
+    let Err(error) = execute().map(|status| exit(status));
+    if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
+        say(diagnostics);
+    }
+    say(format_args!("ilrun: {error}\n"));
+    exit(CANNOT_RUN)
+}
+
+fn exit(status: i32) -> ! {
+    // Whatever wrote there has dealt with a failure.
+    _ = io::stdout().flush();
+    ilrun::internal::exit(status)
+}
+
+/// Gives the exit status.
+fn execute() -> Result<i32> {
+    let words = ilrun_bundle::launch_arguments()?.unwrap_or_else(|| std::env::args_os().collect());
+    if words.get(1).and_then(|word| word.to_str()).is_some_and(Tool::has_subcommand) {
+        return Tool::try_parse_from(words).map_or_else(explain, Tool::execute);
+    }
+    match Cli::try_parse_from(words) {
+        Ok(cli) => run::execute(cli.run).map(|never| match never {}),
+        Err(error) => explain(with_tools(error)),
+    }
+}
+
+/// Makes the help list the tools too.
+fn with_tools(error: clap::Error) -> clap::Error {
+    if !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) {
+        return error;
+    }
+    whole_command().try_get_matches().err().unwrap_or(error)
+}
+
+fn whole_command() -> clap::Command {
+    Cli::command().subcommands(Tool::command().get_subcommands().cloned()).disable_help_subcommand(true)
+}
+
+/// Prints a usage error, the help or the version, and gives the exit status.
+fn explain(error: clap::Error) -> Result<i32> {
+    let printed = error.print();
+    if error.use_stderr() { Ok(CANNOT_RUN) } else { delivered(printed).map(|()| 0) }
+}
+
+/// Writes a tool's result to standard output.
+fn print(text: impl Display) -> Result<()> {
+    delivered(io::stdout().write_all(text.to_string().as_bytes()))
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+fn delivered(written: io::Result<()>) -> Result<()> {
+    match written.and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes to standard error. Unlike `eprint!`, it does not panic when that is closed.
+fn say(text: impl Display) {
+    let _ = io::stderr().write_all(text.to_string().as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_options_are_consistent() {
+        super::Cli::command().debug_assert();
+        super::Tool::command().debug_assert();
+    }
+}

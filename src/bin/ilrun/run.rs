@@ -1,0 +1,225 @@
+//! Running a program, which is what `ilrun` does when given no other command.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
+use ilrun_sdk::{Assets, Compiled, Dialect, Framework, Locator, RuntimeConfig};
+
+use super::{ABORTED, Result, observe, say, stats};
+
+/// The status after `--timeout`, as `timeout` has it.
+const TIMED_OUT: i32 = 124;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// An assembly or a C# file, then its arguments. Everything after the program belongs to it
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "setup")]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// How a program is found and run.
+#[derive(Debug, Default, clap::Args)]
+#[group(skip)]
+pub struct Settings {
+    /// How methods run: `tiered` interprets and then compiles what is hot, `interp` never compiles, and `jit` compiles
+    /// every method before its first call
+    #[arg(long, value_enum, default_value_t, value_name = "tiered|interp|jit", hide_possible_values = true)]
+    tier: TierName,
+
+    /// Calls of a method before it is compiled
+    #[arg(long, value_name = "N")]
+    tier_threshold: Option<u32>,
+
+    /// Iterations of a loop before it is compiled and entered
+    #[arg(long, value_name = "N")]
+    osr_threshold: Option<u32>,
+
+    /// Cap the managed heap, as in 64M or 2G. Past it the program gets an OutOfMemoryException
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_heap: Option<usize>,
+
+    /// Stop the program after this long, with exit status 124
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+
+    /// Do not prepare methods ahead of the program on another core
+    #[arg(long)]
+    no_preload: bool,
+
+    #[command(flatten)]
+    stats: stats::Args,
+
+    /// The folder that holds System.Private.CoreLib.dll [default: found through DOTNET_ROOT, dotnet on PATH, the usual
+    /// install places, then ilrun's cache]
+    #[arg(long, value_name = "DIR")]
+    framework: Option<PathBuf>,
+
+    /// Collect garbage at least every 64 KiB allocated, to find faults in the runtime
+    #[arg(long)]
+    gc_stress: bool,
+
+    /// Install the .NET 10 SDK into ilrun's cache, if what the program needs is not found
+    #[arg(long)]
+    setup: bool,
+
+    #[command(flatten)]
+    observe: observe::Args,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum TierName {
+    #[default]
+    Tiered,
+    Interp,
+    Jit,
+}
+
+/// A program that is ready to run.
+pub struct Program {
+    /// It is never dropped, since the system takes its heap and threads back faster.
+    instance: &'static Instance,
+    assembly: Assembly,
+    /// The same assembly, as the tools see it.
+    pub inner: ilrun_vm::Assembly,
+}
+
+/// Ends the process, unless ilrun itself fails.
+pub fn execute(args: Args) -> Result<Infallible> {
+    let Some((path, program_args)) = args.command.split_first() else {
+        let sdk = Locator::from_env().set_up()?;
+        say(format_args!("ilrun: the .NET SDK {} is in {}\n", sdk.version(), sdk.root().display()));
+        super::exit(0)
+    };
+
+    let program = args.settings.load(Path::new(path))?;
+    super::exit(args.settings.run(&program, Path::new(path), program_args)?)
+}
+
+impl Settings {
+    /// Runs a program that [`Settings::load`] gave, and gives the exit status.
+    pub fn run(&self, program: &Program, path: &Path, program_args: &[OsString]) -> Result<i32> {
+        let report = self.stats.open()?;
+        let watch = self.observe.watch(program.inner, path)?;
+        // Managed strings are Unicode. Like dotnet, replace what is not.
+        let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        program.instance.set_timeout(self.timeout);
+        let outcome = program.assembly.run_main(&program_args);
+        watch.finish(program.inner)?;
+        report.write(|| program.instance.stats())?;
+        Ok(match outcome {
+            Ok(status) => status,
+            Err(error) if error.kind() == Fault::Timeout => {
+                say(format_args!("ilrun: {}: stopped by --timeout\n", path.display()));
+                TIMED_OUT
+            }
+            Err(error) if error.kind().is_fatal() => ABORTED,
+            Err(error) => return Err(error.into()),
+        })
+    }
+
+    pub fn load(&self, path: &Path) -> Result<Program> {
+        let locator = &Locator::from_env();
+        // What the user typed is checked first, so that a slip does not cost a download.
+        check_is_file(path)?;
+        let is_source = ilrun_sdk::is_source(path);
+        let named = self.framework.as_deref().map(Framework::at).transpose()?;
+        if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
+            locator.set_up()?;
+        }
+        let dialect = if self.observe.debug { Dialect::Debug } else { Dialect::Script };
+        let script = if is_source { Some(kept(build(path, dialect, locator)?.install()?)) } else { None };
+        let assembly = script.map_or_else(|| ilrun_sdk::assembly_of(path), |script| Ok(script.assembly.clone()))?;
+        let mut config = RuntimeConfig::of(&assembly)?;
+        config.properties.extend(script.map(|script| {
+            ("APP_CONTEXT_BASE_DIRECTORY".to_owned(), script.base_directory().join("").to_string_lossy().into_owned())
+        }));
+        let own = assembly.parent().filter(|_| config.is_self_contained).and_then(|folder| Framework::at(folder).ok());
+        let framework =
+            named.or(own).map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
+
+        config.properties.extend(Assets::of(&assembly, &config, &framework)?.host_properties(&framework));
+        let file = fs::canonicalize(&assembly).unwrap_or_else(|_| assembly.clone());
+        let options = self.options(&config).base_directory(file.parent().unwrap_or(&file));
+        let instance = Instance::new(&Engine::with_framework(framework.dir()), options)?;
+        let instance = &*Box::leak(Box::new(instance));
+        let assembly = instance.load(&assembly).map_err(|error| format!("cannot run {error}"))?;
+        Ok(Program { instance, inner: ilrun::internal::inner_assembly(instance, &assembly)?, assembly })
+    }
+
+    fn options(&self, config: &RuntimeConfig) -> Options {
+        let tier = match self.tier {
+            TierName::Tiered => Tier::Tiered,
+            TierName::Interp => Tier::Interp,
+            TierName::Jit => Tier::Jit,
+        };
+        let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
+        options = ilrun::internal::own_process(options.preload(!self.no_preload));
+        if let Some(bytes) = self.max_heap {
+            options = options.max_heap(bytes);
+        }
+        if let Some(calls) = self.tier_threshold {
+            options = options.tier_threshold(calls);
+        }
+        if let Some(iterations) = self.osr_threshold {
+            options = options.osr_threshold(iterations);
+        }
+        config
+            .properties
+            .iter()
+            .fold(self.observe.tune(options), |options, (name, value)| options.property(name, value))
+    }
+}
+
+fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
+    const SMALLEST: usize = 1 << 20;
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit));
+    let bytes = power.and_then(|power| digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)));
+    bytes.filter(|&bytes| bytes >= SMALLEST).ok_or("give a whole number of bytes, K, M, G or T, and at least 1M")
+}
+
+pub fn parse_seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above zero, such as 30 or 0.5")
+}
+
+pub fn check_is_file(path: &Path) -> Result<()> {
+    let cause = match fs::metadata(path) {
+        Ok(file) if file.is_file() => return Ok(()),
+        Ok(file) if file.is_dir() => "this is a folder".to_owned(),
+        Ok(_) => "not a regular file".to_owned(),
+        Err(error) if error.kind() == ErrorKind::NotFound => "no such file".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(format!("{}: {cause}\nGive the path of a program: a .dll, an .exe or a .cs file.", path.display()).into())
+}
+
+pub fn compile(source: &Path, dialect: Dialect, locator: &Locator) -> Result<PathBuf> {
+    Ok(kept(build(source, dialect, locator)?).assembly.clone())
+}
+
+/// Keeps a build from being replaced or pruned until the process ends.
+fn kept(compiled: Compiled) -> &'static Compiled {
+    Box::leak(Box::new(compiled))
+}
+
+fn build(source: &Path, dialect: Dialect, locator: &Locator) -> Result<Compiled> {
+    let sdk = locator.sdk().map_err(|error| cannot_run(source, error))?;
+    let compiled = sdk.compile(source, dialect, locator.cache().map_err(|error| cannot_run(source, error))?)?;
+    say(&compiled.warnings);
+    Ok(compiled)
+}
+
+/// Names the program in an error that is about the machine.
+fn cannot_run(path: &Path, error: ilrun_sdk::Error) -> String {
+    format!("{}: {error}", path.display())
+}

@@ -1,0 +1,34 @@
+//! Unstable: for ilrun's own macro, C API and command line. It may change in any version.
+//!
+//! This is all that those can reach beyond the public API.
+
+use crate::{Assembly, Error, ErrorKind, Instance, Options, Result};
+
+pub use crate::host::HostValue;
+pub use crate::value::{Dynamic, Layout, Variadic};
+pub use ilrun_corelib::icu::exit;
+
+pub fn error(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
+    Error::new(kind, message)
+}
+
+/// Says that the process runs this one program, and will end through [`exit`]. The instance may then load ICU ahead of
+/// the program, take many addresses for its heap, and leave its resources to the system.
+pub fn own_process(options: Options) -> Options {
+    Options { owns_process: true, ..options }
+}
+
+pub fn tiering_settings(options: &mut Options) -> &mut ilrun_tiering::Settings {
+    &mut options.tiering
+}
+
+/// The runtime's own view of an assembly, for the tools. It stays valid, since this instance is never dropped.
+pub fn inner_assembly(instance: &'static Instance, assembly: &Assembly) -> Result<ilrun_vm::Assembly> {
+    assembly.owner.check(instance).map(|()| assembly.inner)
+}
+
+/// # Safety
+/// No assembly, type or method of the runtime may be used once the instance has been dropped.
+pub unsafe fn runtime(instance: &Instance) -> &ilrun_vm::Runtime {
+    &instance.runtime
+}

@@ -1,0 +1,38 @@
+//! Decides when each method is prepared, interpreted and compiled. The tiers do not know each other, and meet here.
+//!
+//! # The life of a method
+//!
+//! 1. **Prepared.** Its IL becomes IR and then bytecode. That happens at its first call, unless `preload` has guessed
+//!    that the call was coming and done it on another core.
+//! 2. **Interpreted.** The interpreter counts its calls and its loops' iterations, and records the receivers of its
+//!    virtual calls. Most methods end their lives here.
+//! 3. **Hot.** A counter reaches its threshold, and `policy` chooses what to compile: the whole method, or only the loop
+//!    that is running.
+//! 4. **Queued.** The request waits in `queue` for the compiler's thread, while the method goes on being interpreted.
+//! 5. **Compiled.** New calls of a compiled method go to its code, and frames that are running stay in the interpreter.
+//!    A compiled loop is entered by any frame that reaches its header, which is on-stack replacement.
+//!
+//! A method or a loop is requested once. If the compiler refuses it for a limit, or fails, it stays interpreted, and
+//! `fault` says who hears of that. [`Tier::Interp`] stops at the second step, and [`Tier::Jit`] goes from the first to
+//! the fifth.
+//!
+//! # Background work
+//!
+//! The compiler's thread and the preloader's are not attached to the runtime, so they cannot run managed code, and
+//! both work within [`Runtime::scouting`](ilrun_vm::Runtime::scouting), so they load no assembly. What a program
+//! does therefore does not depend on how far they have come. Which tier runs a given call does, unless
+//! [`Settings::is_deterministic`] is set.
+//!
+//! Start reading at [`Tiers`], which is the runtime's [`Executor`](ilrun_vm::Executor).
+
+mod fault;
+mod policy;
+mod preload;
+mod queue;
+mod settings;
+mod tiers;
+
+pub use fault::silence_background_panics;
+pub use preload::start_on_icu;
+pub use settings::{Settings, Tier};
+pub use tiers::{Counts, Tiers};

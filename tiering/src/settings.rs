@@ -1,0 +1,46 @@
+//! What can be chosen about tiering.
+
+use ilrun_interp::Thresholds;
+
+// The `ilrun` package exports this, so it is stable.
+/// What runs an instance's methods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tier {
+    /// The interpreter at first, and compiled code for what gets hot.
+    #[default]
+    Tiered,
+    /// The interpreter alone.
+    Interp,
+    /// Compiled code, made before each method's first call.
+    Jit,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub tier: Tier,
+    pub thresholds: Thresholds,
+    /// Whether the thread that trips a counter waits until the code is installed, for a loop as for a method.
+    pub is_deterministic: bool,
+    pub allows_preloading: bool,
+    pub compiler: ilrun_jit::Settings,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            tier: Tier::default(),
+            thresholds: Thresholds { calls: 1000, iterations: 5000 },
+            is_deterministic: false,
+            allows_preloading: true,
+            compiler: Default::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// The front end folds what has been initialised, so the IR of a preloaded method depends on timing.
+    pub fn preloads(&self) -> bool {
+        self.allows_preloading && !self.is_deterministic && !self.compiler.is_debuggable
+    }
+}

@@ -1,0 +1,169 @@
+//! Joins the tiers into the runtime's executor, which is asked to run whatever method has no compiled code.
+
+use crate::policy::Policy;
+use crate::preload::Preloader;
+use crate::queue::CompileQueue;
+use crate::{Settings, Tier};
+use ilrun_interp::{Interpreter, Role};
+use ilrun_ir::Body;
+use ilrun_jit::Optimization;
+use ilrun_vm::events::Trigger;
+use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The interpreter, the compiler and the preloader of one runtime. [Close](Tiers::close) it before that is dropped.
+pub struct Tiers {
+    interpreter: Interpreter,
+    pub(crate) queue: Arc<CompileQueue>,
+    pub(crate) preloader: Preloader,
+    pub(crate) tier: Tier,
+}
+
+/// What the tiers have done so far.
+#[derive(Clone, Copy, Debug)]
+pub struct Counts {
+    pub methods_interpreted: u64,
+    pub methods_compiled: u64,
+    pub loops_compiled: u64,
+    pub osr_entries: u64,
+    /// Compilations that met a fault in ilrun.
+    pub failures: u64,
+    /// Compilations that met a limit: the method's size, or the memory for code.
+    pub refusals: u64,
+    pub compile_microseconds: u64,
+    pub preloaded: u64,
+    /// Methods that the program found ready, and those that it had to prepare itself.
+    pub preloads_used: u64,
+    pub preloads_missed: u64,
+}
+
+impl Tiers {
+    pub fn new(settings: &Settings) -> Tiers {
+        let Settings { tier, thresholds, is_deterministic, .. } = *settings;
+        let queue = Arc::new(CompileQueue::new(settings.compiler.clone()));
+        let role = match tier {
+            Tier::Tiered => Role::FirstTier(
+                thresholds,
+                Box::new(Policy { queue: queue.clone(), thresholds, waits: is_deterministic }),
+            ),
+            Tier::Interp => Role::Only,
+            Tier::Jit => Role::Fallback,
+        };
+        Tiers { interpreter: Interpreter::new(role), queue, preloader: Preloader::default(), tier }
+    }
+
+    pub fn of(runtime: &Runtime) -> &Tiers {
+        (&*runtime.executor as &dyn Any).downcast_ref().expect("every runtime is made with these tiers")
+    }
+
+    /// From now on, looks ahead from each method that the runtime's program enters.
+    pub fn start_preloading(runtime: &Runtime) {
+        Tiers::of(runtime).preloader.start(runtime);
+    }
+
+    /// Tells the preloader of a method that is about to be called.
+    pub fn expect(&self, method: Method) {
+        self.preloader.expect(method);
+    }
+
+    /// Compiles a method whether or not it is hot, and waits for that. A collection waits as long for the calling thread,
+    /// unless that is blocking or is not attached.
+    pub fn compile_now(&self, method: Method) -> Result<()> {
+        ilrun_ir::prepare(method)?;
+        self.queue.compile_now(method, None, Trigger::Demand);
+        Ok(())
+    }
+
+    /// Waits until the compiler has dealt with every request.
+    pub fn wait_for_compiler(&self) {
+        self.queue.wait_until_idle();
+    }
+
+    /// Ends the background threads. The code stays.
+    pub fn close(&self) {
+        // The preloader may be waiting for the compiler, which therefore ends first.
+        self.queue.close();
+        self.preloader.close();
+    }
+
+    pub fn counts(&self) -> Counts {
+        let (compiled, preloads) = (self.queue.counts(), self.preloader.counts());
+        Counts {
+            methods_interpreted: self.interpreter.methods_entered(),
+            methods_compiled: compiled.methods.load(Relaxed),
+            loops_compiled: compiled.loops.load(Relaxed),
+            osr_entries: self.interpreter.osr_entries(),
+            failures: compiled.failures.load(Relaxed),
+            refusals: compiled.refusals.load(Relaxed),
+            compile_microseconds: compiled.microseconds.load(Relaxed),
+            preloaded: preloads.preloaded,
+            preloads_used: preloads.used,
+            preloads_missed: preloads.missed,
+        }
+    }
+
+    /// Does what a method's first call would have to, short of compiling it.
+    pub(crate) fn prepare<'a>(&self, method: Method) -> Result<&'a Body> {
+        if self.tier != Tier::Jit {
+            self.interpreter.prepare(method)?;
+        }
+        ilrun_ir::prepare(method)
+    }
+
+    /// Compiles a method if that comes before its first call, and tells whether it then has code.
+    #[inline]
+    fn compile_first(&self, thread: &Thread, method: Method) -> Result<bool> {
+        // A method that the interpreter has entered is one that could not be compiled.
+        if self.tier != Tier::Jit || method.interpreted.load(Relaxed) != 0 {
+            return Ok(false);
+        }
+        // Only this thread may load what the program would notice, and it must hear of a failure.
+        ilrun_ir::prepare(method)?;
+        thread.blocking(|| self.queue.compile_now(method, None, Trigger::Demand));
+        Ok(method.compiled_entry().is_some())
+    }
+}
+
+impl Executor for Tiers {
+    unsafe fn execute(&self, thread: &Thread, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            if self.compile_first(thread, method)? {
+                return thread.execute_for(caller, method, arguments);
+            }
+            self.interpreter.run(thread, caller, method, arguments)
+        }
+    }
+
+    fn compile_ahead(&self, thread: &Thread, method: Method) {
+        if method.compiled_entry().is_none() && matches!(method.implementation(), Ok(Implementation::Il(_))) {
+            let _ = self.compile_first(thread, method);
+        }
+    }
+
+    fn may_splice(&self, method: Method) -> bool {
+        let settings = self.queue.settings();
+        settings.allows(Optimization::Splice) && !settings.keeps_interpreted(method)
+    }
+
+    fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
+        self.interpreter.run_filter(thread, frame, handler)
+    }
+
+    unsafe fn interpreted_frame(&self, frame: usize) -> (Option<Frame>, usize) {
+        // SAFETY: the caller's promise is the interpreter's need.
+        unsafe { self.interpreter.describe(frame) }
+    }
+
+    unsafe fn trace_frame(&self, frame: usize, visit: &mut dyn FnMut(Range<usize>)) -> (Range<usize>, usize) {
+        // SAFETY: the caller's promise is the interpreter's need.
+        unsafe { self.interpreter.trace_frame(frame, visit) }
+    }
+
+    fn abandon(&self, is_dropped: &dyn Fn(Method) -> bool) {
+        self.queue.withdraw(is_dropped);
+    }
+}
