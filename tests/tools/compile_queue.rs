@@ -23,7 +23,7 @@ fn run_hot(options: &str) -> (Sandbox, Run) {
 #[test]
 fn a_deterministic_run_enters_even_a_short_loop_compiled() {
     // The loop has one iteration left when it gets hot, which is far too little for a compiler that is not waited for.
-    let (sandbox, _) = run_hot("--deterministic --osr-threshold 14");
+    let (sandbox, _) = run_hot("--deterministic --osr-threshold 13");
     let trace = sandbox.json("trace.json");
     let names: String = items(&trace["traceEvents"]).iter().map(|event| event["name"].to_string()).collect();
     has(&names, &["compile Hot.Count(System.Int32) loop", "enter Hot.Count(System.Int32) loop"]);
