@@ -47,7 +47,17 @@ impl Executor for NoTiers {
     }
 }
 
-fn runtime() -> Arc<Runtime> {
+/// A runtime that is freed when this is dropped.
+struct Temporary(Arc<Runtime>);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        // SAFETY: each benchmark has done with a runtime's methods when it drops this.
+        unsafe { self.0.release() };
+    }
+}
+
+fn runtime() -> Temporary {
     let folder = ENGINE.framework().to_owned();
     let config = Config {
         framework: folder.clone(),
@@ -55,7 +65,7 @@ fn runtime() -> Arc<Runtime> {
         framework_images: Default::default(),
         heap: Default::default(),
     };
-    Runtime::new(config, Box::new(NoTiers), Box::new(Library::new(LibraryOptions::default()))).unwrap()
+    Temporary(Runtime::new(config, Box::new(NoTiers), Box::new(Library::new(LibraryOptions::default()))).unwrap())
 }
 
 /// A few hundred ordinary methods.
@@ -79,14 +89,14 @@ fn preparation(criterion: &mut Criterion) {
     });
 
     let mut group = criterion.benchmark_group("System.String");
-    group.throughput(Throughput::Elements(methods_of_string(&runtime()).len() as u64)).sample_size(10);
+    group.throughput(Throughput::Elements(methods_of_string(&runtime().0).len() as u64)).sample_size(10);
     group.bench_function("front end", |bencher| {
-        bencher.iter_batched_ref(runtime, |runtime| translate(runtime), BatchSize::PerIteration);
+        bencher.iter_batched_ref(runtime, |runtime| translate(&runtime.0), BatchSize::PerIteration);
     });
     group.bench_function("compile", |bencher| {
         let translated = || {
             let runtime = runtime();
-            (Compiler::new(Settings::default()).unwrap(), translate(&runtime), runtime)
+            (Compiler::new(Settings::default()).unwrap(), translate(&runtime.0), runtime)
         };
         let compile = |(compiler, methods, _): &mut (Compiler, Vec<Method>, _)| {
             methods.iter().for_each(|&method| _ = compiler.compile(method, None).unwrap());

@@ -184,6 +184,8 @@ impl Drop for Instance {
         self.runtime.stop(Stop::Closed);
         Tiers::of(&self.runtime).close();
         self.host().deadlines.close();
+        // SAFETY: a handle reaches its pointers only through an instance, or an `Owner` that finds the runtime alive.
+        unsafe { self.runtime.release() };
         // Each thread that the script started has a share in the runtime, until it has unwound.
         let start = Instant::now();
         while Arc::strong_count(&self.runtime) > 1 {

@@ -236,7 +236,7 @@ impl ObjectSlot {
         ilrun_vm::before_publishing();
         Out(self.0).set(value);
         if let Some(object) = value {
-            object.ty().runtime().barrier.record(self.0 as usize);
+            object.runtime().barrier.record(self.0 as usize);
         }
     }
 

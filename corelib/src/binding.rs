@@ -162,7 +162,7 @@ fn has_shape(signature: &Signature, parameters: &[Carrier], result: Carrier) -> 
 }
 
 /// The name that a method's native goes by: its entry point if it is a P/Invoke.
-pub fn native_name<'a>(method: Method) -> &'a str {
+pub fn native_name(method: &Method) -> &str {
     let is_import = method.flags & methods::PINVOKE_IMPL != 0;
     let import = is_import.then(|| method.owner.assembly.image().impl_map_of(method.row)).flatten();
     import.map_or(method.name(), |import| import.name)
@@ -189,7 +189,7 @@ impl Default for Index {
 
 impl Index {
     pub fn find(&self, method: Method) -> Result<Option<Implementation>> {
-        let namesakes = self.0.get(native_name(method)).into_iter().flatten();
+        let namesakes = self.0.get(native_name(&method)).into_iter().flatten();
         let mut candidates = namesakes.filter(|(key, _)| key.admits(method));
         candidates.find_map(|(_, entry)| entry.implement(method).transpose()).transpose()
     }
@@ -286,6 +286,8 @@ mod tests {
             assert!(matches.len() <= 1, "{method} has several natives");
             used.extend(matches.iter().map(|&&(_, entry)| std::ptr::from_ref(entry)));
         }
+        // SAFETY: only addresses of static entries are kept.
+        unsafe { runtime.release() };
         used
     }
 

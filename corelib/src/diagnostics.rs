@@ -48,7 +48,7 @@ pub fn before_throw(thread: &Thread, exception: Object) -> Result<()> {
 
 /// The body of a native that writes one of the runtime's own events to each trace session, of which there is none.
 pub fn session_writer(method: Method) -> Option<Implementation> {
-    let is_writer = crate::binding::native_name(method).starts_with("NativeRuntimeEventSource_Log");
+    let is_writer = crate::binding::native_name(&method).starts_with("NativeRuntimeEventSource_Log");
     is_writer.then(|| Implementation::Native(Native::new(|_, _| Ok(()))))
 }
 

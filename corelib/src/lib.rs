@@ -120,7 +120,7 @@ impl Library {
 }
 
 /// As CoreLib states it, since the framework's folder may have any name.
-fn framework_version<'a>(runtime: &Runtime) -> Option<&'a str> {
+fn framework_version(runtime: &Runtime) -> Option<&str> {
     let (image, manifest) = (runtime.core().corelib.image(), Token::new(Table::Assembly, 1));
     let value = image.find_attribute(manifest, "System.Reflection", "AssemblyInformationalVersionAttribute")?;
     Blob::new(value.get(2..)?).ser_string().ok()??.split('+').next()
@@ -130,7 +130,7 @@ fn framework_version<'a>(runtime: &Runtime) -> Option<&'a str> {
 fn missing_native(method: Method) -> Implementation {
     Implementation::Native(Native::new(move |thread, _| {
         let version = framework_version(thread.runtime()).unwrap_or("10");
-        let name = binding::native_name(method);
+        let name = binding::native_name(&method);
         Err(Error::unimplemented(format_args!("the native {name} (of {method}) that .NET {version} needs")))
     }))
 }

@@ -18,7 +18,7 @@ unsafe fn replace(
     let old = unsafe { Object::from_address(store(AtomicUsize::from_ptr(slot), Object::address_of(value))) };
     after_interlocked();
     if let Some(value) = value {
-        value.ty().runtime().barrier.record(slot as usize);
+        value.runtime().barrier.record(slot as usize);
     }
     old
 }

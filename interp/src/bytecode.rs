@@ -5,13 +5,13 @@
 use crate::hot::Loop;
 use crate::roots::Maps;
 use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Lane, Num, Receivers, UnaryOp, VectorOp};
-use ilrun_vm::{Fault, HelperFunction, Method, Scalar, Ty};
-use std::ptr::NonNull;
+use ilrun_vm::{Fault, HelperFunction, Method, Ptr, Scalar, Ty};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Acquire;
 
-pub type Slot = u32;
+/// Where a value is, in bytes from the start of the frame's registers.
+pub type FrameOffset = u32;
 /// In bytes, from the instruction that jumps.
 pub type Jump = i32;
 
@@ -70,15 +70,15 @@ pub(crate) use with_quick_ops;
 /// Where a scalar is loaded from or stored to.
 #[derive(Clone, Copy)]
 pub enum Access {
-    Indirect { base: Slot, offset: u32 },
-    Local(Slot),
-    Element { array: Slot, index: Slot },
+    Indirect { base: FrameOffset, offset: u32 },
+    Local(FrameOffset),
+    Element { array: FrameOffset, index: FrameOffset },
 }
 
 /// The last operand of an instruction that has a form for constants.
 #[derive(Clone, Copy)]
 pub enum Source {
-    Slot(Slot),
+    Frame(FrameOffset),
     Const(i64),
 }
 
@@ -93,91 +93,91 @@ macro_rules! define_ops {
         #[derive(Clone, Copy)]
         #[repr(u8)]
         pub enum Op {
-            $($binary { dst: Slot, a: Slot, b: Slot }, $binary_k { dst: Slot, a: Slot, b: i64 },)*
-            $($unary { dst: Slot, a: Slot },)*
-            $($branch { to: Jump, a: Slot, b: Slot }, $branch_k { to: Jump, a: Slot, b: i64 },)*
+            $($binary { dst: FrameOffset, a: FrameOffset, b: FrameOffset }, $binary_k { dst: FrameOffset, a: FrameOffset, b: i64 },)*
+            $($unary { dst: FrameOffset, a: FrameOffset },)*
+            $($branch { to: Jump, a: FrameOffset, b: FrameOffset }, $branch_k { to: Jump, a: FrameOffset, b: i64 },)*
             $(
-                $load { dst: Slot, base: Slot, offset: u32 },
-                $load_local { dst: Slot, from: Slot },
-                $load_element { dst: Slot, array: Slot, index: Slot },
+                $load { dst: FrameOffset, base: FrameOffset, offset: u32 },
+                $load_local { dst: FrameOffset, from: FrameOffset },
+                $load_element { dst: FrameOffset, array: FrameOffset, index: FrameOffset },
             )*
             $(
-                $store { src: Slot, base: Slot, offset: u32 },
-                $store_local { src: Slot, to: Slot },
-                $store_element { src: Slot, array: Slot, index: Slot },
+                $store { src: FrameOffset, base: FrameOffset, offset: u32 },
+                $store_local { src: FrameOffset, to: FrameOffset },
+                $store_element { src: FrameOffset, array: FrameOffset, index: FrameOffset },
             )*
-            Unary { op: UnaryOp, num: Num, dst: Slot, a: Slot },
-            Binary { op: BinaryOp, num: Num, dst: Slot, a: Slot, b: Slot },
-            Compare { cond: Cond, num: Num, dst: Slot, a: Slot, b: Slot },
-            Vector { op: VectorOp, lane: Lane, dst: Slot, operands: [Slot; 3] },
-            If { cond: Cond, num: Num, to: Jump, a: Slot, b: Slot },
+            Unary { op: UnaryOp, num: Num, dst: FrameOffset, a: FrameOffset },
+            Binary { op: BinaryOp, num: Num, dst: FrameOffset, a: FrameOffset, b: FrameOffset },
+            Compare { cond: Cond, num: Num, dst: FrameOffset, a: FrameOffset, b: FrameOffset },
+            Vector { op: VectorOp, lane: Lane, dst: FrameOffset, operands: [FrameOffset; 3] },
+            If { cond: Cond, num: Num, to: Jump, a: FrameOffset, b: FrameOffset },
             /// The tests that end most loops: of a 32-bit index against an array's length, and after adding to it.
-            IfBelowLength { to: Jump, index: Slot, array: Slot },
-            StepIfBelowLength { to: Jump, index: Slot, array: Slot, step: i32 },
-            StepIfBelow { to: Jump, index: Slot, bound: Slot, step: i32 },
-            StepIfBelowK { to: Jump, index: Slot, bound: i32, step: i32 },
-            Check { cond: Cond, num: Num, fault: Fault, a: Slot, b: Slot },
-            CheckNull { object: Slot },
+            IfBelowLength { to: Jump, index: FrameOffset, array: FrameOffset },
+            StepIfBelowLength { to: Jump, index: FrameOffset, array: FrameOffset, step: i32 },
+            StepIfBelow { to: Jump, index: FrameOffset, bound: FrameOffset, step: i32 },
+            StepIfBelowK { to: Jump, index: FrameOffset, bound: i32, step: i32 },
+            Check { cond: Cond, num: Num, fault: Fault, a: FrameOffset, b: FrameOffset },
+            CheckNull { object: FrameOffset },
 
-            Const { dst: Slot, bits: i64 },
-            Move { dst: Slot, src: Slot },
-            MoveBytes { dst: Slot, src: Slot, size: u32 },
-            ClearLocal { dst: Slot, size: u32 },
-            LoadStatic32 { dst: Slot, address: usize },
-            LoadStatic64 { dst: Slot, address: usize },
-            LoadStruct { dst: Slot, base: Slot, offset: u32, size: u32 },
-            StoreStruct { has_references: bool, src: Slot, base: Slot, offset: u32, size: u32 },
-            StoreReference { src: Slot, base: Slot, offset: u32 },
-            StoreChecked { src: Slot, array: Slot, index: Slot },
-            Clear { base: Slot, offset: u32, size: u32 },
-            LocalAddress { dst: Slot, of: Slot },
-            FieldAddress { dst: Slot, object: Slot, offset: u32 },
-            ElementAddress { dst: Slot, array: Slot, index: Slot, size: u32 },
-            Index { dst: Slot, base: Slot, index: Slot, length: Slot, size: u32 },
-            Atomic { op: AtomicOp, scalar: Scalar, dst: Slot, address: Slot, value: Slot, expected: Slot },
+            Const { dst: FrameOffset, bits: i64 },
+            Move { dst: FrameOffset, src: FrameOffset },
+            MoveBytes { dst: FrameOffset, src: FrameOffset, size: u32 },
+            ClearLocal { dst: FrameOffset, size: u32 },
+            LoadStatic32 { dst: FrameOffset, address: usize },
+            LoadStatic64 { dst: FrameOffset, address: usize },
+            LoadStruct { dst: FrameOffset, base: FrameOffset, offset: u32, size: u32 },
+            StoreStruct { has_references: bool, src: FrameOffset, base: FrameOffset, offset: u32, size: u32 },
+            StoreReference { src: FrameOffset, base: FrameOffset, offset: u32 },
+            StoreChecked { src: FrameOffset, array: FrameOffset, index: FrameOffset },
+            Clear { base: FrameOffset, offset: u32, size: u32 },
+            LocalAddress { dst: FrameOffset, of: FrameOffset },
+            FieldAddress { dst: FrameOffset, object: FrameOffset, offset: u32 },
+            ElementAddress { dst: FrameOffset, array: FrameOffset, index: FrameOffset, size: u32 },
+            Index { dst: FrameOffset, base: FrameOffset, index: FrameOffset, length: FrameOffset, size: u32 },
+            Atomic { op: AtomicOp, scalar: Scalar, dst: FrameOffset, address: FrameOffset, value: FrameOffset, expected: FrameOffset },
             Fence,
 
-            New { dst: Slot, ty: Ty },
-            Cast { throws: bool, dst: Slot, object: Slot, ty: Ty },
+            New { dst: FrameOffset, ty: Ty },
+            Cast { throws: bool, dst: FrameOffset, object: FrameOffset, ty: Ty },
             Initialize { ty: Ty },
             /// The helper's words are those of [`Code::scratch`].
-            Helper { dst: Slot, function: HelperFunction },
-            TakeException { exception: Slot, target: Slot },
-            MarkScratch { dst: Slot },
-            ReleaseScratch { mark: Slot },
+            Helper { dst: FrameOffset, function: HelperFunction },
+            TakeException { exception: FrameOffset, target: FrameOffset },
+            MarkScratch { dst: FrameOffset },
+            ReleaseScratch { mark: FrameOffset },
 
-            Call { site: Shared<CallSite>, method: Method },
+            Call { site: Ptr<CallSite>, method: Method },
             /// As `Call`, after a `CheckNull`.
-            CallOn { object: Slot, site: Shared<CallSite>, method: Method },
-            CallVirtual { site: Shared<CallSite>, method: Method },
-            CallDelegate { target_offset: u32, method_offset: u32, site: Shared<CallSite> },
-            CallIndirect { pointer: Slot, site: Shared<CallSite> },
+            CallOn { object: FrameOffset, site: Ptr<CallSite>, method: Method },
+            CallVirtual { site: Ptr<CallSite>, method: Method },
+            CallDelegate { target_offset: u32, method_offset: u32, site: Ptr<CallSite> },
+            CallIndirect { pointer: FrameOffset, site: Ptr<CallSite> },
             Return,
-            ReturnWord { src: Slot },
-            ReturnStruct { src: Slot, size: u32 },
+            ReturnWord { src: FrameOffset },
+            ReturnStruct { src: FrameOffset, size: u32 },
             Jump { to: Jump },
             /// Followed by a `Jump` for each case, and one for the default.
-            Switch { value: Slot, cases: u32 },
+            Switch { value: FrameOffset, cases: u32 },
             Unreachable,
 
             /// Count entries to a method, to a block, and to a loop's header.
             CountCall,
-            Count { counter: Shared<Counter> },
-            CountLoop { state: Shared<Loop> },
+            Count { counter: Ptr<Counter> },
+            CountLoop { state: Ptr<Loop> },
         }
 
         impl Op {
-            pub fn binary(op: BinaryOp, num: Num, dst: Slot, a: Slot, b: Source) -> Option<Op> {
+            pub fn binary(op: BinaryOp, num: Num, dst: FrameOffset, a: FrameOffset, b: Source) -> Option<Op> {
                 Some(match (op, num, b) {
                     $(
-                        (BinaryOp::$binary_op, Num::$binary_num, Source::Slot(b)) => Op::$binary { dst, a, b },
+                        (BinaryOp::$binary_op, Num::$binary_num, Source::Frame(b)) => Op::$binary { dst, a, b },
                         (BinaryOp::$binary_op, Num::$binary_num, Source::Const(b)) => Op::$binary_k { dst, a, b },
                     )*
                     _ => return None,
                 })
             }
 
-            pub fn unary(op: UnaryOp, num: Num, dst: Slot, a: Slot) -> Op {
+            pub fn unary(op: UnaryOp, num: Num, dst: FrameOffset, a: FrameOffset) -> Op {
                 match (op, num) {
                     $((UnaryOp::$unary_op, Num::$unary_num) => Op::$unary { dst, a },)*
                     (UnaryOp::ToI32 | UnaryOp::ToU32, Num::I64) | (UnaryOp::Reinterpret, _) => Op::Move { dst, src: a },
@@ -185,17 +185,17 @@ macro_rules! define_ops {
                 }
             }
 
-            pub fn branch(cond: Cond, num: Num, a: Slot, b: Source) -> Option<Op> {
+            pub fn branch(cond: Cond, num: Num, a: FrameOffset, b: Source) -> Option<Op> {
                 Some(match (cond, num, b) {
                     $(
-                        (Cond::$cond, Num::$branch_num, Source::Slot(b)) => Op::$branch { to: 0, a, b },
+                        (Cond::$cond, Num::$branch_num, Source::Frame(b)) => Op::$branch { to: 0, a, b },
                         (Cond::$cond, Num::$branch_num, Source::Const(b)) => Op::$branch_k { to: 0, a, b },
                     )*
                     _ => return None,
                 })
             }
 
-            pub fn load(scalar: Scalar, dst: Slot, access: Access) -> Op {
+            pub fn load(scalar: Scalar, dst: FrameOffset, access: Access) -> Op {
                 match (scalar, access) {
                     $(
                         ($(Scalar::$loaded)|+, Access::Indirect { base, offset }) => Op::$load { dst, base, offset },
@@ -207,7 +207,7 @@ macro_rules! define_ops {
             }
 
             /// A store with no barrier.
-            pub fn store(scalar: Scalar, src: Slot, access: Access) -> Op {
+            pub fn store(scalar: Scalar, src: FrameOffset, access: Access) -> Op {
                 match (scalar, access) {
                     $(
                         ($(Scalar::$stored)|+, Access::Indirect { base, offset }) => Op::$store { src, base, offset },
@@ -233,47 +233,20 @@ with_quick_ops!(define_ops);
 
 const _: () = assert!(size_of::<Op>() == 24);
 
-/// Something that a [`Code`] or its IR owns and never moves, named from one of its instructions.
-pub struct Shared<T>(NonNull<T>);
-
-impl<T> Shared<T> {
-    pub fn to(owned: &T) -> Shared<T> {
-        Shared(owned.into())
-    }
-
-    #[inline(always)]
-    pub fn get<'a>(self) -> &'a T {
-        // SAFETY: instructions are dropped with the method that owns what they name.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T> Clone for Shared<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Shared<T> {}
-// SAFETY: it is a shared reference.
-unsafe impl<T: Sync> Send for Shared<T> {}
-// SAFETY: as above.
-unsafe impl<T: Sync> Sync for Shared<T> {}
-
 #[derive(Default)]
 pub struct CallSite {
     /// Where each word of the arguments comes from. Constants are then written over some.
-    pub first_words: [Slot; CallSite::FIRST_WORDS],
-    pub more_words: Box<[Slot]>,
+    pub first_words: [FrameOffset; CallSite::FIRST_WORDS],
+    pub more_words: Box<[FrameOffset]>,
     /// Whether there are more words, or constants.
     pub has_more: bool,
     pub constants: Box<[(u32, i64)]>,
-    pub dst: Slot,
+    pub dst: FrameOffset,
     pub result_size: u32,
     /// Room for the arguments or the result. The stack's limit leaves enough beyond it for the first words.
     pub buffer_size: u32,
     pub is_tail: bool,
-    pub receivers: Option<Shared<Receivers>>,
+    pub receivers: Option<Ptr<Receivers>>,
 }
 
 impl CallSite {
@@ -282,7 +255,7 @@ impl CallSite {
 }
 
 pub struct Code {
-    pub body: Shared<Body>,
+    pub body: Ptr<Body>,
     pub ops: Box<[Op]>,
     pub frame_size: u32,
     pub il_offsets: Box<[u32]>,
@@ -298,8 +271,8 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn of<'a>(method: Method) -> Option<&'a Code> {
-        method.get().bytecode.get()?.downcast_ref()
+    pub fn of(method: Method) -> Option<Ptr<Code>> {
+        method.filter_map(|method| method.bytecode.get()?.downcast_ref())
     }
 
     /// The method's code, if calls to it should be interpreted and it has been entered before.
@@ -307,13 +280,13 @@ impl Code {
     /// # Safety
     /// Only this crate has written to the method's cell, other than zero.
     #[inline(always)]
-    pub unsafe fn enterable<'a>(method: Method) -> Option<&'a Code> {
+    pub unsafe fn enterable(method: Method) -> Option<Ptr<Code>> {
         // SAFETY: the caller's promise.
-        unsafe { (method.interpreted.load(Acquire) as *const Code).as_ref() }
+        unsafe { Ptr::from_address(method.interpreted.load(Acquire)) }
     }
 
     #[inline(always)]
-    pub fn scratch(&self) -> Slot {
+    pub fn scratch(&self) -> FrameOffset {
         self.frame_size - Body::SCRATCH_SIZE
     }
 

@@ -1,25 +1,25 @@
 //! Flattens IR into bytecode.
 
-use crate::bytecode::{Access, CallSite, Code, Op, Shared, Slot, Source};
+use crate::bytecode::{Access, CallSite, Code, FrameOffset, Op, Source};
 use crate::fuse::{fuse_with_branch, needless_copy};
 use crate::hot::Loop;
 use ilrun_ir::{
     BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Point, Reg, Terminator,
 };
-use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Repr, Scalar, offsets};
+use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Ptr, Repr, Scalar, offsets};
 use smallvec::SmallVec;
 use std::ops::Range;
 
 /// What an instruction was made from.
 pub struct Origin {
     pub point: Point,
-    aliases: Box<[(Reg, Slot)]>,
+    aliases: Box<[(Reg, FrameOffset)]>,
 }
 
 impl Origin {
     /// Where the bytecode has what the IR has at these offsets, which lie within one register.
     pub fn locate(&self, body: &Body, offsets: Range<u32>) -> Range<u32> {
-        let moved = |&(reg, slot): &(Reg, Slot)| {
+        let moved = |&(reg, slot): &(Reg, FrameOffset)| {
             let within = offsets.start.checked_sub(body.reg(reg).offset).filter(|&at| at < body.reg(reg).size)?;
             Some(slot + within..slot + within + offsets.len() as u32)
         };
@@ -28,7 +28,7 @@ impl Origin {
 }
 
 struct Emitter<'a> {
-    body: &'a Body,
+    body: Ptr<Body>,
     counts: bool,
     ops: Vec<Op>,
     il_offsets: Vec<u32>,
@@ -39,7 +39,7 @@ struct Emitter<'a> {
     /// The index of the current block's first instruction.
     block_start: usize,
     /// Temporaries that were never copied into, and where their values are.
-    aliases: SmallVec<[(Reg, Slot); 4]>,
+    aliases: SmallVec<[(Reg, FrameOffset); 4]>,
     /// Each jump, and the block that it goes to.
     jumps: Vec<(usize, BlockId)>,
     /// Those not filled in yet.
@@ -48,18 +48,18 @@ struct Emitter<'a> {
     scratch_used: u32,
 }
 
-pub fn emit(body: &Body, counts: bool) -> Code {
+pub fn emit(body: Ptr<Body>, counts: bool) -> Code {
     flatten(body, counts, None)
 }
 
 /// The origin of each instruction that [`emit`] makes.
-pub fn origins(body: &Body, counts: bool) -> Vec<Origin> {
+pub fn origins(body: Ptr<Body>, counts: bool) -> Vec<Origin> {
     let mut origins = Vec::new();
     flatten(body, counts, Some(&mut origins));
     origins
 }
 
-fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
+fn flatten(body: Ptr<Body>, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
     let calls = body.blocks.iter().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
     let mut call_sites: Box<[CallSite]> = calls.map(|_| CallSite::default()).collect();
     let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
@@ -96,7 +96,7 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code
         *ops[index].jump_mut().expect("only jumps are recorded") = distance * size_of::<Op>() as i32;
     }
     Code {
-        body: Shared::to(body),
+        body,
         ops: ops.into(),
         frame_size: body.frame_size,
         il_offsets: il_offsets.into(),
@@ -126,15 +126,15 @@ impl Emitter<'_> {
         self.push(op);
     }
 
-    fn dst(&self, reg: Reg) -> Slot {
+    fn dst(&self, reg: Reg) -> FrameOffset {
         self.body.reg(reg).offset
     }
 
-    fn reg(&self, reg: Reg) -> Slot {
+    fn reg(&self, reg: Reg) -> FrameOffset {
         self.aliases.iter().find(|alias| alias.0 == reg).map_or(self.dst(reg), |alias| alias.1)
     }
 
-    fn scratch(&mut self) -> Slot {
+    fn scratch(&mut self) -> FrameOffset {
         self.scratch_used += 8;
         assert!(self.scratch_used <= Body::SCRATCH_SIZE);
         self.body.scratch() + self.scratch_used - 8
@@ -142,13 +142,13 @@ impl Emitter<'_> {
 
     fn source(&self, operand: Operand) -> Source {
         match operand {
-            Operand::Reg(reg) => Source::Slot(self.reg(reg)),
+            Operand::Reg(reg) => Source::Frame(self.reg(reg)),
             constant => Source::Const(constant.bits().expect("only a register has no bits")),
         }
     }
 
     /// Where an operand is, after putting a constant into a scratch word.
-    fn slot(&mut self, operand: Operand) -> Slot {
+    fn slot(&mut self, operand: Operand) -> FrameOffset {
         if let Operand::Reg(reg) = operand {
             return self.reg(reg);
         }
@@ -157,25 +157,29 @@ impl Emitter<'_> {
         dst
     }
 
-    fn move_word(&mut self, dst: Slot, src: Operand) {
+    fn move_word(&mut self, dst: FrameOffset, src: Operand) {
         self.push(match self.source(src) {
-            Source::Slot(src) => Op::Move { dst, src },
+            Source::Frame(src) => Op::Move { dst, src },
             Source::Const(bits) => Op::Const { dst, bits },
         });
     }
 
-    fn move_bytes(&mut self, dst: Slot, src: Slot, size: u32) {
+    fn move_bytes(&mut self, dst: FrameOffset, src: FrameOffset, size: u32) {
         self.push(if size == 8 { Op::Move { dst, src } } else { Op::MoveBytes { dst, src, size } });
     }
 
     fn block(&mut self, id: BlockId, state: Option<&Loop>, next: Option<BlockId>) {
-        let (body, block) = (self.body, self.body.block(id));
+        let body = self.body;
+        let block = body.block(id);
         (self.il_offset, self.block_start) = (block.il_offset, self.ops.len());
         self.point = Point { block: id, index: 0 };
         match state {
-            Some(state) => self.push(Op::CountLoop { state: Shared::to(state) }),
+            // SAFETY: the loop goes into the same `Code` as the instruction, and its box is not moved from.
+            Some(state) => self.push(Op::CountLoop { state: unsafe { Ptr::to(state) } }),
             None if self.counts && id.0 == 0 => self.push(Op::CountCall),
-            None if self.counts => self.push(Op::Count { counter: Shared::to(&body.profile.blocks[id.0 as usize]) }),
+            None if self.counts => {
+                self.push(Op::Count { counter: body.map(|body| &body.profile.blocks[id.0 as usize]) })
+            }
             None => {}
         }
         if id.0 == 0 && !body.locals.is_empty() {
@@ -185,7 +189,7 @@ impl Emitter<'_> {
         for (index, inst) in block.insts.iter().enumerate() {
             (self.il_offset, self.point.index, self.scratch_used) = (inst.il_offset, index as u32, 0);
             let is_alias = |reg| self.aliases.iter().any(|alias| alias.0 == reg);
-            let mut alias = needless_copy(body, block, index);
+            let mut alias = needless_copy(&body, block, index);
             if alias.is_some() {
                 inst.item.for_each_use(|source| alias = alias.filter(|_| !is_alias(source)));
             }
@@ -229,7 +233,8 @@ impl Emitter<'_> {
         match block.terminator {
             // A block that only tests or returns is repeated in place of the jump, unless it must be counted.
             Terminator::Jump(target) if !self.counts && self.is_only_exit(target) => {
-                let target = self.body.block(target);
+                let body = self.body;
+                let target = body.block(target);
                 for inst in &target.insts {
                     self.il_offset = inst.il_offset;
                     self.inst(&inst.item);
@@ -371,7 +376,7 @@ impl Emitter<'_> {
         Op::Helper { dst: dst.map_or(self.body.scratch(), |dst| self.dst(dst)), function: helper.function() }
     }
 
-    fn address(&mut self, dst: Slot, place: Place) {
+    fn address(&mut self, dst: FrameOffset, place: Place) {
         let op = match place {
             Place::Local { reg, offset } => Op::LocalAddress { dst, of: self.reg(reg) + offset },
             Place::Field { object, offset } => Op::FieldAddress { dst, object: self.slot(object), offset },
@@ -388,7 +393,7 @@ impl Emitter<'_> {
     }
 
     /// Any place, as a slot that holds an address, and an offset from that.
-    fn indirect(&mut self, place: Place) -> (Slot, u32) {
+    fn indirect(&mut self, place: Place) -> (FrameOffset, u32) {
         if let Place::Field { object: base, offset } | Place::Pointer { address: base, offset } = place {
             return (self.slot(base), offset);
         }
@@ -410,7 +415,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn load(&mut self, dst: Slot, place: Place, repr: Repr) {
+    fn load(&mut self, dst: FrameOffset, place: Place, repr: Repr) {
         let op = match (repr, place) {
             (Repr::Scalar(scalar), Place::Static { address, .. }) if scalar.size() == 4 => {
                 Op::LoadStatic32 { dst, address }
@@ -457,11 +462,11 @@ impl Emitter<'_> {
     }
 
     fn call(&mut self, call: &Call) -> Op {
-        let mut words: SmallVec<[Slot; 8]> = SmallVec::new();
+        let mut words: SmallVec<[FrameOffset; 8]> = SmallVec::new();
         let mut constants = Vec::new();
         for (&arg, slot) in call.args.iter().zip(&call.signature.slots) {
             match self.source(arg) {
-                Source::Slot(start) => words.extend((start..start + slot.repr.frame_size()).step_by(8)),
+                Source::Frame(start) => words.extend((start..start + slot.repr.frame_size()).step_by(8)),
                 Source::Const(bits) => {
                     words.push(0);
                     constants.push((slot.offset, bits));
@@ -470,7 +475,7 @@ impl Emitter<'_> {
         }
         let profile = match call.callee {
             Callee::Virtual { site, .. } | Callee::Delegate { site } if self.counts => {
-                Some(&self.body.profile.receivers[site as usize])
+                Some(self.body.map(|body| &body.profile.receivers[site as usize]))
             }
             _ => None,
         };
@@ -483,11 +488,12 @@ impl Emitter<'_> {
             result_size: call.signature.result.map_or(0, Repr::frame_size),
             buffer_size: call.signature.buffer_size(),
             is_tail: call.is_tail,
-            receivers: profile.map(Shared::to),
+            receivers: profile,
         };
         let site = self.call_sites.next().expect("one was made for each call");
         *site = filled;
-        let site = Shared::to(site);
+        // SAFETY: the site goes into the same `Code` as the instruction, and is not written again.
+        let site = unsafe { Ptr::to(site) };
         match call.callee {
             Callee::Direct(method) => match self.ops.last() {
                 Some(&Op::CheckNull { object }) if self.ops.len() > self.block_start => {

@@ -1,13 +1,13 @@
 //! Interpreter frames: a header, then the registers as the IR lays them out, arguments first.
 
-use crate::bytecode::{Code, Op, Shared, Slot};
-use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Result, Thread};
+use crate::bytecode::{Code, FrameOffset, Op};
+use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Ptr, Result, Thread};
 
 #[repr(C)]
 pub struct Header {
     /// Null in the first frame of an activation.
     pub caller: *mut Header,
-    pub code: Shared<Code>,
+    pub code: Ptr<Code>,
     /// The instruction being run. It is kept up to date only where the frame can be looked at.
     pub ip: *const Op,
     /// Just above the header, except that a filter uses those of its method's frame.
@@ -30,7 +30,7 @@ impl Header {
     #[inline(always)]
     pub unsafe fn push(
         thread: &Thread,
-        code: &Code,
+        code: Ptr<Code>,
         locals: *mut u8,
         caller: *mut Header,
         result: *mut u8,
@@ -43,16 +43,7 @@ impl Header {
         unsafe {
             let header = locals.cast::<Header>().sub(1);
             let (ip, locals) = (code.ops.as_ptr(), Locals(locals));
-            header.write(Header {
-                caller,
-                code: Shared::to(code),
-                ip,
-                locals,
-                end,
-                result,
-                is_filter: false,
-                is_replaced: false,
-            });
+            header.write(Header { caller, code, ip, locals, end, result, is_filter: false, is_replaced: false });
             Some(header)
         }
     }
@@ -61,7 +52,7 @@ impl Header {
     ///
     /// # Safety
     /// As for [`Header::push`].
-    pub unsafe fn for_call(thread: &Thread, code: &Code, arguments: Arguments) -> Result<*mut Header> {
+    pub unsafe fn for_call(thread: &Thread, code: Ptr<Code>, arguments: Arguments) -> Result<*mut Header> {
         // SAFETY: the caller's promise.
         unsafe { Header::push(thread, code, arguments.0, std::ptr::null_mut(), arguments.0) }
             .ok_or_else(|| thread.overflow_stack())
@@ -70,7 +61,7 @@ impl Header {
     /// A frame that runs one of another frame's filters.
     pub fn for_filter(
         thread: &Thread,
-        code: &Code,
+        code: Ptr<Code>,
         frame: &Frame,
         handler: usize,
         verdict: &mut i64,
@@ -79,8 +70,7 @@ impl Header {
         // SAFETY: the header goes above all that is in use, and is ours to change.
         unsafe {
             let header = Header::for_call(thread, code, Arguments(end as *mut u8))?;
-            let filter =
-                code.body.get().handlers[handler].1.expect("the handler has a filter, and protects code that ran");
+            let filter = code.body.handlers[handler].1.expect("the handler has a filter, and protects code that ran");
             (*header).ip = code.start_of(filter);
             (*header).locals = Locals(frame.locals as *mut u8);
             (*header).end = end;
@@ -92,12 +82,12 @@ impl Header {
 
     /// The index of the instruction being run.
     pub fn instruction(&self) -> usize {
-        (self.ip as usize - self.code.get().ops.as_ptr() as usize) / size_of::<Op>()
+        (self.ip as usize - self.code.ops.as_ptr() as usize) / size_of::<Op>()
     }
 
     pub fn describe(&self) -> Frame {
-        let (code, locals) = (self.code.get(), self.locals.0 as usize);
-        let (method, il_offset) = (code.body.get().method, code.il_offsets[self.instruction()]);
+        let (code, locals) = (self.code, self.locals.0 as usize);
+        let (method, il_offset) = (code.body.method, code.il_offsets[self.instruction()]);
         Frame { method, il_offset, id: locals, first_handler: 0, locals, is_filter: self.is_filter }
     }
 }
@@ -108,18 +98,18 @@ pub struct Locals(pub *mut u8);
 
 impl Locals {
     #[inline(always)]
-    pub fn at(self, slot: Slot) -> *mut u8 {
+    pub fn at(self, slot: FrameOffset) -> *mut u8 {
         self.0.wrapping_add(slot as usize)
     }
 
     #[inline(always)]
-    pub unsafe fn get<T>(self, slot: Slot) -> T {
+    pub unsafe fn get<T>(self, slot: FrameOffset) -> T {
         // SAFETY: the slot is within the frame, and holds a `T`.
         unsafe { self.at(slot).cast::<T>().read_unaligned() }
     }
 
     #[inline(always)]
-    pub unsafe fn set(self, slot: Slot, bits: i64) {
+    pub unsafe fn set(self, slot: FrameOffset, bits: i64) {
         // SAFETY: the slot is a word of the frame.
         unsafe { self.at(slot).cast::<i64>().write_unaligned(bits) }
     }

@@ -10,12 +10,12 @@
 //! A loop's header makes a single comparison, of the loop's count with `next_look`. While the loop has no code, that is
 //! the count at which to ask the policy again. Once it has, `next_look` is zero, so every arrival enters the code.
 
-use crate::bytecode::{Code, Op, Shared};
+use crate::bytecode::{Code, Op};
 use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Counter};
 use ilrun_vm::events::{Event, Unit};
-use ilrun_vm::{Caller, Method, Registers, Result, Thread};
+use ilrun_vm::{Caller, Method, Ptr, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
@@ -43,11 +43,11 @@ pub struct MethodCounters<'a>(&'a Code);
 
 impl MethodCounters<'_> {
     pub fn method(self) -> Method {
-        self.0.body.get().method
+        self.0.body.method
     }
 
     pub fn calls(self) -> u32 {
-        self.0.body.get().profile.count(BlockId(0))
+        self.0.body.profile.count(BlockId(0))
     }
 
     /// One for each call, and whatever [`MethodCounters::add_heat`] has added.
@@ -80,7 +80,7 @@ impl LoopCounters<'_> {
     }
 
     pub fn iterations(self) -> u32 {
-        self.0.iterations.get().get()
+        self.0.iterations.get()
     }
 
     /// As [`MethodCounters::claim`].
@@ -91,7 +91,7 @@ impl LoopCounters<'_> {
 
 pub struct Loop {
     pub header: BlockId,
-    pub iterations: Shared<Counter>,
+    pub iterations: Ptr<Counter>,
     /// The count at which to look at the loop next.
     pub next_look: AtomicU32,
     entry: AtomicUsize,
@@ -100,8 +100,8 @@ pub struct Loop {
 }
 
 impl Loop {
-    pub fn new(body: &Body, header: BlockId) -> Loop {
-        let iterations = Shared::to(&body.profile.blocks[header.0 as usize]);
+    pub fn new(body: Ptr<Body>, header: BlockId) -> Loop {
+        let iterations = body.map(|body| &body.profile.blocks[header.0 as usize]);
         let (was_requested, was_entered) = (false.into(), false.into());
         Loop { header, iterations, next_look: 0.into(), entry: 0.into(), was_requested, was_entered }
     }
@@ -112,7 +112,8 @@ impl Loop {
 /// # Safety
 /// `entry` is registered code for this loop: it takes the address of the frame's locals, and returns a block.
 pub unsafe fn install_loop(method: Method, header: BlockId, entry: usize) {
-    let mut loops = Code::of(method).into_iter().flat_map(|code| &code.loops);
+    let code = Code::of(method);
+    let mut loops = code.iter().flat_map(|code| &code.loops);
     if let Some(state) = loops.find(|state| state.header == header) {
         state.entry.store(entry, Release);
         state.next_look.store(0, Release);
@@ -145,16 +146,16 @@ impl Interpreter {
         state: &Loop,
     ) -> Result<Option<*const Op>> {
         // SAFETY: the caller's promise.
-        let (code, locals, is_filter) = unsafe { ((*frame).code.get(), (*frame).locals, (*frame).is_filter) };
+        let (code, locals, is_filter) = unsafe { ((*frame).code, (*frame).locals, (*frame).is_filter) };
         let (Role::FirstTier(thresholds, tiering), false) = (&self.role, is_filter) else { return Ok(None) };
-        let (body, count, entry) = (code.body.get(), state.iterations.get().get(), state.entry.load(Acquire));
+        let (body, count, entry) = (code.body, state.iterations.get(), state.entry.load(Acquire));
         if entry == 0 {
             // Installing code may race with this store; the next look then finds it.
             let step =
                 if count < thresholds.iterations { thresholds.iterations - count } else { thresholds.iterations };
             state.next_look.store(count.saturating_add(step), Relaxed);
             if count >= thresholds.iterations {
-                tiering.loop_is_hot(thread, MethodCounters(code), LoopCounters(state));
+                tiering.loop_is_hot(thread, MethodCounters(&code), LoopCounters(state));
             }
             return Ok(None);
         }
@@ -166,7 +167,7 @@ impl Interpreter {
             let loop_offset = Some(body.block(state.header).il_offset);
             events.emit(Event::LoopEntered(Unit { method: body.method, loop_offset }));
         }
-        tiering.loop_is_entered(thread, MethodCounters(code));
+        tiering.loop_is_entered(thread, MethodCounters(&code));
         let mut registers = Registers::default();
         registers.integers[0] = locals.0 as u64;
         // SAFETY: this is what `install_loop` was promised, and the frame is ours.

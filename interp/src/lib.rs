@@ -17,7 +17,7 @@ pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop};
 use bytecode::Code;
 use frame::Header;
 use ilrun_vm::events::Event;
-use ilrun_vm::{Arguments, Caller, Frame, Method, Result, Thread};
+use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -105,7 +105,7 @@ impl Interpreter {
         matches!(self.role, Role::FirstTier(..))
     }
 
-    fn code<'a>(&self, method: Method) -> Result<&'a Code> {
+    fn code(&self, method: Method) -> Result<Ptr<Code>> {
         if let Some(code) = Code::of(method) {
             return Ok(code);
         }
@@ -115,7 +115,7 @@ impl Interpreter {
     }
 
     /// The method's code, which interpreted callers will from now on enter directly.
-    fn enterable<'a>(&self, method: Method) -> Result<&'a Code> {
+    fn enterable(&self, method: Method) -> Result<Ptr<Code>> {
         // SAFETY: the cell holds zero, or the address of the method's code.
         if let Some(code) = unsafe { Code::enterable(method) } {
             return Ok(code);
@@ -124,7 +124,7 @@ impl Interpreter {
         if !code.was_entered.swap(true, Relaxed) {
             self.methods_entered.fetch_add(1, Relaxed);
             method.runtime().events.emit(Event::Interpreted(method));
-            method.interpreted.store(std::ptr::from_ref(code) as usize, Release);
+            method.interpreted.store(code.address(), Release);
         }
         Ok(code)
     }

@@ -11,6 +11,7 @@ use crate::emit::{Origin, origins};
 use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Liveness, is_optimized};
+use ilrun_vm::Ptr;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -39,24 +40,24 @@ impl Interpreter {
         if header.is_filter {
             return;
         }
-        let (code, locals) = (header.code.get(), header.locals.0 as usize);
-        let maps = code.maps.get_or_init(|| Box::new(Maps::new(code.body.get(), self.counts())));
-        let keeps_variables = !maps.is_optimized || self.is_cold(code);
+        let (code, locals) = (header.code, header.locals.0 as usize);
+        let maps = code.maps.get_or_init(|| Box::new(Maps::new(code.body, self.counts())));
+        let keeps_variables = !maps.is_optimized || self.is_cold(&code);
         let state = State { instruction: header.instruction(), is_replaced: header.is_replaced, keeps_variables };
         let mut known = maps.known.lock();
-        for offsets in known.entry(state).or_insert_with(|| maps.make(code.body.get(), state)) {
+        for offsets in known.entry(state).or_insert_with(|| maps.make(&code.body, state)) {
             visit(locals + offsets.start as usize..locals + offsets.end as usize);
         }
     }
 
     /// Whether dotnet would be running the method unoptimised. The framework comes precompiled there.
     fn is_cold(&self, code: &Code) -> bool {
-        let body = code.body.get();
+        let body = code.body;
         !body.method.owner.assembly.is_trusted
             && match &self.role {
                 Role::FirstTier(thresholds, _) => {
                     !code.was_requested.load(Relaxed)
-                        && code.loops.iter().all(|state| state.iterations.get().get() < thresholds.iterations)
+                        && code.loops.iter().all(|state| state.iterations.get() < thresholds.iterations)
                 }
                 // Nothing is counted, so any loop may be a long one.
                 Role::Only | Role::Fallback => body.blocks.iter().all(|block| block.loop_end.is_none()),
@@ -65,9 +66,9 @@ impl Interpreter {
 }
 
 impl Maps {
-    fn new(body: &Body, counts: bool) -> Maps {
+    fn new(body: Ptr<Body>, counts: bool) -> Maps {
         let is_optimized = is_optimized(body.method.owner.assembly);
-        Maps { liveness: Liveness::new(body), origins: origins(body, counts), is_optimized, known: Mutex::default() }
+        Maps { liveness: Liveness::new(&body), origins: origins(body, counts), is_optimized, known: Mutex::default() }
     }
 
     fn make(&self, body: &Body, state: State) -> Box<[Range<u32>]> {

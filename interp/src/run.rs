@@ -3,13 +3,13 @@
 //! The instruction and frame pointers live in machine registers. Before anything that may collect, throw or
 //! call out, a handler must `publish!` them, or stack walks and the collector see a stale frame.
 
-use crate::bytecode::{CallSite, Code, Op, Slot, with_quick_ops};
+use crate::bytecode::{CallSite, Code, FrameOffset, Op, with_quick_ops};
 use crate::frame::{Header, Locals};
 use crate::{Interpreter, Role};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
 use ilrun_vm::{
     Activation, Arguments, Caller, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object,
-    Result, Scalar, Thread, after_interlocked, before_publishing, memory, offsets,
+    Ptr, Result, Scalar, Thread, after_interlocked, before_publishing, memory, offsets,
 };
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
@@ -45,8 +45,8 @@ unsafe fn find_handler(thread: &Thread, mut frame: *mut Header) -> Option<*mut H
     while let Some(header) = unsafe { frame.as_mut() } {
         // Compiled code that replaced a frame has seen to its handlers.
         if let Some(index) = thread.next_handler(&header.describe()).filter(|_| !header.is_replaced) {
-            let code = header.code.get();
-            header.ip = code.start_of(code.body.get().handlers[index].0.expect("the handler protects code that ran"));
+            let code = header.code;
+            header.ip = code.start_of(code.body.handlers[index].0.expect("the handler protects code that ran"));
             return Some(frame);
         }
         frame = header.caller;
@@ -119,7 +119,7 @@ unsafe fn dispatch(
         // Copies the arguments to where the callee's frame will be, asks `$target` for the callee, and enters it.
         macro_rules! call {
             ($site:expr, |$arguments:ident| $target:expr) => {{
-                let site: &CallSite = $site.get();
+                let site: &CallSite = &$site;
                 let $arguments = Locals(((*frame).end + FRAME_HEADER_SIZE) as *mut u8);
                 let end = $arguments.0 as usize + site.buffer_size as usize;
                 if end > thread.frames_limit() {
@@ -301,7 +301,7 @@ unsafe fn dispatch(
                 },
                 Op::Helper { dst, function } => {
                     publish!();
-                    let words = (*frame).code.get().scratch();
+                    let words = (*frame).code.scratch();
                     let exit = function(thread, locals.get(words), locals.get(words + 8), locals.get(words + 16));
                     if exit.failed != 0 {
                         return Err(Error::Unwinding);
@@ -323,13 +323,13 @@ unsafe fn dispatch(
                 }
                 Op::CallVirtual { site, method } => call!(site, |arguments| {
                     let Some(receiver) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
-                    site.get().receivers.inspect(|seen| seen.get().record(receiver.ty().address()));
+                    site.receivers.inspect(|seen| seen.record(receiver.ty().address()));
                     attempt!(receiver.ty().call_target(method))
                 }),
                 Op::CallDelegate { target_offset, method_offset, site } => call!(site, |arguments| {
                     let Some(delegate) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
                     let method: Method = delegate.read(method_offset);
-                    site.get().receivers.inspect(|seen| seen.get().record_method(method));
+                    site.receivers.inspect(|seen| seen.record_method(method));
                     arguments.set(0, delegate.read(target_offset));
                     method
                 }),
@@ -348,18 +348,18 @@ unsafe fn dispatch(
                 Op::Unreachable => unreachable!("{} ran past an instruction that throws", (*frame).describe().method),
 
                 Op::CountCall => {
-                    let code = (*frame).code.get();
-                    code.body.get().profile.blocks[0].add(1);
+                    let code = (*frame).code;
+                    code.body.profile.blocks[0].add(1);
                     if code.heat.add(1) >= interpreter.call_threshold() && !code.was_requested.load(Relaxed) {
                         publish!();
-                        interpreter.request_method(thread, code);
+                        interpreter.request_method(thread, &code);
                     }
                 }
-                Op::Count { counter } => _ = counter.get().add(1),
+                Op::Count { counter } => _ = counter.add(1),
                 Op::CountLoop { state } => {
-                    if state.get().iterations.get().add(1) >= state.get().next_look.load(Acquire) {
+                    if state.iterations.add(1) >= state.next_look.load(Acquire) {
                         publish!();
-                        if let Some(next) = interpreter.look_at_loop(thread, frame, state.get())? {
+                        if let Some(next) = interpreter.look_at_loop(thread, frame, &state)? {
                             ip = next;
                             continue;
                         }
@@ -397,14 +397,14 @@ unsafe fn pass_arguments(site: &CallSite, locals: Locals, arguments: Locals) {
 /// # Safety
 /// The frame is published, and the arguments are at the top of the thread's stack.
 #[inline(never)]
-unsafe fn call_out<'a>(
+unsafe fn call_out(
     interpreter: &Interpreter,
     thread: &Thread,
     method: Method,
     site: &CallSite,
     locals: Locals,
     arguments: Locals,
-) -> Result<Option<&'a Code>> {
+) -> Result<Option<Ptr<Code>>> {
     let stays = site.is_tail && thread.native_stack_used() > TAIL_CROSSING_STACK;
     if (stays || method.compiled_entry().is_none())
         && !matches!(interpreter.role, Role::Fallback)
@@ -429,7 +429,7 @@ fn pointee(base: usize, offset: u32) -> Result<*mut u8, Fault> {
 /// # Safety
 /// The slot holds a 32-bit integer.
 #[inline(always)]
-unsafe fn advance(locals: Locals, index: Slot, step: i32) -> i32 {
+unsafe fn advance(locals: Locals, index: FrameOffset, step: i32) -> i32 {
     // SAFETY: the caller's promise.
     unsafe {
         let next = locals.get::<i32>(index).wrapping_add(step);
@@ -560,7 +560,7 @@ fn binary(op: BinaryOp, num: Num, a: i64, b: i64) -> Result<i64, Fault> {
 /// # Safety
 /// The slots are of this frame. A scalar is read with the word after it, which is at most the first past the frame.
 #[inline(never)]
-unsafe fn vector(op: VectorOp, lane: Lane, locals: Locals, dst: Slot, operands: &[Slot; 3]) {
+unsafe fn vector(op: VectorOp, lane: Lane, locals: Locals, dst: FrameOffset, operands: &[FrameOffset; 3]) {
     // SAFETY: the caller's promise.
     unsafe {
         let [a, b, c] = operands.map(|slot| &*locals.at(slot).cast::<Vector>());

@@ -60,7 +60,7 @@ fn keeps(body: &Body, block: &Block, index: usize, address: Reg, depth: u32) -> 
         Inst::Call(ref call) if let Callee::Direct(method) = call.callee => {
             let mut parameters = (0..).zip(&call.args).filter(|(_, arg)| **arg == operand);
             let callee = crate::prepared(method);
-            callee.is_none_or(|callee| parameters.any(|(number, _)| parameter_escapes(callee, Reg(number), depth + 1)))
+            callee.is_none_or(|callee| parameters.any(|(number, _)| parameter_escapes(&callee, Reg(number), depth + 1)))
         }
         _ => true,
     }

@@ -26,14 +26,14 @@ pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
 
 use ilrun_metadata::{Table, Token};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Assembly, Error, IlBody, Implementation, Method, Result};
+use ilrun_vm::{Assembly, Error, IlBody, Implementation, Method, Ptr, Result};
 
 /// What the memory of a `localloc` is aligned to.
 pub const LOCALLOC_ALIGNMENT: u32 = 16;
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
-pub fn prepare<'a>(method: Method) -> Result<&'a Body> {
+pub fn prepare(method: Method) -> Result<Ptr<Body>> {
     if let Some(body) = prepared(method) {
         return Ok(body);
     }
@@ -58,8 +58,8 @@ pub fn stack_states(method: Method, il: &IlBody) -> (StackStates, Option<Error>)
 
 /// The IR of a method, if it has been made already.
 #[inline]
-pub fn prepared<'a>(method: Method) -> Option<&'a Body> {
-    method.get().ir.get()?.downcast_ref()
+pub fn prepared(method: Method) -> Option<Ptr<Body>> {
+    method.filter_map(|method| method.ir.get()?.downcast_ref())
 }
 
 /// Whether an assembly was built without `DebuggingModes.DisableOptimizations`.

@@ -24,7 +24,7 @@ impl Display for Operand {
             Operand::Type(ty) => write!(f, "type {ty}"),
             Operand::Method(method) => write!(f, "method {method}"),
             Operand::Field(field) => write!(f, "field {field}"),
-            Operand::Object(object) if object.ty() == object.ty().runtime().core().string => {
+            Operand::Object(object) if object.ty() == object.runtime().core().string => {
                 write!(f, "{:?}", object.text())
             }
             Operand::Object(object) => write!(f, "a {}", object.ty()),

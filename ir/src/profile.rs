@@ -76,7 +76,7 @@ impl Receivers {
     /// A profile outlasts a method that can be freed, so it must not name one.
     #[inline]
     pub fn record_method(&self, method: Method) {
-        if method.is_mortal() { _ = self.others.add(1) } else { self.record(method.address()) }
+        if method.is_collectible() { _ = self.others.add(1) } else { self.record(method.address()) }
     }
 
     /// Each address with its share of all calls, the commonest first.

@@ -97,12 +97,12 @@ impl Packed {
 
     /// Room for a function, and the address at which it will run. There is none once the memory is full.
     fn allocate(&mut self, method: Method, size: usize) -> Option<(&mut [u8], usize)> {
-        let taken = if method.is_mortal() { size.next_power_of_two() } else { size };
-        let vacancy = method.is_mortal().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
+        let taken = if method.is_collectible() { size.next_power_of_two() } else { size };
+        let vacancy = method.is_collectible().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
         let start = vacancy.unwrap_or(self.used.next_multiple_of(CACHE_LINE));
         let room = &mut self.writable.get_mut(start..start + taken)?[..size];
         self.used = self.used.max(start + taken);
-        if method.is_mortal() {
+        if method.is_collectible() {
             method.keep(Lease { size: taken, start, vacant: self.vacant.clone() });
         }
         Some((room, self.executable.as_ptr() as usize + start))

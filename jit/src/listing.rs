@@ -38,7 +38,8 @@ impl Symbols {
             .extend(Helper::ALL.iter().map(|helper| (helper.function() as usize as u64, format!("helper {helper:?}"))));
         addresses.extend([exit_stub(), preserving_stub()].map(|stub| (stub as u64, "into the runtime".to_owned())));
         let inlined = graph.inlining.iter().filter(|call| call.refusal.is_none()).map(|call| call.callee);
-        let blocks = inlined.chain([method]).filter_map(ilrun_ir::prepared).flat_map(|body| &body.blocks);
+        let bodies: Vec<_> = inlined.chain([method]).filter_map(ilrun_ir::prepared).collect();
+        let blocks = bodies.iter().flat_map(|body| &body.blocks);
         for inst in blocks.flat_map(|block| &block.insts) {
             if let Inst::Load { place, .. } | Inst::Store { place, .. } | Inst::AddressOf { place, .. } = inst.item
                 && let Place::Static { field, address } = place

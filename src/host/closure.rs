@@ -228,8 +228,8 @@ impl<S: Signature> Closure<S> {
 /// The method behind the delegates of one type. Its `this` stands for a closure that fits them.
 fn closure_entry(instance: &Instance, delegate: Ty) -> ilrun_vm::Result<Method> {
     instance.runtime.stub(delegate.address(), "<closure>", || {
-        let invoke = delegate.invoke_method()?.signature()?;
-        let (frame, owner) = (Frame::new(invoke, &invoke.parameters), instance.owner());
+        let invoke = delegate.invoke_method()?.shared_signature()?;
+        let (frame, owner) = (Frame::new(&invoke, &invoke.parameters), instance.owner());
         let native = Native::new(move |thread, arguments| {
             owner.within(thread.runtime(), |instance| {
                 // SAFETY: `this` is a reference.

@@ -4,7 +4,7 @@ use super::Object;
 use crate::instance::Owner;
 use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Loan, Names, Variadic, for_each_arity};
 use crate::{Instance, Pass, Result, Signature, Type, Value};
-use ilrun_vm::{Arguments, Slot, Ty, stubs};
+use ilrun_vm::{ArgumentSlot, Arguments, Ty, stubs};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -72,7 +72,7 @@ pub(super) struct Writer<'a> {
     cx: Crossing<'a>,
     arguments: Arguments,
     types: &'a [Ty],
-    slots: &'a [Slot],
+    slots: &'a [ArgumentSlot],
 }
 
 impl Writer<'_> {
@@ -172,7 +172,7 @@ impl Method<Variadic> {
 
 impl<S: Signature> Type for Function<S> {
     fn fit(ty: Ty) -> Fit {
-        let invoke = ty.is_delegate().then(|| ty.invoke_method()?.signature()).and_then(Result::ok);
+        let invoke = ty.is_delegate().then(|| ty.invoke_method()?.shared_signature()).and_then(Result::ok);
         invoke.map_or(Fit::NONE, |invoke| S::fit(&invoke.parameters, invoke.returns))
     }
 
@@ -208,7 +208,7 @@ impl<S: Signature> Value for Function<S> {
 
 /// Whether a delegate of this type may lead to the method.
 fn can_serve(method: ilrun_vm::Method, delegate: Ty) -> ilrun_vm::Result<bool> {
-    let (inner, outer) = (method.signature()?, delegate.invoke_method()?.signature()?);
+    let (inner, outer) = (method.signature()?, delegate.invoke_method()?.shared_signature()?);
     for (&from, &to) in outer.parameters.iter().zip(&inner.parameters).chain([(&inner.returns, &outer.returns)]) {
         if from != to && !(from.is_reference() && from.casts_to(to)?) {
             return Ok(false);

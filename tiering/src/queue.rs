@@ -189,7 +189,7 @@ impl Shared {
         let all = &mut backlog.waiting;
         let middle = LOOKED_AT / 2..all.len().saturating_sub(LOOKED_AT / 2);
         for (_, waiting) in all.iter_mut().enumerate().filter(|(index, _)| !middle.contains(index)) {
-            let work = ilrun_ir::prepared(waiting.request.method).map_or(0, ilrun_ir::Body::work_done);
+            let work = ilrun_ir::prepared(waiting.request.method).map_or(0, |body| body.work_done());
             waiting.urgency = waiting.urgency - waiting.urgency / 4 + work.saturating_sub(waiting.work);
             waiting.work = work;
         }

@@ -8,7 +8,7 @@ use ilrun_interp::{Interpreter, Role};
 use ilrun_ir::Body;
 use ilrun_jit::Optimization;
 use ilrun_vm::events::Trigger;
-use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
+use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Ptr, Result, Runtime, Thread};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -106,7 +106,7 @@ impl Tiers {
     }
 
     /// Does what a method's first call would have to, short of compiling it.
-    pub(crate) fn prepare<'a>(&self, method: Method) -> Result<&'a Body> {
+    pub(crate) fn prepare(&self, method: Method) -> Result<Ptr<Body>> {
         if self.tier != Tier::Jit {
             self.interpreter.prepare(method)?;
         }

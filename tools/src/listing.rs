@@ -204,12 +204,12 @@ impl Listings {
         let body = ilrun_ir::prepared(method);
         let listing = match (self.stage, method.known_il(), body) {
             (Stage::Il, Some(body), _) => il(method, body).to_string(),
-            (Stage::Ir, _, Some(body)) => format!("{body}{}", splices(body)),
+            (Stage::Ir, _, Some(body)) => format!("{}{}", *body, splices(&body)),
             _ if was_compiled => return history,
             _ => format!("{method}\n  ; it has no machine code of its own\n"),
         };
         let counts =
-            body.filter(|body| ran && body.work_done() > 0).map(|body| from_fn(|f| profile(body, f)).to_string());
+            body.filter(|body| ran && body.work_done() > 0).map(|body| from_fn(|f| profile(&body, f)).to_string());
         listing + &counts.unwrap_or_default() + &history
     }
 
@@ -229,9 +229,9 @@ impl Listings {
         writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
         if let Some(body) = ilrun_ir::prepared(code.unit.method) {
             if body.work_done() > 0 {
-                profile(body, f)?;
+                profile(&body, f)?;
             }
-            f.write_str(&splices(body))?;
+            f.write_str(&splices(&body))?;
         }
         inlining(code, f)?;
         f.write_str(match self.stage {
@@ -263,7 +263,7 @@ impl Observer for Listings {
                 }
             }
             Event::MethodLoaded(caller, _) => {
-                for call in ilrun_ir::prepared(caller).into_iter().flat_map(|body| &body.spliced) {
+                for call in ilrun_ir::prepared(caller).iter().flat_map(|body| &body.spliced) {
                     remark(call.item, format_args!("spliced into {caller}"));
                 }
             }

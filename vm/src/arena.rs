@@ -1,41 +1,85 @@
-//! Storage for everything that lives exactly as long as its runtime: types, methods, assemblies.
+//! Who owns what is loaded, and how long a pointer to it is good.
 //!
-//! These refer to each other in cycles, and managed code holds their addresses, so they are named by
-//! plain pointers. The one rule: nothing that runs on a runtime may outlive it.
+//! Types, methods and assemblies refer to each other in cycles, and managed code holds their addresses. So they are
+//! not counted or borrowed: each is put in the [`Arena`] of an *owner*, and named by a [`Ptr`]. There are two kinds of
+//! owner, a runtime and a [collectible method](crate::collectible).
+//!
+//! **Safe code cannot end an owner**, so it cannot make a pointer outlive one. An owner that is merely forgotten lives
+//! for good. The only ways out are [`Runtime::release`](crate::Runtime::release) and
+//! [`Thread::release_dynamic`](crate::Thread::release_dynamic), which are `unsafe` and say what must hold.
+//!
+//! A reference that comes from a pointer borrows that pointer, and so cannot be stored where the pointer is not. To
+//! keep a part of the value, use [`Ptr::map`]. Builds with debug assertions overwrite what they free, so that a broken
+//! promise fails at once.
 
 use crate::brief::BriefMutex;
+use std::alloc::Layout;
 use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 
-/// The address of something that a runtime owns. Compared by identity.
+/// What freed memory is filled with. As a pointer it is not canonical, and so faults.
+const POISON: u8 = 0xDD;
+
+/// The address of something in an arena. Compared by identity.
+///
+/// What it lends cannot outlast it:
+///
+/// ```compile_fail,E0515
+/// fn name_of(ty: ilrun_vm::Ty) -> &'static str {
+///     ty.name()
+/// }
+/// ```
+///
+/// It goes to another thread only if a reference could:
+///
+/// ```compile_fail,E0277
+/// fn share(counter: ilrun_vm::Ptr<std::cell::Cell<u32>>) {
+///     std::thread::spawn(move || counter.set(1));
+/// }
+/// ```
 #[repr(transparent)]
 pub struct Ptr<T>(NonNull<T>);
 
 impl<T> Ptr<T> {
-    /// Names a value that the runtime owns and never moves.
-    pub(crate) fn to(owned: &T) -> Self {
+    /// # Safety
+    /// The value stays where it is, and is only shared, until its owner ends.
+    #[inline]
+    pub unsafe fn to(owned: &T) -> Self {
         Ptr(NonNull::from(owned))
     }
 
-    /// The value, for as long as the caller needs it.
+    /// A pointer to something that the value holds or leads to.
     #[inline]
-    pub fn get<'a>(self) -> &'a T {
-        // SAFETY: the runtime frees the value only when it is dropped, after all that runs on it.
-        unsafe { self.0.as_ref() }
+    pub fn map<U>(self, part: impl FnOnce(&T) -> &U) -> Ptr<U> {
+        // The closure works for a borrow of any length, so its result lasts as long as the value does.
+        Ptr(part(&self).into())
+    }
+
+    /// As [`Ptr::map`], for a part that may be missing.
+    #[inline]
+    pub fn filter_map<U>(self, part: impl FnOnce(&T) -> Option<&U>) -> Option<Ptr<U>> {
+        part(&self).map(|part| Ptr(part.into()))
+    }
+
+    /// As [`Ptr::map`], for a part that may fail to load.
+    #[inline]
+    pub fn try_map<U, E>(self, part: impl FnOnce(&T) -> Result<&U, E>) -> Result<Ptr<U>, E> {
+        part(&self).map(|part| Ptr(part.into()))
     }
 
     #[inline]
     pub fn address(self) -> usize {
-        self.0.as_ptr() as usize
+        self.0.as_ptr().expose_provenance()
     }
 
     /// # Safety
-    /// `address` is zero, or came from [`Ptr::address`] for the same `T` in a live runtime.
+    /// `address` is zero, or came from [`Ptr::address`] for the same `T`, whose owner has not ended.
     #[inline]
     pub unsafe fn from_address(address: usize) -> Option<Self> {
-        NonNull::new(address as *mut T).map(Ptr)
+        NonNull::new(std::ptr::with_exposed_provenance_mut(address)).map(Ptr)
     }
 }
 
@@ -43,7 +87,8 @@ impl<T> Deref for Ptr<T> {
     type Target = T;
     #[inline]
     fn deref(&self) -> &T {
-        self.get()
+        // SAFETY: whoever ends an owner has promised that its pointers are no longer used.
+        unsafe { self.0.as_ref() }
     }
 }
 
@@ -69,46 +114,97 @@ impl<T> Hash for Ptr<T> {
     }
 }
 
-// SAFETY: a `Ptr` is a shared reference, and an arena admits only values that are `Send` and `Sync`.
-unsafe impl<T> Send for Ptr<T> {}
+// SAFETY: a `Ptr` is a shared reference.
+unsafe impl<T: Sync> Send for Ptr<T> {}
 // SAFETY: as above.
-unsafe impl<T> Sync for Ptr<T> {}
+unsafe impl<T: Sync> Sync for Ptr<T> {}
 
-#[derive(Default)]
-pub(crate) struct Arena(BriefMutex<Vec<Owned>>);
+/// A box that may be moved while there are pointers into it. Moving a `Box` would claim that there are none.
+pub(crate) struct Aliased<T: ?Sized>(NonNull<T>);
 
-/// A raw box: moving a `Box` would claim that nothing else points at its contents.
-struct Owned(NonNull<dyn Any + Send + Sync>);
+// SAFETY: it owns its value as a box does, and lends it as an `Arc` does.
+unsafe impl<T: ?Sized + Send + Sync> Send for Aliased<T> {}
+// SAFETY: as above.
+unsafe impl<T: ?Sized + Send + Sync> Sync for Aliased<T> {}
 
-// SAFETY: it owns a value that is `Send`.
-unsafe impl Send for Owned {}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // SAFETY: the pointer came from `Box::into_raw` in `Arena::keep`, and is freed only here.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+impl<T: ?Sized> From<Box<T>> for Aliased<T> {
+    fn from(value: Box<T>) -> Self {
+        Aliased(NonNull::new(Box::into_raw(value)).expect("a box is never null"))
     }
 }
 
+impl<T: ?Sized> Deref for Aliased<T> {
+    type Target = T;
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the value is this one's until it is dropped, and is only ever shared.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T: ?Sized> Drop for Aliased<T> {
+    fn drop(&mut self) {
+        let (layout, start) = (Layout::for_value::<T>(self), self.0.cast::<u8>());
+        // SAFETY: the pointer came from a box, which allocates unless its value has no size, and is freed only here.
+        unsafe {
+            self.0.drop_in_place();
+            if cfg!(debug_assertions) {
+                start.write_bytes(POISON, layout.size());
+                std::hint::black_box(start);
+            }
+            if layout.size() != 0 {
+                std::alloc::dealloc(start.as_ptr(), layout);
+            }
+        }
+    }
+}
+
+/// Values that are dropped together, in the order in which they were kept.
+pub(crate) struct Arena(BriefMutex<Vec<Aliased<dyn Any + Send + Sync>>>);
+
 impl Arena {
+    /// # Safety
+    /// No pointer into it is used once it is being dropped.
+    pub unsafe fn new() -> Arena {
+        Arena(BriefMutex::default())
+    }
+
     pub fn keep<T: Any + Send + Sync>(&self, value: T) -> Ptr<T> {
-        let pointer = NonNull::new(Box::into_raw(Box::new(value))).expect("a box is never null");
-        self.0.lock().push(Owned(pointer));
-        Ptr(pointer)
+        let kept = Aliased::from(Box::new(value) as Box<dyn Any + Send + Sync>);
+        let pointer = Ptr(kept.0.cast());
+        self.0.lock().push(kept);
+        pointer
     }
 }
 
 /// Fills a cell from a computation that may fail or need other cells. No lock is held meanwhile, so
 /// racing threads may both compute; the first result wins, and a failure is not remembered.
 #[inline]
-pub(crate) fn lazily<T>(
-    cell: &std::sync::OnceLock<T>,
-    compute: impl FnOnce() -> crate::Result<T>,
-) -> crate::Result<&T> {
+pub fn lazily<T>(cell: &OnceLock<T>, compute: impl FnOnce() -> crate::Result<T>) -> crate::Result<&T> {
     #[inline(never)]
-    fn fill<T>(cell: &std::sync::OnceLock<T>, compute: impl FnOnce() -> crate::Result<T>) -> crate::Result<&T> {
+    fn fill<T>(cell: &OnceLock<T>, compute: impl FnOnce() -> crate::Result<T>) -> crate::Result<&T> {
         let value = compute()?;
         Ok(cell.get_or_init(|| value))
     }
     cell.get().map_or_else(|| fill(cell, compute), Ok)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Arc;
+
+    #[test]
+    fn values_keep_their_addresses_and_are_dropped_with_the_arena() {
+        let witness = Arc::new(());
+        // SAFETY: the pointers are not used after the drop below.
+        let arena = unsafe { Arena::new() };
+        let kept: Vec<_> = (0..100).map(|number| arena.keep((number, witness.clone()))).collect();
+        arena.keep(());
+        let moved = Box::new(arena);
+        assert!(kept.iter().map(|pair| *pair.map(|pair| &pair.0)).eq(0..100));
+        assert_eq!(Arc::strong_count(&witness), 101);
+        drop(moved);
+        assert_eq!(Arc::strong_count(&witness), 1);
+    }
 }

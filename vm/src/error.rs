@@ -87,7 +87,7 @@ impl Error {
 
     /// Makes an exception that was caught the inner one.
     pub fn caused_by_object(self, thrown: Object) -> Error {
-        let runtime = thrown.ty().runtime();
+        let runtime = thrown.runtime();
         let handle = runtime.heap.new_handle(HandleKind::Strong, thrown.address());
         self.with_inner(Inner::Thrown(Kept { runtime: runtime.weak(), handle }))
     }

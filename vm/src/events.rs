@@ -49,7 +49,7 @@ pub trait Observer: Send + Sync {
     fn observe(&self, event: Event);
 
     /// Whether it hears of methods that could be freed, which then never are.
-    fn follows_mortals(&self) -> bool {
+    fn follows_collectibles(&self) -> bool {
         true
     }
 
@@ -186,9 +186,10 @@ impl Events {
     #[cold]
     fn tell(&self, event: Event) {
         // An observer that names a method may load an assembly, and so come back here.
-        let (observers, mortal) = (self.observers.read_recursive(), event.method().filter(|method| method.is_mortal()));
-        for observer in observers.iter().filter(|observer| mortal.is_none() || observer.follows_mortals()) {
-            std::mem::forget(mortal.map(Method::hold));
+        let (observers, collectible) =
+            (self.observers.read_recursive(), event.method().filter(|method| method.is_collectible()));
+        for observer in observers.iter().filter(|observer| collectible.is_none() || observer.follows_collectibles()) {
+            std::mem::forget(collectible.map(Method::hold));
             observer.observe(event);
         }
     }

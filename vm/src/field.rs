@@ -42,7 +42,7 @@ impl FieldData {
         self.name
     }
 
-    pub fn signature_blob<'a>(&self) -> &'a [u8] {
+    pub fn signature_blob(&self) -> &[u8] {
         self.signature
     }
 

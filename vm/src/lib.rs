@@ -11,6 +11,7 @@
 mod arch;
 mod arena;
 mod brief;
+mod collectible;
 mod error;
 pub mod events;
 mod exec;
@@ -19,7 +20,6 @@ mod loader;
 mod memo;
 pub mod memory;
 mod method;
-mod mortal;
 mod object;
 mod os;
 mod runtime;
@@ -31,8 +31,9 @@ pub use arch::{
     IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, preserving_stub,
     synchronize_cores,
 };
-pub use arena::Ptr;
+pub use arena::{Ptr, lazily};
 pub use brief::BriefMutex;
+pub use collectible::Hold;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
 pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position};
@@ -51,10 +52,9 @@ pub use loader::image::{MappedImage, SharedImages};
 pub use loader::name::AssemblyName;
 pub use loader::tokens::{Member, Scope, Tokens};
 pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, MethodData, Origin};
-pub use mortal::{Hold, Mortal};
 pub use object::{Object, offsets};
 pub use runtime::{Config, CoreLibrary, Embedder, Executor, Runtime};
-pub use signature::{Repr, Scalar, Signature, Slot};
+pub use signature::{ArgumentSlot, Repr, Scalar, Signature};
 pub use types::cast::QuickCast;
 pub use types::dispatch::{Dispatch, InterfaceEntry};
 pub use types::statics::StaticPlace;

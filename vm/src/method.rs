@@ -4,8 +4,8 @@
 //! into the runtime at first, and its own machine code after tier-up.
 
 use crate::arena::{Ptr, lazily};
+use crate::collectible::Collectible;
 use crate::memo::Memo;
-use crate::mortal::Lifetime;
 use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_metadata::{Clause, ClauseKind, MethodBody, Table, Token};
@@ -31,7 +31,7 @@ pub struct MethodData {
     pub impl_flags: u16,
     pub origin: Origin,
     /// What it is freed with, if that is not the runtime.
-    pub(crate) lifetime: Option<Ptr<Lifetime>>,
+    pub(crate) collectible: Option<Ptr<Collectible>>,
     name: Cow<'static, str>,
     signature_blob: &'static [u8],
     arguments: Box<[Ty]>,
@@ -129,7 +129,7 @@ impl MethodData {
             flags,
             impl_flags: 0,
             origin,
-            lifetime: None,
+            collectible: None,
             name,
             signature_blob: &[],
             arguments: Box::default(),
@@ -164,6 +164,41 @@ impl MethodData {
             data.arguments.iter().try_for_each(|parameter| parameter.load().map(drop))?;
         }
         Ok(data)
+    }
+
+    #[inline]
+    pub fn runtime(&self) -> &Runtime {
+        self.owner.runtime()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn token(&self) -> Token {
+        Token::new(Table::MethodDef, self.row)
+    }
+
+    pub fn arguments(&self) -> &[Ty] {
+        &self.arguments
+    }
+
+    /// Empty for a method that the runtime made.
+    pub fn signature_blob(&self) -> &[u8] {
+        self.signature_blob
+    }
+
+    /// Gives meaning to the tokens and signatures in this method.
+    pub fn scope(&self) -> Scope<'_> {
+        Scope { method_arguments: self.arguments(), ..self.owner.scope() }
+    }
+
+    #[inline]
+    pub fn signature(&self) -> Result<&Signature> {
+        lazily(&self.signature, || {
+            let this = if self.owner.is_value_type() { Scalar::ByRef } else { Scalar::Ref };
+            self.scope().method_signature(self.signature_blob, this)
+        })
     }
 }
 
@@ -213,33 +248,6 @@ impl Method {
     }
 
     #[inline]
-    pub fn runtime<'a>(self) -> &'a Runtime {
-        self.owner.runtime()
-    }
-
-    pub fn name<'a>(self) -> &'a str {
-        &self.get().name
-    }
-
-    pub fn token(self) -> Token {
-        Token::new(Table::MethodDef, self.row)
-    }
-
-    pub fn arguments<'a>(self) -> &'a [Ty] {
-        &self.get().arguments
-    }
-
-    /// Empty for a method that the runtime made.
-    pub fn signature_blob<'a>(self) -> &'a [u8] {
-        self.signature_blob
-    }
-
-    /// Gives meaning to the tokens and signatures in this method.
-    pub fn scope<'a>(self) -> Scope<'a> {
-        Scope { method_arguments: self.arguments(), ..self.owner.scope() }
-    }
-
-    #[inline]
     pub fn is_static(self) -> bool {
         self.flags & methods::STATIC != 0
     }
@@ -264,17 +272,9 @@ impl Method {
         self.row != 0 && self.owner.assembly.image().find_attribute(self.token(), namespace, name).is_some()
     }
 
-    #[inline]
-    pub fn signature<'a>(self) -> Result<&'a Signature> {
-        lazily(&self.get().signature, || {
-            let this = if self.owner.is_value_type() { Scalar::ByRef } else { Scalar::Ref };
-            self.scope().method_signature(self.signature_blob, this)
-        })
-    }
-
     /// The signature, for something that outlives the caller to keep.
     pub fn shared_signature(self) -> Result<Ptr<Signature>> {
-        self.signature().map(Ptr::to)
+        self.try_map(MethodData::signature)
     }
 
     /// The address of its machine code, once it is compiled.
@@ -293,14 +293,14 @@ impl Method {
     }
 
     #[inline]
-    pub fn implementation<'a>(self) -> Result<&'a Implementation> {
-        lazily(&self.get().implementation, || self.find_implementation())
+    pub fn implementation(&self) -> Result<&Implementation> {
+        lazily(&self.implementation, || self.find_implementation())
     }
 
     /// Its IL, if it has been found already. That is so for any method with a frame.
     #[inline]
-    pub fn known_il<'a>(self) -> Option<&'a IlBody> {
-        if let Some(Implementation::Il(body)) = self.get().implementation.get() { Some(body) } else { None }
+    pub fn known_il(&self) -> Option<&IlBody> {
+        if let Some(Implementation::Il(body)) = self.implementation.get() { Some(body) } else { None }
     }
 
     /// Refuses a method that mentions a generic parameter, and so cannot run.

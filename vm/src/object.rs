@@ -71,13 +71,19 @@ impl Object {
         before_publishing();
         // SAFETY: the caller's promise, and the barrier follows.
         unsafe { self.write(offset, value) };
-        self.ty().runtime().barrier.record(self.at(offset) as usize);
+        self.runtime().barrier.record(self.at(offset) as usize);
     }
 
     #[inline]
     pub fn ty(self) -> Ty {
         // SAFETY: every object starts with its type.
         unsafe { self.read(0) }
+    }
+
+    #[inline]
+    pub fn runtime(&self) -> &Runtime {
+        // SAFETY: every object starts with its type, which does not change.
+        unsafe { &*self.at(0).cast::<Ty>() }.runtime()
     }
 
     /// The number of elements or characters.
@@ -120,7 +126,7 @@ impl Object {
         before_publishing();
         // SAFETY: the element exists and is a reference.
         unsafe { slot.cast::<Option<Object>>().write(value) };
-        self.ty().runtime().barrier.record(slot as usize);
+        self.runtime().barrier.record(slot as usize);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use crate::arena::{Arena, Ptr};
 use crate::brief::BriefMutex;
+use crate::collectible::DynamicMethods;
 use crate::events::Events;
 use crate::exec::code_map::CodeMap;
 use crate::exec::guest::Guests;
@@ -132,11 +133,15 @@ pub struct Runtime {
     pub config: Config,
     /// It frees its handles when it is dropped, so it comes before the heap.
     pub library: Box<dyn CoreLibrary>,
+    /// As do these.
+    pub(crate) dynamic_methods: DynamicMethods,
     pub heap: Heap,
     pub barrier: Barrier,
     pub executor: Box<dyn Executor>,
     pub events: Events,
     itself: Weak<Runtime>,
+    /// The share that keeps it alive until it is released.
+    own_share: BriefMutex<Option<Arc<Runtime>>>,
     pub embedder: OnceLock<Arc<dyn Embedder>>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
@@ -162,7 +167,8 @@ pub struct Runtime {
 type MethodKey = (Method, Box<[Ty]>);
 
 impl Runtime {
-    /// Maps CoreLib and loads its core types. No managed code runs.
+    /// Maps CoreLib and loads its core types. No managed code runs. It lives at least until it is
+    /// [released](Runtime::release).
     pub fn new(config: Config, executor: Box<dyn Executor>, library: Box<dyn CoreLibrary>) -> Result<Arc<Runtime>> {
         let heap = Heap::new(config.heap)
             .map_err(|cause| Error::raise("System.OutOfMemoryException", format!("cannot reserve a heap: {cause}")))?;
@@ -174,6 +180,8 @@ impl Runtime {
             library,
             events: Events::default(),
             itself: itself.clone(),
+            own_share: BriefMutex::default(),
+            dynamic_methods: DynamicMethods::default(),
             embedder: OnceLock::new(),
             core: OnceLock::new(),
             binder: Binder::default(),
@@ -191,11 +199,21 @@ impl Runtime {
             out_of_memory: OnceLock::new(),
             next_selector: AtomicU32::new(0),
             next_thread_statics: AtomicUsize::new(0),
-            arena: Arena::default(),
+            // SAFETY: it is dropped last, and only if the runtime has been released or never came to be.
+            arena: unsafe { Arena::new() },
             _last: crate::os::TrimOnDrop,
         });
         CoreTypes::bootstrap(&runtime)?;
+        *runtime.own_share.lock() = Some(runtime.clone());
         Ok(runtime)
+    }
+
+    /// Lets the runtime be freed, with all that it has loaded, when the last `Arc` of it is dropped.
+    ///
+    /// # Safety
+    /// From now on its [`Ptr`]s and objects are used only by those who have such an `Arc`, or are lent the runtime.
+    pub unsafe fn release(self: &Arc<Runtime>) {
+        self.own_share.lock().take();
     }
 
     #[inline]
@@ -203,9 +221,9 @@ impl Runtime {
         self.core.get().expect("core types are declared before any is loaded")
     }
 
-    /// A handle that is valid as long as the runtime is.
     pub fn pointer(&self) -> Ptr<Runtime> {
-        Ptr::to(self)
+        // SAFETY: a runtime exists only in the `Arc` that it was made in, and is its own owner.
+        unsafe { Ptr::to(self) }
     }
 
     /// A share in the runtime, for a thread that may outlive its other owners.
@@ -217,7 +235,7 @@ impl Runtime {
         self.itself.clone()
     }
 
-    /// Keeps a value, at a fixed address, until the runtime is dropped.
+    /// Keeps a value, at a fixed address, as long as the runtime lives.
     pub fn keep<T: Any + Send + Sync>(&self, value: T) -> Ptr<T> {
         self.arena.keep(value)
     }

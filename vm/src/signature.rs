@@ -78,7 +78,7 @@ impl Repr {
 
 /// One argument's place in a frame. Small integers are stored widened to 32 bits.
 #[derive(Clone, Copy, Debug)]
-pub struct Slot {
+pub struct ArgumentSlot {
     pub repr: Repr,
     pub offset: u32,
 }
@@ -92,7 +92,7 @@ pub struct Signature {
     pub parameters: Box<[Ty]>,
     pub returns: Ty,
     /// With `this`, at the start of the callee's frame. The result later takes their place.
-    pub slots: Box<[Slot]>,
+    pub slots: Box<[ArgumentSlot]>,
     pub result: Option<Repr>,
     pub arguments_size: u32,
     abi: OnceLock<Abi>,
@@ -107,7 +107,7 @@ impl Signature {
             .map(|repr| {
                 let offset = end;
                 end = repr.frame_size().saturating_add(end);
-                Slot { repr, offset }
+                ArgumentSlot { repr, offset }
             })
             .collect();
         Signature {

@@ -65,7 +65,7 @@ fn guarded(method: Method, guard: Guard) -> Result<Option<Implementation>> {
     let twin = |returns: Ty, body| {
         let signature =
             Signature::new(signature.has_this.then_some(Scalar::Ref), signature.parameters.clone(), returns);
-        Method::generate(method.owner, method.name(), Origin::Generated, signature, Some(body))
+        Method::generate(method.owner, method.name().to_owned(), Origin::Generated, signature, Some(body))
     };
     let own = twin(signature.returns, Implementation::Il(method.stored_il()?));
     let ask = Native::new(move |thread, arguments| {

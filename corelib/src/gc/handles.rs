@@ -55,7 +55,7 @@ pub struct Root {
 
 impl Root {
     pub fn new(kind: HandleKind, target: Object) -> Root {
-        let runtime = target.ty().runtime();
+        let runtime = target.runtime();
         Root { handle: Handle(runtime.heap.new_handle(kind, target.address())), runtime: runtime.pointer() }
     }
 

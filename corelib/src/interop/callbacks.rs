@@ -88,7 +88,7 @@ pub fn function_for(delegate: Object) -> Result<usize> {
     if let Some(function) = wrapped_function(delegate)? {
         return Ok(function);
     }
-    let (ty, runtime) = (delegate.ty(), delegate.ty().runtime());
+    let (ty, runtime) = (delegate.ty(), delegate.runtime());
     if !ty.arguments().is_empty() {
         let message = "The specified Type must not be a generic type.";
         return Err(Error::raise("System.ArgumentException", message).with_field("_paramName", "delegate"));

@@ -9,14 +9,9 @@ use crate::{fields, reclaim};
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{
     Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
+    lazily,
 };
 use std::sync::OnceLock;
-
-/// Fills a cell, holding no lock meanwhile. A failure is not remembered.
-#[inline]
-fn lazily<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
-}
 
 /// # Safety
 /// The function and the arguments are what the prototype describes.
@@ -114,7 +109,8 @@ pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object>
         return Err(Error::raise("System.ArgumentException", message));
     }
     let stub = ty.stub("unmanaged", || {
-        let (prototype, invoke) = (Prototype::of_delegate(ty, Direction::IntoC)?, ty.invoke_method()?.signature()?);
+        let (prototype, invoke) =
+            (Prototype::of_delegate(ty, Direction::IntoC)?, ty.invoke_method()?.shared_signature()?);
         let offset = ty.runtime().core().fields().delegate_auxiliary;
         let signature = Signature::new(Some(Scalar::Ref), invoke.parameters.clone(), invoke.returns);
         let size = signature.arguments_size as usize - 8;

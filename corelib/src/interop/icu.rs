@@ -31,7 +31,7 @@ unsafe fn load(function: usize) -> i32 {
 
 /// What stands in for the class library's import of [`LOAD`].
 pub(super) fn stand_in(method: Method) -> Option<Native> {
-    let is_load = method.owner.assembly.is_corelib() && crate::binding::native_name(method) == LOAD;
+    let is_load = method.owner.assembly.is_corelib() && crate::binding::native_name(&method) == LOAD;
     (is_load && method.signature().ok()?.returns.size() == 4).then(|| {
         Native::new(move |thread, arguments| {
             let function = libraries::resolve(thread, method, SHIM, LOAD)?;

@@ -22,7 +22,7 @@ const ASSEMBLY_DIRECTORY: u32 = 2;
 
 /// What `DefaultDllImportSearchPaths` says on a method, or else on its assembly.
 fn declared_search_path(assembly: Assembly, method: Option<Method>) -> Result<SearchPath> {
-    let mut owners = method.map(Method::token).into_iter().chain([Token::new(Table::Assembly, 1)]);
+    let mut owners = method.map(|method| method.token()).into_iter().chain([Token::new(Table::Assembly, 1)]);
     let (namespace, name) = ("System.Runtime.InteropServices", "DefaultDllImportSearchPathsAttribute");
     owners.find_map(|owner| assembly.image().find_attribute(owner, namespace, name)).map(first_argument).transpose()
 }

@@ -15,7 +15,7 @@ pub fn stand_in(method: Method, real: impl FnOnce() -> Native) -> Option<Native>
     if Library::of_runtime(method.runtime()).options.own_signals {
         return None;
     }
-    let name = crate::binding::native_name(method).strip_prefix("SystemNative_")?;
+    let name = crate::binding::native_name(&method).strip_prefix("SystemNative_")?;
     let signature = method.signature().ok()?;
     Some(match name {
         // This reports success, since the console works without it.

@@ -67,7 +67,7 @@ pub(crate) fn watch_import(method: Method, library: &str, import: Implementation
         return import;
     };
     let Implementation::Native(real) = import else { return import };
-    let name = crate::binding::native_name(method);
+    let name = crate::binding::native_name(&method);
     Implementation::Native(if library.starts_with("libSystem.") && is_frameworks(method.owner.assembly) {
         match watcher(name) {
             Some((arity, watcher)) if signature.arguments_size as usize == 8 * arity => {

@@ -102,7 +102,7 @@ impl Declaration {
     }
 
     /// Reads the signatures of `owner`'s members in terms of the accessor's generic parameters.
-    fn scope<'a>(&self, owner: Ty) -> Scope<'a> {
+    fn scope(&self, owner: Ty) -> Scope<'_> {
         Scope { assembly: owner.assembly, ..self.method.scope() }
     }
 
@@ -167,7 +167,7 @@ impl Declaration {
     }
 
     fn fits(&self, method: Method, with_modifiers: bool) -> Result<bool> {
-        let (mine, theirs) = (parts_of(self.method)?, parts_of(method)?);
+        let (mine, theirs) = (parts_of(&self.method)?, parts_of(&method)?);
         // A constructor's result is not compared, nor is the parameter that names another member's owner.
         let is_constructor = self.kind == CONSTRUCTOR;
         let positions: Vec<_> = (0..mine.len()).filter(|&position| position != usize::from(!is_constructor)).collect();
@@ -203,7 +203,7 @@ impl Declaration {
 }
 
 /// The bytes of the return type in a method's signature, then those of each parameter.
-fn parts_of<'a>(method: Method) -> Result<Vec<&'a [u8]>> {
+fn parts_of(method: &Method) -> Result<Vec<&[u8]>> {
     let mut blob = Blob::new(method.signature_blob());
     let count = blob.method_header()?.param_count;
     let part = |_| {

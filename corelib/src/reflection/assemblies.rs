@@ -159,7 +159,7 @@ natives! {
         fn AssemblyNative_GetManifestResourceNames(
             thread, assembly: QCall<Assembly>, result: ObjectSlot,
         ) -> Result<()> {
-            let names = array_of(thread, thread.runtime().core().string, resources(assembly.0), |row| {
+            let names = array_of(thread, thread.runtime().core().string, resources(&assembly.0), |row| {
                 thread.new_string(row?.name)
             })?;
             result.set(names);
@@ -242,22 +242,27 @@ impl TypePath {
     }
 }
 
-fn resources<'a>(assembly: Assembly) -> impl ExactSizeIterator<Item = ilrun_metadata::Result<ManifestResourceRow<'a>>> {
+fn resources(assembly: &Assembly) -> impl ExactSizeIterator<Item = ilrun_metadata::Result<ManifestResourceRow<'_>>> {
     let image = assembly.image();
     (1..image.row_count(Table::ManifestResource) + 1).map(|row| image.manifest_resource(row))
 }
 
+/// Where a resource is, as its row says.
+struct Resource {
+    offset: u32,
+    implementation: ilrun_metadata::Token,
+}
+
 /// A resource and the assembly that holds it: this one, one that it points to, or one that the program offers.
-fn find_resource<'a>(
-    thread: &Thread,
-    assembly: Assembly,
-    name: Utf16,
-) -> Result<Option<(Assembly, ManifestResourceRow<'a>)>> {
+fn find_resource(thread: &Thread, assembly: Assembly, name: Utf16) -> Result<Option<(Assembly, Resource)>> {
     let name = name.text().ok_or_else(|| Error::plain("System.ArgumentNullException"))?;
     if name.is_empty() {
         return Err(Error::raise("System.ArgumentException", "String cannot have zero length."));
     }
-    let listed_in = |home: Assembly| resources(home).flatten().find(|row| row.name == name).map(|row| (home, row));
+    let listed_in = |home: Assembly| {
+        let row = resources(&home).flatten().find(|row| row.name == name)?;
+        Some((home, Resource { offset: row.offset, implementation: row.implementation }))
+    };
     match listed_in(assembly) {
         Some((_, row)) if row.implementation.table() == Some(Table::AssemblyRef) => {
             assembly.reference(row.implementation.row()).map(listed_in)

@@ -65,7 +65,7 @@ natives! {
 
 /// The method that a delegate with a single target calls.
 fn target_method(delegate: Object) -> Result<Method> {
-    let (ty, fields) = (delegate.ty(), delegate.ty().runtime().core().fields());
+    let (ty, fields) = (delegate.ty(), delegate.runtime().core().fields());
     let count = ty.find_field("_invocationCount")?;
     // SAFETY: a delegate has these fields, and unless it wraps native code the last two hold methods or null.
     let method = unsafe {
@@ -79,7 +79,7 @@ fn target_method(delegate: Object) -> Result<Method> {
 
 /// Binds a new delegate, if the method suits its type.
 fn try_bind(delegate: Object, target: Option<Object>, method: Method, flags: u32) -> Result<bool> {
-    let (wanted, offered) = (delegate.ty().invoke_method()?.signature()?, method.signature()?);
+    let (wanted, offered) = (delegate.ty().invoke_method()?.shared_signature()?, method.signature()?);
     let owner = method.owner;
     let this = if owner.is_value_type() { owner.byref()? } else { owner };
     let parameters: Vec<Ty> =

@@ -5,27 +5,15 @@
 //!
 //! A method keeps alive the strings and the other dynamic methods that it names, so two that name each other stay.
 
-use super::State;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf8};
 use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
 use ilrun_metadata::{Blob, Clause, Opcode, Operand, Token, decode};
 use ilrun_vm::{
-    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Mortal, Object, Origin, Result, Scope,
-    Thread, Tokens, Ty,
+    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Object, Origin, Result, Scope, Thread,
+    Tokens, Ty,
 };
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-
-/// Freeing stops every thread, so it waits until this many more methods have been dropped.
-const BATCH: usize = 128;
-
-#[derive(Default)]
-pub struct DynamicMethods {
-    in_use: Mutex<FxHashMap<Method, Mortal>>,
-    /// Those that the program has dropped, and how many of them the last attempt could not free.
-    dropped: Mutex<(Vec<Mortal>, usize)>,
-}
 
 natives! {
     "System.RuntimeMethodHandle" {
@@ -40,9 +28,8 @@ natives! {
         ) -> Result<()> {
             // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
             let signature = unsafe { module.0.scope().dynamic_signature(signature.slice(length as usize)) }?;
-            let mortal = Mortal::new(module.0.module_type()?, name.text().unwrap_or_default(), signature, resolver.object()?);
-            let method = mortal.method;
-            State::of(thread.runtime()).dynamic_methods.in_use.lock().insert(method, mortal);
+            let name = name.text().unwrap_or_default();
+            let method = Method::new_dynamic(module.0.module_type()?, name, signature, resolver.object()?);
             let info = thread.method_handle(method)?;
             info.set("m_keepalive", resolver.get())?;
             result.set(info);
@@ -51,13 +38,8 @@ natives! {
 
         /// Only the finalizer thread calls this, once the resolver has been collected.
         fn RuntimeMethodHandle_Destroy(thread, method: Method) {
-            let state = &State::of(thread.runtime()).dynamic_methods;
-            let (dropped, survivors) = &mut *state.dropped.lock();
-            dropped.extend(state.in_use.lock().remove(&method));
-            if dropped.len() >= 2 * *survivors + BATCH {
-                thread.free_unused(dropped);
-                *survivors = dropped.len();
-            }
+            // SAFETY: nothing that outlasts a call keeps a collectible method without a hold, or without its resolver.
+            unsafe { thread.release_dynamic(method) }
         }
     }
 }

@@ -10,7 +10,7 @@ use super::stack_traces::marked_method;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf16};
 use ilrun_gc::HandleKind;
 use ilrun_vm::{
-    Assembly, AssemblyName, Error, LoadContext, MappedImage, Object, Result, Runtime, StaticPlace, Thread, Ty,
+    Assembly, AssemblyName, Error, LoadContext, MappedImage, Object, Ptr, Result, Runtime, StaticPlace, Thread, Ty,
 };
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,7 +29,7 @@ pub struct Contexts {
     /// The assemblies whose load event has been raised, or had no handler.
     announced: Mutex<FxHashSet<Assembly>>,
     /// The portable PDBs that came with images in memory.
-    symbols: Mutex<FxHashMap<Assembly, ilrun_vm::Ptr<Vec<u8>>>>,
+    symbols: Mutex<FxHashMap<Assembly, Ptr<Vec<u8>>>>,
 }
 
 fn contexts(runtime: &Runtime) -> &Contexts {
@@ -195,8 +195,8 @@ pub fn is_collectible(assembly: Assembly) -> bool {
         || contexts.collectible_assemblies.lock().contains(&assembly)
 }
 
-pub fn symbols_of<'a>(assembly: Assembly) -> Option<&'a [u8]> {
-    contexts(assembly.runtime()).symbols.lock().get(&assembly).map(|symbols| &symbols.get()[..])
+pub fn symbols_of(assembly: Assembly) -> Option<Ptr<Vec<u8>>> {
+    contexts(assembly.runtime()).symbols.lock().get(&assembly).copied()
 }
 
 /// The GC handle of an assembly's `AssemblyLoadContext`, unless the program has not yet asked for that object.

@@ -64,7 +64,6 @@ pub struct State {
     /// The assembly whose `Main` was started.
     pub entry_assembly: OnceLock<Assembly>,
     contexts: loading::Contexts,
-    dynamic_methods: dynamic_methods::DynamicMethods,
 }
 
 impl State {

@@ -88,8 +88,8 @@ fn in_scope<T>(assembly: Assembly, arguments: [(Out<usize>, i32); 2], action: im
 
 /// The TypeDef rows of all types but `<Module>`.
 pub fn type_rows(assembly: Assembly) -> impl Iterator<Item = u32> {
-    let image = assembly.image();
-    (2..=image.row_count(Table::TypeDef)).filter(|&row| image.type_def_name(row).1 != GLOBALS.as_bytes())
+    (2..=assembly.image().row_count(Table::TypeDef))
+        .filter(move |&row| assembly.image().type_def_name(row).1 != GLOBALS.as_bytes())
 }
 
 /// All the types, or a `ReflectionTypeLoadException` that has those that load and the errors of the others.

@@ -21,7 +21,7 @@ impl Argument for TypeObject {
 
 /// The type that a `RuntimeType` stands for.
 pub fn type_of(object: Object) -> Result<Ty> {
-    let core = object.ty().runtime().core();
+    let core = object.runtime().core();
     if object.ty() != core.runtime_type {
         return Err(Error::invalid_cast(object.ty(), core.runtime_type));
     }

@@ -51,7 +51,7 @@ natives! {
             thread, this: ObjectSlot, start: Out<u8>, length: u32, field: Option<Field>, method: Option<Method>,
         ) -> Result<()> {
             let this = this.object()?;
-            let blob = match (method, field) {
+            let blob = match (&method, &field) {
                 (Some(method), _) if method.owner.is_array() => unmodified(method.signature()?.parameters.len()),
                 (Some(method), _) => method.signature_blob(),
                 (None, Some(field)) => field.signature_blob(),
@@ -79,7 +79,8 @@ natives! {
             let (start, length) = (this.ty().find_field("_sig")?, this.ty().find_field("_csig")?);
             // SAFETY: `Signature_Init` put a pointer and the length of what it points to in these fields.
             let mut blob = unsafe { blob_at(this.read(start.offset), this.read(length.offset), offset) }?;
-            let (scope, mut types) = (scope_of(this, method_of(this).ok())?, Vec::new());
+            let owner = Owner::of(this, method_of(this).ok())?;
+            let (scope, mut types) = (owner.scope(), Vec::new());
             while let Some(modifier) = blob.modifier()? {
                 if modifier.required == required {
                     types.insert(0, scope.ty(modifier.class)?);
@@ -116,21 +117,37 @@ fn is_field(blob: &[u8]) -> bool {
     blob.first() == Some(&FIELD)
 }
 
-fn scope_of<'a>(signature: Object, method: Option<Method>) -> Result<Scope<'a>> {
-    match method {
-        Some(method) => Ok(method.scope()),
-        None => Ok(type_of(signature.get("_declaringType")?.ok_or(Fault::NullReference)?)?.scope()),
+/// What gives meaning to the generic parameters in a `Signature`.
+enum Owner {
+    Method(Method),
+    Type(Ty),
+}
+
+impl Owner {
+    fn of(signature: Object, method: Option<Method>) -> Result<Owner> {
+        match method {
+            Some(method) => Ok(Owner::Method(method)),
+            None => type_of(signature.get("_declaringType")?.ok_or(Fault::NullReference)?).map(Owner::Type),
+        }
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        match self {
+            Owner::Method(method) => method.scope(),
+            Owner::Type(ty) => ty.scope(),
+        }
     }
 }
 
 fn fill_types(thread: &Thread, this: Object, blob: &[u8], method: Option<Method>) -> Result<()> {
-    let scope = scope_of(this, method)?;
+    let owner = Owner::of(this, method)?;
+    let scope = owner.scope();
     let set_result = |ty: Ty| this.set("_returnTypeORfieldType", Some(ty.object()?));
     if is_field(blob) {
         return set_result(scope.read_type(&mut Blob::new(&blob[1..]))?);
     }
     let of_property;
-    let signature = match method {
+    let signature = match &method {
         Some(method) => method.signature()?,
         None => {
             of_property = scope.method_signature(blob, Scalar::Ref)?;

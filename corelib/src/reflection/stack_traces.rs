@@ -133,17 +133,17 @@ impl Helper<'_> {
 
     fn fill_sources(&self) -> Result<()> {
         let core = self.thread.runtime().core();
-        let image = |entry: &TraceEntry| entry.method.owner.assembly.image().bytes();
+        let image = |entry: &TraceEntry| std::ptr::from_ref(entry.method.owner.assembly.image().bytes());
         let symbols = |entry: &TraceEntry| symbols_of(entry.method.owner.assembly);
         let token = |method: Method| if may_have_symbols(method) { method.token().0 } else { 0 };
         self.column("rgiMethodToken", core.i32, |entry| token(entry.method))?;
-        self.column("rgLoadedPeAddress", core.isize, |entry| image(entry).as_ptr())?;
+        self.column("rgLoadedPeAddress", core.isize, |entry| image(entry).cast::<u8>())?;
         self.column("rgiLoadedPeSize", core.i32, |entry| image(entry).len() as u32)?;
         self.column("rgiIsFileLayout", core.bool, |_| true)?;
         self.column("rgInMemoryPdbAddress", core.isize, |entry| {
-            symbols(entry).map_or(std::ptr::null(), <[u8]>::as_ptr)
+            symbols(entry).map_or(std::ptr::null(), |bytes| bytes.as_ptr())
         })?;
-        self.column("rgiInMemoryPdbSize", core.i32, |entry| symbols(entry).map_or(0, <[u8]>::len) as u32)?;
+        self.column("rgiInMemoryPdbSize", core.i32, |entry| symbols(entry).map_or(0, |bytes| bytes.len()) as u32)?;
         self.column("rgiLineNumber", core.i32, |_| 0)?;
         self.column("rgiColumnNumber", core.i32, |_| 0)?;
         self.source_column("rgFilename", |_| Ok(None))?;

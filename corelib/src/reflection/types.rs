@@ -90,8 +90,8 @@ natives! {
         fn RuntimeTypeHandle_SatisfiesConstraints(
             parameter: QCall<Ty>, owner: QCall<Option<Ty>>, method: Option<Method>, argument: QCall<Ty>,
         ) -> Result<bool> {
-            let type_arguments = owner.0.map(Ty::arguments).unwrap_or_default();
-            let method_arguments = method.map(Method::arguments).unwrap_or_default();
+            let type_arguments = owner.0.as_ref().map(|owner| owner.arguments()).unwrap_or_default();
+            let method_arguments = method.as_ref().map(|method| method.arguments()).unwrap_or_default();
             argument
                 .0
                 .satisfies(parameter.0, Scope { assembly: parameter.0.assembly, type_arguments, method_arguments })
@@ -222,19 +222,18 @@ fn declaring_method(parameter: Ty) -> Result<Option<Method>> {
 }
 
 /// The types that a type is built from.
-fn parts(ty: Ty) -> impl Iterator<Item = Ty> {
-    let listed =
-        if let TypeKind::FunctionPointer(function) = &ty.get().kind { &function.types } else { ty.arguments() };
+fn parts(ty: &Ty) -> impl Iterator<Item = Ty> {
+    let listed = if let TypeKind::FunctionPointer(function) = &ty.kind { &function.types } else { ty.arguments() };
     listed.iter().copied().chain(ty.element_type())
 }
 
 pub fn has_collectible_part(ty: Ty) -> bool {
-    is_collectible(ty.assembly) || parts(ty).any(has_collectible_part)
+    is_collectible(ty.assembly) || parts(&ty).any(has_collectible_part)
 }
 
 /// Whether code in any assembly may name the type.
 pub fn is_visible(ty: Ty) -> Result<bool> {
-    for part in parts(ty).chain(ty.enclosing()?) {
+    for part in parts(&ty).chain(ty.enclosing()?) {
         if !is_visible(part)? {
             return Ok(false);
         }

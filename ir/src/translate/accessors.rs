@@ -22,7 +22,7 @@ impl Translator<'_> {
     /// Expands a call that is not virtual, of an accessor or another leaf. If it gives false, it has changed nothing.
     pub(super) fn accessor(&mut self, method: Method) -> Result<bool> {
         self.splicing(method, |this| {
-            Ok(this.field_accessor(method)? || leaf(method).map(|body| this.call_leaf(body)).transpose()?.is_some())
+            Ok(this.field_accessor(method)? || leaf(method).map(|body| this.call_leaf(&body)).transpose()?.is_some())
         })
     }
 

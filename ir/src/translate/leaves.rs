@@ -8,7 +8,7 @@ use crate::is_optimized;
 use crate::{BinaryOp, Body, Inst, Operand, Place, Reg, Terminator};
 use ilrun_metadata::flags::method_impls::{NO_INLINING, NO_OPTIMIZATION, SYNCHRONIZED};
 use ilrun_metadata::{Opcode, Table, Token, decode};
-use ilrun_vm::{Method, Origin, Repr, Result, Scalar};
+use ilrun_vm::{Method, Origin, Ptr, Repr, Result, Scalar};
 use smallvec::SmallVec;
 
 const MAX_IL_BYTES: usize = 128;
@@ -39,7 +39,7 @@ fn looks_like_leaf(method: Method) -> Option<bool> {
 }
 
 /// The IR of a method, if it is one block that can fail only on a null `this`.
-pub(super) fn leaf<'a>(method: Method) -> Option<&'a Body> {
+pub(super) fn leaf(method: Method) -> Option<Ptr<Body>> {
     let is_plain = method.impl_flags & (NO_INLINING | NO_OPTIMIZATION | SYNCHRONIZED) == 0;
     let assembly = method.owner.assembly;
     if !is_plain || method.origin != Origin::Definition || !looks_like_leaf(method)? || !is_optimized(assembly) {
@@ -110,7 +110,7 @@ impl Translator<'_> {
 
     /// Expands a `newobj`, if its constructor is a leaf.
     pub(super) fn construct_by_leaf(&mut self, constructor: Method) -> Result<bool> {
-        let Some(body) = leaf(constructor) else { return Ok(false) };
+        let Some(body) = &leaf(constructor) else { return Ok(false) };
         let (ty, renaming) = (body.method.owner, self.pop_for_leaf(body)?);
         let reg = self.new_reg(ty.repr());
         let this = if ty.is_value_type() {

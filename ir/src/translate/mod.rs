@@ -95,7 +95,7 @@ pub type StackStates = std::collections::BTreeMap<u32, Vec<Repr>>;
 pub(crate) fn translate(method: Method, il: &IlBody, mut states: Option<&mut StackStates>) -> Result<Body> {
     let mut widened = Vec::new();
     loop {
-        let mut translator = Translator::new(method, il, widened)?;
+        let mut translator = Translator::new(&method, il, widened)?;
         translator.states = states.as_deref_mut();
         translator.run()?;
         if !translator.flow.must_restart {
@@ -106,8 +106,8 @@ pub(crate) fn translate(method: Method, il: &IlBody, mut states: Option<&mut Sta
 }
 
 impl<'a> Translator<'a> {
-    fn new(method: Method, il: &'a IlBody, widened: Vec<(u32, usize)>) -> Result<Translator<'a>> {
-        let signature = method.signature()?;
+    fn new(method: &'a Method, il: &'a IlBody, widened: Vec<(u32, usize)>) -> Result<Translator<'a>> {
+        let (method, signature) = (*method, method.signature()?);
         let variables = signature.slots.len() + il.locals.len();
         let is_checked = il.tokens.is_none() && !method.owner.assembly.is_trusted;
         let mut translator = Translator {

@@ -17,7 +17,7 @@ const NATIVE: Repr = Repr::Scalar(Scalar::I64);
 pub fn verify(method: Method, il: &IlBody) -> Result<(), (u32, Error)> {
     let mut widened = Vec::new();
     loop {
-        let mut translator = Translator::new(method, il, widened).map_err(|cause| (0, cause))?;
+        let mut translator = Translator::new(&method, il, widened).map_err(|cause| (0, cause))?;
         (translator.is_verifying, translator.checks_borders, translator.allowed_depth) = (true, true, 0);
         translator.run().map_err(|cause| (translator.offset, cause))?;
         if !translator.flow.must_restart {

@@ -8,7 +8,7 @@ use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Valu
 use crate::optimize::simplify::exact_type;
 use ilrun_ir::{Call, Callee, Cond, Num, Operand};
 use ilrun_vm::{
-    Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, Slot, Ty, offsets,
+    ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, Ty, offsets,
 };
 
 /// A target is worth a guard if it had this share of a site's calls. At most this many are.
@@ -192,7 +192,7 @@ impl Builder<'_> {
     ) {
         self.compile_ahead(callee);
         // An argument that is passed by address must outlast this frame, so it goes in a box, if it can.
-        let outlasts = |(slot, passing): (&Slot, &Passing)| !matches!((slot.repr, passing), (Repr::Struct(ty), Passing::Indirect(_)) if ty.is_byref_like());
+        let outlasts = |(slot, passing): (&ArgumentSlot, &Passing)| !matches!((slot.repr, passing), (Repr::Struct(ty), Passing::Indirect(_)) if ty.is_byref_like());
         if is_tail && signature.slots.iter().zip(&signature.abi().arguments).all(outlasts) {
             let registers = self.pass(callee, &signature, args, self.result_address, true);
             return self.end(Terminator::new(Exit::TailCall(SignatureRef(signature)), &registers, []));

@@ -115,7 +115,7 @@ impl Builder<'_> {
         (self.graph.results, self.graph.is_loop) = (vec![Num::I32], true);
         self.set_frame(frame);
         let body = self.scope().body;
-        let constants = self.scope().flow.constants(body);
+        let constants = self.scope().flow.constants(&body);
         for (reg, repr, address) in self.borrowed(header) {
             let value = match repr {
                 Repr::Scalar(_) if let Some(constant) = constants[reg.0 as usize] => self.read_as(constant, repr),

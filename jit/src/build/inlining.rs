@@ -8,7 +8,7 @@ use ilrun_ir::{BlockId, Body, Terminator};
 use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
 use ilrun_vm::events::Inlining;
-use ilrun_vm::{Implementation, Method};
+use ilrun_vm::{Implementation, Method, Ptr};
 use std::sync::Arc;
 
 /// In instructions of the IR: no larger than the call, so always worth it.
@@ -27,14 +27,18 @@ const MAX_DEPTH: usize = 16;
 /// IL is seldom longer than this for each instruction of IR, so longer IL need not be translated to be refused.
 const IL_BYTES_PER_INSTRUCTION: usize = 12;
 
-impl<'a> Builder<'a> {
+impl Builder<'_> {
     fn flow_of(&mut self, body: &Body) -> Arc<Flow> {
         let analyse = || Arc::new(Flow::new(body, None));
-        if body.method.is_mortal() { analyse() } else { self.flows.entry(body.method).or_insert_with(analyse).clone() }
+        if body.method.is_collectible() {
+            analyse()
+        } else {
+            self.flows.entry(body.method).or_insert_with(analyse).clone()
+        }
     }
 
     /// The IR of a method that is not much larger than this. A failure is left for the call to report.
-    fn body_within(method: Method, size: usize) -> Option<&'a Body> {
+    fn body_within(method: Method, size: usize) -> Option<Ptr<Body>> {
         ilrun_ir::prepared(method).or_else(|| match method.implementation() {
             Ok(Implementation::Il(il)) if il.code.len() <= size * IL_BYTES_PER_INSTRUCTION => {
                 ilrun_ir::prepare(method).ok()
@@ -56,7 +60,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The body to inline for a call of this weight, if it should be.
-    pub(super) fn inlinable(&mut self, method: Method, args: &[Value], weight: f32) -> Option<&'a Body> {
+    pub(super) fn inlinable(&mut self, method: Method, args: &[Value], weight: f32) -> Option<Ptr<Body>> {
         let verdict = self.judge(method, args, weight);
         self.note_inlining(method, verdict.err());
         verdict.ok()
@@ -68,7 +72,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The body to inline, or the reason that users are given for not doing so.
-    fn judge(&mut self, method: Method, args: &[Value], weight: f32) -> Result<&'a Body, &'static str> {
+    fn judge(&mut self, method: Method, args: &[Value], weight: f32) -> Result<Ptr<Body>, &'static str> {
         let require = |holds: bool, refusal| if holds { Ok(()) } else { Err(refusal) };
         let nodes = self.graph.nodes.len();
         require(self.settings.allows(Optimization::Inline), "inlining is off")?;
@@ -104,14 +108,14 @@ impl<'a> Builder<'a> {
         require(size / 2 <= allowed + allowed * constants / 4, too_large)?;
         require(!body.has_filters(), "it has an exception filter")?;
         require(body.signature.slots.len() == args.len(), "the call has another signature")?;
-        let flow = self.flow_of(body);
+        let flow = self.flow_of(&body);
         require(flow.returns, "it never returns")?;
         require(!flow.has_tail_calls, "it makes a tail call")?;
         Ok(body)
     }
 
-    pub(super) fn inline(&mut self, body: &'a Body, args: &[Value], after: Continuation) -> Continuation {
-        let flow = self.flow_of(body);
+    pub(super) fn inline(&mut self, body: Ptr<Body>, args: &[Value], after: Continuation) -> Continuation {
+        let flow = self.flow_of(&body);
         self.open_scope(body, flow, BlockId(0), Some(after));
         self.begin_body(args);
         self.build_blocks(BlockId(0));

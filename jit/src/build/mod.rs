@@ -18,7 +18,7 @@ use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
-use ilrun_vm::{Method, Position, Repr, Scalar, Thread};
+use ilrun_vm::{Method, Position, Ptr, Repr, Scalar, Thread};
 use join::Join;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ struct Builder<'a> {
     flows: &'a mut FlowCache,
     settings: &'a Settings,
     /// The method being compiled, then each that is being inlined into the one before.
-    scopes: Vec<Scope<'a>>,
+    scopes: Vec<Scope>,
     /// The block being filled, or `None` where control cannot reach.
     current: Option<BlockRef>,
     positions: FxHashMap<Position, u32>,
@@ -49,8 +49,8 @@ struct Builder<'a> {
 }
 
 /// One copy of a method's body.
-struct Scope<'a> {
-    body: &'a Body,
+struct Scope {
+    body: Ptr<Body>,
     flow: Arc<Flow>,
     /// Each register's current value, or its address if it is in memory.
     values: Vec<Option<Value>>,
@@ -73,7 +73,7 @@ struct Continuation {
     destination: Option<Value>,
 }
 
-impl Scope<'_> {
+impl Scope {
     fn join(&mut self, graph: &mut Graph, to: BlockId) -> &mut Join {
         let (body, flow) = (self.body, &self.flow);
         let share = match (body.profile.count(to), self.samples) {
@@ -110,7 +110,7 @@ fn num_of(repr: Repr) -> Num {
 }
 
 /// The graph of a whole method, or of the loop with this header.
-pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache, settings: &Settings) -> Graph {
+pub fn build(body: Ptr<Body>, loop_header: Option<BlockId>, flows: &mut FlowCache, settings: &Settings) -> Graph {
     let mut graph = Graph::default();
     let (entry, thread) = (graph.add_block(1.0), graph.add(Node::new(Op::Thread, Num::I64, &[])));
     let mut builder = Builder {
@@ -127,10 +127,10 @@ pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache, s
         il_offset_cell: None,
     };
     let start = loop_header.unwrap_or(BlockId(0));
-    let mut flow = Flow::new(body, loop_header);
+    let mut flow = Flow::new(&body, loop_header);
     let is_debuggable = settings.is_debuggable && loop_header.is_none();
     if is_debuggable {
-        flow.keep_variables(body);
+        flow.keep_variables(&body);
     }
     builder.open_scope(body, Arc::new(flow), start, None);
     // The first position is that of the polls.
@@ -147,8 +147,8 @@ pub fn build(body: &Body, loop_header: Option<BlockId>, flows: &mut FlowCache, s
     builder.graph
 }
 
-impl<'a> Builder<'a> {
-    fn scope(&mut self) -> &mut Scope<'a> {
+impl Builder<'_> {
+    fn scope(&mut self) -> &mut Scope {
         self.scopes.last_mut().expect("a method is being built")
     }
 
@@ -156,7 +156,7 @@ impl<'a> Builder<'a> {
         self.current.map_or(0.0, |block| self.graph[block].weight)
     }
 
-    fn open_scope(&mut self, body: &'a Body, flow: Arc<Flow>, start: BlockId, continuation: Option<Continuation>) {
+    fn open_scope(&mut self, body: Ptr<Body>, flow: Arc<Flow>, start: BlockId, continuation: Option<Continuation>) {
         let caller = continuation.is_some().then(|| self.position());
         self.scopes.push(Scope {
             body,
@@ -191,7 +191,7 @@ impl<'a> Builder<'a> {
             let scope = self.scopes.last_mut().expect("a method is being built");
             // A cycle with a second way in may be entered there alone, and come round to its head only later.
             let is_reached = |block: BlockId| scope.joins[block.0 as usize].is_some();
-            if flow.is_cycle_head[id.0 as usize] && !is_reached(id) && flow.comes_back_to(body, position, is_reached) {
+            if flow.is_cycle_head[id.0 as usize] && !is_reached(id) && flow.comes_back_to(&body, position, is_reached) {
                 scope.join(&mut self.graph, id);
             }
             let Some(join) = &mut scope.joins[id.0 as usize] else { continue };

@@ -168,9 +168,7 @@ fn immutable(graph: &mut Graph, object: Value, access: Access) -> Option<Value> 
     }
     match graph[object].op {
         _ if access.offset != offsets::LENGTH as i32 => None,
-        Op::Const(Operand::Object(known))
-            if known.ty().is_array() || known.ty() == known.ty().runtime().core().string =>
-        {
+        Op::Const(Operand::Object(known)) if known.ty().is_array() || known.ty() == known.runtime().core().string => {
             Some(graph.int(Num::I32, known.length() as i64))
         }
         Op::NewVector(_) => {

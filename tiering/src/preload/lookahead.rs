@@ -113,8 +113,8 @@ impl Lookahead {
     /// Starts from the calls in a method that the program has entered.
     pub fn enter(&mut self, method: Method) {
         let Some(body) = ilrun_ir::prepared(method) else { return };
-        let mut outline = if is_over(body) { Outline::default() } else { self.outline_of(body) };
-        outline.catch_up(body);
+        let mut outline = if is_over(&body) { Outline::default() } else { self.outline_of(&body) };
+        outline.catch_up(&body);
         self.running.extend((!outline.is_finished()).then_some(method));
         self.spread(Followed { outline, guess: Guess::sure(method) });
     }
@@ -128,7 +128,7 @@ impl Lookahead {
             let (Some(body), Some(followed)) = (ilrun_ir::prepared(method), self.followed.get_mut(&method)) else {
                 continue;
             };
-            let has_moved = followed.outline.catch_up(body);
+            let has_moved = followed.outline.catch_up(&body);
             if has_moved && followed.outline.is_finished() {
                 self.running.remove(position);
             } else {

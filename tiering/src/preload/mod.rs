@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 use ilrun_corelib::icu;
 use ilrun_ir::Body;
 use ilrun_vm::events::{Event, Observer, Trigger};
-use ilrun_vm::{BriefMutex, Method, Runtime};
+use ilrun_vm::{BriefMutex, Method, Ptr, Runtime};
 use parking_lot::Condvar;
 use rustc_hash::FxHashSet;
 
@@ -152,7 +152,7 @@ pub fn start_on_icu(framework: PathBuf, properties: Vec<(String, String)>) {
 }
 
 impl Observer for Preloader {
-    fn follows_mortals(&self) -> bool {
+    fn follows_collectibles(&self) -> bool {
         false
     }
 
@@ -202,7 +202,7 @@ impl Shared {
                 let method = guess.method;
                 let outcome = fault::catch(|| self.prepare(tiers, method));
                 match outcome.inspect_err(|panic| fault::check(format_args!("preloading {method}"), panic)) {
-                    Ok(Ok(body)) => lookahead.follow(guess, body),
+                    Ok(Ok(body)) => lookahead.follow(guess, &body),
                     Ok(Err(_)) => lookahead.refuse(guess),
                     Err(_) => break,
                 }
@@ -218,7 +218,7 @@ impl Shared {
     }
 
     /// Prepares a method, and counts it unless that was done already.
-    fn prepare<'a>(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<&'a Body> {
+    fn prepare(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<Ptr<Body>> {
         let was_ready = if tiers.tier == Tier::Jit { method.ir.get() } else { method.bytecode.get() }.is_some();
         let body = tiers.prepare(method)?;
         if !was_ready && method.interpreted.load(Relaxed) == 0 {

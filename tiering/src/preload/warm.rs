@@ -22,7 +22,7 @@ impl Tiers {
             thread.poll()?;
             let method = guess.method;
             match tiers.preloader.0.prepare(tiers, method) {
-                Ok(body) => lookahead.follow(guess, body),
+                Ok(body) => lookahead.follow(guess, &body),
                 Err(ilrun_vm::Error::Unwinding) => return Err(ilrun_vm::Error::Unwinding),
                 Err(_) => {
                     lookahead.refuse(guess);

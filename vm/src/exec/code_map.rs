@@ -106,7 +106,7 @@ impl Method {
     /// Makes code of this method known to stack walks. This comes before it first runs.
     pub fn register_code(self, code: CompiledCode) {
         let code = self.keep(code);
-        self.lifetime.inspect(|lifetime| lifetime.code.lock().push(code));
+        self.collectible.inspect(|owner| owner.code.lock().push(code));
         let mut all = self.runtime().code.0.write();
         let index = all.partition_point(|other| other.addresses.start < code.addresses.start);
         all.insert(index, code);

@@ -39,7 +39,7 @@ pub struct TraceEntry {
 impl TraceEntry {
     /// The entries in the value of `Exception._stackTrace`.
     pub fn all_in(trace: Object) -> Vec<TraceEntry> {
-        assert!(trace.ty().element_type() == Some(trace.ty().runtime().core().i64), "not a stack trace");
+        assert!(trace.ty().element_type() == Some(trace.runtime().core().i64), "not a stack trace");
         // SAFETY: only `Thread::set_trace` makes these arrays, with two words for each entry.
         unsafe { std::slice::from_raw_parts(trace.elements::<u64>().as_ptr().cast(), trace.length() / 2) }.to_vec()
     }
@@ -50,7 +50,7 @@ fn target_of(id: usize, handler: u32) -> u64 {
 }
 
 /// The handlers that protect a frame's current instruction, inner ones first, with their indexes.
-fn handlers_of<'a>(frame: &Frame) -> impl Iterator<Item = (usize, &'a Handler)> {
+fn handlers_of(frame: &Frame) -> impl Iterator<Item = (usize, &Handler)> {
     let body = frame.method.known_il().filter(|_| !frame.is_filter);
     let offset = frame.il_offset;
     body.into_iter()

@@ -5,6 +5,7 @@
 //! code runs on another: one for each system thread, whatever runtimes it visits and however their calls nest.
 
 use super::thread::stack_position;
+use crate::arena::Aliased;
 use crate::{Runtime, Stop, Thread, arch, os};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -13,7 +14,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Weak;
 
 const STACK_SIZE: usize = 16 << 20;
@@ -75,18 +76,15 @@ pub(super) fn offer_own_stack(addresses: Range<usize>) {
 #[derive(Default)]
 pub(crate) struct Guests(Mutex<FxHashMap<libc::pthread_t, Guest>>);
 
-/// A raw box, since the collector and the thread itself point into it.
-struct Guest(NonNull<Thread>);
+struct Guest(Aliased<Thread>);
 
 // SAFETY: another thread touches it only to drop it, once nothing can run on its runtime.
 unsafe impl Send for Guest {}
 
 impl Drop for Guest {
     fn drop(&mut self) {
-        // SAFETY: the pointer came from a box, and the thread is between visits.
-        let thread = unsafe { Box::from_raw(self.0.as_ptr()) };
-        thread.unpark();
-        thread.runtime().leave(&thread);
+        self.0.unpark();
+        self.0.runtime().leave(&self.0);
     }
 }
 
@@ -114,28 +112,27 @@ impl Runtime {
     #[cold]
     fn admit(&self) -> io::Result<*const Thread> {
         let id = os::thread_id();
-        let known = self.guests.0.lock().get(&id).map(|guest| guest.0);
+        let known = self.guests.0.lock().get(&id).map(|guest| ptr::from_ref(&*guest.0));
         if known.is_none()
             && let Some(&member) = self.attached.lock().get(&id)
         {
             return Ok(member as *const Thread);
         }
         let guest = known.map_or_else(|| self.welcome(), Ok)?;
-        LAST.set((self, guest.as_ptr()));
-        Ok(guest.as_ptr())
+        LAST.set((self, guest));
+        Ok(guest)
     }
 
-    fn welcome(&self) -> io::Result<NonNull<Thread>> {
+    fn welcome(&self) -> io::Result<*const Thread> {
         let join = |travels: &Travels| {
             let stack = travels.stack()?;
             // SAFETY: the action catches panics. A thread's state is too large to be built on a small stack.
             let joined =
                 unsafe { on_own_stack(&stack, || catch_unwind(AssertUnwindSafe(|| self.join(stack.clone())))) }?;
-            let thread = Box::into_raw(joined.unwrap_or_else(|panic| resume_unwind(panic))?);
-            let thread = NonNull::new(thread).expect("a box is never null");
-            // SAFETY: it has just been made.
-            unsafe { thread.as_ref() }.park_idle();
-            self.guests.0.lock().insert(os::thread_id(), Guest(thread));
+            let guest = Guest(joined.unwrap_or_else(|panic| resume_unwind(panic))?);
+            guest.0.park_idle();
+            let thread = ptr::from_ref(&*guest.0);
+            self.guests.0.lock().insert(os::thread_id(), guest);
             let mut visited = travels.visited.borrow_mut();
             visited.retain(|runtime| runtime.strong_count() > 0);
             visited.push(self.weak());

@@ -100,13 +100,13 @@ pub(super) struct CompiledFrame {
 }
 
 impl CompiledFrame {
-    pub fn site<'a>(&self) -> &'a CallSite {
-        self.code.get().call_site(self.native.resumes_at)
+    pub fn site(&self) -> &CallSite {
+        self.code.call_site(self.native.resumes_at)
     }
 
     /// The methods that it is running, the innermost inlined one first.
     pub fn frames(&self) -> impl Iterator<Item = Frame> {
-        let (code, frame_pointer) = (self.code.get(), self.native.frame_pointer);
+        let (code, frame_pointer) = (&*self.code, self.native.frame_pointer);
         // SAFETY: the function stored the address in this slot of its frame before any call.
         let locals = code
             .locals_slot

@@ -3,7 +3,7 @@
 use super::abi::SPILL_WORDS;
 use super::stack_walk::Activation;
 use crate::arch::{Landing, SavedRegisters};
-use crate::arena::Ptr;
+use crate::arena::{Aliased, Ptr};
 use crate::{Cause, Error, Fault, Object, Report, Result, Runtime, Stop, Ty, os};
 use ilrun_gc::Allocator;
 use memmap2::MmapMut;
@@ -83,7 +83,7 @@ impl Thread {
 
 /// The calling thread's membership of a runtime. Dropping it leaves the runtime.
 pub struct Attached<'runtime> {
-    thread: Box<Thread>,
+    thread: Aliased<Thread>,
     runtime: &'runtime Runtime,
 }
 
@@ -115,12 +115,12 @@ impl Runtime {
 
     /// Its frame is large, and must not become part of one on a small stack.
     #[inline(never)]
-    pub(super) fn join(&self, native_stack: Range<usize>) -> io::Result<Box<Thread>> {
+    pub(super) fn join(&self, native_stack: Range<usize>) -> io::Result<Aliased<Thread>> {
         let frames_size = native_stack.len().clamp(SMALLEST_FRAME_STACK, LARGEST_FRAME_STACK).next_multiple_of(64);
         let mut stacks = os::reserve(frames_size + frames_size / 4)?;
         let frames = stacks.as_mut_ptr() as usize;
         let scratch = frames + frames_size;
-        let thread = Box::new(Thread {
+        let thread = Aliased::from(Box::new(Thread {
             // The first check polls, which sets the true limit.
             stack_limit: usize::MAX.into(),
             allocator: UnsafeCell::default(),
@@ -149,7 +149,7 @@ impl Runtime {
             library_state: OnceCell::new(),
             _stacks: stacks,
             spill: UnsafeCell::new(MaybeUninit::uninit()),
-        });
+        }));
         self.world.add(&thread);
         self.attached.lock().insert(thread.system_id, thread.id());
         Ok(thread)
@@ -179,8 +179,8 @@ pub(super) fn stack_position() -> usize {
 
 impl Thread {
     #[inline]
-    pub fn runtime<'a>(&self) -> &'a Runtime {
-        self.runtime.get()
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
     }
 
     /// Tells this thread from all others that are alive.

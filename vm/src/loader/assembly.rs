@@ -109,14 +109,14 @@ impl AssemblyData {
 
 impl Assembly {
     #[inline]
-    pub fn runtime<'a>(self) -> &'a Runtime {
-        self.runtime.get()
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
     }
 
     /// The metadata. What it lends lasts as long as the runtime, whatever the lifetime says.
     #[inline]
-    pub fn image<'a>(self) -> &'a Image<'static> {
-        self.get().file.image()
+    pub fn image(&self) -> &Image<'static> {
+        self.file.image()
     }
 
     #[inline]
@@ -125,12 +125,12 @@ impl Assembly {
     }
 
     /// The simple name, such as `System.Linq`.
-    pub fn name<'a>(self) -> &'a str {
+    pub fn name(&self) -> &str {
         self.name
     }
 
     /// Resolves tokens that mention no generic parameter.
-    pub fn scope<'a>(self) -> Scope<'a> {
+    pub fn scope(self) -> Scope<'static> {
         Scope { assembly: self, type_arguments: &[], method_arguments: &[] }
     }
 
@@ -225,7 +225,7 @@ impl Ty {
         let image = self.assembly.image();
         let place_of = |row| (image.enclosing_type(row), image.type_def_name(row).1);
         let (wanted, rows) = ((Some(self.row), name.as_bytes()), 1..image.row_count(Table::TypeDef) + 1);
-        let index = image.draft().is_none().then_some(&self.assembly.get().nested);
+        let index = image.draft().is_none().then_some(&self.assembly.nested);
         let is_wanted = |&row: &u32| place_of(row) == wanted;
         let row = match index.and_then(|index| index.find(rows, || key_of(wanted), |row| key_of(place_of(row)))) {
             Some(found) => found.iter().copied().find(is_wanted),

@@ -32,7 +32,7 @@ fn shape(header: &MethodHeader) -> (u8, bool, u32, u32) {
 
 impl Assembly {
     /// The namespace and the name that a TypeDef or a TypeRef gives. Any other token has none.
-    pub(crate) fn name_in<'a>(self, token: Token) -> Result<(&'a str, &'a str)> {
+    pub(crate) fn name_in(&self, token: Token) -> Result<(&str, &str)> {
         Ok(match token.table() {
             Some(Table::TypeDef) => self.image().type_def(token.row()).map(|row| (row.namespace, row.name))?,
             Some(Table::TypeRef) => self.image().type_ref(token.row()).map(|row| (row.namespace, row.name))?,

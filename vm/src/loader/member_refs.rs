@@ -62,7 +62,7 @@ impl Assembly {
             let (mine, theirs) = if class == parent {
                 (self.scope(), class.assembly.scope())
             } else {
-                (self.scope_of(open), view.scope())
+                (self.scope_of(&open), view.scope())
             };
             for row in view.method_rows_like(name, || mine.fingerprint(signature)) {
                 let candidate = class.assembly.image().method_def(row)?.signature;
@@ -75,7 +75,7 @@ impl Assembly {
         Err(Error::missing_method(&self.describe_method(parent, name, signature)?))
     }
 
-    fn scope_of<'a>(self, owner: Ty) -> Scope<'a> {
+    fn scope_of(self, owner: &Ty) -> Scope<'_> {
         Scope { assembly: self, ..owner.scope() }
     }
 
@@ -119,7 +119,7 @@ impl Assembly {
             }
             _ => match self.runtime().core().of_element(element) {
                 Some(ty) if ty.is_reference() => ty.short_name(),
-                known => known.map_or("?", Ty::name).to_owned(),
+                known => known.as_ref().map_or("?", Ty::name).to_owned(),
             },
         })
     }

@@ -66,7 +66,7 @@ pub fn bind_open(delegate: Object, method: Method) -> Result<()> {
 pub fn delegate_entry(delegate: Object) -> Option<Method> {
     assert!(delegate.ty().is_delegate());
     // SAFETY: a delegate has this field, which holds a method.
-    unsafe { delegate.read(delegate.ty().runtime().core().fields().delegate_method) }
+    unsafe { delegate.read(delegate.runtime().core().fields().delegate_method) }
 }
 
 fn fill(delegate: Object, target: Option<Object>, entry: Method, auxiliary: usize) {

@@ -58,7 +58,7 @@ impl Assembly {
 
 impl Ty {
     /// Its own TypeDef row, then those of the classes around it.
-    pub(super) fn nesting_rows(self) -> impl Iterator<Item = u32> {
+    pub(super) fn nesting_rows(&self) -> impl Iterator<Item = u32> {
         let image = self.assembly.image();
         std::iter::successors(Some(self.row), |&row| image.enclosing_type(row)).take(MAX_NESTING)
     }

@@ -35,11 +35,11 @@ impl Ty {
 
     pub(super) fn declared_constraints(self) -> Result<Vec<Ty>> {
         let TypeKind::Parameter { owner, .. } = self.kind else { return Ok(Vec::new()) };
-        self.constraints_in(match owner.table() {
-            _ if self.assembly.image().constraints_of(self.row).is_empty() => return Ok(Vec::new()),
-            Some(Table::MethodDef) => self.assembly.scope().declare_method(owner)?.scope(),
-            _ => self.assembly.declare_type_def(owner.row())?.scope(),
-        })
+        match owner.table() {
+            _ if self.assembly.image().constraints_of(self.row).is_empty() => Ok(Vec::new()),
+            Some(Table::MethodDef) => self.constraints_in(self.assembly.scope().declare_method(owner)?.scope()),
+            _ => self.constraints_in(self.assembly.declare_type_def(owner.row())?.scope()),
+        }
     }
 
     /// With the scope's arguments, where it has any. They are not loaded.

@@ -59,7 +59,7 @@ impl Ty {
     }
 
     /// This type's interfaces that derive from some instantiation of `base`, and have MethodImpl rows.
-    fn overriders_of<'a>(self, base: Ty) -> Result<&'a [Ty]> {
+    fn overriders_of(&self, base: Ty) -> Result<&[Ty]> {
         let interfaces = self.declared_interfaces()?;
         let by_base = lazily(&interfaces.overriders, || {
             let mut by_base = Box::<ByDefinition>::default();

@@ -91,8 +91,8 @@ impl Ty {
     }
 
     #[inline]
-    fn dispatch_words<'a>(self) -> &'a [AtomicUsize] {
-        let table = race(&self.get().dispatch_table, || {
+    fn dispatch_words(&self) -> &[AtomicUsize] {
+        let table = race(&self.dispatch_table, || {
             let word = |index| if index < BUCKETS { &raw const END_OF_CHAIN as usize } else { 0 };
             DispatchTable((0..BUCKETS + self.shape().slot_count).map(|index| word(index).into()).collect())
         });

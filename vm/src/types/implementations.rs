@@ -130,7 +130,7 @@ impl Ty {
     /// Most classes only inherit their interfaces, with all their methods.
     fn may_implement_anything(self) -> Result<bool> {
         // Generic arguments may make an interface that it adds into one that it inherits.
-        let open = self.definition().declared_interfaces()?;
+        let open = self.definition_ref().declared_interfaces()?;
         Ok(!open.added().is_empty()
             || !open.relisted.as_slice().is_empty()
             || self.parent().is_some_and(Ty::is_abstract)
@@ -143,7 +143,8 @@ impl Ty {
         let is_settled = method.is_static() || (explicit.is_some() && self.assembly.is_trusted);
         let Some(parent) = self.parent().filter(|_| !is_settled) else { return Ok(explicit) };
         let open = self.definition();
-        let (interfaces, inherited) = (open.declared_interfaces()?, open.view_of(parent)?.declared_interfaces()?);
+        let open_parent = open.view_of(parent)?;
+        let (interfaces, inherited) = (open.declared_interfaces()?, open_parent.declared_interfaces()?);
         let views = self.open_views_of(method.owner)?;
         for &view in &views {
             let explicit = match views.len() {
@@ -165,7 +166,8 @@ impl Ty {
             for class in self.ancestry().take(classes) {
                 let image = class.assembly.image();
                 let is_hidden = |row: &u32| image.method_flags(*row) & ACCESS_MASK != PUBLIC;
-                let rows = Ty::matching_virtuals(open.view_of(class)?, method, view);
+                let own_view = open.view_of(class)?;
+                let rows = Ty::matching_virtuals(&own_view, &method, &view);
                 if let Some(row) = rows.rev().find(|row| !row.as_ref().is_ok_and(is_hidden)) {
                     return class.method(row?).map(Some);
                 }
@@ -179,7 +181,7 @@ impl Ty {
         if self.definition() == self {
             return Ok(smallvec::smallvec![interface]);
         }
-        let mut views: SmallVec<[Ty; 2]> = self.definition().declared_interfaces()?.all.like(interface).collect();
+        let mut views: SmallVec<[Ty; 2]> = self.definition_ref().declared_interfaces()?.all.like(interface).collect();
         if views.len() > 1 {
             views.retain(|view| view.substitute(self.arguments()).is_ok_and(|exact| exact == interface));
         }

@@ -81,23 +81,23 @@ impl Interfaces {
 
 impl Ty {
     /// Every interface that it implements, inherited ones first.
-    pub fn interfaces<'a>(self) -> Result<&'a [Ty]> {
+    pub fn interfaces(&self) -> Result<&[Ty]> {
         let all = self.declared_interfaces()?.all.as_slice();
         all.iter().try_for_each(|interface| interface.load().map(drop))?;
         Ok(all)
     }
 
-    pub(super) fn declared_interfaces<'a>(self) -> Result<&'a Interfaces> {
+    pub(super) fn declared_interfaces(&self) -> Result<&Interfaces> {
         self.interfaces_within(2 * MAX_DEPTH)
     }
 
     /// The allowance is for both classes and interfaces. A cycle, or an interface that expands for ever, uses it up.
-    fn interfaces_within<'a>(self, allowance: u32) -> Result<&'a Interfaces> {
-        let found = lazily(&self.get().interfaces, || {
+    fn interfaces_within(&self, allowance: u32) -> Result<&Interfaces> {
+        let found = lazily(&self.interfaces, || {
             let allowance = allowance.checked_sub(1).ok_or_else(|| self.load_error(TOO_DEEP))?;
             let has_parent = (self.is_named() && !self.is_interface()) || self.is_array();
             let parent = if has_parent { self.declared_parent()? } else { None };
-            let inherited = parent.map(|parent| parent.interfaces_within(allowance)).transpose()?;
+            let inherited = parent.as_ref().map(|parent| parent.interfaces_within(allowance)).transpose()?;
             let all = inherited.map(|inherited| inherited.all.clone()).unwrap_or_default();
             let mut found = Box::new(Interfaces { inherited: all.as_slice().len(), all, ..Interfaces::default() });
             for interface in self.listed_interfaces() {
@@ -119,7 +119,7 @@ impl Ty {
     }
 
     /// Those that its own rows of metadata name.
-    pub(super) fn listed_interfaces(self) -> impl Iterator<Item = Result<Ty>> {
+    pub(super) fn listed_interfaces(&self) -> impl Iterator<Item = Result<Ty>> {
         let image = self.assembly.image();
         let rows = if self.is_named() { image.interface_impls_of(self.row) } else { 0..0 };
         rows.map(move |row| match self.declare_base(image.interface_impl(row)?.interface)? {

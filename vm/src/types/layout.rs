@@ -14,14 +14,22 @@ const COMPILER_SERVICES: &str = "System.Runtime.CompilerServices";
 
 /// What layout needs to know of a field.
 #[derive(Clone, Copy)]
-pub(crate) struct Extent<'a> {
+pub(crate) struct Extent {
     pub size: u32,
     pub alignment: u32,
-    pub references: &'a [u32],
     pub repr: Repr,
 }
 
-impl Extent<'_> {
+impl Extent {
+    /// Where the field holds object references.
+    pub fn references(&self) -> &[u32] {
+        match &self.repr {
+            Repr::Struct(ty) => ty.reference_offsets(),
+            Repr::Scalar(Scalar::Ref) => &[0],
+            Repr::Scalar(_) => &[],
+        }
+    }
+
     fn is_struct(&self) -> bool {
         matches!(self.repr, Repr::Struct(_))
     }
@@ -46,8 +54,8 @@ impl Ty {
             .with_field("_className", name)
     }
 
-    fn lay_out<'a>(self, depth: u32) -> Result<&'a Shape> {
-        if let Some(shape) = self.get().shape.get() {
+    fn lay_out(&self, depth: u32) -> Result<&Shape> {
+        if let Some(shape) = self.shape.get() {
             return Ok(shape);
         }
         if depth > MAX_DEPTH {
@@ -81,8 +89,8 @@ impl Ty {
         Ok(self.publish(shape, has_default_constructor))
     }
 
-    pub(super) fn publish<'a>(self, shape: Shape, has_default_constructor: bool) -> &'a Shape {
-        self.get().shape.get_or_init(|| {
+    pub(super) fn publish(&self, shape: Shape, has_default_constructor: bool) -> &Shape {
+        self.shape.get_or_init(|| {
             self.write_header(&shape, has_default_constructor);
             shape
         })
@@ -90,7 +98,7 @@ impl Ty {
 
     /// The shape of a type that adds nothing to its parent.
     pub(super) fn bare_shape(self, parent: Option<Ty>, scalar: Scalar) -> Shape {
-        let inherited = parent.map(Ty::shape);
+        let inherited = parent.as_ref().map(|parent| parent.shape());
         Shape {
             parent,
             depth: inherited.map_or(0, |shape| shape.depth + 1),
@@ -190,11 +198,8 @@ impl Ty {
     }
 
     /// How much room a field takes. Only value types are loaded to find out.
-    pub(crate) fn field_extent<'a>(self, field: &FieldData, depth: u32) -> Result<Extent<'a>> {
-        let word = |scalar| {
-            let references: &[u32] = if scalar == Scalar::Ref { &[0] } else { &[] };
-            Ok(Extent { size: 8, alignment: 8, references, repr: Repr::Scalar(scalar) })
-        };
+    pub(crate) fn field_extent(self, field: &FieldData, depth: u32) -> Result<Extent> {
+        let word = |scalar| Ok(Extent { size: 8, alignment: 8, repr: Repr::Scalar(scalar) });
         let mut blob = Blob::new(field.signature);
         blob.byte()?;
         match blob.element()? {
@@ -216,7 +221,7 @@ impl Ty {
             };
         }
         ty.lay_out(depth)?;
-        Ok(Extent { size: ty.size(), alignment: ty.alignment(), references: ty.reference_offsets(), repr: ty.repr() })
+        Ok(Extent { size: ty.size(), alignment: ty.alignment(), repr: ty.repr() })
     }
 
     /// Whether it is a struct or an enum. Only a parent that has the name of their base classes is looked for.
@@ -242,14 +247,14 @@ impl Ty {
         }
         let mode = self.attributes & LAYOUT_MASK;
         let explicit = mode == EXPLICIT_LAYOUT;
-        let has_references = !shape.references.is_empty() || fields.iter().any(|(_, e)| !e.references.is_empty());
+        let has_references = !shape.references.is_empty() || fields.iter().any(|(_, e)| !e.references().is_empty());
         // As on dotnet, a type with references is reordered even if it asks for sequential layout.
         let in_order = explicit || (mode == SEQUENTIAL_LAYOUT && !has_references) || self.keeps_field_order();
         let stated = (in_order && mode != 0).then(|| image.class_layout_of(self.row)).flatten();
         let packing = stated.as_ref().map(|row| u32::from(row.packing)).filter(|&packing| packing != 0);
         if !in_order {
             fields.sort_by_key(
-                |(_, e)| if e.is_struct() { (1, 0, false) } else { (0, 8 - e.size, e.references.is_empty()) },
+                |(_, e)| if e.is_struct() { (1, 0, false) } else { (0, 8 - e.size, e.references().is_empty()) },
             );
             fill_gap(&mut fields, shape.data_size);
         }
@@ -260,7 +265,8 @@ impl Ty {
         let repeats = self.check_fields(shape, &fields)?;
         for &(index, extent) in &fields {
             let field = &mut shape.fields[index];
-            let alignment = if extent.references.is_empty() { extent.alignment.min(packing.unwrap_or(64)) } else { 8 };
+            let alignment =
+                if extent.references().is_empty() { extent.alignment.min(packing.unwrap_or(64)) } else { 8 };
             let offset = if explicit {
                 let lacking = || self.load_error(&format!("field '{}' was not given an explicit offset", field.name()));
                 let stated = image.field_offset_of(field.row).ok_or_else(lacking)?;
@@ -279,7 +285,7 @@ impl Ty {
             field.offset = offset as u32 + if shape.is_value_type { 0 } else { offsets::DATA };
             shape.alignment = shape.alignment.max(alignment);
             for base in (0..repeats).map(|repeat| offset as u32 + repeat * extent.size) {
-                references.extend(extent.references.iter().map(|inner| base + inner));
+                references.extend(extent.references().iter().map(|inner| base + inner));
             }
         }
         references.sort_unstable();

@@ -1,7 +1,7 @@
 //! A type's own methods and fields.
 
 use super::Ty;
-use crate::arena::{Ptr, lazily};
+use crate::arena::lazily;
 use crate::brief::race;
 use crate::loader::index::{RowIndex, SHORT_RUN, candidates, key_of};
 use crate::{Error, Field, Method, MethodData, Result, Scope};
@@ -48,8 +48,8 @@ pub(super) enum Named {
 }
 
 impl Ty {
-    pub(super) fn members<'a>(self) -> &'a Members {
-        race(&self.definition().get().members, || {
+    pub(super) fn members(&self) -> &Members {
+        race(&self.definition_ref().members, || {
             if !self.is_named() {
                 return Members::default();
             }
@@ -82,12 +82,12 @@ impl Ty {
         })
     }
 
-    pub(super) fn indexes<'a>(self) -> &'a Indexes {
-        race::<Box<Indexes>>(&self.get().indexes, Box::default)
+    pub(super) fn indexes(&self) -> &Indexes {
+        race::<Box<Indexes>>(&self.indexes, Box::default)
     }
 
     /// The rows of the virtual methods that it declares, in order.
-    pub(super) fn virtual_rows<'a>(self) -> &'a [u32] {
+    pub(super) fn virtual_rows(&self) -> &[u32] {
         let is_virtual = |&row: &u32| self.assembly.image().method_flags(row) & VIRTUAL != 0;
         race::<Box<[u32]>>(&self.members().virtual_rows, || self.method_rows().filter(is_virtual).collect())
     }
@@ -98,7 +98,7 @@ impl Ty {
     }
 
     /// Gives meaning to the tokens and signatures of this type's members.
-    pub fn scope<'a>(self) -> Scope<'a> {
+    pub fn scope(&self) -> Scope<'_> {
         Scope { assembly: self.assembly, type_arguments: self.arguments(), method_arguments: &[] }
     }
 
@@ -117,14 +117,14 @@ impl Ty {
     }
 
     /// The rows of the methods of this name that it declares.
-    pub fn method_rows_named(self, name: &str) -> impl DoubleEndedIterator<Item = u32> {
+    pub fn method_rows_named<'a>(&'a self, name: &'a str) -> impl DoubleEndedIterator<Item = u32> {
         self.named_among(self.indexed_by_name(name), name)
     }
 
     /// As [`Ty::method_rows_named`], but it may leave out those whose signature here has another fingerprint.
-    pub(crate) fn method_rows_like(
-        self,
-        name: &str,
+    pub(crate) fn method_rows_like<'a>(
+        &'a self,
+        name: &'a str,
         fingerprint: impl FnOnce() -> u64,
     ) -> impl DoubleEndedIterator<Item = u32> {
         const FEW_OVERLOADS: usize = 24;
@@ -138,13 +138,13 @@ impl Ty {
         self.named_among(found, name)
     }
 
-    fn indexed_by_name<'a>(self, name: &str) -> Option<&'a [u32]> {
+    fn indexed_by_name(&self, name: &str) -> Option<&[u32]> {
         let (rows, image) = (self.method_rows(), self.assembly.image());
         let key_at = |row| image.method_def(row).map_or(0, |method| key_of(method.name));
-        (rows.len() > SHORT_RUN).then(|| self.definition().indexes().methods.find(rows, || key_of(name), key_at))?
+        (rows.len() > SHORT_RUN).then(|| self.definition_ref().indexes().methods.find(rows, || key_of(name), key_at))?
     }
 
-    fn named_among<'a>(self, found: Option<&'a [u32]>, name: &'a str) -> impl DoubleEndedIterator<Item = u32> {
+    fn named_among<'a>(&'a self, found: Option<&'a [u32]>, name: &'a str) -> impl DoubleEndedIterator<Item = u32> {
         let image = self.assembly.image();
         candidates(found, self.method_rows()).filter(move |&row| image.method_name_is(row, name))
     }
@@ -207,14 +207,20 @@ impl Ty {
 
     /// The fields that it declares, static or not, in metadata order.
     pub fn fields(self) -> impl ExactSizeIterator<Item = Field> + Clone {
-        self.shape().fields.iter().map(Ptr::to)
+        (0..self.shape().fields.len()).map(move |index| self.field_at(index))
     }
 
     /// The field of a Field row, as a member of this instantiation.
     pub fn field(self, row: u32) -> Result<Field> {
         let fields = &self.shape().fields;
-        let field = fields.first().and_then(|first| fields.get(row.wrapping_sub(first.row) as usize));
-        field.map(Ptr::to).ok_or_else(|| Error::bad_image(format!("Field row {row} does not belong to '{self}'.")))
+        let index = fields.first().map(|first| row.wrapping_sub(first.row) as usize).filter(|&at| at < fields.len());
+        let missing = || Error::bad_image(format!("Field row {row} does not belong to '{self}'."));
+        index.map(|index| self.field_at(index)).ok_or_else(missing)
+    }
+
+    #[inline]
+    fn field_at(self, index: usize) -> Field {
+        self.map(|ty| &ty.shape().fields[index])
     }
 
     /// The field of this name, declared here or inherited.
@@ -233,11 +239,11 @@ impl Ty {
     }
 
     /// The fields of this name that it declares.
-    pub(crate) fn fields_named(self, name: &str) -> impl Iterator<Item = Field> {
+    pub(crate) fn fields_named(&self, name: &str) -> impl Iterator<Item = Field> {
         let fields = &self.shape().fields;
         let (all, key_at) = (0..fields.len() as u32, |index: u32| key_of(fields[index as usize].name()));
-        let index = (fields.len() > SHORT_RUN).then(|| &self.definition().indexes().fields);
+        let index = (fields.len() > SHORT_RUN).then(|| &self.definition_ref().indexes().fields);
         let found = index.and_then(|index| index.find(all.clone(), || key_of(name), key_at));
-        candidates(found, all).map(|index| Ptr::to(&fields[index as usize])).filter(move |field| field.name() == name)
+        candidates(found, all).map(|index| self.field_at(index as usize)).filter(move |field| field.name() == name)
     }
 }

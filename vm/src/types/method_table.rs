@@ -200,8 +200,8 @@ impl Ty {
     }
 
     /// The flags in which CoreLib caches what it has learned about the type.
-    pub fn auxiliary_flags<'a>(self) -> &'a AtomicU32 {
-        &self.get().header.auxiliary.flags
+    pub fn auxiliary_flags(&self) -> &AtomicU32 {
+        &self.header.auxiliary.flags
     }
 
     /// The type's one `RuntimeType`.

@@ -153,22 +153,24 @@ struct Shape {
     slot_count: u32,
 }
 
+impl TypeData {
+    #[inline]
+    fn shape(&self) -> &Shape {
+        self.shape.get().expect("a type is loaded before its layout is used")
+    }
+}
+
 impl Ty {
     #[inline]
-    fn shape<'a>(self) -> &'a Shape {
-        self.get().shape.get().expect("a type is loaded before its layout is used")
-    }
-
-    #[inline]
-    pub fn runtime<'a>(self) -> &'a Runtime {
+    pub fn runtime(&self) -> &Runtime {
         self.assembly.runtime()
     }
 
-    pub fn name<'a>(self) -> &'a str {
+    pub fn name(&self) -> &str {
         self.name
     }
 
-    pub fn namespace<'a>(self) -> &'a str {
+    pub fn namespace(&self) -> &str {
         self.namespace
     }
 
@@ -178,8 +180,8 @@ impl Ty {
     }
 
     /// The assemblies whose module initialisers must have run before it is used.
-    pub fn initializing_assemblies<'a>(self) -> &'a [Assembly] {
-        &self.get().initializing
+    pub fn initializing_assemblies(&self) -> &[Assembly] {
+        &self.initializing
     }
 
     /// Whether this is the named type of CoreLib, or an instantiation of it.
@@ -196,10 +198,13 @@ impl Ty {
     /// and may not be loaded.
     #[inline]
     pub fn definition(self) -> Ty {
-        match self.kind {
-            TypeKind::Instance { definition, .. } => definition,
-            _ => self,
-        }
+        *self.definition_ref()
+    }
+
+    /// As [`Ty::definition`], for borrowing from.
+    #[inline]
+    fn definition_ref(&self) -> &Ty {
+        if let TypeKind::Instance { definition, .. } = &self.kind { definition } else { self }
     }
 
     pub fn loaded_definition(self) -> crate::Result<Ty> {
@@ -207,8 +212,8 @@ impl Ty {
     }
 
     #[inline]
-    pub fn arguments<'a>(self) -> &'a [Ty] {
-        match &self.get().kind {
+    pub fn arguments(&self) -> &[Ty] {
+        match &self.kind {
             TypeKind::Definition { parameters } => parameters,
             TypeKind::Instance { arguments, .. } => arguments,
             _ => &[],
@@ -298,7 +303,7 @@ impl Ty {
 
     /// Whether a generic parameter occurs in it.
     pub fn is_open(self) -> bool {
-        self.get().is_open
+        self.is_open
     }
 
     #[inline]
@@ -347,7 +352,7 @@ impl Ty {
 
     /// Where a value of this type holds object references: at 0, if it is one itself.
     #[inline]
-    pub fn reference_offsets<'a>(self) -> &'a [u32] {
+    pub fn reference_offsets(&self) -> &[u32] {
         if self.is_reference() { &[0] } else { &self.shape().references }
     }
 
@@ -363,7 +368,7 @@ impl Ty {
     }
 
     /// Its namespace and name, then those of each class around it. None of them is loaded.
-    pub fn nesting<'a>(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub fn nesting(&self) -> impl Iterator<Item = (&str, &str)> {
         let image = self.assembly.image();
         self.nesting_rows().filter_map(|row| image.type_def(row).ok()).map(|row| (row.namespace, row.name))
     }

@@ -81,10 +81,10 @@ impl Ty {
 
     /// The rows of this class's virtual methods that may have the name and signature of `wanted`. Each side's signature
     /// is read in the given view of its owner.
-    pub(super) fn matching_virtuals(
-        own_view: Ty,
-        wanted: Method,
-        wanted_view: Ty,
+    pub(super) fn matching_virtuals<'a>(
+        own_view: &'a Ty,
+        wanted: &'a Method,
+        wanted_view: &'a Ty,
     ) -> impl DoubleEndedIterator<Item = Result<u32>> {
         let (image, scope, signature) = (own_view.assembly.image(), wanted_view.scope(), wanted.signature_blob());
         let rows = own_view.method_rows_like(wanted.name(), move || scope.fingerprint(signature));
@@ -95,7 +95,7 @@ impl Ty {
 
     /// If the views make several alike, the last counts, as on dotnet.
     fn matching_virtual(self, own_view: Ty, wanted: Method, wanted_view: Ty) -> Result<Option<Method>> {
-        Ty::matching_virtuals(own_view, wanted, wanted_view).next_back().map(|row| self.method(row?)).transpose()
+        Ty::matching_virtuals(&own_view, &wanted, &wanted_view).next_back().map(|row| self.method(row?)).transpose()
     }
 
     /// The instantiation of `ancestor` that this type derives from.

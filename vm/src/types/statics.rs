@@ -48,8 +48,8 @@ impl Ty {
         Some(self.statics().ok()?.per_thread?.1)
     }
 
-    pub(crate) fn statics<'a>(self) -> Result<&'a Statics> {
-        lazily(&self.get().statics, || self.place_statics())
+    pub(crate) fn statics(&self) -> Result<&Statics> {
+        lazily(&self.statics, || self.place_statics())
     }
 
     fn place_statics(self) -> Result<Statics> {
@@ -66,7 +66,7 @@ impl Ty {
             let block = if is_per_thread { &mut per_thread } else { &mut shared };
             let offset = block.size.next_multiple_of(extent.alignment.min(8));
             block.size = offset.checked_add(extent.size).ok_or_else(|| self.load_error("its statics are too large"))?;
-            block.references.extend(extent.references.iter().map(|inner| offset + inner));
+            block.references.extend(extent.references().iter().map(|inner| offset + inner));
             if is_per_thread {
                 places[index] = StaticPlace::PerThread(offsets::DATA + offset);
             } else {
@@ -96,7 +96,7 @@ impl Field {
     }
 
     /// The bytes of a field that is mapped onto the image.
-    pub fn initial_data<'a>(self) -> Result<&'a [u8]> {
+    pub fn initial_data(&self) -> Result<&[u8]> {
         let image = self.owner.assembly.image();
         let data = image.field_rva_of(self.row).map(|rva| image.data_at(rva)).transpose()?;
         let size = self.ty()?.size() as usize;

@@ -55,7 +55,7 @@ impl Marshaler {
                 return Err(Error::type_load("The name of a custom marshaler is empty."));
             }
             let class = type_named(thread, assembly, class)?;
-            let marshalers = &super::cache(class).marshalers;
+            let marshalers = &super::cache(&class).marshalers;
             let root = super::cached(marshalers, (class, cookie.to_owned()), || get_instance(thread, class, cookie))?;
             self.instance.get_or_init(|| root);
         }

@@ -54,7 +54,7 @@ impl Layout {
     }
 
     pub fn nested(ty: Ty, depth: u32) -> Result<Arc<Layout>> {
-        super::cached(&super::cache(ty).layouts, ty, || Layout::new(ty, depth).map(Arc::new))
+        super::cached(&super::cache(&ty).layouts, ty, || Layout::new(ty, depth).map(Arc::new))
     }
 
     fn new(ty: Ty, depth: u32) -> Result<Layout> {

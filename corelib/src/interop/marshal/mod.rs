@@ -55,7 +55,7 @@ fn cached<K: Eq + Hash, T>(map: &Map<K, T>, key: K, make: impl FnOnce() -> Resul
     Ok(map.lock().entry(key).or_insert(made).clone())
 }
 
-fn cache<'a>(ty: Ty) -> &'a Cache {
+fn cache(ty: &Ty) -> &Cache {
     &super::state(ty.runtime()).marshal
 }
 
@@ -63,7 +63,8 @@ fn cache<'a>(ty: Ty) -> &'a Cache {
 fn struct_stub(layout: Arc<Layout>) -> Result<Method> {
     const TO_C: i32 = 0;
     const TO_MANAGED: i32 = 1;
-    let (ty, core) = (layout.ty, layout.ty.runtime().core());
+    let ty = layout.ty;
+    let core = ty.runtime().core();
     ty.stub("marshal", || {
         // SAFETY: CoreLib passes the data of an instance of the type, and the program room for its C form.
         let native = Native::new(move |thread, arguments| unsafe {

@@ -254,7 +254,7 @@ impl Prototype {
     pub fn of_delegate(ty: Ty, direction: Direction) -> Result<Arc<Prototype>> {
         const PROLOG_AND_CONVENTION: usize = 6;
         const UNICODE: u32 = 3;
-        super::cached(&super::cache(ty).delegates, (ty, direction), || {
+        super::cached(&super::cache(&ty).delegates, (ty, direction), || {
             let attribute =
                 ty.assembly.image().find_attribute(ty.token(), INTEROP, "UnmanagedFunctionPointerAttribute");
             let named = attribute.and_then(|value| value.get(PROLOG_AND_CONVENTION..)).unwrap_or_default();
