@@ -9,7 +9,7 @@ use ilrun_metadata::{Image, MethodBody, Table};
 use crate::support::Sandbox;
 use crate::{bundle, framework_of, in_repository, program};
 
-const RUNTIME: [&str; 6] = ["corelib/src", "interp/src", "ir/src", "jit/src", "src", "vm/src"];
+const RUNTIME: [&str; 7] = ["corelib/src", "interp/src", "ir/src", "jit/src", "src", "tiering/src", "vm/src"];
 const LOOKUPS: [&str; 4] = ["find_method(", "find_method_where(", "find_overload(", "call_static("];
 
 fn sources(path: &Path) -> Vec<PathBuf> {
