@@ -60,7 +60,7 @@ pub fn origins(body: Ptr<Body>, counts: bool) -> Vec<Origin> {
 }
 
 fn flatten(body: Ptr<Body>, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
-    let calls = body.blocks.iter().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
+    let calls = body.blocks.values().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
     let mut call_sites: Box<[CallSite]> = calls.map(|_| CallSite::default()).collect();
     let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
     let loops: Box<[Loop]> = headers.map(|header| Loop::new(body, header)).collect();

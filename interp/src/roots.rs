@@ -60,7 +60,7 @@ impl Interpreter {
                         && code.loops.iter().all(|state| state.iterations.get() < thresholds.iterations)
                 }
                 // Nothing is counted, so any loop may be a long one.
-                Role::Only | Role::Fallback => body.blocks.iter().all(|block| block.loop_end.is_none()),
+                Role::Only | Role::Fallback => body.blocks.values().all(|block| block.loop_end.is_none()),
             }
     }
 }
@@ -89,7 +89,7 @@ impl Maps {
     /// The code of a loop may leave a register in the frame if its address is taken, and can be anywhere in the loop.
     fn add_worked_in_place(&self, body: &Body, header: BlockId, live: &mut Vec<Range<u32>>) {
         let span = body.block(header).loop_span();
-        for block in body.blocks.iter().filter(|block| span.contains(&block.il_offset)) {
+        for block in body.blocks.values().filter(|block| span.contains(&block.il_offset)) {
             block.for_each_mention(|reg| {
                 if body.reg(reg).is_exposed {
                     live.extend(self.liveness.within(reg.0..reg.0 + 1));

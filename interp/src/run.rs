@@ -323,7 +323,7 @@ unsafe fn dispatch(
                 }
                 Op::CallVirtual { site, method } => call!(site, |arguments| {
                     let Some(receiver) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
-                    site.receivers.inspect(|seen| seen.record(receiver.ty().address()));
+                    site.receivers.inspect(|seen| seen.record_type(receiver.ty()));
                     attempt!(receiver.ty().call_target(method))
                 }),
                 Op::CallDelegate { target_offset, method_offset, site } => call!(site, |arguments| {

@@ -1,24 +1,31 @@
-//! The IR: blocks of instructions over registers, each of which has a place in the frame.
+//! The IR: basic blocks of instructions over registers, each of which has a fixed place in the frame.
 //!
-//! Registers may be assigned many times. An instruction reads all its operands before it writes its
-//! result, and writes nothing if it throws.
+//! It is not SSA. A register may be assigned many times, so that the interpreter can run the IR as it stands. An
+//! instruction reads all its operands before it writes its result, and writes nothing if it throws. Null and bounds
+//! checks are implied by the [`Place`] that an instruction names, and exceptions are edges: each block names the block
+//! that an exception in it goes to. `verify` lists the rules that every body keeps.
 
 use crate::{BinaryOp, Cond, Lane, Num, Profile, UnaryOp, VectorOp};
+use cranelift_entity::{PrimaryMap, entity_impl};
 use ilrun_vm::{Fault, Field, Helper, Method, Object, Ptr, Repr, Scalar, Signature, Ty};
 use smallvec::SmallVec;
 use std::ops::{Range, RangeInclusive};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Reg(pub u32);
+entity_impl!(Reg, "r");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BlockId(pub u32);
+entity_impl!(BlockId, "b");
 
+/// The IR of one method. Only the front end can make one, since both tiers trust what it says.
+#[non_exhaustive]
 pub struct Body {
     pub method: Method,
     pub signature: Ptr<Signature>,
     /// The arguments, then the IL's locals, then temporaries.
-    pub regs: Vec<RegInfo>,
+    pub regs: PrimaryMap<Reg, RegInfo>,
     /// The registers of the IL's locals, which start as zero.
     pub locals: Range<u32>,
     /// If not, a local without references need not start as zero.
@@ -26,7 +33,7 @@ pub struct Body {
     /// The registers, and after them [`Body::SCRATCH_SIZE`] bytes.
     pub frame_size: u32,
     /// The entry comes first.
-    pub blocks: Vec<Block>,
+    pub blocks: PrimaryMap<BlockId, Block>,
     /// For each of the IL's handlers, if it can be reached: where it, and its filter, begin.
     pub handlers: Vec<(Option<BlockId>, Option<BlockId>)>,
     pub profile: Profile,
@@ -461,7 +468,30 @@ impl Inst {
     }
 }
 
+impl RegInfo {
+    /// A plain register at the start of the frame.
+    pub(crate) fn new(repr: Repr, size: u32) -> RegInfo {
+        RegInfo {
+            repr,
+            offset: 0,
+            size,
+            is_temporary: false,
+            is_scratch: false,
+            is_exposed: false,
+            is_transient: false,
+            is_place: false,
+            is_pinned: false,
+        }
+    }
+}
+
 impl Block {
+    /// An empty block, which is still to be given its terminator.
+    pub(crate) fn new(il_offset: u32, unwind: Option<BlockId>, is_filter: bool) -> Block {
+        let (insts, terminator, end_offset) = (Vec::new(), Terminator::Unreachable, il_offset);
+        Block { il_offset, insts, terminator, end_offset, unwind, loop_end: None, is_filter, keeps_temporaries: false }
+    }
+
     /// Visits the registers that it reads or assigns.
     pub fn for_each_mention(&self, mut visit: impl FnMut(Reg)) {
         for inst in &self.insts {
@@ -519,16 +549,16 @@ impl Body {
 
     #[inline]
     pub fn reg(&self, reg: Reg) -> &RegInfo {
-        &self.regs[reg.0 as usize]
+        &self.regs[reg]
     }
 
     #[inline]
     pub fn block(&self, block: BlockId) -> &Block {
-        &self.blocks[block.0 as usize]
+        &self.blocks[block]
     }
 
     pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
-        (0..self.blocks.len() as u32).map(BlockId)
+        self.blocks.keys()
     }
 
     pub fn has_filters(&self) -> bool {
@@ -539,12 +569,12 @@ impl Body {
     pub fn work_done(&self) -> u64 {
         const COST_OF_CALL: u64 = 8;
         let work = |(block, count): (&Block, &crate::Counter)| (block.insts.len() as u64 + 2) * u64::from(count.get());
-        self.blocks.iter().zip(&self.profile.blocks).map(work).sum::<u64>()
+        self.blocks.values().zip(&self.profile.blocks).map(work).sum::<u64>()
             + COST_OF_CALL * u64::from(self.profile.count(BlockId(0)))
     }
 
     /// A measure of how much work it is to compile.
     pub fn size(&self) -> usize {
-        self.blocks.iter().map(|block| block.insts.len() + 1).sum()
+        self.blocks.values().map(|block| block.insts.len() + 1).sum()
     }
 }

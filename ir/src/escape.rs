@@ -1,6 +1,8 @@
-//! Tells whether the address of a local can outlast the call that it was taken for.
+//! Escape analysis for the address of a local: whether it can outlast the call that it was taken for.
 //!
-//! If it cannot, the local dies with its last use, and the code of a loop may work on its own copy of it.
+//! If it cannot, the local dies with its last use, and the code of a loop may work on its own copy of it. The analysis
+//! follows the address through its block, and a few calls deep into callees whose IR exists already. It loads nothing,
+//! and whatever it cannot follow counts as an escape.
 
 use crate::{Block, Body, Callee, Inst, Operand, Place, Reg};
 
@@ -67,7 +69,7 @@ fn keeps(body: &Body, block: &Block, index: usize, address: Reg, depth: u32) -> 
 }
 
 fn parameter_escapes(body: &Body, parameter: Reg, depth: u32) -> bool {
-    body.blocks.iter().any(|block| {
+    body.blocks.values().any(|block| {
         is_read(parameter, |visit| block.terminator.for_each_use(visit))
             || (0..block.insts.len()).any(|index| keeps(body, block, index, parameter, depth))
     })

@@ -6,6 +6,8 @@
 //! The IR is for one exact instantiation. Tests of `typeof`, `box` and `IsSupported` are folded, and the
 //! tokens in blocks that cannot be reached are never resolved. Malformed IL is an
 //! `InvalidProgramException`; type safety is not verified.
+//!
+//! Start reading at `body`, which defines the IR, and `verify`, which says what makes it valid. `translate` makes it.
 
 mod body;
 mod escape;
@@ -15,14 +17,16 @@ mod print;
 mod profile;
 mod translate;
 mod vector;
+mod verify;
 
 pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
 pub use escape::result_escapes;
 pub use liveness::{Liveness, Point};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
-pub use profile::{Counter, Profile, Receivers};
-pub use translate::{StackStates, constant_static, stack_type, verify};
+pub use profile::{Counter, Profile, Receiver, Receivers};
+pub use translate::{StackStates, constant_static, stack_type, verify_il};
 pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
+pub use verify::{InvalidIr, verify};
 
 use ilrun_metadata::{Table, Token};
 use ilrun_vm::events::Event;
@@ -43,6 +47,11 @@ pub fn prepare(method: Method) -> Result<Ptr<Body>> {
         return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
     };
     let body = translate::translate(method, il, None)?;
+    if cfg!(debug_assertions)
+        && let Err(fault) = verify(&body)
+    {
+        panic!("the front end made invalid IR: {fault}\n{body}");
+    }
     if let (Ok(()), Some(start)) = (method.ir.set(Box::new(body)), start) {
         events.emit(Event::MethodLoaded(method, start.elapsed()));
     }

@@ -11,6 +11,7 @@
 
 use crate::escape::{result_escapes, uses_of_address};
 use crate::{Block, BlockId, Body, Inst, Place, Reg, RegInfo};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use ilrun_vm::{Repr, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -37,7 +38,7 @@ pub struct Liveness {
     always: Vec<Part>,
     /// The registers that an instruction uses through their addresses.
     loans: FxHashMap<Point, SmallVec<[Reg; 2]>>,
-    on_entry: Vec<Vec<Part>>,
+    on_entry: SecondaryMap<BlockId, Vec<Part>>,
 }
 
 /// What an instruction does to a part. Going backwards, its writes come before its reads.
@@ -74,12 +75,17 @@ impl RegInfo {
 impl Liveness {
     pub fn new(body: &Body) -> Liveness {
         let (mut parts, mut first_parts) = (Vec::new(), vec![0]);
-        for reg in &body.regs {
+        for reg in body.regs.values() {
             parts.extend(reg.parts());
             first_parts.push(parts.len());
         }
-        let mut liveness =
-            Liveness { parts, first_parts, always: Vec::new(), loans: FxHashMap::default(), on_entry: Vec::new() };
+        let mut liveness = Liveness {
+            parts,
+            first_parts,
+            always: Vec::new(),
+            loans: FxHashMap::default(),
+            on_entry: SecondaryMap::new(),
+        };
         liveness.find_loans(body);
         liveness.on_entry = liveness.follow_uses(body);
         liveness
@@ -89,7 +95,7 @@ impl Liveness {
     /// once its arguments have been passed.
     pub fn at(&self, body: &Body, point: Point) -> impl Iterator<Item = Range<u32>> {
         let block = body.block(point.block);
-        let on_entry = |next: BlockId| self.on_entry[next.0 as usize].iter().copied();
+        let on_entry = |next: BlockId| self.on_entry[next].iter().copied();
         let mut live: FxHashSet<Part> = block.terminator.successors().into_iter().flat_map(on_entry).collect();
         for index in (point.index..=block.insts.len() as u32).rev() {
             let is_calling = index == point.index && is_call(block, index);
@@ -108,28 +114,28 @@ impl Liveness {
     }
 
     fn parts_of(&self, reg: Reg) -> Range<Part> {
-        self.first_parts[reg.0 as usize]..self.first_parts[reg.0 as usize + 1]
+        self.first_parts[reg.index()]..self.first_parts[reg.index() + 1]
     }
 
     fn find_loans(&mut self, body: &Body) {
-        let mut is_always: Vec<bool> = body.regs.iter().map(|reg| reg.is_pinned).collect();
-        for (id, block) in body.block_ids().zip(&body.blocks) {
+        let mut is_always: PrimaryMap<Reg, bool> = body.regs.values().map(|reg| reg.is_pinned).collect();
+        for (id, block) in &body.blocks {
             if block.is_filter {
-                block.for_each_mention(|reg| is_always[reg.0 as usize] = true);
+                block.for_each_mention(|reg| is_always[reg] = true);
             }
             for (index, inst) in block.insts.iter().enumerate() {
                 let Inst::AddressOf { place: Place::Local { reg, .. }, .. } = inst.item else { continue };
-                if is_always[reg.0 as usize] || self.parts_of(reg).is_empty() {
+                if is_always[reg] || self.parts_of(reg).is_empty() {
                     continue;
                 }
-                is_always[reg.0 as usize] = !body.reg(reg).is_transient && result_escapes(body, block, index, 0);
+                is_always[reg] = !body.reg(reg).is_transient && result_escapes(body, block, index, 0);
                 for index in uses_of_address(block, index) {
                     self.loans.entry(Point { block: id, index: index as u32 }).or_default().push(reg);
                 }
             }
         }
-        let always = (0..).zip(is_always).filter(|&(_, is_always)| is_always);
-        self.always = always.flat_map(|(reg, _)| self.parts_of(Reg(reg))).collect();
+        let always = is_always.into_iter().filter(|&(_, is_always)| is_always);
+        self.always = always.flat_map(|(reg, _)| self.parts_of(reg)).collect();
     }
 
     /// Visits the effects of the instruction or terminator at a point, the last first.
@@ -171,37 +177,36 @@ impl Liveness {
     }
 
     /// For each block, the parts that may be read before they are next overwritten.
-    fn follow_uses(&self, body: &Body) -> Vec<Vec<Part>> {
+    fn follow_uses(&self, body: &Body) -> SecondaryMap<BlockId, Vec<Part>> {
         // For each part, what each block that mentions it does to it first.
         let mut mentions: Vec<SmallVec<[(BlockId, Effect); 2]>> = vec![SmallVec::new(); self.parts.len()];
         // An exception may come before any assignment, so an edge to a handler is taken from the block's start.
-        let mut predecessors: Vec<SmallVec<[(BlockId, bool); 2]>> = vec![SmallVec::new(); body.blocks.len()];
-        for (id, block) in body.block_ids().zip(&body.blocks) {
+        let mut predecessors = SecondaryMap::<_, SmallVec<[(BlockId, bool); 2]>>::with_capacity(body.blocks.len());
+        for (id, block) in &body.blocks {
             for index in (0..=block.insts.len() as u32).rev() {
                 self.effects(body, Point { block: id, index }, false, |effect, part| match mentions[part].last_mut() {
                     Some(last) if last.0 == id => last.1 = effect,
                     _ => mentions[part].push((id, effect)),
                 });
             }
-            block.terminator.successors().iter().for_each(|next| predecessors[next.0 as usize].push((id, false)));
-            block.unwind.inspect(|handler| predecessors[handler.0 as usize].push((id, true)));
+            block.terminator.successors().iter().for_each(|&next| predecessors[next].push((id, false)));
+            block.unwind.inspect(|&handler| predecessors[handler].push((id, true)));
         }
-        let mut on_entry = vec![Vec::new(); body.blocks.len()];
-        let (mut last_overwritten, mut pending) = (vec![None; body.blocks.len()], Vec::new());
+        let mut on_entry = SecondaryMap::<_, Vec<Part>>::with_capacity(body.blocks.len());
+        let (mut last_overwritten, mut pending) = (SecondaryMap::with_capacity(body.blocks.len()), Vec::new());
         for (part, mentions) in mentions.iter().enumerate() {
             for &(block, effect) in mentions {
                 match effect {
-                    Effect::Overwrites => last_overwritten[block.0 as usize] = Some(part),
+                    Effect::Overwrites => last_overwritten[block] = Some(part),
                     Effect::Reads => pending.push(block),
                 }
             }
-            while let Some(BlockId(block)) = pending.pop() {
-                if on_entry[block as usize].last() != Some(&part) {
-                    on_entry[block as usize].push(part);
-                    let reaches = |(from, unwinds): &&(BlockId, bool)| {
-                        *unwinds || last_overwritten[from.0 as usize] != Some(part)
-                    };
-                    pending.extend(predecessors[block as usize].iter().filter(reaches).map(|&(from, _)| from));
+            while let Some(block) = pending.pop() {
+                if on_entry[block].last() != Some(&part) {
+                    on_entry[block].push(part);
+                    let reaches =
+                        |&&(from, unwinds): &&(BlockId, bool)| unwinds || last_overwritten[from] != Some(part);
+                    pending.extend(predecessors[block].iter().filter(reaches).map(|&(from, _)| from));
                 }
             }
         }

@@ -1,20 +1,8 @@
 //! The IR as text.
 
-use crate::{BlockId, Body, Callee, Inst, Operand, Place, Reg, Terminator};
+use crate::{Body, Callee, Inst, Operand, Place, Receiver, Terminator};
 use ilrun_vm::Repr;
 use std::fmt::{Display, Formatter, Result, from_fn};
-
-impl Display for Reg {
-    fn fmt(&self, f: &mut Formatter) -> Result {
-        write!(f, "r{}", self.0)
-    }
-}
-
-impl Display for BlockId {
-    fn fmt(&self, f: &mut Formatter) -> Result {
-        write!(f, "b{}", self.0)
-    }
-}
 
 impl Display for Operand {
     fn fmt(&self, f: &mut Formatter) -> Result {
@@ -29,6 +17,15 @@ impl Display for Operand {
             }
             Operand::Object(object) => write!(f, "a {}", object.ty()),
             Operand::Data(_) => f.write_str("data"),
+        }
+    }
+}
+
+impl Display for Receiver {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Receiver::Type(ty) => ty.fmt(f),
+            Receiver::Method(method) => method.fmt(f),
         }
     }
 }
@@ -134,16 +131,16 @@ impl Display for Terminator {
 impl Display for Body {
     fn fmt(&self, f: &mut Formatter) -> Result {
         writeln!(f, "{}", self.method)?;
-        for (index, reg) in self.regs.iter().enumerate() {
+        for (id, reg) in &self.regs {
             writeln!(
                 f,
-                "  r{index}: {} at {}{}",
+                "  {id}: {} at {}{}",
                 repr(reg.repr),
                 reg.offset,
                 if reg.is_exposed { ", exposed" } else { "" }
             )?;
         }
-        for (id, block) in self.block_ids().zip(&self.blocks) {
+        for (id, block) in &self.blocks {
             let unwind = block.unwind.map(|pad| format!(" unwinds to {pad}")).unwrap_or_default();
             writeln!(f, "{id}:{}{unwind}", if block.loop_end.is_some() { " loop" } else { "" })?;
             block.insts.iter().try_for_each(|inst| writeln!(f, "  {:04x}  {}", inst.il_offset, inst.item))?;

@@ -3,7 +3,8 @@
 //! Threads update it without locks and may lose counts. It guides optimisation and never decides results.
 
 use crate::BlockId;
-use ilrun_vm::Method;
+use cranelift_entity::EntityRef;
+use ilrun_vm::{Method, Ty};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -42,11 +43,21 @@ impl Profile {
     }
 
     pub fn count(&self, block: BlockId) -> u32 {
-        self.blocks[block.0 as usize].get()
+        self.blocks[block.index()].get()
     }
 }
 
-/// The first few addresses seen at a call site.
+/// What a call site has seen: the type of a virtual call's receiver, or the method that a delegate entered.
+#[derive(Clone, Copy)]
+pub enum Receiver {
+    Type(Ty),
+    Method(Method),
+}
+
+/// Tells a method's address from a type's. Both are aligned, so the bit is free.
+const METHOD_TAG: usize = 1;
+
+/// The first few receivers seen at a call site.
 #[derive(Default)]
 pub struct Receivers {
     seen: [(AtomicUsize, Counter); 4],
@@ -55,7 +66,12 @@ pub struct Receivers {
 
 impl Receivers {
     #[inline]
-    pub fn record(&self, address: usize) {
+    pub fn record_type(&self, ty: Ty) {
+        self.record(ty.address());
+    }
+
+    #[inline]
+    fn record(&self, address: usize) {
         for (known, count) in &self.seen {
             if known.load(Relaxed) == 0 {
                 known.store(address, Relaxed);
@@ -76,13 +92,21 @@ impl Receivers {
     /// A profile outlasts a method that can be freed, so it must not name one.
     #[inline]
     pub fn record_method(&self, method: Method) {
-        if method.is_collectible() { _ = self.others.add(1) } else { self.record(method.address()) }
+        if method.is_collectible() { _ = self.others.add(1) } else { self.record(method.address() | METHOD_TAG) }
     }
 
-    /// Each address with its share of all calls, the commonest first.
-    pub fn shares(&self) -> Vec<(usize, f32)> {
-        let counts = self.seen.iter().map(|(address, count)| (address.load(Relaxed), count.get() as f32));
-        let mut shares: Vec<_> = counts.filter(|&(address, count)| address != 0 && count > 0.0).collect();
+    /// Each receiver with its share of all calls, the commonest first.
+    pub fn shares(&self) -> Vec<(Receiver, f32)> {
+        // SAFETY: only a type's address or a method's tagged one is ever recorded, and of none that can be freed.
+        let receiver = |word: usize| unsafe {
+            match word & METHOD_TAG {
+                0 => Ty::from_address(word).map(Receiver::Type),
+                _ => Method::from_address(word - METHOD_TAG).map(Receiver::Method),
+            }
+        };
+        let counts =
+            self.seen.iter().filter_map(|(word, count)| Some((receiver(word.load(Relaxed))?, count.get() as f32)));
+        let mut shares: Vec<_> = counts.filter(|&(_, count)| count > 0.0).collect();
         let total = shares.iter().map(|(_, count)| count).sum::<f32>() + self.others.get() as f32;
         shares.iter_mut().for_each(|(_, count)| *count /= total);
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -1,9 +1,16 @@
 //! Memory for machine code. No address ever allows both writing and running.
+//!
+//! Ordinarily it is one file that is mapped twice, so a function can be written while its neighbours on the same page run,
+//! with no system call. Tools need private pages instead, which are written and then sealed. Either way it is one
+//! reservation, so that functions can call each other directly.
+//!
+//! The code of a collectible method holds a lease, and its room is used again once the method has been freed. Other code
+//! stays until the memory is dropped. Whoever makes a method enter this code promises that the memory outlives each call.
 
 use crate::Error;
 use crate::placement::CACHE_LINE;
 use ilrun_vm::Method;
-use memmap2::{Mmap, MmapMut, MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -51,7 +58,7 @@ impl CodeMemory {
 /// One file that is mapped twice, to write and to run.
 pub struct Packed {
     writable: MmapMut,
-    executable: Mmap,
+    executable: MmapRaw,
     used: usize,
     vacant: Vacancies,
 }
@@ -88,7 +95,7 @@ impl Packed {
             file.set_len(limit.rlim_cur.min(SIZE as u64))?;
             Ok(Packed {
                 writable: MmapMut::map_mut(&file)?,
-                executable: MmapOptions::new().map_exec(&file)?,
+                executable: MmapOptions::new().map_exec(&file)?.into(),
                 used: 0,
                 vacant: Vacancies::default(),
             })
@@ -122,9 +129,7 @@ pub struct Paged {
 impl Paged {
     pub fn new() -> io::Result<Paged> {
         let pages = MmapOptions::new().len(PAGED_SIZE).no_reserve_swap().map_anon()?.into();
-        // SAFETY: it only answers.
-        let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        Ok(Paged { pages, page_size, sealed: 0, used: 0 })
+        Ok(Paged { pages, page_size: region::page::size(), sealed: 0, used: 0 })
     }
 
     fn allocate(&mut self, size: usize) -> Option<(&mut [u8], usize)> {
@@ -140,9 +145,8 @@ impl Paged {
         let (start, end) =
             (self.pages.as_mut_ptr().wrapping_add(self.sealed), self.used.next_multiple_of(self.page_size));
         // SAFETY: the pages are ours, and are never written again.
-        if unsafe { libc::mprotect(start.cast(), end - self.sealed, libc::PROT_READ | libc::PROT_EXEC) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        unsafe { region::protect(start, end - self.sealed, region::Protection::READ_EXECUTE) }
+            .map_err(io::Error::other)?;
         self.sealed = end;
         Ok(())
     }

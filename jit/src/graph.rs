@@ -1,10 +1,17 @@
 //! The SSA form that the optimiser works on.
 //!
-//! Blocks take parameters in place of phis. Constants, slots and the thread belong to no block. A node that
-//! may throw inside a protected region comes first in its block, which an [`Exit::Try`] leads to: so
-//! nothing that it computes or proves reaches the handler.
+//! Each node defines at most one value, and is named by it. Blocks take parameters in place of phis, and each edge carries
+//! the arguments. Constants, the addresses of stack slots and the thread *float*: they belong to no block, and may be used
+//! anywhere. Memory is not in SSA form. A block's nodes run in order, and [`Op`] says what each may read, write or throw.
+//!
+//! Every check is a node of its own, so a load or a division that has been built cannot fail. A node that may throw inside
+//! a protected region comes first in its block, which an [`Exit::Try`] leads to. The edge to the handler thus leaves from
+//! before the node, and nothing that the node computes or proves reaches the handler.
+//!
+//! Nodes keep no lists of their uses. A pass replaces a node by turning it into an [`Op::Alias`], and `cleanup` then
+//! rewrites the uses. `verify` lists the rules that every pass must keep.
 
-use fixedbitset::FixedBitSet;
+use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, Operand, UnaryOp, Vector, VectorOp};
 use ilrun_vm::events::Inlining;
 use ilrun_vm::{Fault, Helper, Method, Position, Ptr, Scalar, Signature, Ty};
@@ -13,37 +20,47 @@ use smallvec::SmallVec;
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Value(pub u32);
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BlockRef(pub u32);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct BlockRef(u32);
+entity_impl!(BlockRef, "b");
+
+/// Its parameters are the function's argument registers, and no edge leads to it.
+pub const ENTRY: BlockRef = BlockRef(0);
+
+/// Memory in the function's frame. In this crate a *slot* is always one of these.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StackSlot(u32);
+entity_impl!(StackSlot, "s");
 
 pub type Values = SmallVec<[Value; 4]>;
 
 #[derive(Default)]
 pub struct Graph {
-    pub nodes: Vec<Node>,
-    /// The entry comes first. Its parameters are the function's argument registers.
-    pub blocks: Vec<Block>,
-    pub slots: Vec<Slot>,
+    pub nodes: PrimaryMap<Value, Node>,
+    pub blocks: PrimaryMap<BlockRef, Block>,
+    pub slots: PrimaryMap<StackSlot, StackSlotData>,
     pub positions: Vec<Position>,
     /// The types of the function's result registers.
     pub results: Vec<Num>,
     /// Whether it is the code of one loop.
     pub is_loop: bool,
     /// The slot that holds the address of locals in the interpreter's layout, if there are any.
-    pub locals_slot: Option<u32>,
+    pub locals_slot: Option<StackSlot>,
     /// In debuggable code, the slot of each argument and local, and its offset there.
-    pub variables: Vec<(u32, i32)>,
+    pub variables: Vec<(StackSlot, i32)>,
     pub inlining: Vec<Inlining>,
     /// The blocks that poll, once the optimiser has done.
-    pub polls: FixedBitSet,
+    pub polls: EntitySet<BlockRef>,
+    /// The headers of the loops that end too soon to need a poll.
+    pub bounded_loops: EntitySet<BlockRef>,
     constants: FxHashMap<(Op, Num), Value>,
 }
 
-/// Memory in the function's frame.
-pub struct Slot {
+pub struct StackSlotData {
     pub size: u32,
     /// Whether something reads it that the graph does not show.
     pub is_observed: bool,
@@ -68,7 +85,7 @@ pub enum Op {
     Const(Operand),
     VectorConst(Vector),
     /// The address of a slot, and of the thread.
-    Slot(u32),
+    Slot(StackSlot),
     Thread,
     Param(BlockRef),
     /// Has been replaced by another value.
@@ -194,8 +211,8 @@ pub enum Exit {
     Branch(Cond, Num),
     /// The last edge is the default.
     Switch,
-    /// Takes the first edge. If the node after it throws, control goes along the second.
-    Try,
+    /// Takes the first edge, to a block that begins with this node. If the node throws, control goes along the second.
+    Try(Value),
     Return,
     TailCall(SignatureRef),
     #[default]
@@ -227,6 +244,11 @@ impl Terminator {
         Terminator::new(Exit::Jump, &[], [edge])
     }
 
+    /// The edge that an exception takes, if this is a `Try`.
+    pub fn handler(&self) -> Option<&Edge> {
+        matches!(self.exit, Exit::Try(_)).then(|| &self.edges[1])
+    }
+
     pub fn uses(&self) -> impl Iterator<Item = Value> {
         self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
     }
@@ -243,6 +265,18 @@ impl Node {
 }
 
 impl Op {
+    /// Whether it belongs to no block.
+    pub fn floats(self) -> bool {
+        matches!(self, Op::Const(_) | Op::VectorConst(_) | Op::Slot(_) | Op::Thread)
+    }
+
+    /// Whether other nodes may use it. Only a [`Op::Result`] uses a call.
+    pub fn has_value(self) -> bool {
+        use Op::*;
+        let is_check = matches!(self, Check(..) | CheckBox(_) | CheckElement | Initialize(_));
+        !is_check && !matches!(self, Store(..) | Copy(_) | Zero(_) | Fence(_) | KeepAlive | Call(_))
+    }
+
     pub fn may_throw(self) -> bool {
         match self {
             Op::Binary(op, _) => op.checks_overflow(),
@@ -298,12 +332,11 @@ impl Op {
 impl Graph {
     /// Adds a node that is in no block yet.
     pub fn add(&mut self, node: Node) -> Value {
-        self.nodes.push(node);
-        Value(self.nodes.len() as u32 - 1)
+        self.nodes.push(node)
     }
 
     fn intern(&mut self, op: Op, num: Num) -> Value {
-        let next = Value(self.nodes.len() as u32);
+        let next = self.nodes.next_key();
         let value = *self.constants.entry((op, num)).or_insert(next);
         if value == next {
             self.add(Node::new(op, num, &[]));
@@ -337,26 +370,41 @@ impl Graph {
 
     /// Adds a slot, and gives its address.
     pub fn add_slot(&mut self, size: u32, is_observed: bool) -> Value {
-        self.slots.push(Slot { size, is_observed, is_transient: false, is_aligned: false });
-        self.add(Node::new(Op::Slot(self.slots.len() as u32 - 1), Num::I64, &[]))
+        let slot = self.slots.push(StackSlotData { size, is_observed, is_transient: false, is_aligned: false });
+        self.add(Node::new(Op::Slot(slot), Num::I64, &[]))
     }
 
     /// Adds a slot that only one call needs, and gives its address.
     pub fn add_transient_slot(&mut self, size: u32) -> Value {
         let address = self.add_slot(size, false);
-        self.slots.last_mut().expect("added just above").is_transient = true;
+        self.slots.last_mut().expect("added just above").1.is_transient = true;
         address
     }
 
     pub fn add_block(&mut self, weight: f32) -> BlockRef {
-        self.blocks.push(Block { params: Vec::new(), nodes: Vec::new(), end: Terminator::default(), weight });
-        BlockRef(self.blocks.len() as u32 - 1)
+        self.blocks.push(Block { params: Vec::new(), nodes: Vec::new(), end: Terminator::default(), weight })
     }
 
     pub fn add_param(&mut self, block: BlockRef, num: Num) -> Value {
         let param = self.add(Node::new(Op::Param(block), num, &[]));
         self[block].params.push(param);
         param
+    }
+
+    /// A block's parameters, and then its nodes.
+    pub fn values_of(&self, block: BlockRef) -> impl Iterator<Item = Value> {
+        self[block].params.iter().chain(&self[block].nodes).copied()
+    }
+
+    /// Turns a block's `Try` into a jump if its node has gone or can no longer throw, and tells whether it did.
+    pub fn drop_idle_try(&mut self, block: BlockRef) -> bool {
+        let end = &self[block].end;
+        let Exit::Try(node) = end.exit else { return false };
+        let is_idle = self[end.edges[0].to].nodes.first() != Some(&node) || !self[node].op.may_throw();
+        if is_idle {
+            self[block].end = Terminator::jump(end.edges[0].clone());
+        }
+        is_idle
     }
 
     pub fn replace(&mut self, old: Value, new: Value) {
@@ -376,12 +424,12 @@ impl Graph {
     }
 
     pub fn resolve_end(&mut self, block: BlockRef) {
-        self.blocks[block.0 as usize].end.uses_mut().for_each(|value| *value = resolve(&self.nodes, *value));
+        self.blocks[block].end.uses_mut().for_each(|value| *value = resolve(&self.nodes, *value));
     }
 }
 
-fn resolve(nodes: &[Node], mut value: Value) -> Value {
-    while let Op::Alias(other) = nodes[value.0 as usize].op {
+fn resolve(nodes: &PrimaryMap<Value, Node>, mut value: Value) -> Value {
+    while let Op::Alias(other) = nodes[value].op {
         value = other;
     }
     value
@@ -392,39 +440,15 @@ macro_rules! index_by {
         impl Index<$id> for Graph {
             type Output = $item;
             fn index(&self, id: $id) -> &$item {
-                &self.$field[id.0 as usize]
+                &self.$field[id]
             }
         }
 
         impl IndexMut<$id> for Graph {
             fn index_mut(&mut self, id: $id) -> &mut $item {
-                &mut self.$field[id.0 as usize]
+                &mut self.$field[id]
             }
         }
     )*};
 }
 index_by!(Value => nodes: Node, BlockRef => blocks: Block);
-
-impl fmt::Display for Graph {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let name = |value: &Value| match self[self.resolve(*value)].op {
-            Op::Const(operand) => operand.to_string(),
-            Op::VectorConst(bytes) => format!("{:#034x}", u128::from_le_bytes(bytes)),
-            Op::Slot(slot) => format!("&s{slot}"),
-            Op::Thread => "thread".to_owned(),
-            _ => format!("v{}", self.resolve(*value).0),
-        };
-        let list = |values: &[Value]| values.iter().map(name).collect::<Vec<_>>().join(", ");
-        for &id in &crate::cfg::Cfg::new(self).order {
-            let block = &self[id];
-            writeln!(f, "b{}({}): weight {:.2}", id.0, list(&block.params), block.weight)?;
-            for &value in &block.nodes {
-                writeln!(f, "  v{} = {:?} {}", value.0, self[value].op, list(&self[value].args))?;
-            }
-            write!(f, "  {:?} {}", block.end.exit, list(&block.end.args))?;
-            block.end.edges.iter().try_for_each(|edge| write!(f, " -> b{}({})", edge.to.0, list(&edge.args)))?;
-            writeln!(f)?;
-        }
-        Ok(())
-    }
-}

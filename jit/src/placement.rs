@@ -4,10 +4,11 @@
 //! Cranelift aligns no block and tells of no block's offset. So the source locations of the hottest loops' instructions
 //! are tagged, and the function as a whole is shifted.
 
-use crate::cfg::{Cfg, Loop};
-use crate::graph::Graph;
+use crate::cfg::{Cfg, Loop, table};
+use crate::graph::{BlockRef, Graph};
 use cranelift_codegen::ir::SourceLoc;
 use cranelift_codegen::{Final, MachBufferFinalized};
+use cranelift_entity::SecondaryMap;
 
 pub const CACHE_LINE: usize = 64;
 const TAG_SHIFT: u32 = 28;
@@ -19,25 +20,24 @@ const MAX_LOOP_SIZE: usize = 4 * CACHE_LINE;
 pub struct HotLoops {
     weights: Vec<f32>,
     /// For each block, the number of its loop from 1, or 0.
-    tags: Vec<u32>,
+    tags: SecondaryMap<BlockRef, u32>,
 }
 
 impl HotLoops {
     pub fn new(graph: &Graph, cfg: &Cfg, loops: &[Loop]) -> HotLoops {
-        let is_innermost = |cycle: &&Loop| !cycle.blocks[1..].iter().any(|&block| cfg.is_cycle_head(block));
-        let mut innermost: Vec<&Loop> = loops.iter().filter(is_innermost).collect();
+        let mut innermost: Vec<&Loop> = loops.iter().filter(|cycle| cycle.is_innermost(cfg)).collect();
         innermost.sort_by(|a, b| graph[b.header].weight.total_cmp(&graph[a.header].weight));
-        let mut hot = HotLoops { weights: Vec::new(), tags: vec![0; graph.blocks.len()] };
+        let mut hot = HotLoops { weights: Vec::new(), tags: table(graph.blocks.len(), 0) };
         for (tag, cycle) in (1..).zip(innermost).take(MAX_LOOPS) {
             hot.weights.push(graph[cycle.header].weight);
-            cycle.blocks.iter().for_each(|block| hot.tags[block.0 as usize] = tag);
+            cycle.blocks.iter().for_each(|&block| hot.tags[block] = tag);
         }
         hot
     }
 
     /// The source location of an instruction in a block.
-    pub fn location(&self, block: u32, site: u32) -> SourceLoc {
-        SourceLoc::new(self.tags[block as usize] << TAG_SHIFT | site)
+    pub fn location(&self, block: BlockRef, site: u32) -> SourceLoc {
+        SourceLoc::new(self.tags[block] << TAG_SHIFT | site)
     }
 
     /// How far into a line the code should begin.

@@ -43,7 +43,7 @@ impl fmt::Debug for MethodFilter {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub disabled: Vec<Optimization>,
     /// No optimisation, every variable in memory, and code for each IL offset.
@@ -52,6 +52,15 @@ pub struct Settings {
     pub is_profiled: bool,
     /// Methods that are not to be compiled, and so neither inlined nor spliced.
     pub kept_interpreted: Option<MethodFilter>,
+    /// Whether to check the IR, the graph after each pass, and Cranelift's input. It is on under debug assertions.
+    pub verify: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        let verify = cfg!(debug_assertions);
+        Settings { disabled: Vec::new(), is_debuggable: false, is_profiled: false, kept_interpreted: None, verify }
+    }
 }
 
 impl Settings {

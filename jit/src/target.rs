@@ -1,8 +1,10 @@
 //! What the compiler must know about a processor, beyond what Cranelift sees to.
 
-use crate::{Error, Settings, internal};
+use crate::error::internal;
+use crate::{Error, Settings};
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::{Configurable, Flags};
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -18,6 +20,27 @@ impl Target {
         // AArch64's calls reach 128 MiB, which covers packed code memory but not paged.
         Target { is_weakly_ordered: is_arm, calls_directly: !(is_arm && settings.needs_paged_code()) }
     }
+}
+
+/// Cranelift's back end for the baseline processor of a target triple, or else for this very processor.
+pub fn isa(triple: Option<&str>, settings: &Settings) -> Result<OwnedTargetIsa, Error> {
+    let builder = match triple {
+        Some(triple) => isa::lookup_by_name(triple).map_err(|cause| Error::NoBackEnd(format!("{triple}: {cause}")))?,
+        None => cranelift_native::builder().map_err(|cause| Error::NoBackEnd(format!("this processor: {cause}")))?,
+    };
+    let mut flags = cranelift_codegen::settings::builder();
+    for (name, value) in [
+        // Our own passes have done the optimising, and Cranelift's would hide pointers from the collector.
+        ("opt_level", "none"),
+        ("regalloc_algorithm", "backtracking"),
+        ("preserve_frame_pointers", "true"),
+        ("enable_pinned_reg", "true"),
+        ("unwind_info", "false"),
+        ("enable_verifier", if settings.verify { "true" } else { "false" }),
+    ] {
+        flags.set(name, value).map_err(internal)?;
+    }
+    builder.finish(Flags::new(flags)).map_err(internal)
 }
 
 /// Points the direct call whose four bytes these are at what lies `distance` after them.

@@ -1,11 +1,11 @@
 //! A method at each stage from IL to machine code, as text.
 
 use crate::MethodPattern;
-use ilrun_ir::{Body, Callee, Inst, Receivers, stack_type};
+use ilrun_ir::{Body, Callee, Inst, Receiver, Receivers, stack_type};
 use ilrun_metadata::{Instruction, Opcode, Operand, decode};
 use ilrun_tiering::Tiers;
 use ilrun_vm::events::{Compilation, Event, Observer, Trigger, Unit};
-use ilrun_vm::{HandlerKind, IlBody, Implementation, Member, Method, Tokens, Ty};
+use ilrun_vm::{HandlerKind, IlBody, Implementation, Member, Method, Tokens};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Display, Formatter, from_fn};
@@ -102,35 +102,26 @@ fn operand(method: Method, body: &IlBody, instruction: Instruction) -> String {
 
 /// What the interpreter has seen so far: how often each block ran, and whom each indirect call reached.
 fn profile(body: &Body, f: &mut Formatter) -> fmt::Result {
-    for (id, block) in body.block_ids().zip(&body.blocks) {
+    for (id, block) in &body.blocks {
         let kind = if block.loop_end.is_some() { ", a loop," } else { "" };
         writeln!(f, "  ; {id} at IL_{:04x}{kind} ran {} times", block.il_offset, body.profile.count(id))?;
         for inst in &block.insts {
             let Inst::Call(call) = &inst.item else { continue };
-            let (callee, seen) = match call.callee {
-                Callee::Virtual { method, site } => {
-                    // SAFETY: a virtual call's profile holds types.
-                    (
-                        method.to_string(),
-                        shares(&body.profile.receivers[site as usize], |ty| unsafe { Ty::from_address(ty) }),
-                    )
-                }
-                Callee::Delegate { site } => {
-                    // SAFETY: a delegate call's profile holds methods.
-                    let method = |address| unsafe { Method::from_address(address) };
-                    ("a delegate".to_owned(), shares(&body.profile.receivers[site as usize], method))
-                }
+            let (callee, site) = match call.callee {
+                Callee::Virtual { method, site } => (method.to_string(), site),
+                Callee::Delegate { site } => ("a delegate".to_owned(), site),
                 Callee::Direct(_) | Callee::Indirect(_) => continue,
             };
+            let seen = shares(&body.profile.receivers[site as usize]);
             writeln!(f, "  ;   IL_{:04x} called {callee} {seen}", inst.il_offset)?;
         }
     }
     Ok(())
 }
 
-fn shares<T: Display>(receivers: &Receivers, name: impl Fn(usize) -> Option<T>) -> String {
-    let share = |(address, share): (usize, f32)| Some(format!(", {:.0}% on {}", 100.0 * share, name(address)?));
-    format!("{} times{}", receivers.total(), receivers.shares().into_iter().filter_map(share).collect::<String>())
+fn shares(receivers: &Receivers) -> String {
+    let share = |(receiver, share): (Receiver, f32)| format!(", {:.0}% on {receiver}", 100.0 * share);
+    format!("{} times{}", receivers.total(), receivers.shares().into_iter().map(share).collect::<String>())
 }
 
 fn splices(body: &Body) -> String {

@@ -187,7 +187,7 @@ impl Translator<'_> {
         let reg = self.new_reg(ty.repr());
         if ty.is_value_type() {
             let place = self.local_place(reg, 0);
-            self.regs[reg.0 as usize].is_transient = true;
+            self.regs[reg].is_transient = true;
             self.emit(Inst::Clear { place, repr: ty.repr() });
             args[0] = self.operand(Value { repr: Repr::Scalar(Scalar::ByRef), source: Source::Address(reg, 0) })?;
         } else {

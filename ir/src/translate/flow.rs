@@ -1,10 +1,15 @@
-//! Finds the blocks, and joins the stack where they meet.
+//! Finds the basic blocks, and joins the evaluation stack where they meet.
+//!
+//! One scan of the IL marks where blocks start. They are then translated in IL order, each once some edge has reached it.
+//! The first edge into a block fixes the types of its stack. If a later edge brings a wider type (`int64` for `int32`,
+//! `float64` for `float32`), what has been emitted is wrong, so the join is noted and the whole translation starts again.
 
 use super::Translator;
 use super::regions::Regions;
 use super::stack::{Value, class_of};
-use super::verify::stack_type;
+use super::verify_il::stack_type;
 use crate::{Block, BlockId, Cond, Inst, Num, Operand, Terminator};
+use cranelift_entity::EntityRef;
 use ilrun_metadata::{Instruction, Opcode};
 use ilrun_vm::{HandlerKind, Repr, Result, Scalar};
 use rustc_hash::FxHashMap;
@@ -85,7 +90,7 @@ impl Translator<'_> {
                 Opcode::Switch => instruction.switch_targets(&il.code).for_each(|to| self.flow.add_edge(offset, to)),
                 Opcode::Ldloca | Opcode::Ldarga => {
                     let reg = self.variable(instruction.operand, instruction.opcode == Opcode::Ldarga)?;
-                    self.address_taken[reg.0 as usize] = true;
+                    self.address_taken[reg.index()] = true;
                 }
                 Opcode::Localloc => allocations.push((offset, previous)),
                 opcode if opcode.is_branch() => self.flow.add_edge(offset, instruction.operand as u32),
@@ -129,19 +134,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn new_block(&mut self, il_offset: u32, unwind: Option<BlockId>) -> BlockId {
-        let is_filter = self.is_in_filter(il_offset);
-        let (insts, terminator, end_offset) = (Vec::new(), Terminator::Unreachable, il_offset);
-        self.blocks.push(Block {
-            il_offset,
-            insts,
-            terminator,
-            end_offset,
-            unwind,
-            loop_end: None,
-            is_filter,
-            keeps_temporaries: false,
-        });
-        BlockId(self.blocks.len() as u32 - 1)
+        self.blocks.push(Block::new(il_offset, unwind, self.is_in_filter(il_offset)))
     }
 
     /// A new block for code at this offset, under the handlers that protect it.
@@ -160,7 +153,7 @@ impl Translator<'_> {
         }
         if !self.flow.joins.contains_key(&target) {
             let block = self.new_protected_block(target)?;
-            self.blocks[block.0 as usize].loop_end = self.flow.loops.get(&target).copied();
+            self.blocks[block].loop_end = self.flow.loops.get(&target).copied();
             let expected = |(depth, value): (usize, &Value)| {
                 let repr = value.repr.widened();
                 if self.flow.widened.contains(&(target, depth)) { wider(repr) } else { repr }

@@ -65,7 +65,7 @@ impl Translator<'_> {
             let interrupted = (self.current, std::mem::take(&mut self.stack), self.offset);
             let then = self.write_entries(index)?;
             (self.current, self.stack, self.offset) = interrupted;
-            self.blocks[dispatch.0 as usize].terminator = Terminator::Dispatch { handler: index as u32, then, outer };
+            self.blocks[dispatch].terminator = Terminator::Dispatch { handler: index as u32, then, outer };
         }
         Ok(self.handlers[index].dispatch)
     }
@@ -180,8 +180,7 @@ impl Translator<'_> {
             let Some((exit, resume)) = self.handlers[index].exit else { continue };
             let regs = self.handler_regs(index);
             let cases = std::mem::take(&mut self.handlers[index].continuations);
-            self.blocks[exit.0 as usize].terminator =
-                Terminator::Switch { value: regs.selector.into(), cases, default: resume };
+            self.blocks[exit].terminator = Terminator::Switch { value: regs.selector.into(), cases, default: resume };
             self.current = Some(resume);
             self.offset = self.block().il_offset;
             self.throw_with(Helper::Resume, &[regs.exception.into(), regs.target.into()]);

@@ -1,11 +1,15 @@
-//! Replaces a call of a short method that cannot throw, such as a struct's operator or a plain constructor, with its IR.
+//! Splicing: replaces a call of a short method that cannot throw, such as a struct's operator or a plain constructor,
+//! with a copy of its IR.
 //!
-//! No stack trace can miss such a method, so the interpreter is spared the call with nothing to account for.
+//! This is inlining done in the front end, so the interpreter gains from it too. The interpreter keeps no record of
+//! inlined frames, so only a method that no stack trace can miss may be spliced: one block that calls nothing, and fails
+//! only on a null `this`, which is its caller's fault.
 
 use super::Translator;
 use super::stack::{Source, Value};
 use crate::is_optimized;
-use crate::{BinaryOp, Body, Inst, Operand, Place, Reg, Terminator};
+use crate::{BinaryOp, BlockId, Body, Inst, Operand, Place, Reg, Terminator};
+use cranelift_entity::EntityRef;
 use ilrun_metadata::flags::method_impls::{NO_INLINING, NO_OPTIMIZATION, SYNCHRONIZED};
 use ilrun_metadata::{Opcode, Table, Token, decode};
 use ilrun_vm::{Method, Origin, Ptr, Repr, Result, Scalar};
@@ -46,7 +50,7 @@ pub(super) fn leaf(method: Method) -> Option<Ptr<Body>> {
         return None;
     }
     let body = crate::prepare(method).ok()?;
-    let [block] = &body.blocks[..] else { return None };
+    let [block] = body.blocks.as_values_slice() else { return None };
     let Terminator::Return(result) = block.terminator else { return None };
     let this = body.signature.has_this.then_some(Operand::Reg(Reg(0)));
     let is_variable = |reg: Reg| reg.0 < body.locals.end;
@@ -82,7 +86,7 @@ pub(super) fn leaf(method: Method) -> Option<Ptr<Body>> {
 /// Whether a struct's constructor stores every byte of it, and reads none.
 fn fills(constructor: &Body) -> bool {
     let mut stored = SmallVec::<[(u32, u32); 8]>::new();
-    for inst in &constructor.blocks[0].insts {
+    for inst in &constructor.blocks[BlockId(0)].insts {
         match inst.item {
             Inst::Store { place: Place::Pointer { offset, .. }, repr, .. } => stored.push((offset, repr.size())),
             Inst::Load { place: Place::Pointer { .. }, .. } => return false,
@@ -131,13 +135,13 @@ impl Translator<'_> {
     fn pop_for_leaf(&mut self, body: &Body) -> Result<Renaming> {
         let stores =
             |inst: &Inst| matches!(inst, Inst::Store { place: Place::Field { .. } | Place::Pointer { .. }, .. });
-        if body.blocks[0].insts.iter().any(|inst| stores(&inst.item)) {
+        if body.blocks[BlockId(0)].insts.iter().any(|inst| stores(&inst.item)) {
             self.spill_aliased();
         }
         let mut renaming: Renaming = smallvec::smallvec![None; body.regs.len()];
         for (index, slot) in body.signature.slots.iter().enumerate().skip(body.signature.has_this.into()).rev() {
             let mut argument = self.pop_as(slot.repr)?;
-            if body.regs[index].is_place && !matches!(slot.repr, Repr::Struct(_)) {
+            if body.regs[Reg::new(index)].is_place && !matches!(slot.repr, Repr::Struct(_)) {
                 let dst = self.scratch(slot.repr);
                 self.emit(Inst::Move { dst, src: std::mem::replace(&mut argument, dst.into()) });
             }
@@ -148,19 +152,19 @@ impl Translator<'_> {
 
     /// Emits a leaf's instructions, and gives its result.
     fn splice(&mut self, body: &Body, this: Option<Value>, mut renaming: Renaming) -> Result<Option<Operand>> {
-        let Terminator::Return(result) = body.blocks[0].terminator else { unreachable!("a leaf returns") };
+        let Terminator::Return(result) = body.blocks[BlockId(0)].terminator else { unreachable!("a leaf returns") };
         // A struct that it makes gets a register of its own, which can then stay on the stack.
         if let Some(Operand::Reg(reg)) = result.filter(|_| matches!(body.signature.result, Some(Repr::Struct(_)))) {
-            renaming[reg.0 as usize].get_or_insert_with(|| self.new_reg(body.reg(reg).repr).into());
+            renaming[reg.index()].get_or_insert_with(|| self.new_reg(body.reg(reg).repr).into());
         }
         let mut rename = |translator: &mut Self, operand: Operand| match operand {
             Operand::Reg(reg) => {
-                *renaming[reg.0 as usize].get_or_insert_with(|| translator.scratch(body.reg(reg).repr).into())
+                *renaming[reg.index()].get_or_insert_with(|| translator.scratch(body.reg(reg).repr).into())
             }
             constant => constant,
         };
         let register = |operand| if let Operand::Reg(reg) = operand { reg } else { unreachable!("it is no constant") };
-        for mut inst in body.blocks[0].insts.iter().map(|inst| inst.item.clone()) {
+        for mut inst in body.blocks[BlockId(0)].insts.iter().map(|inst| inst.item.clone()) {
             if let Inst::Load { place, repr, .. } | Inst::Store { place, repr, .. } | Inst::Clear { place, repr } =
                 &mut inst
             {

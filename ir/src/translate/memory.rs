@@ -15,7 +15,11 @@ pub(super) enum Access {
 }
 
 /// The value, as a constant's bits, of a scalar within a static field that can no longer change.
-pub fn constant_static(field: Field, address: usize, scalar: Scalar) -> Option<i64> {
+///
+/// # Safety
+///
+/// The scalar at the address must lie within that field, as it does when a [`Place::Static`] gives both.
+pub unsafe fn constant_static(field: Field, address: usize, scalar: Scalar) -> Option<i64> {
     let is_settled = field.is_readonly() && !field.owner.needs_initialization() && scalar != Scalar::ByRef;
     // SAFETY: the address is within a static field, which lives as long as the runtime.
     is_settled.then(|| unsafe {
@@ -35,7 +39,7 @@ impl Translator<'_> {
     /// The place at an offset from an object, an address or a struct.
     pub(super) fn place_in(&mut self, base: Value, offset: u32, size: u32) -> Result<Place> {
         if let Source::Address(reg, start) = base.source
-            && start + offset + size <= self.regs[reg.0 as usize].size
+            && start + offset + size <= self.regs[reg].size
         {
             return Ok(self.local_place(reg, start + offset));
         }
@@ -140,7 +144,8 @@ impl Translator<'_> {
         };
         if let (Access::Load, Place::Static { address, .. }, Repr::Scalar(scalar)) = (access, place, repr)
             && scalar != Scalar::Ref
-            && let Some(bits) = constant_static(field, address, scalar)
+            // SAFETY: the place is this field's.
+            && let Some(bits) = unsafe { constant_static(field, address, scalar) }
         {
             self.push_constant(scalar, bits);
             return Ok(());

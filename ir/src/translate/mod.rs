@@ -22,12 +22,13 @@ mod regions;
 mod stack;
 mod type_intrinsics;
 mod vectors;
-mod verify;
+mod verify_il;
 
 pub use memory::constant_static;
-pub use verify::{stack_type, verify};
+pub use verify_il::{stack_type, verify_il};
 
 use crate::{Block, BlockId, Body, Inst, Located, Operand, Profile, Reg, RegInfo, Terminator};
+use cranelift_entity::PrimaryMap;
 use flow::Flow;
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_metadata::{Instruction, Token, decode};
@@ -56,13 +57,13 @@ struct Translator<'a> {
     method: Method,
     il: &'a IlBody,
     signature: &'a Signature,
-    regs: Vec<RegInfo>,
+    regs: PrimaryMap<Reg, RegInfo>,
     frame_size: u32,
     /// For each argument and local, whether the IL ever takes its address.
     address_taken: Vec<bool>,
     temporaries: Temporaries,
     stack: Vec<Value>,
-    blocks: Vec<Block>,
+    blocks: PrimaryMap<BlockId, Block>,
     flow: Flow,
     regions: Regions,
     handlers: Vec<handlers::HandlerState>,
@@ -114,12 +115,12 @@ impl<'a> Translator<'a> {
             method,
             il,
             signature,
-            regs: Vec::with_capacity(variables + 6),
+            regs: PrimaryMap::with_capacity(variables + 6),
             frame_size: 0,
             address_taken: vec![false; variables],
             temporaries: Temporaries::default(),
             stack: Vec::with_capacity(8),
-            blocks: Vec::new(),
+            blocks: PrimaryMap::new(),
             flow: Flow::new(il.code.len(), widened),
             regions: Regions::default(),
             handlers: il.handlers.iter().map(|_| Default::default()).collect(),
@@ -143,7 +144,7 @@ impl<'a> Translator<'a> {
         }
         for local in &il.locals {
             let reg = translator.new_reg(local.ty.repr());
-            translator.regs[reg.0 as usize].is_pinned = local.pinned;
+            translator.regs[reg].is_pinned = local.pinned;
         }
         Ok(translator)
     }
@@ -261,7 +262,7 @@ impl<'a> Translator<'a> {
     }
 
     fn finish(mut self) -> Result<Body> {
-        for block in &mut self.blocks {
+        for block in self.blocks.values_mut() {
             block.insts.shrink_to_fit();
             // IL may branch back to a return. As a loop, that would be left before it had made any progress.
             block.loop_end = block.loop_end.filter(|_| !block.ends_method());
@@ -301,23 +302,12 @@ impl<'a> Translator<'a> {
     fn new_sized_reg(&mut self, repr: Repr, size: u32) -> Reg {
         let offset = self.frame_size;
         self.frame_size = offset.saturating_add(size);
-        self.regs.push(RegInfo {
-            repr,
-            offset,
-            size,
-            is_temporary: false,
-            is_scratch: false,
-            is_exposed: false,
-            is_transient: false,
-            is_place: false,
-            is_pinned: false,
-        });
-        Reg(self.regs.len() as u32 - 1)
+        self.regs.push(RegInfo { offset, ..RegInfo::new(repr, size) })
     }
 
     fn block(&mut self) -> &mut Block {
         let current = self.current.expect("nothing is emitted after a terminator");
-        &mut self.blocks[current.0 as usize]
+        &mut self.blocks[current]
     }
 
     fn emit(&mut self, item: Inst) {

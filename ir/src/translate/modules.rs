@@ -2,7 +2,7 @@
 //! methods, fields or tokens it names, whether or not it gets that far.
 
 use super::Translator;
-use crate::{Inst, Located};
+use crate::{BlockId, Inst, Located};
 use ilrun_metadata::{Instruction, Opcode};
 use ilrun_vm::{Member, Result, Ty};
 
@@ -30,7 +30,7 @@ impl Translator<'_> {
         for assembly in std::mem::take(&mut self.modules).into_iter().rev() {
             let ty = assembly.module_type()?;
             if ty.needs_initialization() && !self.is_static_constructor_of(ty) {
-                self.blocks[0].insts.insert(0, Located { il_offset: 0, item: Inst::Initialize { ty } });
+                self.blocks[BlockId(0)].insts.insert(0, Located { il_offset: 0, item: Inst::Initialize { ty } });
             }
         }
         Ok(())

@@ -4,8 +4,9 @@
 //! depth no greater than *d*. So the temporaries from the top of the stack upwards are always free.
 
 use super::Translator;
-use super::verify::{is_compatible, stack_type};
+use super::verify_il::{is_compatible, stack_type};
 use crate::{Inst, Num, Operand, Place, Reg, UnaryOp};
+use cranelift_entity::EntityRef;
 use ilrun_vm::{Field, Repr, Result, Scalar, Ty, offsets};
 
 #[derive(Clone, Copy)]
@@ -95,7 +96,7 @@ impl Translator<'_> {
             return known.2;
         }
         let reg = self.new_reg(key.0);
-        self.regs[reg.0 as usize].is_temporary = true;
+        self.regs[reg].is_temporary = true;
         self.temporaries.by_depth[depth].push((key.0, key.1, reg));
         reg
     }
@@ -109,8 +110,8 @@ impl Translator<'_> {
             return free.2;
         }
         let reg = self.new_reg(key.0);
-        self.regs[reg.0 as usize].is_temporary = true;
-        self.regs[reg.0 as usize].is_scratch = true;
+        self.regs[reg].is_temporary = true;
+        self.regs[reg].is_scratch = true;
         self.temporaries.scratch.push((key.0, key.1, reg, true));
         reg
     }
@@ -223,7 +224,7 @@ impl Translator<'_> {
         Ok(match value.source {
             Source::Operand(operand) => operand,
             Source::Address(reg, offset) => {
-                self.regs[reg.0 as usize].is_exposed = true;
+                self.regs[reg].is_exposed = true;
                 let place = self.local_place(reg, offset);
                 self.compute(Scalar::ByRef, |dst| Inst::AddressOf { dst, place })
             }
@@ -252,7 +253,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn local_place(&mut self, reg: Reg, offset: u32) -> Place {
-        self.regs[reg.0 as usize].is_place = true;
+        self.regs[reg].is_place = true;
         Place::Local { reg, offset }
     }
 
@@ -272,7 +273,7 @@ impl Translator<'_> {
         for depth in 0..self.stack.len() {
             let value = self.stack[depth];
             let Some(reg) = value.reads().filter(|&reg| may_change(self, reg)) else { continue };
-            let dst = self.temporary(depth, self.regs[reg.0 as usize].repr);
+            let dst = self.temporary(depth, self.regs[reg].repr);
             self.emit(Inst::Move { dst, src: reg.into() });
             self.stack[depth].source = match value.source {
                 Source::Boxed(ty, _) => Source::Boxed(ty, dst.into()),
@@ -283,7 +284,7 @@ impl Translator<'_> {
 
     /// Comes before anything that may write to memory.
     pub(super) fn spill_aliased(&mut self) {
-        self.spill_where(|this, reg| this.address_taken.get(reg.0 as usize) == Some(&true));
+        self.spill_where(|this, reg| this.address_taken.get(reg.index()) == Some(&true));
     }
 
     pub(super) fn variable(&self, index: i64, is_argument: bool) -> Result<Reg> {
@@ -297,12 +298,12 @@ impl Translator<'_> {
 
     /// A small integer whose address is taken may have been written in part, so it is always accessed as memory.
     fn is_narrow_memory(&self, reg: Reg) -> bool {
-        let repr = self.regs[reg.0 as usize].repr;
-        self.address_taken[reg.0 as usize] && repr != repr.widened()
+        let repr = self.regs[reg].repr;
+        self.address_taken[reg.index()] && repr != repr.widened()
     }
 
     pub(super) fn load_variable(&mut self, reg: Reg) {
-        let repr = self.regs[reg.0 as usize].repr;
+        let repr = self.regs[reg].repr;
         if self.is_narrow_memory(reg) {
             let (place, dst) = (self.local_place(reg, 0), self.push_result(repr));
             return self.emit(Inst::Load { dst, place, repr, volatile: false });
@@ -311,7 +312,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn store_variable(&mut self, dst: Reg) -> Result<()> {
-        let repr = self.regs[dst.0 as usize].repr;
+        let repr = self.regs[dst].repr;
         let src = self.pop_as(repr)?;
         self.spill_where(|_, reg| reg == dst);
         if self.is_narrow_memory(dst) {

@@ -1,4 +1,8 @@
 //! Calls: finds the target where it can, guesses it from the profile where it cannot, and passes arguments.
+//!
+//! Guessing is guarded devirtualisation. Each likely target of a virtual or delegate call is inlined behind a test of the
+//! receiver's exact type, or of the delegate's method. The ordinary call stays behind the last test, so a wrong guess costs
+//! only time, and compiled code never has to be thrown away.
 
 use super::entry::spill_offset;
 use super::memory::Address;
@@ -6,9 +10,9 @@ use super::{Builder, Continuation, Join, num_of};
 use crate::Optimization;
 use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Values};
 use crate::optimize::simplify::exact_type;
-use ilrun_ir::{Call, Callee, Cond, Num, Operand};
+use ilrun_ir::{Call, Callee, Cond, Num, Operand, Receiver};
 use ilrun_vm::{
-    ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, Ty, offsets,
+    ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, offsets,
 };
 
 /// A target is worth a guard if it had this share of a site's calls. At most this many are.
@@ -44,9 +48,8 @@ impl Builder<'_> {
                 self.check_not_null(args[0]);
                 let ty = self.type_of(args[0]);
                 if exact_type(&self.graph, args[0]).is_none() {
-                    let guesses = seen(site).filter_map(|(address, share)| {
-                        // SAFETY: a virtual call's profile holds types.
-                        let ty = unsafe { Ty::from_address(address) }?;
+                    let guesses = seen(site).filter_map(|(receiver, share)| {
+                        let Receiver::Type(ty) = receiver else { return None };
                         Some(Guess { key: Operand::Type(ty), target: ty.known_target(method)?, share })
                     });
                     after = self.guard(ty, guesses, &args, after);
@@ -59,9 +62,8 @@ impl Builder<'_> {
                 let field = |offset| Address { base: delegate, offset: 0, region: Region::Field }.plus(offset);
                 let entry = self.load(field(fields.delegate_method), Scalar::I64);
                 args[0] = self.load(field(fields.delegate_target), Scalar::Ref);
-                let guesses = seen(site).filter_map(|(address, share)| {
-                    // SAFETY: a delegate call's profile holds methods.
-                    let target = unsafe { Method::from_address(address) }?;
+                let guesses = seen(site).filter_map(|(receiver, share)| {
+                    let Receiver::Method(target) = receiver else { return None };
                     Some(Guess { key: Operand::Method(target), target, share })
                 });
                 after = self.guard(entry, guesses, &args, after);

@@ -4,15 +4,19 @@ use super::Builder;
 use super::flow::{Flow, Home};
 use super::memory::Address;
 use crate::graph::{Op, Region, Value};
-use ilrun_ir::{Body, Num, Operand, Reg};
+use ilrun_ir::{BlockId, Body, Num, Operand, Reg};
 use ilrun_vm::{Helper, Method, Scalar};
 
 impl Flow {
     /// Puts each argument and local in memory, from the method's entry on.
     pub(super) fn keep_variables(&mut self, body: &Body) {
         let variables = ..body.locals.end as usize;
-        self.homes[variables].iter_mut().filter(|home| **home != Home::Frame).for_each(|home| *home = Home::Slot);
-        self.live_in[0].insert_range(variables);
+        self.homes
+            .values_mut()
+            .take(variables.end)
+            .filter(|home| **home != Home::Frame)
+            .for_each(|home| *home = Home::Slot);
+        self.live_in[BlockId(0)].insert_range(variables);
     }
 }
 

@@ -1,13 +1,18 @@
 //! The ways into and out of a compiled function: arguments and results, or an interpreter's frame.
+//!
+//! The code of a loop (on-stack replacement) is given the address of the interpreter's locals. It loads the registers that
+//! are live at the loop's header, and works on its own copies. At each way out of the loop it stores back those that are
+//! live there, and returns the block at which the interpreter goes on. A register that a filter or an older byref can
+//! reach is never copied, and stays in the interpreter's frame.
 
 use super::flow::Home;
 use super::memory::Address;
 use super::{Builder, num_of};
-use crate::graph::{BlockRef, Exit, Op, Region, Terminator, Value, Values};
+use crate::graph::{ENTRY, Exit, Op, Region, Terminator, Value, Values};
+use cranelift_entity::EntityRef;
 use ilrun_ir::{BlockId, Num, Operand, Reg};
 use ilrun_vm::{Location, Passing, Repr, Scalar, Thread};
 
-const ENTRY: BlockRef = BlockRef(0);
 /// A method that asks not to have its locals zeroed is taken at its word for those larger than this.
 const ALWAYS_ZEROED: u32 = 64;
 
@@ -26,7 +31,7 @@ impl Builder<'_> {
     /// Records where the locals in the interpreter's layout are, for stack walks to find.
     fn set_frame(&mut self, frame: Value) {
         self.frame = Some(frame);
-        self.graph.locals_slot = Some(self.graph.slots.len() as u32);
+        self.graph.locals_slot = Some(self.graph.slots.next_key());
         let cell = self.graph.add_slot(8, true);
         self.store(Address::of(cell), Scalar::I64, frame);
     }
@@ -59,20 +64,20 @@ impl Builder<'_> {
     /// Gives the current scope its arguments, and zeroes what it may read before writing.
     pub(super) fn begin_body(&mut self, arguments: &[Value]) {
         let (body, flow) = (self.scope().body, self.scope().flow.clone());
-        for (index, info) in (0..).zip(&body.regs) {
-            let (reg, home) = (Reg(index), flow.home(Reg(index)));
-            if home == Home::Unused || !(flow.live_in[0][index as usize] || home == Home::Frame) {
+        for (reg, info) in &body.regs {
+            let home = flow.home(reg);
+            if home == Home::Unused || !(flow.is_live(BlockId(0), reg) || home == Home::Frame) {
                 continue;
             }
             let is_optional =
                 matches!(info.repr, Repr::Struct(ty) if ty.size() > ALWAYS_ZEROED && ty.reference_offsets().is_empty());
-            match (arguments.get(index as usize), home) {
+            match (arguments.get(reg.index()), home) {
                 (Some(&argument), _) => self.write(reg, argument),
                 (None, Home::Stable | Home::Varying) => {
                     let zero = self.graph.int(num_of(info.repr), 0);
                     self.write(reg, zero);
                 }
-                (None, _) if body.locals.contains(&index) && (body.init_locals || !is_optional) => {
+                (None, _) if body.locals.contains(&reg.0) && (body.init_locals || !is_optional) => {
                     let (address, repr) = (self.home(reg), self.held_as(reg));
                     self.clear(address, repr);
                 }
@@ -118,7 +123,7 @@ impl Builder<'_> {
         let constants = self.scope().flow.constants(&body);
         for (reg, repr, address) in self.borrowed(header) {
             let value = match repr {
-                Repr::Scalar(_) if let Some(constant) = constants[reg.0 as usize] => self.read_as(constant, repr),
+                Repr::Scalar(_) if let Some(constant) = constants[reg] => self.read_as(constant, repr),
                 Repr::Scalar(scalar) => self.load(address, scalar),
                 Repr::Struct(_) => self.pointer(address),
             };
@@ -130,15 +135,15 @@ impl Builder<'_> {
     /// Zeroes the frame's copies of what the loop changes, which would keep their objects alive for as long as it runs.
     fn clear_outdated(&mut self, header: BlockId) {
         let (body, flow) = (self.scope().body, self.scope().flow.clone());
-        for (index, info) in (0..).zip(&body.regs).filter(|(_, info)| info.may_hold_pointers()) {
-            let is_live = flow.live_in[header.0 as usize][index as usize];
-            let changes = match flow.home(Reg(index)) {
+        for (reg, info) in body.regs.iter().filter(|(_, info)| info.may_hold_pointers()) {
+            let is_live = flow.is_live(header, reg);
+            let changes = match flow.home(reg) {
                 Home::Unused | Home::Frame => false,
                 Home::Stable => !is_live,
                 Home::Varying | Home::Slot => true,
             };
             // The frame's map has no other registers than these.
-            if changes && (is_live || index < body.locals.end || info.is_exposed) {
+            if changes && (is_live || reg.0 < body.locals.end || info.is_exposed) {
                 self.clear(self.in_frame(info.offset), info.repr);
             }
         }

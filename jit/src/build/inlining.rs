@@ -1,4 +1,8 @@
 //! Decides what to inline. The more often a call runs, the larger a callee it may take in.
+//!
+//! Calls are judged one at a time, as the builder meets them, so a budget for the whole graph bounds the growth. A callee's
+//! blocks that have never run count for half, and each constant argument raises the allowance. Every verdict is recorded
+//! with its reason, for `ilrun dis` and traces to show.
 
 use super::flow::Flow;
 use super::{Builder, Continuation};
@@ -56,7 +60,7 @@ impl Builder<'_> {
         } else {
             ilrun_ir::prepared(method)
         };
-        body.is_some_and(|body| !body.blocks.iter().any(returns))
+        body.is_some_and(|body| !body.blocks.values().any(returns))
     }
 
     /// The body to inline for a call of this weight, if it should be.

@@ -64,9 +64,7 @@ impl Builder<'_> {
                 self.check(cond, a, b, fault);
             }
             Inst::Load { dst, place, repr, volatile } => {
-                if let (Place::Static { field, address }, Repr::Scalar(scalar)) = (place, repr)
-                    && let Some(value) = self.settled_static(field, address, scalar)
-                {
+                if let Some(value) = self.settled_static(place, repr) {
                     return Some((dst, value));
                 }
                 let address = self.accessed(place, volatile);

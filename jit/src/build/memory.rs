@@ -6,7 +6,7 @@ use super::Builder;
 use super::flow::Home;
 use crate::graph::{Access, Barrier, Op, Region, Value, Values};
 use ilrun_ir::{Cond, Num, Operand, Place, Reg, constant_static};
-use ilrun_vm::{Fault, Field, Helper, NULL_PAGE_SIZE, Object, Piece, Repr, Scalar, Ty, offsets};
+use ilrun_vm::{Fault, Helper, NULL_PAGE_SIZE, Object, Piece, Repr, Scalar, Ty, offsets};
 
 /// A struct with more fields than this is copied as bytes.
 const MAX_FIELDS: usize = 16;
@@ -41,9 +41,8 @@ impl Builder<'_> {
         if self.scope().flow.home(reg) == Home::Frame {
             return self.in_frame(info.offset);
         }
-        let base =
-            self.scope().values[reg.0 as usize].unwrap_or_else(|| self.graph.add_slot(info.size, info.is_pinned));
-        self.scope().values[reg.0 as usize] = Some(base);
+        let base = self.scope().values[reg].unwrap_or_else(|| self.graph.add_slot(info.size, info.is_pinned));
+        self.scope().values[reg] = Some(base);
         Address { base, offset: 0, region: Region::Slot }
     }
 
@@ -131,8 +130,10 @@ impl Builder<'_> {
     }
 
     /// The value of a `static readonly` scalar whose type has been initialised.
-    pub(super) fn settled_static(&mut self, field: Field, address: usize, scalar: Scalar) -> Option<Value> {
-        let bits = constant_static(field, address, scalar)?;
+    pub(super) fn settled_static(&mut self, place: Place, repr: Repr) -> Option<Value> {
+        let (Place::Static { field, address }, Repr::Scalar(scalar)) = (place, repr) else { return None };
+        // SAFETY: the place is from a body, which only the front end makes.
+        let bits = unsafe { constant_static(field, address, scalar) }?;
         // SAFETY: the field holds a reference, and goes on holding it. Objects never move.
         let object = (scalar == Scalar::Ref).then(|| unsafe { Object::from_address(bits as usize) }).flatten();
         Some(self.graph.constant(Num::of(scalar), object.map_or(Operand::Const(bits), Operand::Object)))

@@ -1,8 +1,12 @@
 //! Builds the SSA graph of a method, or of one of its loops, inlining as it goes.
 //!
-//! Blocks are visited in reverse postorder with the values of the registers at hand. Each node is
-//! simplified as it is made, so constants and exact types reach the callees that are inlined, and branches
-//! that they decide are never built.
+//! Blocks are visited in reverse postorder with the value of each register at hand, so an assignment makes no node.
+//! `flow` says beforehand which registers meet at joins, and `join` gives those their parameters. A struct, or a register
+//! whose address is taken, goes in a stack slot, for scalar replacement to take out again.
+//!
+//! To inline a call, the builder opens a scope for the callee, and goes on in the same graph. Each node is simplified as it
+//! is made, so constants and exact types reach the callees, and the branches that they decide are never built. Each block
+//! gets a weight from the interpreter's profile, scaled by the weight of the call that it was inlined at.
 
 mod calls;
 mod debuggable;
@@ -14,8 +18,10 @@ mod join;
 mod memory;
 
 use crate::Settings;
+use crate::cfg::table;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
 use ilrun_vm::{Method, Position, Ptr, Repr, Scalar, Thread};
@@ -53,8 +59,8 @@ struct Scope {
     body: Ptr<Body>,
     flow: Arc<Flow>,
     /// Each register's current value, or its address if it is in memory.
-    values: Vec<Option<Value>>,
-    joins: Vec<Option<Join>>,
+    values: SecondaryMap<Reg, Option<Value>>,
+    joins: PrimaryMap<BlockId, Option<Join>>,
     block: BlockId,
     il_offset: u32,
     caller: Option<u32>,
@@ -84,9 +90,9 @@ impl Scope {
             (0, samples) if samples < TRUSTED_SAMPLES => 0.5 / samples as f32,
             (count, samples) => count as f32 / samples as f32,
         };
-        self.joins[to.0 as usize].get_or_insert_with(|| {
+        self.joins[to].get_or_insert_with(|| {
             let (weight, nums) = (share * self.weight, flow.carried(to).map(|reg| num_of(body.reg(reg).repr)));
-            let is_tangled = flow.is_cycle_head[to.0 as usize] && !flow.assigned_in_loop.contains_key(&to);
+            let is_tangled = flow.is_cycle_head.contains(to) && !flow.assigned_in_loop.contains_key(&to);
             if is_tangled { Join::with_params(graph, weight, nums) } else { Join::new(graph, weight) }
         })
     }
@@ -95,7 +101,7 @@ impl Scope {
     fn share(&self, then: BlockId, otherwise: BlockId) -> Option<f32> {
         let [total, first, second] = [self.block, then, otherwise].map(|block| self.body.profile.count(block) as f32);
         // A block that other paths lead to has their counts too.
-        let is_exact = |block: BlockId| !self.flow.is_join[block.0 as usize];
+        let is_exact = |block: BlockId| !self.flow.is_join.contains(block);
         let share = match () {
             () if is_exact(otherwise) => 1.0 - second / total,
             () if is_exact(then) => first / total,
@@ -161,8 +167,8 @@ impl Builder<'_> {
         self.scopes.push(Scope {
             body,
             flow,
-            values: vec![None; body.regs.len()],
-            joins: body.blocks.iter().map(|_| None).collect(),
+            values: table(body.regs.len(), None),
+            joins: body.blocks.keys().map(|_| None).collect(),
             // The entry block is under no handler, and neither is what leads up to it.
             block: BlockId(0),
             il_offset: body.block(start).il_offset,
@@ -190,19 +196,19 @@ impl Builder<'_> {
         for (position, &id) in flow.order.iter().enumerate() {
             let scope = self.scopes.last_mut().expect("a method is being built");
             // A cycle with a second way in may be entered there alone, and come round to its head only later.
-            let is_reached = |block: BlockId| scope.joins[block.0 as usize].is_some();
-            if flow.is_cycle_head[id.0 as usize] && !is_reached(id) && flow.comes_back_to(&body, position, is_reached) {
+            let is_reached = |block: BlockId| scope.joins[block].is_some();
+            if flow.is_cycle_head.contains(id) && !is_reached(id) && flow.comes_back_to(&body, position, is_reached) {
                 scope.join(&mut self.graph, id);
             }
-            let Some(join) = &mut scope.joins[id.0 as usize] else { continue };
+            let Some(join) = &mut scope.joins[id] else { continue };
             let assigned = flow.assigned_in_loop.get(&id);
-            let may_change = flow.carried(id).map(|reg| assigned.is_some_and(|assigned| assigned[reg.0 as usize]));
+            let may_change = flow.carried(id).map(|reg| assigned.is_some_and(|assigned| assigned.contains(reg)));
             let values = join.enter(&mut self.graph, may_change);
             for (reg, value) in flow.carried(id).zip(values) {
-                scope.values[reg.0 as usize] = Some(value);
+                scope.values[reg] = Some(value);
             }
             (self.current, scope.block) = (Some(join.block), id);
-            if flow.is_exit[id.0 as usize] {
+            if flow.is_exit.contains(id) {
                 self.leave_loop(id);
                 continue;
             }
@@ -223,8 +229,7 @@ impl Builder<'_> {
     fn edge_in(&mut self, depth: usize, to: BlockId) -> Edge {
         let (scope, graph) = (&mut self.scopes[depth], &mut self.graph);
         let flow = &scope.flow;
-        let args =
-            flow.carried(to).map(|reg| scope.values[reg.0 as usize].expect("a live register has a value")).collect();
+        let args = flow.carried(to).map(|reg| scope.values[reg].expect("a live register has a value")).collect();
         scope.join(graph, to).edge(self.current.expect("a block is open"), args)
     }
 
@@ -291,12 +296,14 @@ impl Builder<'_> {
         if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) || self.il_offset_cell.is_some() {
             node.position = self.position();
         }
-        if let Some(unwind) = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten() {
+        let unwind = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten();
+        let value = self.graph.add(node);
+        if let Some(unwind) = unwind {
             let next = self.graph.add_block(self.weight());
-            self.end(Terminator::new(Exit::Try, &[], [Edge::to(next), unwind]));
+            self.end(Terminator::new(Exit::Try(value), &[], [Edge::to(next), unwind]));
             self.current = Some(next);
         }
-        let (value, block) = (self.graph.add(node), self.current.expect("a block is open"));
+        let block = self.current.expect("a block is open");
         self.graph[block].nodes.push(value);
         value
     }
@@ -314,7 +321,7 @@ impl Builder<'_> {
                 let address = self.home(reg);
                 self.load(address, scalar)
             }
-            (_, Repr::Scalar(_)) => self.scope().values[reg.0 as usize].expect("a live register has a value"),
+            (_, Repr::Scalar(_)) => self.scope().values[reg].expect("a live register has a value"),
             (_, Repr::Struct(_)) => unreachable!("the front end uses no struct as a scalar"),
         }
     }
@@ -340,7 +347,7 @@ impl Builder<'_> {
                 let (address, repr) = (self.home(reg), self.held_as(reg));
                 self.store_as(address, repr, value);
             }
-            _ => self.scope().values[reg.0 as usize] = Some(value),
+            _ => self.scope().values[reg] = Some(value),
         }
     }
 }

@@ -1,4 +1,8 @@
 //! Calls to methods, to the runtime and to C, and their landing pads.
+//!
+//! A call to a method that has code already is direct, and `link` fills in its distance. Any other goes through the first
+//! word of the method, which is its entry. The runtime is reached only through two stubs, which leave a record for stack
+//! walks. The second of them saves every register, so that a cold path which rejoins costs the hot path no spills.
 
 use super::{Lowering, signature};
 use crate::graph::{Op, Value};

@@ -3,7 +3,7 @@
 use super::roots::lasting_slots;
 use super::{Area, Lowering, Site};
 use crate::cfg::Cfg;
-use crate::graph::Value;
+use crate::graph::{ENTRY, StackSlot, Value};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::{InstBuilder, types};
 
@@ -24,20 +24,20 @@ impl Lowering<'_> {
     /// Comes just before a call, whose source location it sets.
     pub(super) fn apply_map(&mut self) {
         let Some(map) = self.map else { return };
-        (0..).zip(&map.copied).for_each(|(word, &value)| self.copy_to_word(value, word));
+        (self.roots.first_shared_word..).zip(&map.copied).for_each(|(word, &value)| self.copy_to_word(value, word));
         let site = Site { position: self.position, live: map.live };
         let number = *self.site_numbers.entry(site).or_insert_with(|| {
             self.sites.push(site);
             self.sites.len() as u32 - 1
         });
-        self.cursor.set_srcloc(self.hot_loops.location(self.current.0, number));
+        self.cursor.set_srcloc(self.hot_loops.location(self.current, number));
     }
 
     /// Begins a function that may run for long. A slot that it has not got to yet would hold what earlier calls left.
     pub(super) fn wipe_slots(&mut self, cfg: &Cfg) {
-        self.switch_to(self.blocks[0].expect("the entry is reached"));
+        self.switch_to(self.blocks[ENTRY].expect("the entry is reached"));
         for (address, slot) in lasting_slots(self.graph, cfg) {
-            let size = self.graph.slots[slot as usize].size;
+            let size = self.graph.slots[slot].size;
             if size <= MAX_WIPED_SIZE {
                 self.fill(address, None, size);
             }
@@ -46,11 +46,10 @@ impl Lowering<'_> {
 
     /// The areas that maps speak of, and those that are always live.
     pub(super) fn areas(&self) -> (Vec<Area>, Vec<Area>) {
-        let whole = |slot: usize| Some((self.slots[slot]?, 0..self.graph.slots[slot].size));
+        let whole = |slot: StackSlot| Some((self.slots[slot]?, 0..self.graph.slots[slot].size));
         let words = (0..self.roots.word_count).map(|word| (self.root_slot, 8 * word..8 * word + 8));
-        let transient =
-            self.roots.transient_slots.iter().map(|&slot| whole(slot as usize).expect("a call was given it"));
-        let lasting = (0..self.slots.len()).filter(|&slot| !self.graph.slots[slot].is_transient).filter_map(whole);
+        let transient = self.roots.transient_slots.iter().map(|&slot| whole(slot).expect("a call was given it"));
+        let lasting = self.graph.slots.keys().filter(|&slot| !self.graph.slots[slot].is_transient).filter_map(whole);
         (words.chain(transient).collect(), lasting.collect())
     }
 }

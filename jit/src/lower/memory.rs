@@ -1,4 +1,8 @@
 //! Loads, stores, the write barrier, block copies and atomics.
+//!
+//! The barrier must do just what the collector's own does: if the card of the address is armed, it dirties the card and
+//! flags its chunk. On a weakly ordered processor, a store of a reference that another thread may read is a release, so
+//! that whoever finds the object sees it whole.
 
 use super::{Lowering, type_of};
 use crate::graph::{Access, Barrier, Region, Value};

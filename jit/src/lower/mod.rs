@@ -12,18 +12,20 @@ mod objects;
 mod roots;
 mod vectors;
 
-use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Terminator, Value};
+use crate::cfg::{Cfg, Dominators, Loop, table};
+use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Op, StackSlot, Terminator, Value};
 use crate::placement::HotLoops;
 use crate::target::Target;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
+use cranelift_entity::SecondaryMap;
 use ilrun_gc::Barrier;
 use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
 use ilrun_vm::{AreaSet, Fault, Helper, Method};
 use layout::Layout;
-use roots::{Map, Roots, Safepoint};
+use roots::{Map, Roots};
+pub use roots::{Safepoint, nodes_before_poll, roots_at_safepoints};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -45,7 +47,7 @@ pub struct Lowered {
     pub callees: Vec<Option<usize>>,
     pub locals_slot: Option<clif::StackSlot>,
     /// For each of the graph's slots that is used.
-    pub slots: Vec<Option<clif::StackSlot>>,
+    pub slots: SecondaryMap<StackSlot, Option<clif::StackSlot>>,
     pub hot_loops: HotLoops,
     /// By the number in a source location. The first are the graph's positions, with nothing live.
     pub sites: Vec<Site>,
@@ -61,9 +63,9 @@ struct Lowering<'a> {
     barrier: Barrier,
     target: Target,
     cursor: FuncCursor<'a>,
-    blocks: Vec<Option<clif::Block>>,
-    values: Vec<Option<clif::Value>>,
-    slots: Vec<Option<clif::StackSlot>>,
+    blocks: SecondaryMap<BlockRef, Option<clif::Block>>,
+    values: SecondaryMap<Value, Option<clif::Value>>,
+    slots: SecondaryMap<StackSlot, Option<clif::StackSlot>>,
     /// The results of the latest call.
     results: SmallVec<[clif::Value; 4]>,
     /// Where the node being written unwinds to, if it is in a protected region.
@@ -106,14 +108,19 @@ fn signature(
     }
 }
 
-pub fn lower(graph: &Graph, own_method: Option<Method>, target: Target, function: &mut clif::Function) -> Lowered {
-    let params = graph[BlockRef(0)].params.iter().map(|&param| graph[param].num);
+pub fn lower(
+    graph: &Graph,
+    cfg: &Cfg,
+    own_method: Option<Method>,
+    target: Target,
+    function: &mut clif::Function,
+) -> Lowered {
+    let params = graph[ENTRY].params.iter().map(|&param| graph[param].num);
     function.signature = signature(CallConv::Tail, params, graph.results.iter().copied());
-    let cfg = Cfg::new(graph);
-    let dominators = Dominators::new(&cfg);
-    let loops = Loop::all(&cfg, &dominators);
-    let layout = Layout::new(graph, &cfg, &loops);
-    let roots = roots::plan(graph, &cfg, &layout);
+    let dominators = Dominators::new(cfg);
+    let loops = Loop::all(cfg, &dominators);
+    let layout = Layout::new(graph, cfg, &loops);
+    let roots = roots::plan(graph, cfg, &layout);
     let root_slot = function.create_sized_stack_slot(stack_slot(8 * roots.word_count, 8));
     let mut lowering = Lowering {
         graph,
@@ -121,13 +128,13 @@ pub fn lower(graph: &Graph, own_method: Option<Method>, target: Target, function
         barrier: graph.positions[0].method.runtime().barrier,
         target,
         cursor: FuncCursor::new(function),
-        blocks: vec![None; graph.blocks.len()],
-        values: vec![None; graph.nodes.len()],
-        slots: vec![None; graph.slots.len()],
+        blocks: table(graph.blocks.len(), None),
+        values: table(graph.nodes.len(), None),
+        slots: table(graph.slots.len(), None),
         results: SmallVec::new(),
         unwind: None,
-        hot_loops: HotLoops::new(graph, &cfg, &loops),
-        current: BlockRef(0),
+        hot_loops: HotLoops::new(graph, cfg, &loops),
+        current: ENTRY,
         position: 0,
         roots: &roots,
         root_slot,
@@ -140,17 +147,17 @@ pub fn lower(graph: &Graph, own_method: Option<Method>, target: Target, function
     };
     for &id in &cfg.order {
         let block = lowering.new_block(layout.is_cold(id));
-        lowering.blocks[id.0 as usize] = Some(block);
+        lowering.blocks[id] = Some(block);
         for &param in &graph[id].params {
-            lowering.values[param.0 as usize] =
+            lowering.values[param] =
                 Some(lowering.cursor.func.dfg.append_block_param(block, type_of(graph[param].num)));
         }
     }
     let collects = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::New(_) | Op::NewVector(_));
     if cfg.order.iter().any(|&id| layout.depth(id) > 0 && graph[id].nodes.iter().any(collects)) {
-        lowering.wipe_slots(&cfg);
+        lowering.wipe_slots(cfg);
     }
-    cfg.order.iter().for_each(|&id| lowering.block(&cfg, &layout, id));
+    cfg.order.iter().for_each(|&id| lowering.block(cfg, &layout, id));
     let (areas, lasting_areas) = lowering.areas();
     let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
     let Lowering { callees, slots, hot_loops, sites, .. } = lowering;
@@ -198,10 +205,10 @@ impl<'a> Lowering<'a> {
         self.switch_to(next);
     }
 
-    fn slot(&mut self, slot: u32) -> clif::StackSlot {
-        let wanted = &self.graph.slots[slot as usize];
+    fn slot(&mut self, slot: StackSlot) -> clif::StackSlot {
+        let wanted = &self.graph.slots[slot];
         let data = stack_slot(wanted.size, if wanted.is_aligned { LOCALLOC_ALIGNMENT } else { 8 });
-        *self.slots[slot as usize].get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data))
+        *self.slots[slot].get_or_insert_with(|| self.cursor.func.create_sized_stack_slot(data))
     }
 
     fn int(&mut self, ty: clif::Type, bits: i64) -> clif::Value {
@@ -224,7 +231,7 @@ impl<'a> Lowering<'a> {
                 self.cursor.ins().stack_addr(types::I64, slot, 0)
             }
             (Op::Thread, ..) => self.thread(),
-            _ => self.values[value.0 as usize].expect("a definition comes before its uses"),
+            _ => self.values[value].expect("a definition comes before its uses"),
         }
     }
 
@@ -234,7 +241,7 @@ impl<'a> Lowering<'a> {
 
     fn block_call(&mut self, edge: &Edge) -> (clif::Block, SmallVec<[BlockArg; 4]>) {
         let args = edge.args.iter().map(|&arg| BlockArg::Value(self.value(arg))).collect();
-        (self.blocks[edge.to.0 as usize].expect("an edge leads to a block that is reached"), args)
+        (self.blocks[edge.to].expect("an edge leads to a block that is reached"), args)
     }
 
     fn jump(&mut self, edge: &Edge) {
@@ -244,22 +251,22 @@ impl<'a> Lowering<'a> {
 
     fn locate(&mut self, position: u32) {
         self.position = position;
-        self.cursor.set_srcloc(self.hot_loops.location(self.current.0, position));
+        self.cursor.set_srcloc(self.hot_loops.location(self.current, position));
     }
 
     fn block(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef) {
         let (graph, block) = (self.graph, &self.graph[id]);
-        self.switch_to(self.blocks[id.0 as usize].expect("made for every block that is reached"));
+        self.switch_to(self.blocks[id].expect("made for every block that is reached"));
         self.current = id;
         self.locate(0);
         block.params.iter().for_each(|&param| self.copy_if_rooted(param));
         let (mut unwind, mut nodes) = (roots::handler_of(graph, cfg, id), &block.nodes[..]);
-        if graph.polls[id.0 as usize] {
+        if graph.polls.contains(id) {
             let early = nodes.split_off(..roots::nodes_before_poll(graph, id)).expect("they are some of these");
             self.nodes(early, &mut unwind);
             self.locate(0);
             self.map = self.roots.maps.get(&Safepoint::Poll(id));
-            if id.0 == 0 { self.poll() } else { self.poll_in_loop() }
+            if id == ENTRY { self.poll() } else { self.poll_in_loop() }
         }
         self.nodes(nodes, &mut unwind);
         self.terminator(cfg, layout, id);
@@ -271,7 +278,7 @@ impl<'a> Lowering<'a> {
             let is_safepoint = self.graph[value].op.may_throw();
             self.map = is_safepoint.then(|| self.roots.maps.get(&Safepoint::Node(value))).flatten();
             self.unwind = unwind.take();
-            self.values[value.0 as usize] = self.node(value);
+            self.values[value] = self.node(value);
             self.copy_if_rooted(value);
         }
         (self.unwind, self.map) = (None, None);
@@ -345,7 +352,7 @@ impl<'a> Lowering<'a> {
     fn terminator(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef) {
         let end = &self.graph[id].end;
         match end.exit {
-            Exit::Jump | Exit::Try => self.jump(&end.edges[0]),
+            Exit::Jump | Exit::Try(_) => self.jump(&end.edges[0]),
             Exit::Branch(cond, num) => self.branch(cfg, id, (cond, num), layout.near_edge(self.graph, cfg, id)),
             Exit::Switch => self.switch(end),
             Exit::Return => {

@@ -6,11 +6,14 @@
 //!
 //! A value is copied once, where it is defined, if that runs no more often than its safepoints do. Otherwise it is
 //! copied at each of them, which for a poll or the slow path of an allocation costs the fast path nothing.
+//!
+//! The plan takes two walks over the safepoints. The first weighs those costs and finds each value's live range, so that
+//! values whose ranges are apart can have the same word. The second makes the maps.
 
 use super::layout::Layout;
-use crate::cfg::Cfg;
-use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Region, Value, Values};
-use fixedbitset::FixedBitSet;
+use crate::cfg::{Cfg, table};
+use crate::graph::{BlockRef, ENTRY, Edge, Graph, Op, Region, StackSlot, Value, Values};
+use cranelift_entity::{EntitySet, SecondaryMap};
 use ilrun_ir::{BinaryOp, Num};
 use ilrun_vm::{AreaSet, Helper};
 use rustc_hash::FxHashMap;
@@ -30,7 +33,7 @@ pub enum Safepoint {
 
 #[derive(Default)]
 pub struct Map {
-    /// The values to copy there, to the first words.
+    /// The values to copy there, to the words from [`Roots::first_shared_word`] on.
     pub copied: Values,
     pub live: AreaSet,
 }
@@ -39,9 +42,11 @@ pub struct Map {
 #[derive(Default)]
 pub struct Roots {
     pub word_count: u32,
+    /// The words from this one on hold what each safepoint copies for itself.
+    pub first_shared_word: u32,
     /// The word of each value that is copied where it is defined.
     pub words: FxHashMap<Value, u32>,
-    pub transient_slots: Vec<u32>,
+    pub transient_slots: Vec<StackSlot>,
     pub maps: FxHashMap<Safepoint, Map>,
 }
 
@@ -70,18 +75,17 @@ fn wait_of(op: Op) -> Option<Wait> {
 
 /// The values that may be pointers. The graph does not tell those from integers of their size, but a pointer comes only
 /// from memory, from a call, or from arithmetic on another.
-fn possible_pointers(graph: &Graph, cfg: &Cfg) -> FixedBitSet {
+fn possible_pointers(graph: &Graph, cfg: &Cfg) -> EntitySet<Value> {
     use BinaryOp::*;
-    let (mut pointers, mut count) = (FixedBitSet::with_capacity(graph.nodes.len()), usize::MAX);
-    while count != pointers.count_ones(..) {
-        count = pointers.count_ones(..);
+    let (mut pointers, mut changed) = (EntitySet::with_capacity(graph.nodes.len()), true);
+    while std::mem::take(&mut changed) {
         for &id in &cfg.order {
-            for (index, &value) in graph[id].params.iter().chain(&graph[id].nodes).enumerate() {
-                let is_pointer = |value: &Value| pointers[value.0 as usize];
+            for (index, value) in graph.values_of(id).enumerate() {
+                let is_pointer = |&value: &Value| pointers.contains(value);
                 let brings = |&(from, edge): &(BlockRef, usize)| is_pointer(&graph[from].end.edges[edge].args[index]);
                 let may_be = graph[value].num == Num::I64
                     && match graph[value].op {
-                        Op::Param(_) => id.0 == 0 || cfg.incoming(id).iter().any(brings),
+                        Op::Param(_) => id == ENTRY || cfg.incoming(id).iter().any(brings),
                         Op::Binary(op, _) if !matches!(op, Add | Sub | And | Or) && !op.checks_overflow() => false,
                         Op::Binary(..) | Op::Select(..) | Op::Interior(..) | Op::Scaled(_) => {
                             graph[value].args.iter().any(is_pointer)
@@ -90,7 +94,7 @@ fn possible_pointers(graph: &Graph, cfg: &Cfg) -> FixedBitSet {
                         Op::Call(_) | Op::Target(_) | Op::Unary(..) | Op::Vector(..) => false,
                         _ => true,
                     };
-                pointers.set(value.0 as usize, may_be);
+                changed |= may_be && pointers.insert(value);
             }
         }
     }
@@ -100,7 +104,7 @@ fn possible_pointers(graph: &Graph, cfg: &Cfg) -> FixedBitSet {
 /// The edge that the first node of a block takes if it throws.
 pub fn handler_of<'a>(graph: &'a Graph, cfg: &Cfg, block: BlockRef) -> Option<&'a Edge> {
     let &(from, edge) = cfg.incoming(block).first()?;
-    (graph[from].end.exit == Exit::Try && edge == 0).then(|| &graph[from].end.edges[1])
+    graph[from].end.handler().filter(|_| edge == 0)
 }
 
 /// How many of a block's nodes come before its poll. The entry polls only once it has emptied the thread's buffer of
@@ -109,13 +113,13 @@ pub fn nodes_before_poll(graph: &Graph, block: BlockRef) -> usize {
     let calls_out = |op: Op| {
         op.may_throw() || op.clobbers_memory() || matches!(op, Op::Store(access, _) if access.region == Region::Thread)
     };
-    graph[block].nodes.iter().take_while(|&&node| block.0 == 0 && !calls_out(graph[node].op)).count()
+    graph[block].nodes.iter().take_while(|&&node| block == ENTRY && !calls_out(graph[node].op)).count()
 }
 
 /// What is known of a value that may be a pointer.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Life {
-    block: u32,
+    block: BlockRef,
     /// The first and the last position at which it is live, counting nodes in reverse postorder.
     start: u32,
     end: u32,
@@ -123,54 +127,72 @@ struct Life {
     is_copied_at_start: bool,
 }
 
+impl Life {
+    fn starting(block: BlockRef, start: u32) -> Life {
+        Life { block, start, end: 0, cost_at_safepoints: 0.0, is_copied_at_start: false }
+    }
+}
+
 struct Planner<'a> {
     graph: &'a Graph,
     cfg: &'a Cfg,
-    pointers: FixedBitSet,
-    lives: Vec<Life>,
+    pointers: EntitySet<Value>,
+    lives: SecondaryMap<Value, Life>,
     /// For each block, the position of its end, and the pointers from other blocks that are live at its start.
-    ends: Vec<u32>,
-    on_entry: Vec<Vec<Value>>,
+    ends: SecondaryMap<BlockRef, u32>,
+    on_entry: SecondaryMap<BlockRef, Vec<Value>>,
 }
 
 pub fn plan(graph: &Graph, cfg: &Cfg, layout: &Layout) -> Roots {
-    let count = graph.blocks.len();
-    let (lives, ends, on_entry) = (vec![Life::default(); graph.nodes.len()], vec![0; count], vec![Vec::new(); count]);
-    let mut planner = Planner { graph, cfg, pointers: possible_pointers(graph, cfg), lives, ends, on_entry };
-    planner.follow_uses();
+    let mut planner = Planner::new(graph, cfg);
     planner.choose_copies(layout);
     planner.make_maps()
 }
 
-impl Planner<'_> {
+/// For a listing: the pointers that each safepoint keeps alive.
+pub fn roots_at_safepoints(graph: &Graph, cfg: &Cfg) -> FxHashMap<Safepoint, Values> {
+    let mut roots = FxHashMap::default();
+    Planner::new(graph, cfg).for_each_safepoint(|safepoint, _, _, live| _ = roots.insert(safepoint, live.into()));
+    roots
+}
+
+impl<'a> Planner<'a> {
+    fn new(graph: &'a Graph, cfg: &'a Cfg) -> Planner<'a> {
+        let (lives, count) = (table(graph.nodes.len(), Life::starting(ENTRY, 0)), graph.blocks.len());
+        let (pointers, ends, on_entry) = (possible_pointers(graph, cfg), table(count, 0), table(count, Vec::new()));
+        let mut planner = Planner { graph, cfg, pointers, lives, ends, on_entry };
+        planner.follow_uses();
+        planner
+    }
+
     fn follow_uses(&mut self) {
         let (graph, mut position, mut uses) = (self.graph, 0, Vec::new());
         for &id in &self.cfg.order {
-            for &value in graph[id].params.iter().chain(&graph[id].nodes) {
-                self.lives[value.0 as usize] = Life { block: id.0, start: position, ..Life::default() };
+            for value in graph.values_of(id) {
+                self.lives[value] = Life::starting(id, position);
                 position += 1;
             }
-            self.ends[id.0 as usize] = position;
+            self.ends[id] = position;
             position += 1;
             let of_nodes = graph[id].nodes.iter().flat_map(|&node| graph[node].args.iter().copied());
             let of_handler = handler_of(graph, self.cfg, id).into_iter().flat_map(|edge| edge.args.iter().copied());
             let used = of_nodes.chain(graph[id].end.uses()).chain(of_handler);
-            uses.extend(used.filter(|value| self.pointers[value.0 as usize]).map(|value| (value, id)));
+            uses.extend(used.filter(|&value| self.pointers.contains(value)).map(|value| (value, id)));
         }
-        uses.retain(|&(value, block)| self.lives[value.0 as usize].block != block.0);
+        uses.retain(|&(value, block)| self.lives[value].block != block);
         uses.sort_unstable_by_key(|&(value, _)| value);
         let mut pending = Vec::new();
         for (value, block) in uses {
-            let life = &mut self.lives[value.0 as usize];
+            let life = &mut self.lives[value];
             pending.push(block);
             while let Some(block) = pending.pop() {
-                let on_entry = &mut self.on_entry[block.0 as usize];
-                if block.0 == life.block || on_entry.last() == Some(&value) {
+                let on_entry = &mut self.on_entry[block];
+                if block == life.block || on_entry.last() == Some(&value) {
                     continue;
                 }
                 on_entry.push(value);
                 for &(from, _) in self.cfg.incoming(block) {
-                    life.end = life.end.max(self.ends[from.0 as usize]);
+                    life.end = life.end.max(self.ends[from]);
                     pending.push(from);
                 }
             }
@@ -180,17 +202,16 @@ impl Planner<'_> {
     /// Visits each safepoint with its block, and the pointers that are live across it.
     fn for_each_safepoint(&self, mut visit: impl FnMut(Safepoint, Wait, BlockRef, &[Value])) {
         let graph = self.graph;
-        let mut live = LiveSet { values: Vec::new(), places: vec![0; graph.nodes.len()], pointers: &self.pointers };
+        let mut live = LiveSet { values: Vec::new(), places: table(graph.nodes.len(), 0), pointers: &self.pointers };
         for &id in &self.cfg.order {
-            let (block, polls) = (&graph[id], graph.polls[id.0 as usize]);
+            let (block, polls) = (&graph[id], graph.polls.contains(id));
             if !polls && !block.nodes.iter().any(|&node| wait_of(graph[node].op).is_some()) {
                 continue;
             }
-            let needed_by = |edge: &Edge| -> Values {
-                self.on_entry[edge.to.0 as usize].iter().chain(&edge.args).copied().collect()
-            };
+            let needed_by =
+                |edge: &Edge| -> Values { self.on_entry[edge.to].iter().chain(&edge.args).copied().collect() };
             live.values.clear();
-            block.end.edges.iter().for_each(|edge| live.extend(&self.on_entry[edge.to.0 as usize]));
+            block.end.edges.iter().for_each(|edge| live.extend(&self.on_entry[edge.to]));
             block.end.uses().for_each(|value| live.extend(&[value]));
             let before_poll = polls.then(|| nodes_before_poll(graph, id));
             for index in (0..=block.nodes.len()).rev() {
@@ -201,7 +222,7 @@ impl Planner<'_> {
                     live.extend(&in_handler);
                     match wait_of(graph[node].op) {
                         Some(Wait::Throws) => {
-                            in_handler.retain(|value| self.pointers[value.0 as usize]);
+                            in_handler.retain(|value| self.pointers.contains(*value));
                             visit(Safepoint::Node(node), Wait::Throws, id, &in_handler);
                         }
                         Some(wait) => visit(Safepoint::Node(node), wait, id, &live.values),
@@ -217,16 +238,15 @@ impl Planner<'_> {
     }
 
     fn choose_copies(&mut self, layout: &Layout) {
-        let (graph, mut lives) = (self.graph, std::mem::take(&mut self.lives));
+        let (graph, mut lives) = (self.graph, std::mem::replace(&mut self.lives, table(0, Life::starting(ENTRY, 0))));
         self.for_each_safepoint(|safepoint, wait, block, live| {
             let position = match safepoint {
-                Safepoint::Node(node) => lives[node.0 as usize].start,
-                Safepoint::Poll(_) => self.ends[block.0 as usize],
+                Safepoint::Node(node) => lives[node].start,
+                Safepoint::Poll(_) => self.ends[block],
             };
-            for value in live {
-                let life = &mut lives[value.0 as usize];
-                let (home, weight) =
-                    (BlockRef(life.block), if wait == Wait::Always { graph[block].weight } else { 0.0 });
+            for &value in live {
+                let life = &mut lives[value];
+                let (home, weight) = (life.block, if wait == Wait::Always { graph[block].weight } else { 0.0 });
                 life.end = life.end.max(position);
                 life.cost_at_safepoints += weight.max(COST_OF_CODE * graph[home].weight);
                 // A use within a loop, however cold, makes the register allocator favour the value there.
@@ -239,8 +259,7 @@ impl Planner<'_> {
 
     /// Gives each value that is copied where it is defined a word, which others have before and after its life.
     fn assign_words(&self) -> (FxHashMap<Value, u32>, u32) {
-        let mut chosen: Vec<_> =
-            (0..).map(Value).zip(&self.lives).filter(|(_, life)| life.is_copied_at_start).collect();
+        let mut chosen: Vec<_> = self.lives.iter().filter(|(_, life)| life.is_copied_at_start).collect();
         chosen.sort_unstable_by_key(|(_, life)| life.start);
         let (mut words, mut taken) = (FxHashMap::default(), BinaryHeap::<Reverse<(u32, u32)>>::new());
         for (value, life) in chosen {
@@ -253,44 +272,47 @@ impl Planner<'_> {
     }
 
     fn make_maps(&self) -> Roots {
-        let graph = self.graph;
-        let is_copied_late = |value: &&Value| !self.lives[value.0 as usize].is_copied_at_start;
-        let mut first_word = 0;
-        self.for_each_safepoint(|_, _, _, live| {
-            first_word = live.iter().filter(is_copied_late).count().max(first_word)
-        });
-        let (mut words, count) = self.assign_words();
-        words.values_mut().for_each(|word| *word += first_word as u32);
-        let mut roots = Roots { word_count: first_word as u32 + count, words, ..Roots::default() };
+        let (words, first_shared_word) = self.assign_words();
+        let mut roots = Roots { word_count: first_shared_word, first_shared_word, words, ..Roots::default() };
+        let mut given = Vec::new();
         self.for_each_safepoint(|safepoint, _, _, live| {
-            let copied: Values = live.iter().filter(is_copied_late).copied().collect();
-            let early = live.iter().filter_map(|value| roots.words.get(value)).map(|&word| word as usize);
-            let mut areas: AreaSet = (0..copied.len()).chain(early).collect();
-            for slot in transient_slots(graph, safepoint) {
-                areas.insert(roots.word_count as usize + roots.transient_slots.len());
-                roots.transient_slots.push(slot);
-            }
-            if areas != AreaSet::default() {
-                roots.maps.insert(safepoint, Map { copied, live: areas });
+            given.extend(transient_slots(self.graph, safepoint).into_iter().map(|slot| (safepoint, slot)));
+            let copied: Values = live.iter().copied().filter(|&value| !self.lives[value].is_copied_at_start).collect();
+            let shared = first_shared_word..first_shared_word + copied.len() as u32;
+            roots.word_count = roots.word_count.max(shared.end);
+            let own = live.iter().filter_map(|value| roots.words.get(value).copied());
+            if !live.is_empty() {
+                roots
+                    .maps
+                    .insert(safepoint, Map { copied, live: own.chain(shared).map(|word| word as usize).collect() });
             }
         });
+        for (safepoint, slot) in given {
+            roots
+                .maps
+                .entry(safepoint)
+                .or_default()
+                .live
+                .insert(roots.word_count as usize + roots.transient_slots.len());
+            roots.transient_slots.push(slot);
+        }
         roots
     }
 }
 
 /// Those that a call is given.
-fn transient_slots(graph: &Graph, safepoint: Safepoint) -> SmallVec<[u32; 2]> {
+fn transient_slots(graph: &Graph, safepoint: Safepoint) -> SmallVec<[StackSlot; 2]> {
     let Safepoint::Node(node) = safepoint else { return SmallVec::new() };
     let slot = |&arg: &Value| if let Op::Slot(slot) = graph[arg].op { Some(slot) } else { None };
-    graph[node].args.iter().filter_map(slot).filter(|&slot| graph.slots[slot as usize].is_transient).collect()
+    graph[node].args.iter().filter_map(slot).filter(|&slot| graph.slots[slot].is_transient).collect()
 }
 
 /// The slots that are always scanned, each with its address.
-pub fn lasting_slots(graph: &Graph, cfg: &Cfg) -> Vec<(Value, u32)> {
-    let mut seen = FixedBitSet::with_capacity(graph.slots.len());
+pub fn lasting_slots(graph: &Graph, cfg: &Cfg) -> Vec<(Value, StackSlot)> {
+    let mut seen = EntitySet::with_capacity(graph.slots.len());
     let nodes = cfg.order.iter().flat_map(|&block| &graph[block].nodes);
     let lasting = |&value: &Value| match graph[value].op {
-        Op::Slot(slot) if !graph.slots[slot as usize].is_transient && !seen.put(slot as usize) => Some((value, slot)),
+        Op::Slot(slot) if !graph.slots[slot].is_transient && seen.insert(slot) => Some((value, slot)),
         _ => None,
     };
     nodes.flat_map(|&node| &graph[node].args).filter_map(lasting).collect()
@@ -300,19 +322,19 @@ pub fn lasting_slots(graph: &Graph, cfg: &Cfg) -> Vec<(Value, u32)> {
 struct LiveSet<'a> {
     values: Vec<Value>,
     /// For each value in the set, where it is listed. For others, anything.
-    places: Vec<u32>,
-    pointers: &'a FixedBitSet,
+    places: SecondaryMap<Value, u32>,
+    pointers: &'a EntitySet<Value>,
 }
 
 impl LiveSet<'_> {
     fn contains(&self, value: Value) -> bool {
-        self.values.get(self.places[value.0 as usize] as usize) == Some(&value)
+        self.values.get(self.places[value] as usize) == Some(&value)
     }
 
     fn extend(&mut self, values: &[Value]) {
         for &value in values {
-            if self.pointers[value.0 as usize] && !self.contains(value) {
-                self.places[value.0 as usize] = self.values.len() as u32;
+            if self.pointers.contains(value) && !self.contains(value) {
+                self.places[value] = self.values.len() as u32;
                 self.values.push(value);
             }
         }
@@ -320,9 +342,9 @@ impl LiveSet<'_> {
 
     fn remove(&mut self, value: Value) {
         if self.contains(value) {
-            let place = self.places[value.0 as usize];
+            let place = self.places[value];
             self.values.swap_remove(place as usize);
-            self.values.get(place as usize).inspect(|moved| self.places[moved.0 as usize] = place);
+            self.values.get(place as usize).inspect(|&&moved| self.places[moved] = place);
         }
     }
 }

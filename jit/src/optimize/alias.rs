@@ -1,4 +1,9 @@
-//! Whether a store can change what a load would read.
+//! Alias analysis: whether a store can change what a load would read.
+//!
+//! Two accesses from the same base alias only if their bytes overlap. Otherwise the answer comes from their [`Region`]s. A
+//! field is no array element, static or slot, and two fields at different offsets are apart whatever their objects. An
+//! access through a pointer of unknown origin may be to anything. The type of the data counts for almost nothing, because
+//! `Unsafe.As` and explicit layouts let programs read memory as any type.
 
 use crate::cfg::Loop;
 use crate::graph::{Access, Graph, Op, Region, Value};

@@ -1,24 +1,27 @@
-//! Tidies the graph after a pass: drops what is unused, and straightens control flow.
+//! Tidies the graph after a pass, so that no pass need do so itself.
 //!
-//! Afterwards no node refers to one that has been replaced.
+//! Each round replaces the parameters that only ever get one value, removes dead code by marking from the nodes that have
+//! effects, merges straight lines of blocks, and threads jumps through blocks that only choose the next. Threading can
+//! make more code dead, so the rounds repeat a few times. Afterwards no node refers to one that has been replaced.
 
 use super::simplify::decide;
-use crate::cfg::Cfg;
-use crate::graph::{BlockRef, Edge, Exit, Graph, Op, Terminator, Value};
-use fixedbitset::FixedBitSet;
+use crate::cfg::{Cfg, table};
+use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Op, Terminator, Value};
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 const MAX_ROUNDS: usize = 4;
 
-pub fn run(graph: &mut Graph) {
-    for round in 1.. {
-        let cfg = Cfg::new(graph);
-        remove_trivial_params(graph, &cfg);
-        let uses = remove_dead(graph, &cfg);
-        let merged = merge_blocks(graph, &cfg);
-        if merged {
-            cfg.order.iter().for_each(|&block| resolve_block(graph, block));
+pub fn run(graph: &mut Graph, cfg: &mut Cfg) {
+    for round in 1..=MAX_ROUNDS {
+        remove_trivial_params(graph, cfg);
+        let uses = remove_dead(graph, cfg);
+        let lost_handlers = cfg.order.iter().filter(|&&block| graph.drop_idle_try(block)).count() > 0;
+        let merged = merge_blocks(graph, cfg);
+        let threaded = round < MAX_ROUNDS && thread_jumps(graph, cfg, &uses);
+        if lost_handlers || merged || threaded {
+            *cfg = Cfg::new(graph);
         }
-        if round == MAX_ROUNDS || !thread_jumps(graph, &cfg, &uses) {
+        if !lost_handlers && !threaded {
             return;
         }
     }
@@ -54,18 +57,18 @@ fn remove_trivial_params(graph: &mut Graph, cfg: &Cfg) {
 }
 
 /// Removes the nodes and parameters that nothing needs, and counts the uses of the rest.
-fn remove_dead(graph: &mut Graph, cfg: &Cfg) -> Vec<u32> {
-    let mut uses = vec![0; graph.nodes.len()];
-    let mut pending: Vec<Value> = graph[BlockRef(0)].params.clone();
+fn remove_dead(graph: &mut Graph, cfg: &Cfg) -> SecondaryMap<Value, u32> {
+    let mut uses = table(graph.nodes.len(), 0);
+    let mut pending: Vec<Value> = graph[ENTRY].params.clone();
     for &block in &cfg.order {
         resolve_block(graph, block);
         let needed = |&value: &Value| !matches!(graph[value].op, Op::Alias(_)) && !graph[value].op.is_removable();
         pending.extend(graph[block].nodes.iter().copied().filter(needed).chain(graph[block].end.args.iter().copied()));
     }
     while let Some(value) = pending.pop() {
-        uses[value.0 as usize] += 1;
+        uses[value] += 1;
         match graph[value].op {
-            _ if uses[value.0 as usize] > 1 => {}
+            _ if uses[value] > 1 => {}
             Op::Param(block) => {
                 let index =
                     graph[block].params.iter().position(|&param| param == value).expect("a parameter is in its block");
@@ -74,7 +77,7 @@ fn remove_dead(graph: &mut Graph, cfg: &Cfg) -> Vec<u32> {
             _ => pending.extend_from_slice(&graph[value].args),
         }
     }
-    let is_used = |value: &Value| uses[value.0 as usize] > 0;
+    let is_used = |&value: &Value| uses[value] > 0;
     for &block in &cfg.order {
         graph[block].nodes.retain(is_used);
         if !graph[block].params.iter().all(is_used) {
@@ -89,9 +92,9 @@ fn remove_dead(graph: &mut Graph, cfg: &Cfg) -> Vec<u32> {
     uses
 }
 
-/// Appends each block to its only predecessor, where that only jumps to it.
+/// Appends each block to its only predecessor, where that only jumps to it, and tells whether there were any.
 fn merge_blocks(graph: &mut Graph, cfg: &Cfg) -> bool {
-    let mut had_params = false;
+    let (mut merged, mut had_params) = (false, false);
     for &block in &cfg.order {
         while graph[block].end.exit == Exit::Jump {
             let Edge { to: next, args } = graph[block].end.edges[0].clone();
@@ -106,28 +109,33 @@ fn merge_blocks(graph: &mut Graph, cfg: &Cfg) -> bool {
             graph[block].nodes.extend(nodes);
             graph[block].end = std::mem::take(&mut graph[next].end);
             graph[block].weight = graph[block].weight.min(graph[next].weight);
+            merged = true;
         }
     }
-    had_params
+    if had_params {
+        cfg.order.iter().for_each(|&block| resolve_block(graph, block));
+    }
+    merged
 }
 
 /// Sends edges past blocks that do nothing but choose the next, where the edge settles the choice.
-fn thread_jumps(graph: &mut Graph, cfg: &Cfg, uses: &[u32]) -> bool {
+fn thread_jumps(graph: &mut Graph, cfg: &Cfg, uses: &SecondaryMap<Value, u32>) -> bool {
     // Those whose parameters are used elsewhere must stay on every path.
-    let mut is_passable = FixedBitSet::with_capacity(graph.blocks.len());
+    let mut is_passable = EntitySet::with_capacity(graph.blocks.len());
     for &id in &cfg.order[1..] {
         let block = &graph[id];
-        let is_local =
-            |&param: &Value| block.end.uses().filter(|&used| used == param).count() as u32 == uses[param.0 as usize];
+        let is_local = |&param: &Value| block.end.uses().filter(|&used| used == param).count() as u32 == uses[param];
         let only_chooses =
             block.nodes.is_empty() && matches!(block.end.exit, Exit::Jump | Exit::Branch(..) | Exit::Switch);
-        is_passable.set(id.0 as usize, only_chooses && !cfg.is_cycle_head(id) && block.params.iter().all(is_local));
+        if only_chooses && !cfg.is_cycle_head(id) && block.params.iter().all(is_local) {
+            is_passable.insert(id);
+        }
     }
     let mut changed = false;
     for &from in cfg.order.iter().rev() {
         for index in 0..graph[from].end.edges.len() {
             let edge = &graph[from].end.edges[index];
-            if !is_passable[edge.to.0 as usize] || (graph[from].end.exit == Exit::Try && index == 0) {
+            if !is_passable.contains(edge.to) || (graph[from].end.handler().is_some() && index == 0) {
                 continue;
             }
             let mut end = graph[edge.to].end.clone();

@@ -1,4 +1,11 @@
-//! What the branches and checks above a point prove about integers and references.
+//! Range analysis: what the branches and checks above a point prove about integers and references.
+//!
+//! Value numbering reports each condition as it passes it, and a condition holds in every block that its own dominates.
+//! To decide a test, this looks for a fact that implies it, or compares the ranges of the two sides, following their
+//! definitions a few steps. A counter that starts at a natural number and grows by one under a `<` test cannot overflow,
+//! and so is never negative. With the loop's own `i < length`, that is what removes a bounds check.
+//!
+//! Every search is bounded, and an answer of "unknown" is always safe.
 
 use super::simplify::{argument, decide_ranges, is_valid_address, range};
 use crate::cfg::{Cfg, Dominators};
@@ -208,8 +215,9 @@ impl<'a> Facts<'a> {
     }
 }
 
-/// The constant that was added to one 32-bit integer to give another.
+/// The constant that was added to one integer to give another.
 pub fn step_from(graph: &Graph, next: Value, of: Value) -> Option<i64> {
-    let is_sum = graph[next].op == Op::Binary(BinaryOp::Add, Num::I32) && argument(graph, next, 0) == of;
+    let is_sum =
+        matches!(graph[next].op, Op::Binary(BinaryOp::Add, Num::I32 | Num::I64)) && argument(graph, next, 0) == of;
     is_sum.then(|| graph.bits(argument(graph, next, 1))).flatten().filter(|&step| step != 0)
 }

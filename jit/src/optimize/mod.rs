@@ -1,59 +1,146 @@
-//! The optimiser. Cranelift is left only instruction selection and register allocation.
+//! The optimiser, and the order of its passes. Cranelift is left only instruction selection and register allocation.
 //!
-//! No pass reassociates address arithmetic. So a pointer that is live across a safepoint always points into
-//! its object, as the conservative collector needs.
+//! Inlining, guarded devirtualisation and constant folding have happened in `build`. What they leave is C#'s own
+//! overhead: structs that are copied through memory, boxes, and the same null and bounds checks over and over. The
+//! passes that remove it run in this order, each under the name by which `--no-opt` switches it off.
+//!
+//! 1. **Scalar replacement** (`promote`) comes first, since no other pass can reason about a value that lies in memory.
+//! 2. **Value numbering** (`number`) folds what that has uncovered, and removes repeated loads and checks. This can
+//!    remove the last use by which an object escaped, so the two take turns for a few rounds.
+//! 3. **Loop-invariant code motion** (`hoist`) needs their result to see what is invariant. Value numbering then merges
+//!    the copies that have come together in front of a loop.
+//! 4. **Loop peeling** (`peel`) grows the code, so it is kept for the invariant checks that hoisting had to leave.
+//!    Value numbering runs again, and is what removes them.
+//! 5. **If-conversion** (`select`) removes branches, and so must wait until value numbering has learned from them.
+//! 6. **Loop rotation** (`rotate`) waits too: range analysis knows a counter by the test at the top of its loop.
+//! 7. **Write-barrier elimination** (`barriers`) holds only while no call or allocation moves, so it follows all passes
+//!    that move any.
+//! 8. **Placing polls** is no optimisation, and always runs. It comes last because it needs the final loops.
+//!
+//! A pass need not tidy up after itself: `cleanup` runs after each that has changed anything. A pass must keep the rules
+//! in `verify`, which is run after each if the settings ask, and must leave the [`Cfg`] that it was lent up to date.
+//!
+//! No pass reassociates address arithmetic. So a pointer that is live across a safepoint always points into its object,
+//! which is how the collector finds the object.
 
 mod alias;
 mod barriers;
 mod cleanup;
+mod code_motion;
 mod definitions;
-pub mod facts;
-mod hoist;
+mod facts;
+mod if_conversion;
 mod lanes;
-mod number;
-mod peel;
-mod promote;
-mod select;
+mod peeling;
+mod polls;
+mod scalar_replacement;
 pub mod simplify;
+mod value_numbering;
 
+use crate::cfg::Cfg;
 use crate::graph::Graph;
-use crate::{Optimization, Settings};
+use crate::verify::{Stage, verify};
+use crate::{Error, Optimization, Settings};
 
-/// Each round of promotion can uncover more: a struct that held the only reference to an object, say.
+/// Each round of scalar replacement can uncover more: a struct that held the only reference to an object, say.
 const MAX_ROUNDS: usize = 3;
 
-pub fn optimize(graph: &mut Graph, settings: &Settings) {
-    let numbers = settings.allows(Optimization::Number);
-    cleanup::run(graph);
-    for round in 0..MAX_ROUNDS {
-        if settings.allows(Optimization::Promote) && promote::run(graph) {
-            cleanup::run(graph);
-        } else if round > 0 {
-            break;
+/// Tells whether it may have changed anything.
+type Pass = fn(&mut Graph, &mut Cfg) -> bool;
+
+struct Optimizer<'a> {
+    graph: &'a mut Graph,
+    cfg: Cfg,
+    settings: &'a Settings,
+}
+
+/// Makes a graph that has just been built ready for lowering, and gives its final control flow.
+pub fn optimize(graph: &mut Graph, settings: &Settings) -> Result<Cfg, Error> {
+    let mut optimizer = Optimizer { cfg: Cfg::new(graph), graph, settings };
+    optimizer.run_passes()?;
+    Ok(optimizer.cfg)
+}
+
+impl Optimizer<'_> {
+    fn run_passes(&mut self) -> Result<(), Error> {
+        use Optimization::*;
+        let numbers = self.settings.allows(Number);
+        self.verify("building SSA", Stage::Optimizing)?;
+        self.clean_up()?;
+        for round in 0..MAX_ROUNDS {
+            if self.run_if(Promote, "scalar replacement", scalar_replacement::run)? {
+                self.clean_up()?;
+            } else if round > 0 {
+                break;
+            }
+            if self.number_values()? {
+                self.clean_up()?;
+            }
         }
-        if numbers {
-            number::run(graph);
-            cleanup::run(graph);
+        if self.run_if(Hoist, "loop-invariant code motion", code_motion::run)? {
+            self.number_values()?;
+            self.clean_up()?;
+            if numbers && self.run_if(Peel, "loop peeling", peeling::peel_iterations)? {
+                self.clean_up()?;
+                self.number_values()?;
+                self.clean_up()?;
+            }
         }
-    }
-    if settings.allows(Optimization::Hoist) && hoist::run(graph) {
-        if numbers {
-            number::run(graph);
+        if self.run_if(Select, "if-conversion", if_conversion::run)? {
+            self.clean_up()?;
         }
-        cleanup::run(graph);
-        if numbers && settings.allows(Optimization::Peel) && peel::iterations(graph) {
-            cleanup::run(graph);
-            number::run(graph);
-            cleanup::run(graph);
+        if self.run_if(Rotate, "loop rotation", peeling::rotate)? {
+            self.clean_up()?;
         }
+        self.run_if(Barriers, "write-barrier elimination", barriers::run)?;
+        polls::place(self.graph, &mut self.cfg);
+        self.verify("placing polls", Stage::Final)
     }
-    if settings.allows(Optimization::Select) && select::run(graph) {
-        cleanup::run(graph);
+
+    fn number_values(&mut self) -> Result<bool, Error> {
+        self.run_if(Optimization::Number, "value numbering", value_numbering::run)
     }
-    if settings.allows(Optimization::Rotate) && peel::tests(graph) {
-        cleanup::run(graph);
+
+    fn clean_up(&mut self) -> Result<(), Error> {
+        cleanup::run(self.graph, &mut self.cfg);
+        self.verify("cleanup", Stage::Clean)
     }
-    if settings.allows(Optimization::Barriers) {
-        barriers::run(graph);
+
+    fn run_if(&mut self, optimization: Optimization, name: &str, pass: Pass) -> Result<bool, Error> {
+        let changed = self.settings.allows(optimization) && pass(self.graph, &mut self.cfg);
+        if changed {
+            self.verify(name, Stage::Optimizing)?;
+        }
+        Ok(changed)
+    }
+
+    fn verify(&self, pass: &str, stage: Stage) -> Result<(), Error> {
+        if !self.settings.verify {
+            return Ok(());
+        }
+        verify(self.graph, &self.cfg, stage)
+            .map_err(|fault| Error::Internal(format!("invalid SSA after {pass}: {fault}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::graph::{ENTRY, Exit, Terminator};
+
+    #[test]
+    fn a_pass_that_breaks_the_graph_is_named_and_counts_as_our_bug() {
+        let mut graph = Graph::default();
+        graph.add_block(1.0);
+        let settings = Settings { verify: true, ..Settings::default() };
+        let mut optimizer = Optimizer { cfg: Cfg::new(&graph), graph: &mut graph, settings: &settings };
+        let breaks: Pass = |graph, _| {
+            graph[ENTRY].end = Terminator::new(Exit::Jump, &[], []);
+            true
+        };
+        let error = optimizer.run_if(Optimization::Hoist, "sabotage", breaks).unwrap_err();
+        assert!(error.to_string().starts_with("invalid SSA after sabotage: b0"), "{error}");
+        assert_eq!(error.kind(), ErrorKind::Bug);
     }
 }

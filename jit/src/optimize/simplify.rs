@@ -1,4 +1,9 @@
-//! Rewrites that look at one node and the nodes that define its arguments.
+//! Constant folding and algebraic simplification: rewrites that look at one node and the definitions of its arguments.
+//!
+//! The builder runs each node through [`simplify`] as it makes it, and value numbering does so again once the arguments
+//! are better known. A node that stays is left in a canonical form, so that equal computations look equal: a constant is on
+//! the right, a subtraction of one is an addition, and constant offsets are folded into the access that uses them.
+//! Nothing here knows where in the graph a node is. What depends on that is in `facts`.
 
 use super::lanes::simplify_vector;
 use crate::graph::{Access, Barrier, Graph, Node, Op, Region, Value};
@@ -316,7 +321,7 @@ fn binary(graph: &mut Graph, node: &mut Node, op: BinaryOp, num: Num) -> Option<
             if b == -i64::from(LOCALLOC_ALIGNMENT)
                 && let Op::Slot(slot) = graph[argument(graph, a, 0)].op =>
         {
-            graph.slots[slot as usize].is_aligned = true;
+            graph.slots[slot].is_aligned = true;
             *node = Node::new(Op::Interior(offset & b as i32, Region::Slot), num, &[argument(graph, a, 0)]);
             simplify(graph, node)
         }

@@ -1,12 +1,14 @@
 //! Decides where compiled code must check its stack, and ask whether it should stop.
 //!
-//! Every loop must poll, or it holds up each collection and time limit until it ends. A tight counted loop would feel
-//! that, so it is *strip-mined*: it runs to a limit a few thousand steps on, and polls only between such strips.
+//! A function that calls, or that has a large frame, polls on entry. Every loop must poll too, or it holds up each
+//! collection and time limit until it ends. A loop is spared only if each of its turns passes another's poll, or if it is
+//! counted and provably short. A tight counted loop would feel a poll, so it is *strip-mined*: it runs to a limit a few
+//! thousand steps on, inside an outer loop that polls between such strips.
 
-use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value, Values};
-use crate::optimize::simplify::range;
-use fixedbitset::FixedBitSet;
+use super::facts::step_from;
+use super::simplify::range;
+use crate::cfg::{Cfg, Dominators, Incoming, Loop};
+use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Node, Op, Terminator, Value, Values};
 use ilrun_ir::{BinaryOp, Cond, Num};
 
 /// A leaf with a frame smaller than this fits in the stack's reserve, and needs no check.
@@ -20,7 +22,8 @@ const MIN_ITERATIONS: f32 = 3.0;
 /// A loop that does nothing slow but on cold paths, and ends each turn by comparing a counter with a fixed bound.
 struct Counted {
     header: BlockRef,
-    entries: Vec<(BlockRef, usize)>,
+    entries: Vec<Incoming>,
+    entry_weight: f32,
     latch: BlockRef,
     /// Which of the latch's edges goes back.
     back: usize,
@@ -31,37 +34,41 @@ struct Counted {
     bound: usize,
 }
 
-/// Gives the blocks that begin with a poll.
-pub fn place(graph: &mut Graph) -> FixedBitSet {
-    let cfg = Cfg::new(graph);
-    let mut polls = FixedBitSet::with_capacity(graph.blocks.len());
-    polls.extend(cfg.order.iter().filter(|&&block| cfg.is_cycle_head(block)).map(|block| block.0 as usize));
+/// Fills in [`Graph::polls`] and [`Graph::bounded_loops`].
+pub fn place(graph: &mut Graph, cfg: &mut Cfg) {
+    graph.polls.extend(cfg.cycle_heads());
     let mut mined = Vec::new();
-    if !polls.is_clear() {
-        let dominators = Dominators::new(&cfg);
+    if !graph.polls.is_empty() {
+        let dominators = Dominators::new(cfg);
         // Inner loops come later, and go first.
-        for cycle in Loop::all(&cfg, &dominators).iter().rev() {
-            let mut always = cycle.blocks.iter().filter(|&&block| cycle.always_passes(&cfg, &dominators, block));
-            let polls_within = always.any(|&block| block != cycle.header && polls[block.0 as usize]);
-            match Counted::of(graph, &cfg, cycle).filter(|_| graph[cycle.header].weight > 0.0) {
-                _ if polls_within => {}
-                Some(counted) if counted.is_short(graph) => {}
-                Some(counted) if counted.is_tight(graph) => mined.push(counted),
-                _ => continue,
+        for cycle in Loop::all(cfg, &dominators).iter().rev() {
+            let mut always = cycle.blocks.iter().filter(|&&block| cycle.always_passes(cfg, &dominators, block));
+            if !always.any(|&block| block != cycle.header && graph.polls.contains(block)) {
+                match Counted::of(graph, cfg, cycle).filter(|_| graph[cycle.header].weight > 0.0) {
+                    Some(counted) if counted.is_short(graph) => {}
+                    Some(counted) if cycle.is_hot(graph, cfg, MIN_ITERATIONS, 0.0) => mined.push(counted),
+                    _ => continue,
+                }
+                graph.bounded_loops.insert(cycle.header);
             }
-            polls.remove(cycle.header.0 as usize);
+            graph.polls.remove(cycle.header);
         }
     }
-    polls.set(0, needs_stack_check(graph, &cfg));
-    for counted in mined {
-        polls.grow_and_insert(counted.mine(graph).0 as usize);
+    if needs_stack_check(graph, cfg) {
+        graph.polls.insert(ENTRY);
     }
-    polls.grow(graph.blocks.len());
-    polls
+    for counted in &mined {
+        let between = counted.mine(graph);
+        graph.polls.insert(between);
+    }
+    if !mined.is_empty() {
+        *cfg = Cfg::new(graph);
+    }
 }
 
 fn needs_stack_check(graph: &Graph, cfg: &Cfg) -> bool {
-    let is_large = |&value: &Value| matches!(graph[value].op, Op::Slot(at) if graph.slots[at as usize].size >= UNCHECKED_FRAME_SIZE);
+    let is_large =
+        |&value: &Value| matches!(graph[value].op, Op::Slot(at) if graph.slots[at].size >= UNCHECKED_FRAME_SIZE);
     let grows = |&node: &Value| matches!(graph[node].op, Op::Call(_)) || graph[node].args.iter().any(is_large);
     cfg.order.iter().any(|&id| matches!(graph[id].end.exit, Exit::TailCall(_)) || graph[id].nodes.iter().any(grows))
 }
@@ -70,15 +77,13 @@ impl Counted {
     fn of(graph: &Graph, cfg: &Cfg, cycle: &Loop) -> Option<Counted> {
         let header = cycle.header;
         let is_quick = |&block: &BlockRef| {
-            (block == header || !cfg.is_cycle_head(block))
-                && (graph[block].weight == 0.0
-                    || !graph[block].nodes.iter().any(|&node| graph[node].op.clobbers_memory()))
+            graph[block].weight == 0.0 || !graph[block].nodes.iter().any(|&node| graph[node].op.clobbers_memory())
         };
         let (latches, entries): (Vec<_>, _) = cfg.incoming(header).iter().partition(|(from, _)| cycle.contains(*from));
         let &[(latch, back)] = &latches[..] else { return None };
         let end = &graph[latch].end;
         let Exit::Branch(cond, num @ (Num::I32 | Num::I64)) = end.exit else { return None };
-        if cycle.contains(end.edges[1 - back].to) || !cycle.blocks.iter().all(is_quick) {
+        if cycle.contains(end.edges[1 - back].to) || !cycle.is_innermost(cfg) || !cycle.blocks.iter().all(is_quick) {
             return None;
         }
         let goes_on = if back == 0 { cond } else { cond.negated(num) };
@@ -86,18 +91,25 @@ impl Counted {
             |value| cycle.blocks.iter().any(|&id| graph[id].params.contains(value) || graph[id].nodes.contains(value));
         let bound = end.args.iter().position(|arg| !is_inside(arg))?;
         let (value, goes_on) = (end.args[1 - bound], if bound == 1 { goes_on } else { goes_on.swapped() });
-        let step_of = |counter: Value, next: Value| {
-            let is_sum = graph[next].op == Op::Binary(BinaryOp::Add, num) && graph[next].args[0] == counter;
-            (is_sum && [counter, next].contains(&value)).then(|| graph.bits(graph[next].args[1]))?
-        };
-        let mut pairs = graph[header].params.iter().zip(&end.edges[back].args).enumerate();
-        let (counter, step) = pairs.find_map(|(index, (&counter, &next))| Some((index, step_of(counter, next)?)))?;
+        let pairs = graph[header].params.iter().zip(&end.edges[back].args).enumerate();
+        let mut tested = pairs.filter(|&(_, (&counter, &next))| [counter, next].contains(&value));
+        let (counter, step) =
+            tested.find_map(|(index, (&counter, &next))| Some((index, step_from(graph, next, counter)?)))?;
         let approaches = match goes_on {
             Cond::Lt | Cond::Le | Cond::LtU | Cond::LeU => (1..=MAX_STEP).contains(&step),
             Cond::Gt | Cond::Ge | Cond::GtU | Cond::GeU => (-MAX_STEP..0).contains(&step),
             _ => false,
         };
-        approaches.then_some(Counted { header, entries, latch, back, counter, step, bound })
+        approaches.then(|| Counted {
+            header,
+            entries,
+            entry_weight: cycle.entry_weight(graph, cfg),
+            latch,
+            back,
+            counter,
+            step,
+            bound,
+        })
     }
 
     /// Whether it cannot go round more often than a strip does.
@@ -110,29 +122,17 @@ impl Counted {
             && starts.chain([bound]).all(is_small)
     }
 
-    fn entry_weight(&self, graph: &Graph) -> f32 {
-        self.entries.iter().map(|&(from, _)| graph[from].weight).sum::<f32>().min(graph[self.header].weight)
-    }
-
-    fn is_tight(&self, graph: &Graph) -> bool {
-        let weight = graph[self.header].weight;
-        // Code that takes over from the interpreter is entered for the sake of its loop, which weighs what the entry does.
-        weight >= MIN_ITERATIONS * self.entry_weight(graph) || graph.is_loop && weight >= 1.0
-    }
-
     /// Puts a loop of strips around it, and gives the block between them.
     fn mine(&self, graph: &mut Graph) -> BlockRef {
-        let weight = self.entry_weight(graph);
+        let weight = self.entry_weight;
         let (start, finish, between) = (graph.add_block(weight), graph.add_block(weight), graph.add_block(0.0));
         let nums: Vec<Num> = graph[self.header].params.iter().map(|&param| graph[param].num).collect();
         let args: Values = nums.into_iter().map(|num| graph.add_param(start, num)).collect();
         let limit = self.add_limit(graph, start, args[self.counter]);
         graph[start].end = Terminator::jump(Edge { to: self.header, args });
         // An entry may be the way out of a loop that has been mined since.
-        for block in
-            graph.blocks.iter_mut().enumerate().filter(|(id, _)| ![self.latch, start].contains(&BlockRef(*id as u32)))
-        {
-            block.1.end.edges.iter_mut().filter(|edge| edge.to == self.header).for_each(|edge| edge.to = start);
+        for (_, block) in graph.blocks.iter_mut().filter(|(id, _)| ![self.latch, start].contains(id)) {
+            block.end.edges.iter_mut().filter(|edge| edge.to == self.header).for_each(|edge| edge.to = start);
         }
 
         let mut test = graph[self.latch].end.clone();

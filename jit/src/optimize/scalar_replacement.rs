@@ -1,10 +1,16 @@
-//! Turns memory that nothing else can see into SSA values: the fields of structs in slots, and of objects
-//! that never leave the function.
+//! Scalar replacement: turns memory that nothing else can see into SSA values. That is the fields of structs in slots,
+//! and of objects that never leave the function.
+//!
+//! A slot or a new object *escapes* if its address is used as anything but the base of a load or a store: passed, stored,
+//! compared or carried along an edge. In one that does not, each field that is only ever accessed whole, or as lanes of one
+//! vector, becomes a variable. A store defines the variable, a load reads it, and `definitions` joins the definitions where
+//! paths meet. The allocation is then unused, and `cleanup` removes it. An object with a finaliser always stays.
 
 use super::definitions::Definitions;
 use super::simplify::simplify;
 use crate::cfg::Cfg;
 use crate::graph::{Access, BlockRef, Graph, Node, Op, Region, Value};
+use cranelift_entity::EntitySet;
 use ilrun_ir::{Lane, Num, UnaryOp, VectorOp};
 use ilrun_vm::Scalar;
 use rustc_hash::FxHashMap;
@@ -18,31 +24,30 @@ const LIVE_BLOCKS_PER_NODE: usize = 4;
 /// Part of a slot or a new object: its base and offset.
 type Variable = (Value, i32);
 
-struct Promoter<'a> {
+struct Replacer<'a> {
     graph: &'a mut Graph,
-    /// The type that each promoted variable is carried as.
+    /// The type that each variable is carried as.
     variables: FxHashMap<Variable, Num>,
     /// The same, by slot or object.
     fields: FxHashMap<Value, SmallVec<[(i32, Num); 4]>>,
-    /// For the fields that are lanes of a promoted vector, that vector.
+    /// For the fields that are lanes of a vector that is a variable, that vector.
     lanes: FxHashMap<Variable, Variable>,
     definitions: Definitions<'a, Variable>,
 }
 
-/// Tells whether anything was promoted.
-pub fn run(graph: &mut Graph) -> bool {
-    let cfg = Cfg::new(graph);
-    let (variables, lanes) = find_variables(graph, &cfg);
+/// Tells whether anything was replaced.
+pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
+    let (variables, lanes) = find_variables(graph, cfg);
     if variables.is_empty() {
         return false;
     }
     let mut fields: FxHashMap<Value, SmallVec<_>> = FxHashMap::default();
     variables.iter().for_each(|(&(base, offset), &num)| fields.entry(base).or_default().push((offset, num)));
-    let mut promoter = Promoter { graph, variables, fields, lanes, definitions: Definitions::new(&cfg) };
-    let unresolved: Vec<_> = cfg.order.iter().flat_map(|&block| promoter.rewrite_block(block)).collect();
+    let mut replacer = Replacer { graph, variables, fields, lanes, definitions: Definitions::new(cfg) };
+    let unresolved: Vec<_> = cfg.order.iter().flat_map(|&block| replacer.rewrite_block(block)).collect();
     for (block, variable, placeholder) in unresolved {
-        let value = promoter.definitions.value_at_entry(promoter.graph, block, variable, promoter.variables[&variable]);
-        promoter.graph.replace(placeholder, value);
+        let value = replacer.definitions.value_at_entry(replacer.graph, block, variable, replacer.variables[&variable]);
+        replacer.graph.replace(placeholder, value);
     }
     true
 }
@@ -53,14 +58,14 @@ fn access_of(node: &Node) -> Option<Access> {
 
 /// The parts of slots and objects that are only ever loaded and stored, and always whole or by lanes.
 fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHashMap<Variable, Variable>) {
-    let mut escapes = vec![false; graph.nodes.len()];
+    let mut escapes = EntitySet::with_capacity(graph.nodes.len());
     let mut accesses: FxHashMap<Value, SmallVec<[Access; 4]>> = FxHashMap::default();
     // For each slot and object, the ranks of the first and the last block that access it.
     let mut spans = FxHashMap::<Value, (usize, usize)>::default();
     for (rank, block) in cfg.order.iter().map(|&block| &graph[block]).enumerate() {
         for node in block.nodes.iter().map(|&value| &graph[value]) {
             let is_private = |access: &Access| match graph[node.args[0]].op {
-                Op::Slot(slot) => access.region == Region::Slot && !graph.slots[slot as usize].is_observed,
+                Op::Slot(slot) => access.region == Region::Slot && !graph.slots[slot].is_observed,
                 Op::New(ty) => {
                     matches!(access.region, Region::Field | Region::Inside) && access.offset >= 8 && !ty.has_finalizer()
                 }
@@ -74,12 +79,12 @@ fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHash
                     known.push(access);
                 }
             }
-            node.args[usize::from(access.is_some())..].iter().for_each(|arg| escapes[arg.0 as usize] = true);
+            escapes.extend(node.args[usize::from(access.is_some())..].iter().copied());
         }
-        block.end.uses().for_each(|arg| escapes[arg.0 as usize] = true);
+        escapes.extend(block.end.uses());
     }
     let (mut variables, mut lanes) = (FxHashMap::default(), FxHashMap::default());
-    let mut candidates: Vec<_> = accesses.iter().filter(|(base, _)| !escapes[base.0 as usize]).collect();
+    let mut candidates: Vec<_> = accesses.iter().filter(|&(&base, _)| !escapes.contains(base)).collect();
     let cost = |base: &Value| (spans[base].1 - spans[base].0) * accesses[base].len();
     candidates.sort_unstable_by_key(|&(base, _)| (cost(base), *base));
     let size: usize = cfg.order.iter().map(|&block| graph[block].nodes.len()).sum();
@@ -107,7 +112,7 @@ fn find_variables(graph: &Graph, cfg: &Cfg) -> (FxHashMap<Variable, Num>, FxHash
     (variables, lanes)
 }
 
-impl Promoter<'_> {
+impl Replacer<'_> {
     /// Replaces a block's loads and stores. A value from before the block gets a placeholder, which is returned.
     fn rewrite_block(&mut self, block: BlockRef) -> Vec<(BlockRef, Variable, Value)> {
         let (mut nodes, mut unresolved) = (Vec::new(), Vec::new());
@@ -118,12 +123,12 @@ impl Promoter<'_> {
                     self.definitions.at_exit.insert((block, (value, offset)), self.graph.int(num, 0));
                 }
             }
-            let promoted = access_of(&node).and_then(|access| {
+            let replaced = access_of(&node).and_then(|access| {
                 let part = (node.args[0], access.offset);
                 let variable = self.lanes.get(&part).copied().unwrap_or(part);
                 Some((access, variable, *self.variables.get(&variable)?))
             });
-            let Some((Access { scalar, offset, .. }, variable, num)) = promoted else {
+            let Some((Access { scalar, offset, .. }, variable, num)) = replaced else {
                 nodes.push(value);
                 continue;
             };

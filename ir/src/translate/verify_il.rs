@@ -14,7 +14,7 @@ const POINTER: Repr = Repr::Scalar(Scalar::ByRef);
 const NATIVE: Repr = Repr::Scalar(Scalar::I64);
 
 /// Checks IL without running it, and gives the first fault with its offset.
-pub fn verify(method: Method, il: &IlBody) -> Result<(), (u32, Error)> {
+pub fn verify_il(method: Method, il: &IlBody) -> Result<(), (u32, Error)> {
     let mut widened = Vec::new();
     loop {
         let mut translator = Translator::new(&method, il, widened).map_err(|cause| (0, cause))?;

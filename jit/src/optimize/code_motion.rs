@@ -1,7 +1,10 @@
-//! Moves what does not change in a loop to before it.
+//! Loop-invariant code motion: moves what does not change in a loop to a *preheader* in front of it.
 //!
-//! Arithmetic moves freely, and so does a load that cannot fault and that nothing in the loop can change.
-//! A check moves only from the very start of the loop, where it would have failed first anyway.
+//! A node may move once its arguments are all defined outside the loop, and inner loops go first, so a node can leave a
+//! whole nest. It then runs even if the loop would never have reached it, so it must be harmless. Arithmetic is, and so is
+//! a load that cannot fault and that nothing in the loop can change. What may fail (a check, a division, any other load)
+//! moves only from the very start of the loop, before any effect, where it would have failed first anyway. `peeling` deals
+//! with the checks that come later.
 
 use super::alias::{Location, stores_in};
 use super::facts::entry_condition;
@@ -14,22 +17,21 @@ use rustc_hash::FxHashSet;
 /// A block that runs in fewer of a loop's iterations than this keeps its nodes, to spare registers.
 const WORTHWHILE_SHARE: f32 = 0.3;
 
-/// Tells whether anything moved.
-pub fn run(graph: &mut Graph) -> bool {
-    let cfg = Cfg::new(graph);
-    let heads: Vec<BlockRef> = cfg.order.iter().copied().filter(|&block| cfg.is_cycle_head(block)).collect();
+/// Tells whether there were any loops.
+pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
+    let heads: Vec<BlockRef> = cfg.cycle_heads().collect();
     if heads.is_empty() {
         return false;
     }
-    let preheaders: Vec<BlockRef> = heads.iter().map(|&head| add_preheader(graph, &cfg, head)).collect();
-    let cfg = Cfg::new(graph);
-    let dominators = Dominators::new(&cfg);
+    let preheaders: Vec<BlockRef> = heads.iter().map(|&head| add_preheader(graph, cfg, head)).collect();
+    *cfg = Cfg::new(graph);
+    let dominators = Dominators::new(cfg);
     // Inner loops come later in the order, and go first.
     for (&head, &preheader) in heads.iter().zip(&preheaders).rev() {
-        if let Some(cycle) = Loop::at(&cfg, &dominators, head)
+        if let Some(cycle) = Loop::at(cfg, &dominators, head)
             .filter(|cycle| !cycle.contains(preheader) && dominators.dominates(preheader, head))
         {
-            let non_null = dominators.chain(preheader).flat_map(|block| proved_non_null(graph, &cfg, block)).collect();
+            let non_null = dominators.chain(preheader).flat_map(|block| proved_non_null(graph, cfg, block)).collect();
             hoist_from(graph, &cycle, preheader, non_null);
         }
     }
@@ -67,8 +69,7 @@ fn proved_non_null(graph: &Graph, cfg: &Cfg, block: BlockRef) -> Vec<Value> {
 
 fn hoist_from(graph: &mut Graph, cycle: &Loop, preheader: BlockRef, mut non_null: FxHashSet<Value>) {
     let stores = stores_in(graph, cycle);
-    let mut inside: FxHashSet<Value> =
-        cycle.blocks.iter().flat_map(|&id| graph[id].params.iter().chain(&graph[id].nodes)).copied().collect();
+    let mut inside: FxHashSet<Value> = cycle.blocks.iter().flat_map(|&id| graph.values_of(id)).collect();
     for &block in &cycle.blocks {
         if graph[block].weight < graph[cycle.header].weight * WORTHWHILE_SHARE {
             continue;

@@ -1,12 +1,20 @@
-//! Global value numbering: one walk in dominator order that simplifies each node, and removes those whose
-//! value, or whose check, or whose load, is already there.
+//! Global value numbering: removes each node whose value, or check, or load is already there.
+//!
+//! One walk in reverse postorder meets every definition before its uses. Each node is simplified, and then looked up by
+//! its operation and arguments. If an equal node lies in a dominating block, that one stands for it. Conditions are handed
+//! to `facts` on the way, which decides later checks and branches. A block that no edge reaches any more is skipped.
+//!
+//! Memory is followed as a short list of locations with the values that they hold. A store replaces the entries that it may
+//! alias, and a call empties the list. A join keeps what all its edges agree on, and a loop's header only what nothing in
+//! the loop may store to. A handler starts with nothing, since the node that threw may have done anything first.
 
 use super::alias::{Location, stores_in};
 use super::cleanup::known_edge;
 use super::facts::{Facts, entry_condition};
 use super::simplify::simplify;
-use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{Access, BlockRef, Exit, Graph, Node, Op, Region, Terminator, Value, Values};
+use crate::cfg::{Cfg, Dominators, Loop, table};
+use crate::graph::{Access, BlockRef, ENTRY, Exit, Graph, Node, Op, Region, Terminator, Value, Values};
+use cranelift_entity::SecondaryMap;
 use ilrun_ir::{BinaryOp, Num, UnaryOp};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -25,40 +33,33 @@ struct Numberer<'a> {
     facts: Facts<'a>,
     computed: FxHashMap<(Op, Values), Occurrences>,
     /// At the end of each block that has been visited.
-    memories: Vec<Option<Memory>>,
+    memories: SecondaryMap<BlockRef, Option<Memory>>,
+    lost_edges: bool,
 }
 
-pub fn run(graph: &mut Graph) {
-    let cfg = Cfg::new(graph);
-    let dominators = Dominators::new(&cfg);
-    let (facts, memories) = (Facts::new(&cfg, &dominators), vec![None; graph.blocks.len()]);
-    let mut numberer =
-        Numberer { graph, cfg: &cfg, dominators: &dominators, facts, computed: FxHashMap::default(), memories };
+pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
+    let dominators = Dominators::new(cfg);
+    let (facts, memories) = (Facts::new(cfg, &dominators), table(graph.blocks.len(), None));
+    let computed = FxHashMap::default();
+    let mut numberer = Numberer { graph, cfg, dominators: &dominators, facts, computed, memories, lost_edges: false };
     cfg.order.iter().for_each(|&block| numberer.visit(block));
-
-    // A handler need not be ready for a node that has gone.
-    for &block in &cfg.order {
-        let end = &graph[block].end;
-        if end.exit == Exit::Try
-            && !graph[end.edges[0].to].nodes.first().is_some_and(|&first| graph[first].op.may_throw())
-        {
-            graph[block].end = Terminator::jump(end.edges[0].clone());
-        }
+    if numberer.lost_edges {
+        *cfg = Cfg::new(graph);
     }
+    true
 }
 
 impl Numberer<'_> {
     /// What all paths into a block agree on, or `None` if none is left.
     fn memory_at_entry(&self, block: BlockRef) -> Option<Memory> {
-        let mut memory = (block.0 == 0).then(Memory::new);
+        let mut memory = (block == ENTRY).then(Memory::new);
         for &(from, _) in self.cfg.incoming(block) {
             let end = &self.graph[from].end;
-            let Some(incoming) =
-                self.memories[from.0 as usize].as_ref().filter(|_| end.edges.iter().any(|edge| edge.to == block))
+            let Some(incoming) = self.memories[from].as_ref().filter(|_| end.edges.iter().any(|edge| edge.to == block))
             else {
                 continue;
             };
-            let is_unwinding = end.exit == Exit::Try && end.edges[1].to == block;
+            let is_unwinding = end.handler().is_some_and(|handler| handler.to == block);
             memory.get_or_insert_with(|| incoming.clone()).retain(|known| !is_unwinding && incoming.contains(known));
         }
         if self.cfg.is_cycle_head(block) {
@@ -86,15 +87,11 @@ impl Numberer<'_> {
                 None => kept.push(value),
             }
         }
-        // If the node that a `Try` guards has gone, the next must not pass for it.
-        if let [(from, 0)] = *self.cfg.incoming(block)
-            && self.graph[from].end.exit == Exit::Try
-            && kept.first() != self.graph[block].nodes.first()
-        {
-            self.graph[from].end = Terminator::jump(self.graph[from].end.edges[0].clone());
-        }
         self.graph[block].nodes = kept;
-        self.memories[block.0 as usize] = Some(memory);
+        if let [(from, 0)] = *self.cfg.incoming(block) {
+            self.lost_edges |= self.graph.drop_idle_try(from);
+        }
+        self.memories[block] = Some(memory);
 
         self.graph.resolve_end(block);
         let mut end = std::mem::take(&mut self.graph[block].end);
@@ -102,6 +99,7 @@ impl Numberer<'_> {
             let Exit::Branch(cond, num) = end.exit else { return None };
             self.facts.decide(self.graph, block, cond, num, end.args[0], end.args[1]).map(|holds| usize::from(!holds))
         });
+        self.lost_edges |= taken.is_some() && end.exit != Exit::Jump;
         self.graph[block].end =
             if let Some(taken) = taken { Terminator::jump(end.edges.swap_remove(taken)) } else { end };
     }

@@ -1,4 +1,7 @@
-//! Replaces a branch that is hard to predict, and that only chooses between values, with conditional moves.
+//! If-conversion: replaces a branch that only chooses between values with conditional moves.
+//!
+//! Both arms then always run, so each may hold only a little arithmetic that cannot fail. A branch that the processor
+//! predicts is cheaper than that, so the profile must show that both ways are taken.
 
 use crate::cfg::Cfg;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
@@ -12,9 +15,12 @@ const MAX_NODES_PER_ARM: usize = 2;
 const MAX_SELECTS: usize = 2;
 
 /// Tells whether anything changed.
-pub fn run(graph: &mut Graph) -> bool {
-    let cfg = Cfg::new(graph);
-    cfg.order.iter().rev().filter_map(|&block| convert(graph, &cfg, block)).count() > 0
+pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
+    let changed = cfg.order.iter().rev().filter_map(|&block| convert(graph, cfg, block)).count() > 0;
+    if changed {
+        *cfg = Cfg::new(graph);
+    }
+    changed
 }
 
 /// Where an edge ends up, and the block of cheap nodes that it passes on the way.

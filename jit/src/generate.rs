@@ -1,0 +1,102 @@
+//! From a method's IR to machine code that has no address yet. This changes no method, and needs no executable memory.
+
+use crate::build::{FlowCache, build};
+use crate::cfg::Cfg;
+use crate::error::internal;
+use crate::graph::Graph;
+use crate::lower::{Lowered, lower};
+use crate::optimize::optimize;
+use crate::target::{self, Target};
+use crate::{Error, Settings};
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::{CodegenError, CompiledCode, Context, ir as clif};
+use ilrun_ir::BlockId;
+use ilrun_vm::Method;
+
+/// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
+const MAX_INSTRUCTIONS: usize = 40_000;
+const MAX_LIVENESS_BITS: usize = 1 << 28;
+/// A stack check comes after the frame is allocated, so frames must fit in the stack's reserve.
+const MAX_FRAME_SIZE: u32 = 128 << 10;
+
+pub struct Generator {
+    pub settings: Settings,
+    isa: OwnedTargetIsa,
+    /// Is kept only so that Cranelift can use its memory again.
+    context: Context,
+    flows: FlowCache,
+}
+
+/// A function that is still to be linked, with what each stage has said about it.
+pub struct MachineCode<'a> {
+    pub graph: Graph,
+    pub cfg: Cfg,
+    pub lowered: Lowered,
+    pub function: &'a clif::Function,
+    /// The function as text, as it was before Cranelift rewrote it, if it is to be listed.
+    pub clif: Option<String>,
+    pub emitted: &'a CompiledCode,
+}
+
+impl Generator {
+    /// For the baseline processor of a target triple, or else for this very one.
+    pub fn new(triple: Option<&str>, settings: Settings) -> Result<Generator, Error> {
+        Ok(Generator {
+            isa: target::isa(triple, &settings)?,
+            settings,
+            context: Context::new(),
+            flows: FlowCache::default(),
+        })
+    }
+
+    pub fn generate(
+        &mut self,
+        method: Method,
+        loop_header: Option<BlockId>,
+        is_listed: bool,
+    ) -> Result<MachineCode<'_>, Error> {
+        let mut graph = self.build_ssa(method, loop_header)?;
+        let cfg = optimize(&mut graph, &self.settings)?;
+        let lowered = self.lower(&graph, &cfg, loop_header.is_none().then_some(method))?;
+        let clif = is_listed.then(|| self.context.func.to_string());
+        self.emit(is_listed)?;
+        let emitted = self.context.compiled_code().expect("emitted just above");
+        Ok(MachineCode { graph, cfg, lowered, function: &self.context.func, clif, emitted })
+    }
+
+    fn build_ssa(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Graph, Error> {
+        let body = ilrun_ir::prepare(method)?;
+        if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
+            return Err(Error::TooLarge);
+        }
+        if self.settings.verify {
+            ilrun_ir::verify(&body).map_err(|fault| Error::Internal(format!("invalid IR: {fault}")))?;
+        }
+        Ok(build(body, loop_header, &mut self.flows, &self.settings))
+    }
+
+    fn lower(&mut self, graph: &Graph, cfg: &Cfg, own_method: Option<Method>) -> Result<Lowered, Error> {
+        self.context.clear();
+        let lowered = lower(graph, cfg, own_method, Target::of(&*self.isa, &self.settings), &mut self.context.func);
+        let frame_size: u64 = self.context.func.sized_stack_slots.values().map(|slot| u64::from(slot.size)).sum();
+        if frame_size > MAX_FRAME_SIZE.into() { Err(Error::TooLarge) } else { Ok(lowered) }
+    }
+
+    fn emit(&mut self, is_listed: bool) -> Result<(), Error> {
+        self.context.set_disasm(is_listed);
+        match self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| error.inner) {
+            Ok(_) => Ok(()),
+            Err(CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge) => Err(Error::TooLarge),
+            Err(cause) => Err(internal(cause)),
+        }
+    }
+}
+
+impl MachineCode<'_> {
+    /// Where a slot is, from the frame pointer.
+    pub fn frame_offset(&self, slot: clif::StackSlot) -> i32 {
+        let frame = self.emitted.buffer.frame_layout().expect("every function has a frame");
+        frame.stackslots[slot].offset as i32 - frame.frame_to_fp_offset as i32
+    }
+}
