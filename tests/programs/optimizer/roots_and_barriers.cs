@@ -22,6 +22,7 @@ static class Program
     const int Runs = 12;
     static readonly WeakReference watched = new WeakReference(null);
     static Cell held;
+    static int lastFound;
 
     [MethodImpl(Apart)]
     static Cell Watched()
@@ -67,12 +68,31 @@ static class Program
         return 0;
     }
 
-    // The call is rare, so the root is copied at the call and not where it is defined.
+    // A path that ends in a throw is cold, so the root is copied at the call and not where it is defined.
     [MethodImpl(Apart)]
-    static int OnARarePath(int i)
+    static int OnAColdPath(int i)
     {
         Cell cell = Watched();
-        return (i % 4 == 3 ? Survives() : 1) * cell.Value;
+        try
+        {
+            if (i >= 0)
+            {
+                Scrub(20);
+                lastFound = Survives() * cell.Value;
+                throw new InvalidOperationException();
+            }
+        }
+        catch (InvalidOperationException) { }
+        return lastFound;
+    }
+
+    // Overwrites what earlier calls have left on the stack.
+    [MethodImpl(Apart)]
+    static long Scrub(int depth)
+    {
+        Span<long> words = stackalloc long[32];
+        words.Clear();
+        return depth == 0 ? 0 : Scrub(depth - 1) + words[depth];
     }
 
     // The new object has turned old by the time of the store.
@@ -102,7 +122,7 @@ static class Program
         Show("selected", Selected);
         Show("interior", _ => Interior());
         Show("only in a handler", _ => OnlyInHandler());
-        Show("on a rare path", OnARarePath);
+        Show("on a cold path", OnAColdPath);
         Show("stored after a collection", _ => { StoreAfterCollection(); return Survives(); });
         for (int i = 0; i < Runs; i++) Abandon();
         GC.Collect();
