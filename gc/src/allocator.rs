@@ -3,7 +3,9 @@
 //! Each size class has a buffer of its own. Nothing moves, so a small survivor among large garbage would hold a line
 //! in the middle of space that only the large objects could have used again.
 
-use crate::arena::fill;
+use crate::address::{Address, Extent, fill};
+use crate::heap::HeapId;
+use crate::layout::ObjectSize;
 use crate::lines::{LINE, Lines};
 use crate::os::{CACHE_LINE, prefetch};
 use crate::space::Loan;
@@ -20,23 +22,25 @@ pub const fn size_class(size: usize) -> usize {
     (((size - 1) | (SMALLEST_CLASS - 1)).ilog2() - (SMALLEST_CLASS - 1).ilog2()) as usize
 }
 
-/// Where one thread allocates. It serves one heap, and must be [retired](crate::Heap::retire) before it is dropped.
+/// Where one thread allocates. It serves the first heap that it is used with, and must be
+/// [retired](crate::Heap::retire) before it is dropped.
 ///
-/// For each [size class](size_class), the memory from its cursor to its limit is zero. Anyone may claim some by
-/// advancing the cursor, and must then write the object's descriptor and length before the next collection.
+/// For each [size class](size_class), the memory from its cursor to its limit is zero. Compiled code claims some
+/// by advancing the cursor, and must then write the object's descriptor and length before the next collection.
 #[derive(Default, Debug)]
 #[repr(C)]
 pub struct Allocator {
-    pub cursors: [usize; CLASSES],
-    pub limits: [usize; CLASSES],
+    cursors: [Address; CLASSES],
+    limits: [Address; CLASSES],
     /// Where each cursor entered its hole.
-    hole_starts: [usize; CLASSES],
+    hole_starts: [Address; CLASSES],
     /// The bytes allocated outside the current holes.
     earlier_bytes: u64,
     /// The bytes that the heap's statistics already include.
     reported_bytes: u64,
     /// The borrowed blocks, with the holes not yet entered.
     loans: [Option<Loan>; CLASSES],
+    heap: Option<HeapId>,
     /// Whether it may take a little more than the heap's limit, as the thread must that makes a full heap empty again.
     pub may_overdraw: bool,
     /// If the allocation under way has asked for a collection, how many the heap had finished by then.
@@ -46,9 +50,15 @@ pub struct Allocator {
 }
 
 impl Allocator {
-    /// The fast path: `size` zeroed bytes, if a buffer has them. The size comes from [`crate::Layout::size`].
+    /// Where compiled code finds the cursors, a word for each size class.
+    pub const CURSORS_OFFSET: usize = std::mem::offset_of!(Self, cursors);
+    /// Where it finds their limits.
+    pub const LIMITS_OFFSET: usize = std::mem::offset_of!(Self, limits);
+
+    /// The fast path: `size` zeroed bytes, if a buffer has them.
     #[inline(always)]
-    pub fn bump(&mut self, size: usize) -> Option<usize> {
+    pub fn bump(&mut self, size: ObjectSize) -> Option<Address> {
+        let size = size.bytes();
         let class = size_class(size);
         let object = *self.cursors.get(class)?;
         (size <= self.limits[class] - object).then(|| {
@@ -61,6 +71,15 @@ impl Allocator {
     #[inline]
     pub fn allocated_bytes(&self) -> u64 {
         self.earlier_bytes + (0..CLASSES).map(|class| self.bytes_in_hole(class)).sum::<u64>()
+    }
+
+    /// Refuses a second heap, to which its loans would mean other memory, or none.
+    #[inline]
+    pub(crate) fn serve(&mut self, heap: HeapId) {
+        if self.heap != Some(heap) {
+            assert!(self.heap.is_none(), "an allocator serves only one heap");
+            self.heap = Some(heap);
+        }
     }
 
     fn bytes_in_hole(&self, class: usize) -> u64 {
@@ -79,7 +98,7 @@ impl Allocator {
 
     /// Allocates a small object at the start of its block's first hole that is big enough.
     #[inline]
-    pub(crate) fn bump_in_next_hole(&mut self, size: usize) -> Option<usize> {
+    pub(crate) fn bump_in_next_hole(&mut self, size: usize) -> Option<Address> {
         let class = size_class(size);
         self.leave_hole(class);
         let loan = self.loans[class].as_mut()?;
@@ -90,7 +109,7 @@ impl Allocator {
         if let Some(next) = loan.holes.first_run(1) {
             // Scattered holes defeat the processor's own prefetching.
             let next = loan.block + next.start * LINE;
-            (next..next + LINE).step_by(CACHE_LINE).for_each(prefetch);
+            (next..next + LINE).every(CACHE_LINE).for_each(prefetch);
         }
         if !loan.is_zero {
             // SAFETY: the hole is free, and lent to this allocator alone.
@@ -110,7 +129,7 @@ impl Allocator {
             loan.holes = loan.holes.with(Lines::span(unused));
         }
         self.earlier_bytes += self.bytes_in_hole(class);
-        (self.hole_starts[class], self.cursors[class], self.limits[class]) = (0, 0, 0);
+        (self.hole_starts[class], self.cursors[class], self.limits[class]) = Default::default();
     }
 
     pub(crate) fn begin_loan(&mut self, class: usize, loan: Loan) {

@@ -1,56 +1,69 @@
 //! Finalization: the objects that have a finalizer, and the queue of those found unreachable.
 //!
+//! A registration does not keep its object alive. A collection that finds the object unmarked moves it to the queue and
+//! marks it after all, since its finalizer will use it. The queue is then a root until the caller takes the object.
+//!
 //! An object spans at least two words, so it owns two bits of the finalizer bitmap. The first says that it is on one
-//! of the lists or queues here, the second that its finalizer should run. Suppressing only clears the second.
+//! of the lists or queues here, the second that its finalizer should run. Suppressing, which every `Dispose` does, only
+//! clears the second, and so needs neither a lock nor a search.
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use crate::arena::Bitmap;
+use crate::address::Address;
+use crate::bitmap::Bitmap;
+use crate::handles::Handle;
 use crate::heap::{Generation, Heap};
 use crate::lines::WORD;
 use crate::marker::Marker;
+use crate::object::ObjectRef;
 
 const LISTED: usize = 0;
 const WANTED: usize = WORD;
 
-/// What is done for an object that has become unreachable.
+/// Where an unreachable object joins the queue.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Finalizer {
-    /// It is queued for the caller.
     Ordinary,
-    /// The same, but behind all ordinary ones.
+    /// Behind all ordinary ones.
     Critical,
-    /// The collection itself frees the handle in the word at this offset, and leaves only that word's lowest bit.
-    /// Weak references come by the million, and would pile up in a queue.
-    FreesHandle(u32),
+}
+
+/// What is done for an object that has become unreachable.
+#[derive(Clone, Copy)]
+enum Action {
+    Queue(Finalizer),
+    /// The handle in the word at this offset is freed.
+    FreeHandle(u32),
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
-    object: usize,
-    finalizer: Finalizer,
+struct Registration {
+    object: ObjectRef,
+    action: Action,
 }
 
 #[derive(Default)]
 pub(crate) struct Finalizers {
     /// Registered objects. The first `old_count` were there at the last collection.
-    registered: Vec<Entry>,
+    registered: Vec<Registration>,
     old_count: usize,
     /// The unreachable objects, ordinary and critical.
-    queues: [VecDeque<usize>; 2],
+    queues: [VecDeque<ObjectRef>; 2],
     /// The handles that the collection under way has taken from their owners.
-    pub orphaned_handles: Vec<usize>,
+    pub orphaned_handles: Vec<Handle>,
     /// Registrations beyond an object's first, each of which runs the finalizer once more, as in .NET.
-    repeats: FxHashMap<usize, usize>,
+    repeats: FxHashMap<ObjectRef, usize>,
 }
+
+// SAFETY: no collection frees an object that is listed here, whichever thread listed it.
+unsafe impl Send for Finalizers {}
 
 impl Finalizers {
     /// Queued objects are old, so only a full collection needs this.
     pub fn mark_queued(&self, marker: &mut Marker) {
-        // SAFETY: every collection keeps the queued objects alive.
-        self.queues.iter().flatten().for_each(|&object| unsafe { marker.mark(object) });
+        self.queues.iter().flatten().for_each(|&object| marker.mark(Some(object)));
     }
 
     /// Queues and marks the registered objects that marking did not reach. Returns how many it looked at.
@@ -59,22 +72,21 @@ impl Finalizers {
         let examined = self.registered.len() - first;
         let mut kept = first;
         for index in first..self.registered.len() {
-            let entry @ Entry { object, finalizer } = self.registered[index];
-            if !marker.is_unmarked(object) {
-                self.registered[kept] = entry;
+            let registration @ Registration { object, action } = self.registered[index];
+            if !marker.is_unmarked(Some(object)) {
+                self.registered[kept] = registration;
                 kept += 1;
-            } else if let Finalizer::FreesHandle(offset) = finalizer {
+            } else if let Action::FreeHandle(offset) = action {
                 // SAFETY: the object is not freed before this collection's sweep, and was registered with this offset.
-                let handle = unsafe { take_handle(object + offset as usize) };
+                let handle = unsafe { take_handle(object.address() + offset as usize) };
                 self.orphaned_handles.extend(handle);
                 self.repeats.remove(&object);
-                [LISTED, WANTED].into_iter().for_each(|flag| flags.clear_unshared(object + flag));
-            } else if flags.lacks(object + WANTED) && !self.repeats.contains_key(&object) {
-                flags.swap(object + LISTED, false);
+                [LISTED, WANTED].into_iter().for_each(|flag| flags.clear_unshared(object.address() + flag));
+            } else if flags.lacks(object.address() + WANTED) && !self.repeats.contains_key(&object) {
+                flags.swap(object.address() + LISTED, false);
             } else {
-                self.queues[usize::from(finalizer == Finalizer::Critical)].push_back(object);
-                // SAFETY: a registered object is not freed before this collection's sweep.
-                unsafe { marker.mark(object) };
+                self.queues[usize::from(matches!(action, Action::Queue(Finalizer::Critical)))].push_back(object);
+                marker.mark(Some(object));
             }
         }
         self.registered.truncate(kept);
@@ -91,18 +103,18 @@ impl Finalizers {
         self.queues.iter().map(VecDeque::len).sum()
     }
 
-    fn next(&mut self, flags: Bitmap) -> Option<usize> {
+    fn next(&mut self, flags: Bitmap) -> Option<ObjectRef> {
         loop {
             let queue = self.queues.iter_mut().find(|queue| !queue.is_empty())?;
             let object = queue[0];
             let repeats = self.repeats.remove(&object).unwrap_or(0);
             if repeats == 0 {
                 queue.pop_front();
-                flags.swap(object + LISTED, false);
+                flags.swap(object.address() + LISTED, false);
             } else if repeats > 1 {
                 self.repeats.insert(object, repeats - 1);
             }
-            if flags.swap(object + WANTED, repeats > 0) {
+            if flags.swap(object.address() + WANTED, repeats > 0) {
                 return Some(object);
             }
         }
@@ -111,49 +123,69 @@ impl Finalizers {
 
 /// # Safety
 /// `word` is the address of a word that no thread is using.
-unsafe fn take_handle(word: usize) -> Option<usize> {
+unsafe fn take_handle(word: Address) -> Option<Handle> {
     // SAFETY: as the caller promises.
-    let tagged = unsafe { &mut *(word as *mut usize) };
+    let tagged = unsafe { &mut *word.as_ptr::<usize>() };
     let handle = *tagged & !(WORD - 1);
     *tagged &= 1;
-    (handle != 0).then_some(handle)
+    Handle::from_address(Address::new(handle))
 }
 
 impl Heap {
     /// Has `object` queued for finalization once it is unreachable, or undoes [`Heap::suppress_finalizer`].
-    /// It must be an object of this heap, and a handle that it owns one of this heap's.
-    pub fn register_finalizer(&self, object: usize, finalizer: Finalizer) {
-        let (mut finalizers, flags) = (self.finalizers.lock(), self.arena.finalizer_flags());
-        if flags.swap(object + WANTED, true) {
+    ///
+    /// # Panics
+    /// If the object is not in this heap.
+    pub fn register_finalizer(&self, object: ObjectRef, finalizer: Finalizer) {
+        self.register(object, Action::Queue(finalizer));
+    }
+
+    /// Has the collection that finds `object` unreachable free the handle in the word at `offset`, and leave only that
+    /// word's lowest bit. Weak references come by the million, and would pile up in the queue.
+    ///
+    /// # Safety
+    /// The object has an aligned word at `offset`. At every collection, but for its three lowest bits, that word is zero
+    /// or the address of a live handle of this heap that only the object uses.
+    ///
+    /// # Panics
+    /// If the object is not in this heap.
+    pub unsafe fn register_handle_owner(&self, object: ObjectRef, offset: u32) {
+        self.register(object, Action::FreeHandle(offset));
+    }
+
+    fn register(&self, object: ObjectRef, action: Action) {
+        assert!(self.contains(object.address()), "the object at {object:?} is not in this heap");
+        let (mut finalizers, flags) = (self.finalizers.lock(), self.reservation.finalizer_flags());
+        if flags.swap(object.address() + WANTED, true) {
             *finalizers.repeats.entry(object).or_default() += 1;
-        } else if !flags.swap(object + LISTED, true) {
-            finalizers.registered.push(Entry { object, finalizer });
+        } else if !flags.swap(object.address() + LISTED, true) {
+            finalizers.registered.push(Registration { object, action });
             let recent = finalizers.registered.len() - finalizers.old_count;
             drop(finalizers);
-            self.charge_for_entry(recent, size_of::<Entry>());
+            self.charge_for_entry(recent, size_of::<Registration>());
         }
     }
 
     /// Cancels a registration of `object`, if it has one, even when it is already queued. Takes no lock.
-    pub fn suppress_finalizer(&self, object: usize) {
-        let flags = self.arena.finalizer_flags();
-        if self.contains(object) && !flags.lacks(object + WANTED) {
-            flags.swap(object + WANTED, false);
+    pub fn suppress_finalizer(&self, object: ObjectRef) {
+        let flags = self.reservation.finalizer_flags();
+        if self.contains(object.address()) && !flags.lacks(object.address() + WANTED) {
+            flags.swap(object.address() + WANTED, false);
         }
     }
 
     /// Takes the next object to finalize, critical ones last. From now on the caller must keep it alive.
-    pub fn next_finalizable(&self) -> Option<usize> {
-        self.finalizers.lock().next(self.arena.finalizer_flags())
+    pub fn next_finalizable(&self) -> Option<ObjectRef> {
+        self.finalizers.lock().next(self.reservation.finalizer_flags())
     }
 
     /// Every object that has been registered and not yet handed out, reachable or not.
-    pub fn finalizable_objects(&self) -> Vec<usize> {
+    pub fn finalizable_objects(&self) -> Vec<ObjectRef> {
         let finalizers = self.finalizers.lock();
         finalizers
             .registered
             .iter()
-            .map(|entry| entry.object)
+            .map(|registration| registration.object)
             .chain(finalizers.queues.iter().flatten().copied())
             .collect()
     }

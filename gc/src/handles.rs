@@ -1,19 +1,29 @@
-//! Handles: references to objects from outside the heap, in slots that never move.
+//! Handles: references to objects from outside the heap, in table entries that never move.
 //!
-//! A slot that may hold a young object is on the *recent* list, and a young collection looks at no other.
+//! The table has a write barrier of its own. An entry that may hold a young object is on the *recent* list, and a young
+//! collection looks at no other, so its work does not grow with the number of old handles.
+//!
+//! A dependent handle is an *ephemeron*: it keeps its dependent alive only while something else keeps its target alive.
+//! Marking one dependent can reach the target of another, so going over the table until nothing changes could take
+//! quadratic time. Instead, the dependents of unmarked targets wait in a map, and the marker looks up each object that
+//! it scans for as long as any are waiting.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
+use std::num::NonZeroUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::address::Address;
 use crate::heap::{Generation, Heap};
 use crate::marker::Marker;
+use crate::object::ObjectRef;
+use crate::slot::Slot;
 
-const SLOTS_PER_PAGE: usize = 128;
-/// A slot, and its places in the lists of the table and of a collection.
-const BYTES_PER_HANDLE: usize = size_of::<Slot>() + 3 * size_of::<usize>();
+const ENTRIES_PER_PAGE: usize = 128;
+/// An entry, and its places in the lists of the table and of a collection.
+const BYTES_PER_HANDLE: usize = size_of::<Entry>() + 3 * size_of::<usize>();
 
 /// What a handle does for its target. The numbers are those of .NET's `GCHandleType`, where it has one.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -30,26 +40,66 @@ pub enum HandleKind {
     Dependent = 4,
 }
 
-/// A free slot holds nulls, so collections need not tell it from one in use.
+/// Names an entry of a heap's handle table, from any thread. Like a file descriptor it is a plain value, which .NET code
+/// keeps in an integer and frees by hand, so whoever uses one must promise that it is *live*: it came from
+/// [`Heap::new_handle`], it has not been freed, and that heap has not been dropped.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[repr(transparent)]
+pub struct Handle(NonZeroUsize);
+
+impl Handle {
+    /// Undoes [`Handle::address`]. Gives `None` for null.
+    #[inline]
+    pub fn from_address(address: Address) -> Option<Self> {
+        NonZeroUsize::new(address.as_usize()).map(Self)
+    }
+
+    /// The address of the slot that holds the target, which managed code reads directly.
+    #[inline]
+    pub fn address(self) -> Address {
+        Address::new(self.0.get())
+    }
+
+    /// # Safety
+    /// The handle is live. Unless the target is immortal, this thread is one that collections stop and scan.
+    #[inline]
+    pub unsafe fn target(self) -> Option<ObjectRef> {
+        // SAFETY: as the caller promises.
+        unsafe { Entry::at(self) }.target.acquire()
+    }
+
+    /// The second object of a dependent handle that still has a target.
+    ///
+    /// # Safety
+    /// As for [`Handle::target`].
+    pub unsafe fn dependent(self) -> Option<ObjectRef> {
+        // SAFETY: as the caller promises.
+        let entry = unsafe { Entry::at(self) };
+        entry.target.acquire().and_then(|_| entry.dependent.acquire())
+    }
+}
+
+/// A free entry holds nulls, so collections need not tell it from one in use.
 #[derive(Default)]
 #[repr(C)]
-struct Slot {
-    target: AtomicUsize,
-    dependent: AtomicUsize,
+struct Entry {
+    target: Slot,
+    dependent: Slot,
     kind: AtomicU8,
     is_recent: AtomicBool,
 }
 
-impl Slot {
+impl Entry {
     /// # Safety
     /// `handle` came from a table that is still alive.
-    unsafe fn at<'a>(handle: usize) -> &'a Self {
-        // SAFETY: a table never frees or moves its slots.
-        unsafe { &*(handle as *const Self) }
+    #[inline]
+    unsafe fn at<'a>(handle: Handle) -> &'a Self {
+        // SAFETY: a table never frees or moves its entries.
+        unsafe { &*handle.address().as_ptr() }
     }
 
-    fn handle(&self) -> usize {
-        std::ptr::from_ref(self) as usize
+    fn handle(&self) -> Handle {
+        Handle(std::ptr::NonNull::from_ref(self).expose_provenance())
     }
 
     fn is(&self, kind: HandleKind) -> bool {
@@ -57,58 +107,58 @@ impl Slot {
     }
 
     fn clear(&self) {
-        self.target.store(0, Relaxed);
-        self.dependent.store(0, Relaxed);
+        self.target.store(None);
+        self.dependent.store(None);
     }
 }
 
 #[derive(Default)]
 pub(crate) struct HandleTable {
     /// The inner vectors never grow.
-    pages: Vec<Vec<Slot>>,
-    free: Vec<usize>,
-    recent: Vec<usize>,
+    pages: Vec<Vec<Entry>>,
+    free: Vec<Handle>,
+    recent: Vec<Handle>,
 }
 
 impl HandleTable {
     /// What the handles in use take.
     pub fn bytes(&self) -> usize {
-        (self.pages.len() * SLOTS_PER_PAGE - self.free.len()) * BYTES_PER_HANDLE
+        (self.pages.len() * ENTRIES_PER_PAGE - self.free.len()) * BYTES_PER_HANDLE
     }
 
-    fn take_slot(&mut self) -> usize {
+    fn take_entry(&mut self) -> Handle {
         if self.free.is_empty() {
-            self.pages.push(std::iter::repeat_with(Slot::default).take(SLOTS_PER_PAGE).collect());
-            self.free.extend(self.pages[self.pages.len() - 1].iter().rev().map(Slot::handle));
+            self.pages.push(std::iter::repeat_with(Entry::default).take(ENTRIES_PER_PAGE).collect());
+            self.free.extend(self.pages[self.pages.len() - 1].iter().rev().map(Entry::handle));
         }
-        self.free.pop().expect("a page has slots")
+        self.free.pop().expect("a page has entries")
     }
 
     /// # Safety
     /// The handle is one of this table's, and in use.
-    pub unsafe fn free(&mut self, handle: usize) {
+    pub unsafe fn free(&mut self, handle: Handle) {
         // SAFETY: as the caller promises.
-        unsafe { Slot::at(handle) }.clear();
+        unsafe { Entry::at(handle) }.clear();
         self.free.push(handle);
     }
 
-    fn note_recent(&mut self, slot: &Slot) {
-        if !slot.is_recent.load(Relaxed) {
-            slot.is_recent.store(true, Relaxed);
-            self.recent.push(slot.handle());
+    fn note_recent(&mut self, entry: &Entry) {
+        if !entry.is_recent.load(Relaxed) {
+            entry.is_recent.store(true, Relaxed);
+            self.recent.push(entry.handle());
         }
     }
 
     /// Marks the targets of the strong handles that a collection concerns, and returns the others.
     pub fn mark_strong(&mut self, generation: Generation, marker: &mut Marker) -> WeakHandles<'_> {
         let mut weak = WeakHandles::default();
-        let mut visit = |slot| weak.sort(slot, marker);
+        let mut visit = |entry| weak.sort(entry, marker);
         for handle in self.recent.drain(..) {
             // SAFETY: the handle is one of this table's.
-            let slot = unsafe { Slot::at(handle) };
-            slot.is_recent.store(false, Relaxed);
+            let entry = unsafe { Entry::at(handle) };
+            entry.is_recent.store(false, Relaxed);
             if generation == Generation::Young {
-                visit(slot);
+                visit(entry);
             }
         }
         if generation == Generation::Full {
@@ -121,40 +171,41 @@ impl HandleTable {
 /// The handles whose fate depends on what marking reaches.
 #[derive(Default)]
 pub(crate) struct WeakHandles<'a> {
-    short: Vec<&'a Slot>,
+    short: Vec<&'a Entry>,
     /// Those that track resurrection, dependent handles among them.
-    long: Vec<&'a Slot>,
+    long: Vec<&'a Entry>,
     /// For each unmarked target of dependent handles, the dependents that wait for it.
-    waiting: FxHashMap<usize, SmallVec<[usize; 2]>>,
-    /// How many slots were looked at, strong ones included.
+    waiting: FxHashMap<ObjectRef, SmallVec<[ObjectRef; 2]>>,
+    /// How many entries were looked at, strong ones included.
     pub visited: u64,
 }
 
 impl<'a> WeakHandles<'a> {
-    fn sort(&mut self, slot: &'a Slot, marker: &mut Marker) {
+    fn sort(&mut self, entry: &'a Entry, marker: &mut Marker) {
         self.visited += 1;
-        let target = slot.target.load(Relaxed);
-        if slot.is(HandleKind::Strong) || slot.is(HandleKind::Pinned) {
-            // SAFETY: a handle holds null or an object.
-            unsafe { marker.mark(target) };
-        } else if target == 0 {
-            slot.dependent.store(0, Relaxed);
-        } else if slot.is(HandleKind::Weak) {
-            self.short.push(slot);
+        let target = entry.target.load();
+        if entry.is(HandleKind::Strong) || entry.is(HandleKind::Pinned) {
+            marker.mark(target);
+        } else if target.is_none() {
+            entry.dependent.store(None);
+        } else if entry.is(HandleKind::Weak) {
+            self.short.push(entry);
         } else {
-            self.long.push(slot);
+            self.long.push(entry);
         }
     }
 
     /// Marks the dependents of marked targets, and all that follows from them. The marker must be drained.
     pub fn mark_dependents(&mut self, marker: &mut Marker) {
-        for slot in &self.long {
-            let (target, dependent) = (slot.target.load(Relaxed), slot.dependent.load(Relaxed));
-            if marker.is_unmarked(dependent) && marker.is_unmarked(target) {
+        for entry in &self.long {
+            let (target, dependent) = (entry.target.load(), entry.dependent.load());
+            if marker.is_unmarked(dependent)
+                && marker.is_unmarked(target)
+                && let Some((target, dependent)) = target.zip(dependent)
+            {
                 self.waiting.entry(target).or_default().push(dependent);
             } else {
-                // SAFETY: a handle holds null or an object.
-                unsafe { marker.mark(dependent) };
+                marker.mark(dependent);
             }
         }
         self.drain(marker);
@@ -174,76 +225,74 @@ impl<'a> WeakHandles<'a> {
     }
 }
 
-fn clear_unmarked(slots: &[&Slot], marker: &Marker) {
-    slots.iter().filter(|slot| marker.is_unmarked(slot.target.load(Relaxed))).for_each(|slot| slot.clear());
+fn clear_unmarked(entries: &[&Entry], marker: &Marker) {
+    entries.iter().filter(|entry| marker.is_unmarked(entry.target.load())).for_each(|entry| entry.clear());
 }
 
-/// A handle is the address of a word that holds its target, and may be read directly. What is stored in one must be
-/// null or an object, and unless that object is immortal, the storing thread must be one that collections stop.
 impl Heap {
-    pub fn new_handle(&self, kind: HandleKind, target: usize) -> usize {
+    pub fn new_handle(&self, kind: HandleKind, target: Option<ObjectRef>) -> Handle {
         let mut table = self.handles.lock();
-        // SAFETY: the slot is one of this heap's.
-        let slot = unsafe { Slot::at(table.take_slot()) };
-        slot.kind.store(kind as u8, Relaxed);
-        slot.target.store(target, Release);
-        if self.arena.marks().lacks(target) {
-            table.note_recent(slot);
+        // SAFETY: the entry is one of this heap's.
+        let entry = unsafe { Entry::at(table.take_entry()) };
+        entry.kind.store(kind as u8, Relaxed);
+        entry.target.release(target);
+        if self.reservation.marks().lacks(Address::of(target)) {
+            table.note_recent(entry);
             let recent = table.recent.len();
             drop(table);
             self.charge_for_entry(recent, BYTES_PER_HANDLE);
         }
-        slot.handle()
+        entry.handle()
     }
 
     /// # Safety
-    /// `handle` came from this heap's [`Heap::new_handle`] and has not been freed.
-    pub unsafe fn free_handle(&self, handle: usize) {
+    /// `handle` is a [live](Handle) handle of this heap.
+    pub unsafe fn free_handle(&self, handle: Handle) {
         // SAFETY: as the caller promises.
         unsafe { self.handles.lock().free(handle) }
     }
 
     /// # Safety
     /// As for [`Heap::free_handle`].
-    pub unsafe fn set_handle(&self, handle: usize, target: usize) {
+    pub unsafe fn set_handle(&self, handle: Handle, target: Option<ObjectRef>) {
         // SAFETY: as the caller promises.
-        unsafe { self.slot_receiving(handle, target) }.target.store(target, Release);
+        unsafe { self.entry_receiving(handle, target) }.target.release(target);
     }
 
     /// Sets the target to `new` if it is `expected`, and returns what it was.
     ///
     /// # Safety
     /// As for [`Heap::free_handle`].
-    pub unsafe fn compare_exchange_handle(&self, handle: usize, new: usize, expected: usize) -> usize {
+    pub unsafe fn compare_exchange_handle(
+        &self,
+        handle: Handle,
+        new: Option<ObjectRef>,
+        expected: Option<ObjectRef>,
+    ) -> Option<ObjectRef> {
         // SAFETY: as the caller promises.
-        let slot = unsafe { self.slot_receiving(handle, new) };
-        slot.target.compare_exchange(expected, new, AcqRel, Acquire).unwrap_or_else(|actual| actual)
+        let entry = unsafe { self.entry_receiving(handle, new) };
+        entry.target.compare_exchange(expected, new)
     }
 
-    /// The second object of a dependent handle, or null if the handle has no target.
-    ///
     /// # Safety
     /// As for [`Heap::free_handle`].
-    pub unsafe fn dependent(&self, handle: usize) -> usize {
+    ///
+    /// # Panics
+    /// If the handle is not a dependent one, and so would neither keep the object alive nor let go of it.
+    pub unsafe fn set_dependent(&self, handle: Handle, object: Option<ObjectRef>) {
         // SAFETY: as the caller promises.
-        let slot = unsafe { Slot::at(handle) };
-        if slot.target.load(Acquire) == 0 { 0 } else { slot.dependent.load(Acquire) }
+        let entry = unsafe { self.entry_receiving(handle, object) };
+        assert!(entry.is(HandleKind::Dependent), "only a dependent handle has a dependent");
+        entry.dependent.release(object);
     }
 
-    /// # Safety
-    /// As for [`Heap::free_handle`], and the handle is a dependent one.
-    pub unsafe fn set_dependent(&self, handle: usize, object: usize) {
-        // SAFETY: as the caller promises.
-        unsafe { self.slot_receiving(handle, object) }.dependent.store(object, Release);
-    }
-
-    /// The write barrier of handles: the slot of `handle`, ready to have `object` stored in it.
-    unsafe fn slot_receiving(&self, handle: usize, object: usize) -> &Slot {
+    /// The write barrier of handles: the entry of `handle`, ready to have `object` stored in it.
+    unsafe fn entry_receiving(&self, handle: Handle, object: Option<ObjectRef>) -> &Entry {
         // SAFETY: the callers are given a handle of this heap.
-        let slot = unsafe { Slot::at(handle) };
-        if !slot.is_recent.load(Relaxed) && self.arena.marks().lacks(object) {
-            self.handles.lock().note_recent(slot);
+        let entry = unsafe { Entry::at(handle) };
+        if !entry.is_recent.load(Relaxed) && self.reservation.marks().lacks(Address::of(object)) {
+            self.handles.lock().note_recent(entry);
         }
-        slot
+        entry
     }
 }

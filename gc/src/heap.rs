@@ -1,20 +1,25 @@
 //! The heap: its parts, and the slow paths of allocation. Collection, handles and finalization add their own methods.
 
 use std::io;
+use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use crate::address::Address;
 use crate::allocator::{Allocator, MAX_SMALL_SIZE, size_class};
-use crate::arena::Arena;
 use crate::barrier::Barrier;
 use crate::finalizers::Finalizers;
 use crate::handles::HandleTable;
-use crate::layout::{LENGTH_OFFSET, MIN_OBJECT_SIZE};
-use crate::lines::{BLOCK, WORD};
+use crate::layout::{Layout, MIN_OBJECT_SIZE, ObjectSize};
+use crate::lines::BLOCK;
 use crate::marker::WorkLists;
+use crate::object::ObjectRef;
 use crate::os::machine_memory;
 use crate::pacer::Pacer;
+use crate::reservation::Reservation;
 use crate::slab::Cut;
 use crate::space::{Loan, Placement, Space, Taker};
 use crate::statistics::Statistics;
@@ -72,9 +77,22 @@ pub enum Exhausted {
     OutOfMemory,
 }
 
+/// Tells heaps apart. An address would not, since a new heap may be mapped where a dropped one was.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) struct HeapId(NonZeroU64);
+
+impl HeapId {
+    fn unique() -> Self {
+        static ISSUED: AtomicU64 = AtomicU64::new(0);
+        Self(NonZeroU64::MIN.saturating_add(ISSUED.fetch_add(1, Relaxed)))
+    }
+}
+
 /// A garbage-collected heap. Dropping it unmaps all its objects, and finalizes none.
 pub struct Heap {
-    pub(crate) arena: Arena,
+    id: HeapId,
+    barrier: Barrier,
+    pub(crate) reservation: Reservation,
     pub(crate) stress: bool,
     // A collection takes these locks in this order. Nothing else holds two of them.
     pub(crate) state: Mutex<State>,
@@ -87,7 +105,7 @@ pub(crate) struct State {
     pub pacer: Pacer,
     pub work_lists: WorkLists,
     pub statistics: Statistics,
-    /// The size of the marked mortal objects.
+    /// The size of the old objects, less the immortal ones.
     pub old_object_bytes: u64,
     /// The number of the last full collection, counting all collections from 1.
     pub last_full: u64,
@@ -97,45 +115,59 @@ impl Heap {
     /// Reserves address space, and touches none of it.
     pub fn new(config: Config) -> io::Result<Self> {
         let max_bytes = config.max_bytes.unwrap_or(usize::MAX);
-        let arena = Arena::reserve(config.reservation())?;
+        let reservation = Reservation::reserve(config.reservation())?;
         let state = Mutex::new(State {
-            space: Space::new(&arena, max_bytes),
+            space: Space::new(&reservation, max_bytes),
             pacer: Pacer::new(config.stress),
             work_lists: WorkLists::default(),
             statistics: Statistics::default(),
             old_object_bytes: 0,
             last_full: 0,
         });
-        Ok(Self { arena, stress: config.stress, state, handles: Mutex::default(), finalizers: Mutex::default() })
+        // SAFETY: the heap owns both, and only lends the barrier.
+        let barrier = unsafe { reservation.barrier() };
+        Ok(Self {
+            id: HeapId::unique(),
+            barrier,
+            reservation,
+            stress: config.stress,
+            state,
+            handles: Mutex::default(),
+            finalizers: Mutex::default(),
+        })
     }
 
-    /// Allocates a zeroed young object; the slow path behind [`Allocator::bump`]. The size comes from
-    /// [`crate::Layout::size`]. The caller writes the descriptor and length before the next collection.
-    pub fn allocate(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
-        debug_assert!(size >= MIN_OBJECT_SIZE && size.is_multiple_of(WORD), "{size} is not the size of an object");
-        if size > MAX_SMALL_SIZE {
-            return self.place_large(allocator, size).map(Placement::zeroed);
+    /// Allocates zeroed memory for a young object; the slow path behind [`Allocator::bump`]. It is lost at the next
+    /// collection unless it has been [initialised](ObjectRef::initialize).
+    ///
+    /// # Panics
+    /// If the allocator has served another heap.
+    pub fn allocate(&self, allocator: &mut Allocator, size: ObjectSize) -> Result<Address, Exhausted> {
+        allocator.serve(self.id);
+        if size.bytes() > MAX_SMALL_SIZE {
+            return self.place_large(allocator, size.bytes()).map(Placement::zeroed);
         }
-        match allocator.bump(size).or_else(|| allocator.bump_in_next_hole(size)) {
+        match allocator.bump(size).or_else(|| allocator.bump_in_next_hole(size.bytes())) {
             Some(object) => Ok(object),
-            None => self.allocate_in_new_block(allocator, size),
+            None => self.allocate_in_new_block(allocator, size.bytes()),
         }
     }
 
     /// As [`Heap::allocate`], for an array without references whose elements may start as anything.
-    pub fn allocate_unzeroed(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
-        if size <= MAX_SMALL_SIZE {
+    pub fn allocate_unzeroed(&self, allocator: &mut Allocator, size: ObjectSize) -> Result<Address, Exhausted> {
+        if size.bytes() <= MAX_SMALL_SIZE {
             return self.allocate(allocator, size);
         }
-        self.place_large(allocator, size).map(|placement| placement.zeroed_to(MIN_OBJECT_SIZE))
+        allocator.serve(self.id);
+        self.place_large(allocator, size.bytes()).map(|placement| placement.zeroed_to(MIN_OBJECT_SIZE))
     }
 
     #[inline(never)]
-    fn allocate_in_new_block(&self, allocator: &mut Allocator, size: usize) -> Result<usize, Exhausted> {
-        let (arena, class, mut state) = (&self.arena, size_class(size), self.state.lock());
-        allocator.end_loan(class).into_iter().for_each(|loan| state.take_back(arena, loan));
+    fn allocate_in_new_block(&self, allocator: &mut Allocator, size: usize) -> Result<Address, Exhausted> {
+        let (reservation, class, mut state) = (&self.reservation, size_class(size), self.state.lock());
+        allocator.end_loan(class).into_iter().for_each(|loan| state.take_back(reservation, loan));
         state.count_allocation(allocator.report());
-        let loan = state.grant(arena, allocator, BLOCK, |space, taker| space.lend(arena, size, taker))?;
+        let loan = state.grant(reservation, allocator, BLOCK, |space, taker| space.lend(reservation, size, taker))?;
         drop(state);
         allocator.begin_loan(class, loan);
         Ok(allocator.bump_in_next_hole(size).expect("the block was chosen for having such a hole"))
@@ -143,13 +175,13 @@ impl Heap {
 
     #[inline(never)]
     fn place_large(&self, allocator: &mut Allocator, size: usize) -> Result<Placement, Exhausted> {
-        let (arena, mut state) = (&self.arena, self.state.lock());
+        let (reservation, mut state) = (&self.reservation, self.state.lock());
         if !state.space.could_ever_hold(size) {
             return Err(Exhausted::OutOfMemory);
         }
         let cut = Cut::fitting(size);
-        let placement = state.grant(arena, allocator, cut.cell_size(), |space, taker| {
-            [cut, Cut::whole(size)].into_iter().find_map(|cut| space.place_large(arena, size, cut, taker))
+        let placement = state.grant(reservation, allocator, cut.cell_size(), |space, taker| {
+            [cut, Cut::whole(size)].into_iter().find_map(|cut| space.place_large(reservation, size, cut, taker))
         })?;
         state.pacer.charge(cut.cell_size());
         allocator.count_large(size);
@@ -159,30 +191,37 @@ impl Heap {
 
     /// Takes back the allocator's buffers, as is necessary before a collection and when its thread ends. The allocator
     /// can be used again afterwards.
+    ///
+    /// # Panics
+    /// If the allocator has served another heap.
     pub fn retire(&self, allocator: &mut Allocator) {
-        self.state.lock().retire(&self.arena, allocator);
+        allocator.serve(self.id);
+        self.state.lock().retire(&self.reservation, allocator);
     }
 
     /// Allocates a zeroed object that is old from the start, is never freed and keeps what it refers to alive. Stores
     /// into it need the barrier. Any thread may call this, even during a collection, whose end it then waits for.
     ///
     /// Returns `None` if the address space is exhausted, or immortal objects alone would exceed the heap's limit.
-    pub fn allocate_immortal(&self, descriptor: usize, size: usize, length: Option<u32>) -> Option<usize> {
-        let size = size.checked_next_multiple_of(WORD)?.max(MIN_OBJECT_SIZE);
+    ///
+    /// # Safety
+    /// `descriptor` has a [`Layout`] at [`LAYOUT_OFFSET`](crate::LAYOUT_OFFSET), which stays there unchanged while the
+    /// heap is in use. `length` is `None` unless that is an array's. [The rules](ObjectRef#validity) are kept.
+    pub unsafe fn allocate_immortal(&self, descriptor: Address, length: Option<u32>) -> Option<ObjectRef> {
+        // SAFETY: as the caller promises.
+        let size = unsafe { Layout::of(descriptor) }.size(length.unwrap_or(0) as usize).bytes();
         let mut state = self.state.lock();
-        let object = state.space.place_immortal(&self.arena, size)?;
-        // SAFETY: the object is new and has at least 16 bytes, and the lock keeps collections away from it.
-        unsafe {
-            *(object as *mut usize) = descriptor;
-            *((object + LENGTH_OFFSET) as *mut u32) = length.unwrap_or(0);
-        }
+        let memory = state.space.place_immortal(&self.reservation, size)?;
+        // SAFETY: the memory is new, zeroed and of the layout's size, and the lock keeps collections away from it.
+        let object = unsafe { ObjectRef::initialize(memory, descriptor, length) };
         state.count_allocation(size as u64);
         state.statistics.immortal_bytes += size as u64;
         Some(object)
     }
 
-    pub fn barrier(&self) -> Barrier {
-        self.arena.barrier()
+    #[inline]
+    pub fn barrier(&self) -> &Barrier {
+        &self.barrier
     }
 
     /// How much may be allocated between two young collections.
@@ -236,19 +275,19 @@ impl Heap {
 
     /// Whether `object` is immortal or has survived a collection.
     #[inline]
-    pub fn is_old(&self, object: usize) -> bool {
-        self.contains(object) && !self.arena.marks().lacks(object)
+    pub fn is_old(&self, object: ObjectRef) -> bool {
+        self.contains(object.address()) && !self.reservation.marks().lacks(object.address())
     }
 
     /// Of an object of this heap.
-    pub fn age(&self, object: usize) -> Age {
-        if self.is_old(object) { self.state.lock().space.age(&self.arena, object) } else { Age::Young }
+    pub fn age(&self, object: ObjectRef) -> Age {
+        if self.is_old(object) { self.state.lock().space.age(&self.reservation, object.address()) } else { Age::Young }
     }
 
     /// Whether `address` lies in the heap's address range, in an object or not.
     #[inline]
-    pub fn contains(&self, address: usize) -> bool {
-        self.arena.contains(address)
+    pub fn contains(&self, address: Address) -> bool {
+        self.reservation.contains(address)
     }
 }
 
@@ -258,21 +297,21 @@ impl State {
         self.statistics.used_bytes += bytes;
     }
 
-    fn retire(&mut self, arena: &Arena, allocator: &mut Allocator) {
-        allocator.end_loans().for_each(|loan| self.take_back(arena, loan));
+    fn retire(&mut self, reservation: &Reservation, allocator: &mut Allocator) {
+        allocator.end_loans().for_each(|loan| self.take_back(reservation, loan));
         self.count_allocation(allocator.report());
     }
 
-    fn take_back(&mut self, arena: &Arena, loan: Loan) {
+    fn take_back(&mut self, reservation: &Reservation, loan: Loan) {
         self.pacer.charge(loan.bytes - loan.holes.bytes());
-        self.space.take_back(arena, loan);
+        self.space.take_back(reservation, loan);
     }
 
     /// Takes about `bytes` of space with `take`, unless a collection should come first. An allocator that has waited
     /// for one is not made to wait again just because other threads have filled the nursery meanwhile.
     fn grant<T>(
         &mut self,
-        arena: &Arena,
+        reservation: &Reservation,
         allocator: &mut Allocator,
         bytes: usize,
         take: impl Fn(&mut Space, Taker) -> Option<T>,
@@ -287,7 +326,7 @@ impl State {
         let mut take_anyhow = |state: &mut State| {
             // The last room in the heap may lie in the buffers of other sizes.
             take(&mut state.space, taker).or_else(|| {
-                state.retire(arena, allocator);
+                state.retire(reservation, allocator);
                 take(&mut state.space, taker)
             })
         };

@@ -1,5 +1,6 @@
 //! All that the collector knows of a type: how big its instances are, and where they hold references.
 
+use crate::address::Address;
 use crate::lines::WORD;
 
 /// Where a type descriptor, which word 0 of an object points to, keeps its [`Layout`].
@@ -20,6 +21,18 @@ pub(crate) enum Shape {
     ReferenceArray,
     /// An array whose elements mix references with other data.
     MixedArray,
+}
+
+/// The size of an object: a whole number of words, and at least two. Only a [`Layout`] makes one, so no caller can
+/// leave an allocator's cursor misaligned.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub struct ObjectSize(usize);
+
+impl ObjectSize {
+    #[inline(always)]
+    pub const fn bytes(self) -> usize {
+        self.0
+    }
 }
 
 /// The size and the reference map of a type. The default is the smallest object, with no references.
@@ -49,7 +62,7 @@ impl Layout {
     /// # Panics
     /// If a reference is misaligned, outside the object, or in word 0.
     pub fn fixed(size: usize, reference_offsets: &[u32]) -> Self {
-        let base = size.next_multiple_of(WORD).max(MIN_OBJECT_SIZE);
+        let base = (size.saturating_add(WORD - 1) & !(WORD - 1)).max(MIN_OBJECT_SIZE);
         check_offsets(reference_offsets, WORD, base);
         if reference_offsets.iter().all(|&offset| (offset as usize) < 64 * WORD) {
             let bitmap = reference_offsets.iter().fold(0, |bits, &offset| bits | 1 << (offset as usize / WORD));
@@ -62,9 +75,10 @@ impl Layout {
     /// An array or string, with its elements from `data_offset` on. The reference offsets are within one element.
     ///
     /// # Panics
-    /// If the elements overlap the length, or a reference is misaligned or outside its element.
+    /// If the elements overlap the length or start beyond 4 GiB, or a reference is misaligned or outside its element.
     pub fn array(data_offset: usize, element_size: usize, element_reference_offsets: &[u32]) -> Self {
         assert!(data_offset >= LENGTH_OFFSET + size_of::<u32>(), "elements at {data_offset} overlap the length");
+        assert!(u32::try_from(data_offset).is_ok(), "elements at {data_offset} start beyond 4 GiB");
         check_offsets(element_reference_offsets, 0, element_size);
         let offsets = sorted(element_reference_offsets);
         assert!(offsets.is_empty() || (data_offset | element_size).is_multiple_of(WORD), "misaligned elements");
@@ -77,15 +91,23 @@ impl Layout {
         Self { shape, base: data_offset, element_size, bitmap: 0, offsets }
     }
 
+    /// # Safety
+    /// `descriptor` has a layout at [`LAYOUT_OFFSET`] throughout `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn of<'a>(descriptor: Address) -> &'a Self {
+        // SAFETY: as the caller promises.
+        unsafe { &*(descriptor + LAYOUT_OFFSET).as_ptr() }
+    }
+
     /// The bytes to allocate for an instance; a fixed layout ignores `length`. An array has at least one spare byte,
     /// so a pointer just past its last element is still inside it. An absurd length gives a size that no heap grants.
     #[inline]
-    pub fn size(&self, length: usize) -> usize {
-        if self.is_array() {
+    pub fn size(&self, length: usize) -> ObjectSize {
+        ObjectSize(if self.is_array() {
             length.saturating_mul(self.element_size as usize).saturating_add(self.base + WORD) & !(WORD - 1)
         } else {
             self.base
-        }
+        })
     }
 
     #[inline]

@@ -1,6 +1,8 @@
 //! The managed heap: a generational, non-moving Immix collector with sticky marks.
 //!
-//! Start at [`Heap`]. The crate knows objects only through their [`Layout`], and has no global state.
+//! Start at [`Heap`]. The crate knows objects only through their [`Layout`], and heaps share nothing with each other.
+//! Three types say what a word is known to be: an [`Address`] may be anything, an [`ObjectRef`] is the start of an
+//! object, and a [`Slot`] holds a reference.
 //!
 //! # Objects stay where they are
 //!
@@ -19,18 +21,49 @@
 //!
 //! # Generations
 //!
-//! An object is *old* if its mark bit is set. A young collection leaves the marks as they are, so tracing stops at
-//! old objects, and whatever it marks has become old. A full collection clears the marks first. There is no other
-//! difference, and no nursery but the lines lent out since the last collection.
+//! Most objects die young, so most collections look only at those allocated since the last. Other collectors tell the
+//! generations apart by address, and copy survivors from one to the other. Here an object is *old* if its mark bit is
+//! set. A young collection leaves the marks as they are, which is what makes them *sticky*: tracing stops at old objects,
+//! and whatever it marks has become old. A full collection clears the marks first. There is no other difference, and no
+//! nursery but the lines lent out since the last collection. An *immortal* object is marked from birth and never cleared.
 //!
-//! A card is a line, and one byte per line serves as both line mark and card. Marking an object *arms* its lines. New
-//! objects go only into unarmed lines, so young and old never share a card, and a store into a young object writes
-//! nothing to the table. The [`Barrier`] turns an armed card *dirty*, and flags the 128 KiB *chunk* around it.
+//! # The invariant
 //!
-//! Between collections, then: **every reference from an old object to a young one lies in a dirty card of a flagged
-//! chunk.** Handles and finalizable objects keep lists of their recent entries to the same end. A young collection
-//! visits the roots, those cards and lists, the survivors and the blocks lent out. All it reads of the rest of the
-//! heap is the chunk flags, one word per MiB. [`Work`] counts each of these.
+//! In the usual colours, an unmarked object is white, a marked one that waits to be scanned is grey, and a scanned one is
+//! black. Marking ends when nothing is grey, and what is still white is freed. That is right only if no black object
+//! refers to a white one. A collection leaves every survivor black, and then the program runs, makes white objects and
+//! stores them into black ones. The next young collection would not scan those again, and would free what they hold.
+//!
+//! The [`Barrier`] prevents this by turning part of a black object grey again. A *card* is a line, and one byte per line
+//! serves as both line mark and card. Marking an object *arms* its lines. New objects go only into unarmed lines, so young
+//! and old never share a card, and a store into a young object writes nothing to the table. A store into an armed card
+//! makes it *dirty*, and flags the 128 KiB *chunk* around it. Between collections, then:
+//!
+//! **Every reference from an old object to a young one lies in a dirty card of a flagged chunk.**
+//!
+//! Three parties keep that true. The program runs the barrier after each store of a reference, a bulk copy included,
+//! with no collection in between. The marker arms every line in which an old object has a slot, or the barrier would let
+//! the store pass. And a collection leaves no young object behind, so it may re-arm each dirty card as it scans it.
+//! Handles and finalizable objects keep lists of their recent entries to the same end.
+//!
+//! A young collection therefore visits the roots, those cards and lists, the survivors and the blocks lent out. All it
+//! reads of the rest of the heap is the chunk flags, one word per MiB. [`Work`] counts each of these.
+//!
+//! # The phases of a collection
+//!
+//! The world is stopped throughout. Each phase relies on the one before.
+//!
+//! 1. **Resolve the roots.** Words from the stacks are matched to objects. Old objects are located by their marks, so this
+//!    comes before any mark changes.
+//! 2. **Mark** from the roots and strong handles. A young collection adds the dirty cards. A full one clears the marks,
+//!    and adds the immortal objects and the finalization queue. Marking that turns out to be long is shared with up to
+//!    seven more threads, which end with it.
+//! 3. **Mark the dependents** of marked targets, to a fixed point. Now all that the program can reach is marked.
+//! 4. **Clear short weak handles** to unmarked objects, before the next phase can bring those back.
+//! 5. **Resurrect** the unmarked finalizable objects: queue them all, and only then trace from them as in 2 and 3, so that
+//!    one does not hide another. One that only owns a handle loses it here, and is not queued.
+//! 6. **Clear the remaining weak and dependent handles** to unmarked objects, which nothing can bring back any more.
+//! 7. **Sweep**, which reads line marks and never the dead objects. Unarmed lines become holes, and empty blocks free.
 //!
 //! # Pacing
 //!
@@ -40,35 +73,18 @@
 //! [outside the heap](Heap::add_external_bytes) count towards both. Blocks that stay free from one full collection to
 //! the next go back to the system. The price of not moving is that a lone survivor holds its whole line.
 //!
-//! # Ambiguous roots
-//!
-//! Roots are gathered, sorted and resolved before any mark changes. An address in a young line is resolved by walking
-//! the objects from the start of that run of lines, where unused space is zero. Any other address belongs to the
-//! nearest marked object before it, or to nothing. A stale pointer can therefore revive only an object that no
-//! collection has yet found dead, and all the references in such an object are still good.
-//!
-//! # The order of a collection
-//!
-//! 1. Mark from the roots, strong handles, and either the dirty cards or the immortal objects and finalization queue.
-//! 2. Mark the dependents of marked targets, to a fixed point.
-//! 3. Clear short weak handles to unmarked objects.
-//! 4. Queue unmarked finalizable objects, and mark from them as in 1 and 2. One that only owns a handle loses it here.
-//! 5. Clear the remaining weak and dependent handles to unmarked objects.
-//! 6. Sweep, which reads line marks and never the dead objects.
-//!
-//! Marking that turns out to be long is shared with up to seven more threads, which end with it.
-//!
 //! # What the caller does
 //!
 //! It stops the world, retires every allocator and names the roots. When to collect is the heap's decision, which
 //! [`Heap::allocate`] hands back as [`Exhausted::Collect`]. [`Config::stress`] exposes a missed root or barrier early,
-//! and has [`Heap::verify`] run before each full collection.
+//! and has [`Heap::verify`] check the invariant before each full collection.
 
+mod address;
 mod allocator;
-mod arena;
 mod barrier;
+mod bitmap;
+mod cards;
 mod collection;
-mod crew;
 mod finalizers;
 mod handles;
 mod heap;
@@ -79,17 +95,23 @@ mod object;
 mod os;
 mod pacer;
 mod pool;
+mod reservation;
 mod roots;
 mod slab;
+mod slot;
 mod space;
 mod statistics;
 mod verifier;
+mod workers;
 
+pub use address::Address;
 pub use allocator::{Allocator, MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 pub use barrier::{Barrier, CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT};
 pub use finalizers::Finalizer;
-pub use handles::HandleKind;
+pub use handles::{Handle, HandleKind};
 pub use heap::{Age, Config, Exhausted, Generation, Heap};
-pub use layout::{LAYOUT_OFFSET, Layout};
+pub use layout::{LAYOUT_OFFSET, Layout, ObjectSize};
+pub use object::ObjectRef;
 pub use roots::Tracer;
+pub use slot::Slot;
 pub use statistics::{Collection, Statistics, Work};

@@ -1,4 +1,5 @@
 //! The sizes of blocks and lines, and sets of the lines of one block.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

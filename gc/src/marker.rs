@@ -1,20 +1,30 @@
 //! Marks everything reachable from what it is given, and arms the lines of what it marks.
 //!
-//! It never recurses, and takes big objects a slice at a time, so the work list does not grow with their length.
+//! An object is *shaded* when a reference to it is found: its mark bit is set, and it joins the work list. That touches
+//! only the bitmap. The object itself is first read when it leaves the list to be scanned, so there is time to prefetch
+//! it, and marking is bound by cache misses more than by anything else. Whoever sets the bit owns the object, so each is
+//! scanned once, even when several threads mark.
+//!
+//! The marker never recurses, and takes big objects a slice at a time, so the work list does not grow with their length.
+//! It starts alone, with plain stores to the bitmap, since most collections are over before a thread could start. One
+//! that goes on is [shared](crate::workers), and only then pays for atomic updates.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
+use crate::address::Address;
 use crate::allocator::MAX_SMALL_SIZE;
-use crate::arena::{Arena, Bitmap, Cards};
-use crate::crew::Crew;
+use crate::bitmap::Bitmap;
+use crate::cards::Cards;
 use crate::layout::Shape;
 use crate::lines::{BLOCK, WORD};
-use crate::object::Object;
-use crate::os::prefetch;
+use crate::object::ObjectRef;
+use crate::os::{CACHE_LINE, prefetch};
+use crate::reservation::Reservation;
 use crate::space::Role;
+use crate::workers;
 
 /// How many bytes of an object are scanned before the objects found in them.
 const SLICE: usize = 2048;
@@ -22,7 +32,6 @@ const SLICE: usize = 2048;
 const LOOKAHEAD: usize = 16;
 /// An object this close to the last one scanned is likely to be in the cache, or on its way.
 const NEARBY: usize = 128;
-const CACHE_LINE: isize = 64;
 /// How many objects one thread scans before it starts others, which takes as long as a tenth of that.
 const ALONE: u64 = 1 << 16;
 /// How many it then scans between looks at whether they have work.
@@ -34,10 +43,13 @@ const MAX_THREADS: usize = 8;
 #[derive(Default)]
 pub(crate) struct WorkLists {
     /// Marked, but not yet scanned.
-    objects: Vec<Object>,
+    objects: Vec<ObjectRef>,
     /// Big objects, with the addresses still to be scanned.
-    remainders: Vec<(Object, Range<usize>)>,
+    remainders: Vec<(ObjectRef, Range<Address>)>,
 }
+
+// SAFETY: the lists hold objects only during a collection, which frees none until marking is over.
+unsafe impl Send for WorkLists {}
 
 impl WorkLists {
     fn is_empty(&self) -> bool {
@@ -64,44 +76,44 @@ pub(crate) struct Marker<'a, const SHARED: bool = false> {
 }
 
 impl<'a> Marker<'a> {
-    pub fn new(arena: &'a Arena, lists: &'a mut WorkLists) -> Self {
-        Self { marks: arena.marks(), cards: arena.cards(), lists, marked_objects: 0, marked_bytes: 0 }
+    pub fn new(reservation: &'a Reservation, lists: &'a mut WorkLists) -> Self {
+        Self { marks: reservation.marks(), cards: reservation.cards(), lists, marked_objects: 0, marked_bytes: 0 }
     }
 
     /// Whether `reference` is to an object of the heap that marking has not reached.
-    pub fn is_unmarked(&self, reference: usize) -> bool {
-        self.marks.lacks(reference)
+    pub fn is_unmarked(&self, reference: Option<ObjectRef>) -> bool {
+        self.marks.lacks(Address::of(reference))
     }
 
-    /// # Safety
-    /// `reference` is the start of an object that has not been freed, or lies outside the heap, as null does.
-    pub unsafe fn mark(&mut self, reference: usize) {
-        // SAFETY: as the caller promises.
-        unsafe { shade::<false>(self.marks, &mut self.lists.objects, reference) }
+    pub fn mark(&mut self, reference: Option<ObjectRef>) {
+        shade::<false>(self.marks, &mut self.lists.objects, reference);
     }
 
     /// Marks what the part of `object` within `window` refers to.
     #[inline]
-    fn scan(&mut self, object: Object, window: Range<usize>) {
+    fn scan(&mut self, object: ObjectRef, window: Range<Address>) {
         scan::<false>(self.marks, &mut self.lists.objects, object, window);
     }
 
     /// Has an object that is already marked scanned again.
-    pub fn rescan(&mut self, object: Object) {
+    pub fn rescan(&mut self, object: ObjectRef) {
         if object.layout().has_references() {
             self.lists.remainders.push((object, object.extent()));
         }
     }
 
-    /// Marks what the old objects in `cards`, a range within one block of the given role, refer to from there.
-    pub fn scan_cards(&mut self, arena: &Arena, role: Role, cards: Range<usize>) {
+    /// Marks what the old objects in `cards` refer to from there.
+    ///
+    /// # Safety
+    /// The cards were dirty, and lie within one block, which has this role.
+    pub unsafe fn scan_cards(&mut self, reservation: &Reservation, role: Role, cards: Range<Address>) {
         let marks = self.marks;
         // SAFETY: every address below is that of a marked object; a large object has cards only once it is marked.
-        let mut scan = |address| self.scan(unsafe { Object::at(address) }, cards.clone());
+        let mut scan = |address| self.scan(unsafe { ObjectRef::at(address) }, cards.clone());
         if let Role::Large(slab) = role {
-            let [first, last] = [cards.start, cards.end - 1].map(|address| slab.cell_at(arena, address));
+            let [first, last] = [cards.start, cards.end - 1].map(|address| slab.cell_at(reservation, address));
             let cells = first.zip(last).into_iter().flat_map(|(first, last)| first..=last);
-            return cells.for_each(|cell| scan(slab.cell_address(arena, cell)));
+            return cells.for_each(|cell| scan(slab.cell_address(reservation, cell)));
         }
         if let Some(straddling) = marks.last_in_block(cards.start).filter(|&address| address < cards.start) {
             scan(straddling);
@@ -123,11 +135,13 @@ impl<'a> Marker<'a> {
             return self.drain_with(nothing_implied);
         }
         let (marks, cards, totals) = (self.marks, self.cards, Mutex::new((self.marked_objects, self.marked_bytes)));
-        Crew::run(std::mem::take(self.lists), threads.min(MAX_THREADS) - 1, |crew, mut lists| {
+        workers::share(std::mem::take(self.lists), threads.min(MAX_THREADS) - 1, |worker, mut lists| {
             let mut marker = Marker::<true> { marks, cards, lists: &mut lists, marked_objects: 0, marked_bytes: 0 };
             while !marker.trace(STINT, nothing_implied) {
-                if let Some(share) = crew.is_hungry().then(|| marker.lists.split()).filter(|share| !share.is_empty()) {
-                    crew.offer(share);
+                if let Some(share) =
+                    worker.should_offer().then(|| marker.lists.split()).filter(|share| !share.is_empty())
+                {
+                    worker.offer(share);
                 }
             }
             let mut totals = totals.lock();
@@ -144,7 +158,7 @@ impl<'a> Marker<'a> {
     }
 
     /// Like [`Marker::drain`], but each object also keeps alive the objects that `implied` gives for it.
-    pub fn drain_with<I: IntoIterator<Item = usize>>(&mut self, implied: impl FnMut(usize) -> Option<I>) {
+    pub fn drain_with<I: IntoIterator<Item = ObjectRef>>(&mut self, implied: impl FnMut(ObjectRef) -> Option<I>) {
         self.trace(u64::MAX, implied);
     }
 }
@@ -152,15 +166,16 @@ impl<'a> Marker<'a> {
 impl<const SHARED: bool> Marker<'_, SHARED> {
     /// Scans at most `limit` objects, and tells whether that was all.
     #[inline(never)]
-    fn trace<I: IntoIterator<Item = usize>>(
+    fn trace<I: IntoIterator<Item = ObjectRef>>(
         &mut self,
         limit: u64,
-        mut implied: impl FnMut(usize) -> Option<I>,
+        mut implied: impl FnMut(ObjectRef) -> Option<I>,
     ) -> bool {
         // Locals stay in registers, where fields would be reloaded after every store to a table.
         let (marks, cards) = (self.marks, self.cards);
         let mut stack = std::mem::take(&mut self.lists.objects);
-        let mut lookahead = Lookahead { queue: &mut [None; LOOKAHEAD], entered: 0, left: 0, last_address: 0 };
+        let mut lookahead =
+            Lookahead { queue: &mut [None; LOOKAHEAD], entered: 0, left: 0, last_address: Address::NULL };
         let (mut objects, mut bytes) = (0, 0);
         while objects < limit {
             while objects < limit
@@ -170,8 +185,7 @@ impl<const SHARED: bool> Marker<'_, SHARED> {
                 objects += 1;
                 bytes += size;
                 if object.layout().shape == Shape::Compact && size <= BLOCK {
-                    // SAFETY: a reference field holds null or an object.
-                    object.compact_references(|reference| unsafe { shade::<SHARED>(marks, &mut stack, reference) });
+                    object.compact_references(|reference| shade::<SHARED>(marks, &mut stack, reference));
                     cards.arm(start..start + size);
                 } else if object.layout().has_references() {
                     self.scan_slice(&mut stack, object, start..start + size);
@@ -180,9 +194,8 @@ impl<const SHARED: bool> Marker<'_, SHARED> {
                     // A large object is swept by its mark alone, so without references it needs no cards.
                     cards.arm(start..start + size);
                 }
-                for reference in implied(start).into_iter().flatten() {
-                    // SAFETY: what is implied comes from handles, which hold null or an object.
-                    unsafe { shade::<SHARED>(marks, &mut stack, reference) };
+                for reference in implied(object).into_iter().flatten() {
+                    shade::<SHARED>(marks, &mut stack, Some(reference));
                 }
             }
             let Some((object, remainder)) = self.lists.remainders.pop() else { break };
@@ -196,7 +209,7 @@ impl<const SHARED: bool> Marker<'_, SHARED> {
     }
 
     #[inline(never)]
-    fn scan_slice(&mut self, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
+    fn scan_slice(&mut self, stack: &mut Vec<ObjectRef>, object: ObjectRef, window: Range<Address>) {
         let end = window.end.min(window.start + SLICE);
         if end < window.end {
             self.lists.remainders.push((object, end..window.end));
@@ -209,22 +222,23 @@ impl<const SHARED: bool> Marker<'_, SHARED> {
 /// them would scramble the depth-first order, which walks a structure built in one go almost sequentially.
 struct Lookahead<'a> {
     /// Borrowed, so that the other fields can live in registers.
-    queue: &'a mut [Option<Object>; LOOKAHEAD],
+    queue: &'a mut [Option<ObjectRef>; LOOKAHEAD],
     entered: usize,
     left: usize,
-    last_address: usize,
+    last_address: Address,
 }
 
 impl Lookahead<'_> {
     #[inline(always)]
-    fn next(&mut self, stack: &mut Vec<Object>) -> Option<Object> {
+    fn next(&mut self, stack: &mut Vec<ObjectRef>) -> Option<ObjectRef> {
         while let Some(object) = stack.pop() {
-            if object.address().wrapping_sub(self.last_address).wrapping_add(NEARBY) < 2 * NEARBY {
+            if object.address().offset_from(self.last_address).wrapping_add(NEARBY) < 2 * NEARBY {
                 self.last_address = object.address();
                 return Some(object);
             }
             // Its neighbours are likely to be what it refers to, and those will not wait their turn.
-            [0, -CACHE_LINE, CACHE_LINE].into_iter().for_each(|by| prefetch(object.address().wrapping_add_signed(by)));
+            let address = object.address();
+            [address, address - CACHE_LINE, address + CACHE_LINE].into_iter().for_each(prefetch);
             self.queue[self.entered % LOOKAHEAD] = Some(object);
             self.entered += 1;
             if self.entered - self.left == LOOKAHEAD {
@@ -238,24 +252,21 @@ impl Lookahead<'_> {
     }
 }
 
-fn nothing_implied(_: usize) -> Option<[usize; 0]> {
+fn nothing_implied(_: ObjectRef) -> Option<[ObjectRef; 0]> {
     None
 }
 
 #[inline(always)]
-fn scan<const SHARED: bool>(marks: Bitmap, stack: &mut Vec<Object>, object: Object, window: Range<usize>) {
-    // SAFETY: a reference field holds null or an object.
-    object.references_in(window, |reference| unsafe { shade::<SHARED>(marks, stack, reference) });
+fn scan<const SHARED: bool>(marks: Bitmap, stack: &mut Vec<ObjectRef>, object: ObjectRef, window: Range<Address>) {
+    object.references_in(window, |reference| shade::<SHARED>(marks, stack, reference));
 }
 
 /// Marks an object and queues it for scanning, without waiting for its memory.
-///
-/// # Safety
-/// As for [`Marker::mark`].
 #[inline(always)]
-unsafe fn shade<const SHARED: bool>(marks: Bitmap, stack: &mut Vec<Object>, reference: usize) {
-    if marks.insert::<SHARED>(reference) {
-        // SAFETY: the reference is in the heap, so it is an object.
-        stack.push(unsafe { Object::at(reference) });
+fn shade<const SHARED: bool>(marks: Bitmap, stack: &mut Vec<ObjectRef>, reference: Option<ObjectRef>) {
+    let address = Address::of(reference);
+    if marks.insert::<SHARED>(address) {
+        // SAFETY: the reference is in the heap, so it is not null.
+        stack.push(unsafe { ObjectRef::at(address) });
     }
 }

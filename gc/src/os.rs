@@ -1,57 +1,40 @@
-//! What depends on the platform: reserving address space, advising the kernel about it, and prefetching.
+//! What depends on the platform: mapping address space, advising the kernel about it, and prefetching.
 
+use std::io;
 use std::ops::Range;
-use std::{io, ptr};
+
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
+
+use crate::address::{Address, Extent};
 
 /// Readable, writable address space that is zero and costs nothing until it is touched.
-pub(crate) struct Reservation {
-    range: Range<usize>,
-}
+pub(crate) struct Mapping(MmapRaw);
 
-impl Reservation {
+impl Mapping {
     pub fn new(size: usize) -> io::Result<Self> {
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
-        let start = unsafe { libc::mmap(ptr::null_mut(), size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(Self { range: start as usize..start as usize + size })
+        Ok(Self(MmapOptions::new().len(size).no_reserve_swap().map_anon()?.into()))
     }
 
-    pub fn start(&self) -> usize {
-        self.range.start
+    pub fn start(&self) -> Address {
+        Address::from_ptr(self.0.as_mut_ptr())
     }
 
     /// Asks for small pages below `boundary` and huge pages above. A kernel without huge pages refuses, harmlessly.
-    pub fn use_huge_pages_from(&self, boundary: usize) {
-        // SAFETY: neither advice changes what the memory holds.
-        unsafe {
-            self.advise(self.range.start..boundary, libc::MADV_NOHUGEPAGE);
-            self.advise(boundary..self.range.end, libc::MADV_HUGEPAGE);
-        }
+    pub fn use_huge_pages_from(&self, boundary: Address) {
+        let below = boundary - self.start();
+        _ = self.0.advise_range(Advice::NoHugePage, 0, below);
+        _ = self.0.advise_range(Advice::HugePage, below, self.0.len() - below);
     }
 
-    /// Gives whole pages back to the system. If that succeeds, they are zero again.
+    /// Gives memory back to the system. If that succeeds, it is zero again.
     ///
     /// # Safety
-    /// Nothing in `pages` is in use.
-    pub unsafe fn discard(&self, pages: Range<usize>) -> bool {
-        // SAFETY: the caller has no use for the contents.
-        unsafe { self.advise(pages, libc::MADV_DONTNEED) }
-    }
-
-    unsafe fn advise(&self, pages: Range<usize>, advice: libc::c_int) -> bool {
-        assert!(self.range.start <= pages.start && pages.end <= self.range.end);
-        // SAFETY: the pages are ours, and the caller answers for the effect of the advice.
-        unsafe { libc::madvise(pages.start as *mut _, pages.len(), advice) == 0 }
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `new` made, and its owner is gone.
-        unsafe { libc::munmap(self.range.start as *mut _, self.range.len()) };
+    /// `pages` are whole pages, and nothing in them is in use.
+    pub unsafe fn discard(&self, pages: Range<Address>) -> bool {
+        assert!(self.start() <= pages.start && pages.end <= self.start() + self.0.len());
+        let offset = pages.start - self.start();
+        // SAFETY: the pages are this mapping's, and the caller has no use for their contents.
+        unsafe { self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, pages.bytes()) }.is_ok()
     }
 }
 
@@ -70,15 +53,15 @@ pub(crate) const CACHE_LINE: usize = 64;
 
 /// Starts loading the cache line at `address`.
 #[inline(always)]
-pub(crate) fn prefetch(address: usize) {
+pub(crate) fn prefetch(address: Address) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch cannot fault, and SSE is part of x86-64.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.as_ptr());
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: a prefetch cannot fault.
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.as_usize(), options(nostack, readonly, preserves_flags));
     }
 }

@@ -1,4 +1,10 @@
 //! Decides when a collection is due, and of which generation. It counts bytes and never time, so runs repeat.
+//!
+//! Two budgets are kept. The *nursery* is how much may be allocated between collections. A small one stays in the cache,
+//! and a large one gives objects longer to die, so it doubles while collections trace much and halves while they do not.
+//! The *headroom* is how far the old generation may grow before the collection that is due must be a full one. It follows
+//! what the last full collection found live, so the cost of tracing the heap is spread over as much allocation.
+#![forbid(unsafe_code)]
 
 use crate::heap::Generation;
 use crate::lines::{BLOCK, WORD};

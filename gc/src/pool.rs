@@ -1,4 +1,11 @@
 //! Which blocks are free, and which of those the system still backs with memory.
+//!
+//! Runs are handed out first fit by address, which keeps the heap dense at the bottom. A block that the system does not
+//! back reads as zero, so the pool tells its taker which part of a run needs clearing.
+//!
+//! Giving a block back costs a page fault when it is next used. So it goes in two steps: one call of
+//! [`Pool::release_idle`] notes that it is idle, and the next releases it if nobody has taken it meanwhile.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 

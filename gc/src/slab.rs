@@ -2,11 +2,13 @@
 //!
 //! Buffers tend to take a power of two and a header, so cells come in eight sizes for each doubling, and a line more.
 //! A slab has as many blocks as its cells fill well. A huge object has a slab of one cell.
+#![forbid(unsafe_code)]
 
 use std::ops::Range;
 
-use crate::arena::Arena;
+use crate::address::Address;
 use crate::lines::{LINE, LINES_PER_BLOCK, Lines};
+use crate::reservation::Reservation;
 
 /// At most one part in this many of a slab lies outside its cells.
 const WASTE: usize = 12;
@@ -67,13 +69,13 @@ impl Slab {
         self.first as usize..self.first as usize + self.cut.blocks()
     }
 
-    pub fn cell_address(self, arena: &Arena, cell: usize) -> usize {
-        arena.block_address(self.first as usize) + cell * self.cut.cell_size()
+    pub fn cell_address(self, reservation: &Reservation, cell: usize) -> Address {
+        reservation.block_address(self.first as usize) + cell * self.cut.cell_size()
     }
 
     /// The cell around an address of the slab, unless that lies past the last.
-    pub fn cell_at(self, arena: &Arena, address: usize) -> Option<usize> {
-        let cell = (address - arena.block_address(self.first as usize)) / self.cut.cell_size();
+    pub fn cell_at(self, reservation: &Reservation, address: Address) -> Option<usize> {
+        let cell = (address - reservation.block_address(self.first as usize)) / self.cut.cell_size();
         (cell < self.cut.cell_count()).then_some(cell)
     }
 }

@@ -1,14 +1,23 @@
 //! What each block is used for: lends blocks to allocators, places large and immortal objects, and sweeps.
+//!
+//! A block is free, or holds small objects, or is part of a slab. Each line of a small block is in just one state: *old*
+//! if its card is armed, *young* if it has been lent since the last collection, and otherwise part of a hole. A *loan*
+//! makes all of a block's holes young at once, so the allocator needs no lock, and its end takes back what was not used.
+//! Roots are resolved by these states, which is why no loan may be open during a collection.
+//!
+//! A young collection sweeps only the blocks on the young list, and so must take just those off the stacks of blocks
+//! with room. They are always on top: a sweep leaves no block young, and until the next only young ones are pushed.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::arena::{Arena, fill};
+use crate::address::{Address, Extent, fill};
 use crate::heap::{Age, Generation};
 use crate::lines::{BLOCK, LINE, LINES_PER_BLOCK, Lines};
-use crate::object::Object;
+use crate::object::ObjectRef;
 use crate::pool::{Pool, Run};
+use crate::reservation::Reservation;
 use crate::slab::{Cut, Slab};
 
 /// A block with fewer free lines than this is not worth an allocator's visit.
@@ -58,7 +67,7 @@ impl Block {
 #[derive(Debug)]
 pub(crate) struct Loan {
     /// The block's address.
-    pub block: usize,
+    pub block: Address,
     pub holes: Lines,
     pub is_zero: bool,
     /// The size of the holes when the loan began.
@@ -67,20 +76,20 @@ pub(crate) struct Loan {
 
 /// Memory for one object.
 pub(crate) struct Placement {
-    object: usize,
-    stale: Range<usize>,
+    object: Address,
+    stale: Range<Address>,
 }
 
 impl Placement {
     /// Zeroes the object, which can take long and needs no lock, and returns its address.
-    pub fn zeroed(self) -> usize {
+    pub fn zeroed(self) -> Address {
         // SAFETY: the memory was free, and was given to this placement alone.
         unsafe { fill(self.stale, 0) };
         self.object
     }
 
     /// Zeroes only the first `bytes` of the object.
-    pub fn zeroed_to(mut self, bytes: usize) -> usize {
+    pub fn zeroed_to(mut self, bytes: usize) -> Address {
         self.stale.end = self.stale.end.min(self.object + bytes);
         self.zeroed()
     }
@@ -108,16 +117,16 @@ pub(crate) struct Space {
     loans: usize,
     /// The size of the lines and cells that survived the last collection.
     old_bytes: usize,
-    immortals: Vec<usize>,
-    immortal_buffer: Range<usize>,
+    immortals: Vec<Address>,
+    immortal_buffer: Range<Address>,
     immortal_blocks: usize,
 }
 
 impl Space {
-    pub fn new(arena: &Arena, max_bytes: usize) -> Self {
+    pub fn new(reservation: &Reservation, max_bytes: usize) -> Self {
         Self {
-            pool: Pool::new(arena.block_count()),
-            max_blocks: max_bytes.div_ceil(BLOCK).min(arena.block_count()),
+            pool: Pool::new(reservation.block_count()),
+            max_blocks: max_bytes.div_ceil(BLOCK).min(reservation.block_count()),
             blocks: Vec::new(),
             young: Vec::new(),
             recyclable: Default::default(),
@@ -125,7 +134,7 @@ impl Space {
             loans: 0,
             old_bytes: 0,
             immortals: Vec::new(),
-            immortal_buffer: 0..0,
+            immortal_buffer: Range::default(),
             immortal_blocks: 0,
         }
     }
@@ -134,7 +143,7 @@ impl Space {
         &self.blocks
     }
 
-    pub fn immortals(&self) -> &[usize] {
+    pub fn immortals(&self) -> &[Address] {
         &self.immortals
     }
 
@@ -187,7 +196,7 @@ impl Space {
     }
 
     /// Lends a block that has a hole of at least `size` bytes, the more fragmented the better.
-    pub fn lend(&mut self, arena: &Arena, size: usize, taker: Taker) -> Option<Loan> {
+    pub fn lend(&mut self, reservation: &Reservation, size: usize, taker: Taker) -> Option<Loan> {
         let (index, holes, is_zero) = match self.take_recyclable(size.div_ceil(LINE)) {
             Some(index) => (index, std::mem::take(&mut self.blocks[index].holes), false),
             None => self.take_blocks(None, taker).map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
@@ -195,7 +204,7 @@ impl Space {
         self.note_young(index);
         self.blocks[index].young_lines = self.blocks[index].young_lines.with(holes);
         self.loans += 1;
-        Some(Loan { block: arena.block_address(index), holes, is_zero, bytes: holes.bytes() })
+        Some(Loan { block: reservation.block_address(index), holes, is_zero, bytes: holes.bytes() })
     }
 
     fn take_recyclable(&mut self, lines: usize) -> Option<usize> {
@@ -206,8 +215,8 @@ impl Space {
     }
 
     /// Ends a loan, and offers its remaining holes to others.
-    pub fn take_back(&mut self, arena: &Arena, loan: Loan) {
-        let index = arena.block_of(loan.block);
+    pub fn take_back(&mut self, reservation: &Reservation, loan: Loan) {
+        let index = reservation.block_of(loan.block);
         self.blocks[index].young_lines = self.blocks[index].young_lines.without(loan.holes);
         self.loans -= 1;
         self.recycle(index, loan.holes);
@@ -221,7 +230,7 @@ impl Space {
     }
 
     /// Places a young object that is not small, in a slab that is cut so.
-    pub fn place_large(&mut self, arena: &Arena, size: usize, cut: Cut, taker: Taker) -> Option<Placement> {
+    pub fn place_large(&mut self, reservation: &Reservation, size: usize, cut: Cut, taker: Taker) -> Option<Placement> {
         let open = self.open_slabs.get_mut(&cut).and_then(Vec::pop);
         let (first, stale) = match open {
             Some(first) => (first, Slab { first, cut }.blocks()),
@@ -238,7 +247,7 @@ impl Space {
         (head.holes, head.young_lines) = (head.holes.without(taken), head.young_lines.with(taken));
         let slab = Slab { first, cut };
         self.reopen(slab);
-        let (object, stale) = (slab.cell_address(arena, cell), arena.extent_of(stale));
+        let (object, stale) = (slab.cell_address(reservation, cell), reservation.extent_of(stale));
         Some(Placement { object, stale: stale.start.max(object)..stale.end.min(object + size) })
     }
 
@@ -249,60 +258,66 @@ impl Space {
     }
 
     /// The start of the cell around an address of a slab, if that is in use.
-    pub fn used_cell(&self, arena: &Arena, slab: Slab, address: usize) -> Option<usize> {
-        let cell = slab.cell_at(arena, address).filter(|&cell| !self.blocks[slab.first as usize].holes.contains(cell));
-        cell.map(|cell| slab.cell_address(arena, cell))
+    pub fn used_cell(&self, reservation: &Reservation, slab: Slab, address: Address) -> Option<Address> {
+        let cell =
+            slab.cell_at(reservation, address).filter(|&cell| !self.blocks[slab.first as usize].holes.contains(cell));
+        cell.map(|cell| slab.cell_address(reservation, cell))
     }
 
     /// Of an object that is old.
-    pub fn age(&self, arena: &Arena, object: usize) -> Age {
-        let block = &self.blocks[arena.block_of(object)];
+    pub fn age(&self, reservation: &Reservation, object: Address) -> Age {
+        let block = &self.blocks[reservation.block_of(object)];
         let is_promoted = match block.role {
             Role::Large(slab) => {
                 let promoted = self.blocks[slab.first as usize].promoted_lines;
-                slab.cell_at(arena, object).is_some_and(|cell| promoted.contains(cell))
+                slab.cell_at(reservation, object).is_some_and(|cell| promoted.contains(cell))
             }
-            _ => block.promoted_lines.contains((object - arena.block_address(arena.block_of(object))) / LINE),
+            _ => {
+                block.promoted_lines.contains((object - reservation.block_address(reservation.block_of(object))) / LINE)
+            }
         };
         if is_promoted { Age::Promoted } else { Age::Tenured }
     }
 
     /// Places an object that is old from the start, in blocks that are never swept.
-    pub fn place_immortal(&mut self, arena: &Arena, size: usize) -> Option<usize> {
-        let object = if size <= self.immortal_buffer.len() {
+    pub fn place_immortal(&mut self, reservation: &Reservation, size: usize) -> Option<Address> {
+        if !self.could_ever_hold(size) {
+            return None;
+        }
+        let object = if size <= self.immortal_buffer.bytes() {
             self.immortal_buffer.start += size;
             self.immortal_buffer.start - size
         } else {
             let run = self.take_blocks((size > BLOCK).then(|| Cut::whole(size)), Taker::Immortal)?;
             self.immortal_blocks += run.blocks.len();
-            let memory = arena.extent_of(run.blocks);
+            let memory = reservation.extent_of(run.blocks);
             // Armed in advance: later, a card shared with an earlier object might be dirty.
-            arena.cards().arm(memory.clone());
-            if size < BLOCK && BLOCK - size > self.immortal_buffer.len() {
+            reservation.cards().arm(memory.clone());
+            if size < BLOCK && BLOCK - size > self.immortal_buffer.bytes() {
                 self.immortal_buffer = memory.start + size..memory.end;
             }
-            Placement { object: memory.start, stale: arena.extent_of(run.stale) }.zeroed()
+            Placement { object: memory.start, stale: reservation.extent_of(run.stale) }.zeroed()
         };
-        arena.marks().insert::<false>(object);
+        reservation.marks().insert::<false>(object);
         self.immortals.push(object);
         Some(object)
     }
 
-    /// Makes every mortal object young again, for a full collection.
-    pub fn clear_marks(&self, arena: &Arena) {
+    /// Makes every object but the immortal ones young again, for a full collection.
+    pub fn clear_marks(&self, reservation: &Reservation) {
         for (index, block) in self.blocks.iter().enumerate().filter(|(_, block)| !block.is_immortal) {
-            let address = arena.block_address(index);
+            let address = reservation.block_address(index);
             match block.role {
                 Role::Free => continue,
                 Role::Large(slab) if slab.first as usize != index && slab.cut.cell_count() == 1 => {}
-                Role::Small | Role::Large(_) => arena.marks().clear_block(address),
+                Role::Small | Role::Large(_) => reservation.marks().clear_block(address),
             }
-            arena.cards().clear_block(address);
+            reservation.cards().clear_block(address);
         }
     }
 
     /// Frees what marking did not reach, and returns the number of blocks examined.
-    pub fn sweep(&mut self, arena: &Arena, generation: Generation, poison: bool) -> usize {
+    pub fn sweep(&mut self, reservation: &Reservation, generation: Generation, poison: bool) -> usize {
         let mut swept = std::mem::take(&mut self.young);
         match generation {
             Generation::Young => {
@@ -321,8 +336,10 @@ impl Space {
         // Backwards, so that the stacks yield low addresses first.
         for index in swept.iter().rev().map(|&index| index as usize) {
             match self.blocks[index].role {
-                Role::Small => self.sweep_small(arena, index, generation, poison),
-                Role::Large(slab) if slab.first as usize == index => self.sweep_slab(arena, slab, generation, poison),
+                Role::Small => self.sweep_small(reservation, index, generation, poison),
+                Role::Large(slab) if slab.first as usize == index => {
+                    self.sweep_slab(reservation, slab, generation, poison)
+                }
                 Role::Large(_) | Role::Free => {}
             }
         }
@@ -332,11 +349,11 @@ impl Space {
         count
     }
 
-    fn sweep_small(&mut self, arena: &Arena, index: usize, generation: Generation, poison: bool) {
+    fn sweep_small(&mut self, reservation: &Reservation, index: usize, generation: Generation, poison: bool) {
         if poison {
-            poison_unmarked(arena, index..index + 1);
+            poison_unmarked(reservation, index..index + 1);
         }
-        let occupied = arena.cards().occupied_lines(arena.block_address(index));
+        let occupied = reservation.cards().occupied_lines(reservation.block_address(index));
         if occupied == Lines::NONE {
             return self.free(index..index + 1);
         }
@@ -345,11 +362,12 @@ impl Space {
         self.recycle(index, Lines::ALL.without(occupied));
     }
 
-    fn sweep_slab(&mut self, arena: &Arena, slab: Slab, generation: Generation, poison: bool) {
+    fn sweep_slab(&mut self, reservation: &Reservation, slab: Slab, generation: Generation, poison: bool) {
         if poison {
-            poison_unmarked(arena, slab.blocks());
+            poison_unmarked(reservation, slab.blocks());
         }
-        let marked = (0..slab.cut.cell_count()).filter(|&cell| !arena.marks().lacks(slab.cell_address(arena, cell)));
+        let marked =
+            (0..slab.cut.cell_count()).filter(|&cell| !reservation.marks().lacks(slab.cell_address(reservation, cell)));
         let occupied = Lines(marked.map(|cell| 1 << cell).sum());
         if occupied == Lines::NONE {
             return self.free(slab.blocks());
@@ -366,20 +384,20 @@ impl Space {
     }
 
     /// Gives back the memory that has been free since the last call, except for `keep_bytes`.
-    pub fn release_idle(&mut self, arena: &Arena, keep_bytes: usize) {
+    pub fn release_idle(&mut self, reservation: &Reservation, keep_bytes: usize) {
         // SAFETY: the pool offers only free blocks.
-        self.pool.release_idle(keep_bytes / BLOCK, |blocks| unsafe { arena.discard(blocks) });
+        self.pool.release_idle(keep_bytes / BLOCK, |blocks| unsafe { reservation.discard(blocks) });
     }
 }
 
-fn poison_unmarked(arena: &Arena, blocks: Range<usize>) {
-    let memory = arena.extent_of(blocks);
+fn poison_unmarked(reservation: &Reservation, blocks: Range<usize>) {
+    let memory = reservation.extent_of(blocks);
     let mut dead_from = memory.start;
     // SAFETY: marking is over, so each mark is a live object, and nothing between them is live.
     unsafe {
-        arena.marks().for_each_in(memory.clone(), |live| {
+        reservation.marks().for_each_in(memory.clone(), |live| {
             fill(dead_from..live, POISON);
-            dead_from = Object::at(live).extent().end;
+            dead_from = ObjectRef::at(live).extent().end;
         });
         fill(dead_from..memory.end, POISON);
     }

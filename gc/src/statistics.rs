@@ -1,4 +1,5 @@
 //! What a heap reports about itself and about each collection.
+#![forbid(unsafe_code)]
 
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ pub struct Statistics {
 #[derive(Clone, Copy, Debug)]
 pub struct Collection {
     pub generation: Generation,
-    /// The size of the objects it marked: the young survivors, or in a full collection all mortal survivors.
+    /// The size of the objects it marked: the young survivors, or in a full collection all but the immortal ones.
     pub marked_bytes: u64,
     pub freed_bytes: u64,
     pub live_bytes: u64,

@@ -4,7 +4,7 @@ use std::sync::RwLock;
 use std::thread;
 
 use ilrun_gc::Generation::{Full, Young};
-use ilrun_gc::{Age, Allocator, Barrier, Config, Exhausted, Heap, Layout};
+use ilrun_gc::{Address, Age, Allocator, Barrier, Config, Exhausted, Heap, Layout};
 
 use crate::mock::*;
 
@@ -14,10 +14,10 @@ fn limited(max_bytes: usize) -> Runtime {
 
 #[test]
 fn sizes_are_rounded_and_arrays_get_a_spare_byte() {
-    assert_eq!([8, 16, 17].map(|size| Layout::fixed(size, &[]).size(99)), [16, 16, 24]);
-    assert_eq!([0, 7, 8].map(|length| Layout::array(16, 1, &[]).size(length)), [24, 24, 32]);
-    assert_eq!([0, 1, 2].map(|length| Layout::array(12, 2, &[]).size(length)), [16, 16, 24]);
-    assert_eq!(Layout::default().size(0), 16);
+    assert_eq!([8, 16, 17].map(|size| Layout::fixed(size, &[]).size(99).bytes()), [16, 16, 24]);
+    assert_eq!([0, 7, 8].map(|length| Layout::array(16, 1, &[]).size(length).bytes()), [24, 24, 32]);
+    assert_eq!([0, 1, 2].map(|length| Layout::array(12, 2, &[]).size(length).bytes()), [16, 16, 24]);
+    assert_eq!(Layout::default().size(0).bytes(), 16);
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_misaligned_reference_is_refused() {
 fn what_threads_share_can_be_shared() {
     fn shareable<T: Send + Sync>(_: &T) {}
     let heap = Heap::new(Config::default()).unwrap();
-    shareable::<Barrier>(&heap.barrier());
+    shareable::<Barrier>(heap.barrier());
     shareable(&(heap, Layout::default()));
 }
 
@@ -40,7 +40,7 @@ fn reused_memory_is_zero_and_every_byte_is_counted() {
     let mut expected = 0;
     for round in 0..3000_usize {
         let length = round * round % (1 << (round % 18));
-        let (array, size) = (runtime.array(Type::Bytes, length), runtime.types.size(Type::Bytes, length));
+        let (array, size) = (runtime.array(Type::Bytes, length), runtime.types.size(Type::Bytes, length).bytes());
         for word in (array + DATA..array + size).step_by(8) {
             assert_eq!(read(word), 0);
             write(word, usize::MAX);
@@ -139,12 +139,12 @@ fn an_object_ages_with_the_collections_that_it_survives() {
     for length in [8, 5000, MIB] {
         let mut runtime = Runtime::new();
         let early = runtime.rooted(Type::Bytes, length);
-        assert_eq!(runtime.heap.age(early), Age::Young);
+        assert_eq!(runtime.heap.age(object_at(early)), Age::Young);
         (0..2).for_each(|_| _ = runtime.collect(Young));
-        assert_eq!(runtime.heap.age(early), Age::Promoted);
+        assert_eq!(runtime.heap.age(object_at(early)), Age::Promoted);
         let late = runtime.rooted(Type::Bytes, length);
         runtime.collect(Full);
-        assert_eq!([early, late].map(|object| runtime.heap.age(object)), [Age::Tenured, Age::Promoted]);
+        assert_eq!([early, late].map(|object| runtime.heap.age(object_at(object))), [Age::Tenured, Age::Promoted]);
     }
 }
 
@@ -192,7 +192,7 @@ fn an_impossible_size_is_refused_at_once() {
     assert_eq!(Runtime::new().attempt(Type::Entries, usize::MAX), Err(Exhausted::OutOfMemory));
     let mut runtime = limited(MIB);
     assert_eq!(runtime.attempt(Type::Bytes, MIB), Err(Exhausted::OutOfMemory));
-    assert_eq!(runtime.heap.allocate_immortal(runtime.types.descriptor(Type::Bytes), 2 * MIB, Some(0)), None);
+    assert_eq!(runtime.types.immortal(&runtime.heap, Type::Bytes, 2 * MIB), None);
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn resident_bytes(start: usize, size: usize) -> usize {
 #[test]
 fn memory_is_touched_late_and_given_back() {
     let mut runtime = Runtime::new();
-    let start = runtime.heap.barrier().heap_start;
+    let start = runtime.heap.barrier().heap_start().as_usize();
     assert_eq!(resident_bytes(start, 128 * MIB), 0);
     runtime.list(2 * MIB);
     assert!(resident_bytes(start, 128 * MIB) >= 64 * MIB);
@@ -249,7 +249,7 @@ fn memory_is_touched_late_and_given_back() {
 fn dropped_heaps_give_their_address_space_back() {
     // Together these are several times what a process can map.
     let sizes = (0..2000)
-        .map(|_| Heap::new(Config { is_alone: true, ..Config::default() }).unwrap().barrier().heap_size)
+        .map(|_| Heap::new(Config { is_alone: true, ..Config::default() }).unwrap().barrier().heap_size())
         .collect::<Vec<_>>();
     assert!(sizes[1999] >= sizes[0] / 16);
 }
@@ -261,18 +261,17 @@ fn threads_allocate_side_by_side_while_immortals_appear() {
     // A thread runs while it holds this for reading, and retires its allocator before it lets go.
     let world = RwLock::new(());
     let mutator = |tag: usize| {
-        let (statics, mut allocator) = (heap.allocate_immortal(node, 32, None).unwrap(), Allocator::default());
+        let (statics, mut allocator) = (types.immortal(&heap, Type::Node, 0).unwrap(), Allocator::default());
         let mut count = 0;
         while count < 50_000 {
             let running = world.read().unwrap();
             let generation = loop {
-                match heap.allocate(&mut allocator, 32) {
+                match heap.allocate(&mut allocator, types.size(Type::Node, 0)).map(Address::as_usize) {
                     Ok(object) => {
                         [node, read(statics + LEFT), 0, tag + count].iter().zip(0..).for_each(|(&word, index)| {
                             write(object + index * 8, word);
                         });
-                        write(statics + LEFT, object);
-                        heap.barrier().record(statics + LEFT);
+                        store(&heap, statics + LEFT, object);
                         count += 1;
                     }
                     Err(Exhausted::Collect(generation)) => break generation,
@@ -295,7 +294,7 @@ fn threads_allocate_side_by_side_while_immortals_appear() {
         for tag in 1..=3 {
             scope.spawn(move || mutator(tag << 32));
         }
-        let immortals = (0..20_000).map(|_| heap.allocate_immortal(node, 32, None).unwrap()).collect::<Vec<_>>();
-        assert!(immortals.iter().all(|&object| heap.is_old(object) && read(object) == node));
+        let immortals = (0..20_000).map(|_| types.immortal(&heap, Type::Node, 0).unwrap()).collect::<Vec<_>>();
+        assert!(immortals.iter().all(|&object| heap.is_old(object_at(object)) && read(object) == node));
     });
 }

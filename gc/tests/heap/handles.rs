@@ -10,7 +10,7 @@ fn strong_handles_keep_their_targets_until_freed() {
     for kind in [HandleKind::Strong, HandleKind::Pinned] {
         let mut runtime = Runtime::new();
         let node = runtime.node();
-        let handle = runtime.heap.new_handle(kind, node);
+        let handle = runtime.new_handle(kind, node);
         assert_eq!([Young, Full].map(|generation| runtime.collect(generation).live_bytes), [32, 32]);
         assert_eq!(read(handle), node);
         runtime.free_handle(handle);
@@ -21,14 +21,16 @@ fn strong_handles_keep_their_targets_until_freed() {
 #[test]
 fn an_old_handle_can_be_given_a_young_target() {
     let mut runtime = Runtime::new();
-    let handle = runtime.heap.new_handle(HandleKind::Strong, 0);
+    let handle = runtime.new_handle(HandleKind::Strong, 0);
     runtime.collect(Young);
     let first = runtime.node();
     runtime.set_handle(handle, first);
     assert_eq!(runtime.collect(Young).marked_bytes, 32);
     let second = runtime.node();
     // SAFETY: the handle has not been freed.
-    let exchange = |expected| unsafe { runtime.heap.compare_exchange_handle(handle, second, expected) };
+    let exchange = |expected| unsafe {
+        word_of(runtime.heap.compare_exchange_handle(handle_at(handle), reference(second), reference(expected)))
+    };
     assert_eq!((exchange(0), read(handle)), (first, first));
     assert_eq!((exchange(first), read(handle)), (first, second));
     assert_eq!(runtime.collect(Young).marked_bytes, 32);

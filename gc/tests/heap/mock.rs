@@ -1,8 +1,12 @@
 //! A tiny runtime: type descriptors, one thread, and a vector that stands for its stack.
 //!
-//! Its accessors take plain addresses, and the tests pass only those of objects they know to be alive.
+//! Like compiled code it works in plain words, so that tests can forge interior and stale pointers. Where it needs an
+//! object or a handle, the tests pass only one that they know to be alive.
 
-use ilrun_gc::{Allocator, Collection, Config, Exhausted, Generation, HandleKind, Heap, LAYOUT_OFFSET, Layout};
+use ilrun_gc::{
+    Address, Allocator, Collection, Config, Exhausted, Finalizer, Generation, Handle, HandleKind, Heap, LAYOUT_OFFSET,
+    Layout, ObjectRef, ObjectSize, Slot,
+};
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
@@ -77,22 +81,51 @@ impl Types {
     }
 
     pub fn descriptor(&self, kind: Type) -> usize {
-        std::ptr::from_ref(&self.0[kind as usize]) as usize
+        Address::from_ptr(&self.0[kind as usize]).as_usize()
     }
 
-    pub fn size(&self, kind: Type, length: usize) -> usize {
+    pub fn size(&self, kind: Type, length: usize) -> ObjectSize {
         self.0[kind as usize].layout.size(length)
+    }
+
+    pub fn immortal(&self, heap: &Heap, kind: Type, length: usize) -> Option<usize> {
+        let descriptor = Address::new(self.descriptor(kind));
+        // SAFETY: the tests keep their types for as long as they use the heap.
+        let object = unsafe { heap.allocate_immortal(descriptor, kind.is_array().then_some(length as u32)) };
+        object.map(|object| object.address().as_usize())
     }
 }
 
 pub fn read(address: usize) -> usize {
     // SAFETY: see the module's header.
-    unsafe { *(address as *const usize) }
+    unsafe { Address::new(address).read() }
 }
 
 pub fn write(address: usize, word: usize) {
     // SAFETY: see the module's header.
-    unsafe { *(address as *mut usize) = word }
+    unsafe { Address::new(address).write(word) }
+}
+
+pub fn reference(address: usize) -> Option<ObjectRef> {
+    // SAFETY: see the module's header.
+    unsafe { ObjectRef::from_address(Address::new(address)) }
+}
+
+pub fn object_at(address: usize) -> ObjectRef {
+    reference(address).unwrap()
+}
+
+pub fn word_of(reference: Option<ObjectRef>) -> usize {
+    Address::of(reference).as_usize()
+}
+
+pub fn handle_at(address: usize) -> Handle {
+    Handle::from_address(Address::new(address)).unwrap()
+}
+
+pub fn store(heap: &Heap, slot: usize, target: usize) {
+    // SAFETY: see the module's header.
+    heap.barrier().store(unsafe { Slot::at(Address::new(slot)) }, reference(target));
 }
 
 pub struct Runtime {
@@ -114,12 +147,11 @@ impl Runtime {
     /// One attempt, which leaves collecting to the caller.
     pub fn attempt(&mut self, kind: Type, length: usize) -> Result<usize, Exhausted> {
         let size = self.types.size(kind, length);
-        let object = self.allocator.bump(size).map_or_else(|| self.heap.allocate(&mut self.allocator, size), Ok)?;
-        write(object, self.types.descriptor(kind));
-        if kind.is_array() {
-            write(object + 8, length);
-        }
-        Ok(object)
+        let memory = self.allocator.bump(size).map_or_else(|| self.heap.allocate(&mut self.allocator, size), Ok)?;
+        let (descriptor, length) =
+            (Address::new(self.types.descriptor(kind)), kind.is_array().then_some(length as u32));
+        // SAFETY: the memory is new, and of this type's size.
+        Ok(unsafe { ObjectRef::initialize(memory, descriptor, length) }.address().as_usize())
     }
 
     pub fn try_allocate(&mut self, kind: Type, length: usize) -> Option<usize> {
@@ -148,8 +180,7 @@ impl Runtime {
     }
 
     pub fn immortal(&self, kind: Type, length: usize) -> usize {
-        let (descriptor, size) = (self.types.descriptor(kind), self.types.size(kind, length));
-        self.heap.allocate_immortal(descriptor, size, kind.is_array().then_some(length as u32)).unwrap()
+        self.types.immortal(&self.heap, kind, length).unwrap()
     }
 
     /// Roots a new list of `length` nodes.
@@ -161,16 +192,18 @@ impl Runtime {
         }
     }
 
-    pub fn store(&self, slot: usize, reference: usize) {
-        write(slot, reference);
-        self.heap.barrier().record(slot);
+    pub fn store(&self, slot: usize, target: usize) {
+        store(&self.heap, slot, target);
     }
 
     pub fn collect(&mut self, generation: Generation) -> Collection {
         self.heap.retire(&mut self.allocator);
         let stack = self.stack.as_ptr_range();
         // SAFETY: this is the only thread, and the vector is readable.
-        unsafe { self.heap.collect(generation, |tracer| tracer.scan(stack.start as usize..stack.end as usize)) }
+        unsafe {
+            self.heap
+                .collect(generation, |tracer| tracer.scan(Address::from_ptr(stack.start)..Address::from_ptr(stack.end)))
+        }
     }
 
     pub fn verify(&self) -> Result<(), String> {
@@ -178,33 +211,45 @@ impl Runtime {
         unsafe { self.heap.verify() }
     }
 
+    pub fn new_handle(&self, kind: HandleKind, target: usize) -> usize {
+        self.heap.new_handle(kind, reference(target)).address().as_usize()
+    }
+
     pub fn weak(&self, target: usize) -> usize {
-        self.heap.new_handle(HandleKind::Weak, target)
+        self.new_handle(HandleKind::Weak, target)
     }
 
     pub fn ephemeron(&self, target: usize, dependent: usize) -> usize {
-        let handle = self.heap.new_handle(HandleKind::Dependent, target);
+        let handle = self.new_handle(HandleKind::Dependent, target);
         // SAFETY: the handle is new.
-        unsafe { self.heap.set_dependent(handle, dependent) };
+        unsafe { self.heap.set_dependent(handle_at(handle), reference(dependent)) };
         handle
     }
 
     pub fn dependent(&self, handle: usize) -> usize {
         // SAFETY: the tests pass only handles that they have not freed.
-        unsafe { self.heap.dependent(handle) }
+        word_of(unsafe { handle_at(handle).dependent() })
     }
 
     pub fn set_handle(&self, handle: usize, target: usize) {
         // SAFETY: as above.
-        unsafe { self.heap.set_handle(handle, target) }
+        unsafe { self.heap.set_handle(handle_at(handle), reference(target)) }
     }
 
     pub fn free_handle(&self, handle: usize) {
         // SAFETY: as above.
-        unsafe { self.heap.free_handle(handle) }
+        unsafe { self.heap.free_handle(handle_at(handle)) }
+    }
+
+    pub fn register_finalizer(&self, object: usize, finalizer: Finalizer) {
+        self.heap.register_finalizer(object_at(object), finalizer);
+    }
+
+    pub fn suppress_finalizer(&self, object: usize) {
+        self.heap.suppress_finalizer(object_at(object));
     }
 
     pub fn finalize_all(&self) -> Vec<usize> {
-        std::iter::from_fn(|| self.heap.next_finalizable()).collect()
+        std::iter::from_fn(|| self.heap.next_finalizable()).map(|object| object.address().as_usize()).collect()
     }
 }

@@ -141,7 +141,7 @@ impl Model {
                     HandleKind::Dependent => {
                         (self.runtime.ephemeron(target, self.pick(dependent)), self.pick(dependent))
                     }
-                    _ => (self.runtime.heap.new_handle(kind, target), 0),
+                    _ => (self.runtime.new_handle(kind, target), 0),
                 };
                 self.handles.push(Handle { address, kind, target, dependent });
             }
@@ -161,13 +161,12 @@ impl Model {
             Step::Register(object) => {
                 if self.finalizable.insert(self.pick(object)) {
                     self.runtime
-                        .heap
                         .register_finalizer(self.pick(object), if object % 3 == 0 { Critical } else { Ordinary });
                 }
             }
             Step::Suppress(object) => {
                 self.finalizable.remove(&self.pick(object));
-                self.runtime.heap.suppress_finalizer(self.pick(object));
+                self.runtime.suppress_finalizer(self.pick(object));
             }
             Step::Retire => self.runtime.heap.retire(&mut self.runtime.allocator),
             Step::Collect(generation) => self.collect(generation),
@@ -183,7 +182,7 @@ impl Model {
                 Err(Exhausted::OutOfMemory) => panic!("out of memory"),
             }
         };
-        let size = self.runtime.types.size(kind, length);
+        let size = self.runtime.types.size(kind, length).bytes();
         assert!((object + DATA..object + size).step_by(8).all(|word| read(word) == 0), "not zeroed");
         let neighbour = self.objects.range(..object + size).next_back();
         assert!(neighbour.is_none_or(|(start, shadow)| start + shadow.size <= object), "overlaps a live object");
@@ -246,7 +245,7 @@ impl Model {
         }
         for (&object, shadow) in &mut self.objects {
             shadow.is_old = true;
-            assert!(self.runtime.heap.is_old(object));
+            assert!(self.runtime.heap.is_old(object_at(object)));
             assert_eq!(read(object), self.runtime.types.descriptor(shadow.kind));
             assert!(shadow.references.iter().all(|(offset, &target)| read(object + offset) == target));
         }

@@ -2,7 +2,7 @@
 
 use ilrun_gc::Finalizer::Ordinary;
 use ilrun_gc::Generation::{Full, Young};
-use ilrun_gc::{CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT, HandleKind, Work};
+use ilrun_gc::{Address, CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT, HandleKind, Work};
 
 use crate::mock::*;
 
@@ -10,7 +10,7 @@ use crate::mock::*;
 fn a_pointer_to_any_byte_of_an_object_and_no_other_keeps_it() {
     for length in [0, 100, 5000, 100_000] {
         for (is_old, generation) in [(false, Young), (false, Full), (true, Full)] {
-            let size = Type::Bytes.layout().size(length) as isize;
+            let size = Type::Bytes.layout().size(length).bytes() as isize;
             for offset in [-1, 0, 1, size / 2, (DATA + length) as isize, size - 1, size] {
                 let mut runtime = Runtime::new();
                 let [_, array, _] = [(); 3].map(|()| runtime.rooted(Type::Bytes, length));
@@ -53,7 +53,7 @@ fn stale_pointers_revive_nothing() {
         runtime.collect(Young);
         let barrier = runtime.heap.barrier();
         runtime.stack.extend((live..large + 64 * KIB).step_by(4));
-        runtime.stack.extend([1, usize::MAX, barrier.heap_start + barrier.heap_size - 1]);
+        runtime.stack.extend([1, usize::MAX, barrier.heap_start().as_usize() + barrier.heap_size() - 1]);
         assert_eq!(runtime.collect(generation).live_bytes, 32);
     }
 }
@@ -61,9 +61,10 @@ fn stale_pointers_revive_nothing() {
 #[test]
 fn memory_that_never_became_an_object_is_passed_over() {
     let mut runtime = Runtime::new();
-    for size in [48, MIB] {
+    for length in [24, MIB] {
+        let size = runtime.types.size(Type::Bytes, length);
         let abandoned = runtime.heap.allocate(&mut runtime.allocator, size).unwrap();
-        runtime.stack.push(abandoned);
+        runtime.stack.push(abandoned.as_usize());
     }
     runtime.rooted(Type::Node, 0);
     assert_eq!(runtime.collect(Young).live_bytes, 32);
@@ -75,18 +76,19 @@ fn the_barrier_is_what_compiled_code_expects() {
     let old = runtime.rooted(Type::Node, 0);
     runtime.collect(Young);
     let (young, barrier) = (runtime.node(), runtime.heap.barrier());
+    let (cards, chunks) = (barrier.card_bias(), barrier.chunk_bias());
     // SAFETY: the tables cover the heap.
     let byte = |table: usize, index: usize| unsafe { *(table.wrapping_add(index) as *const u8) };
-    let state = |slot| (byte(barrier.cards, slot >> CARD_SHIFT), byte(barrier.chunks, slot >> CHUNK_SHIFT));
+    let state = |slot| (byte(cards, slot >> CARD_SHIFT), byte(chunks, slot >> CHUNK_SHIFT));
     runtime.store(young + LEFT, old);
     assert_eq!((state(old), state(young)), ((CARD_ARMED, 0), (0, 0)));
     runtime.store(old + LEFT, young);
     assert_eq!(state(old), (CARD_DIRTY, 1));
-    barrier.record(0);
-    barrier.record_range(std::ptr::from_ref(&old) as usize, 8);
-    assert!(!runtime.heap.is_old(young));
+    barrier.record(Address::NULL);
+    barrier.record_range(Address::from_ptr(&old), 8);
+    assert!(!runtime.heap.is_old(object_at(young)));
     runtime.collect(Young);
-    assert!(runtime.heap.is_old(young));
+    assert!(runtime.heap.is_old(object_at(young)));
     assert_eq!(state(old), (CARD_ARMED, 0));
 }
 
@@ -97,7 +99,7 @@ fn a_recorded_range_keeps_all_that_was_copied_into_it() {
     runtime.collect(Young);
     let slots = array + DATA + 8 * 13..array + DATA + 8 * 40_013;
     slots.clone().step_by(8).for_each(|slot| write(slot, runtime.node()));
-    runtime.heap.barrier().record_range(slots.start, slots.len());
+    runtime.heap.barrier().record_range(Address::new(slots.start), slots.len());
     assert_eq!(runtime.collect(Young).work.marked_objects, 40_000);
 }
 
@@ -140,9 +142,9 @@ fn young_work(scale: usize) -> Work {
     runtime.list(1024 * scale);
     let mut old = runtime.stack[1];
     while old != 0 {
-        runtime.heap.new_handle(HandleKind::Strong, old);
+        runtime.new_handle(HandleKind::Strong, old);
         runtime.ephemeron(old, array);
-        runtime.heap.register_finalizer(old, Ordinary);
+        runtime.register_finalizer(old, Ordinary);
         old = read(old + LEFT);
     }
     (0..512 * scale).for_each(|_| _ = runtime.immortal(Type::Node, 0));
@@ -152,7 +154,7 @@ fn young_work(scale: usize) -> Work {
     let young = runtime.node();
     runtime.store(array + DATA + 24 * 900, young);
     runtime.weak(young);
-    runtime.heap.register_finalizer(young, Ordinary);
+    runtime.register_finalizer(young, Ordinary);
     runtime.collect(Young).work
 }
 

@@ -1,0 +1,112 @@
+//! A side table with one bit for each word of the heap. The mark bits are one, and the finalizer flags another.
+//!
+//! An address outside the heap, null among them, neither lacks its bit nor can be given one. The marker therefore
+//! needs no test for null: the bounds check is that test.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::address::Address;
+use crate::lines::{BLOCK, WORD};
+
+/// The bytes of heap that one word of a bitmap describes.
+pub(crate) const BITMAP_WORD_SPAN: usize = 64 * WORD;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Bitmap<'a> {
+    start: Address,
+    words: &'a [AtomicU64],
+}
+
+impl<'a> Bitmap<'a> {
+    #[inline]
+    pub fn new(start: Address, words: &'a [AtomicU64]) -> Self {
+        Self { start, words }
+    }
+
+    #[inline(always)]
+    fn position(self, address: Address) -> (usize, u64) {
+        let offset = address.offset_from(self.start);
+        (offset / BITMAP_WORD_SPAN, 1 << (offset / WORD % 64))
+    }
+
+    /// Whether `address` is in the heap with its bit clear. For marks: whether it is a young or, so far, dead object.
+    #[inline(always)]
+    pub fn lacks(self, address: Address) -> bool {
+        let (index, bit) = self.position(address);
+        self.words.get(index).is_some_and(|word| word.load(Relaxed) & bit == 0)
+    }
+
+    /// Sets the bit if the bitmap [lacks](Self::lacks) it, and says so. Only if `SHARED` may there be other writers.
+    #[inline(always)]
+    pub fn insert<const SHARED: bool>(self, address: Address) -> bool {
+        let (index, bit) = self.position(address);
+        let Some(word) = self.words.get(index) else { return false };
+        let bits = word.load(Relaxed);
+        if SHARED {
+            return bits & bit == 0 && word.fetch_or(bit, Relaxed) & bit == 0;
+        }
+        if bits & bit == 0 {
+            word.store(bits | bit, Relaxed);
+        }
+        bits & bit == 0
+    }
+
+    /// Sets or clears a bit while other threads may do the same, and returns its previous value.
+    pub fn swap(self, address: Address, value: bool) -> bool {
+        let (index, bit) = self.position(address);
+        let word = &self.words[index];
+        bit & if value { word.fetch_or(bit, Relaxed) } else { word.fetch_and(!bit, Relaxed) } != 0
+    }
+
+    /// Clears a bit while no other thread writes.
+    pub fn clear_unshared(self, address: Address) {
+        let (index, bit) = self.position(address);
+        self.words[index].store(self.words[index].load(Relaxed) & !bit, Relaxed);
+    }
+
+    /// Clears the bits of the block at `block`.
+    pub fn clear_block(self, block: Address) {
+        self.words[self.position(block).0..][..BLOCK / BITMAP_WORD_SPAN].iter().for_each(|word| word.store(0, Relaxed));
+    }
+
+    /// The last address up to and including `address`, in the same block, whose bit is set.
+    pub fn last_in_block(self, address: Address) -> Option<Address> {
+        let (mut index, bit) = self.position(address);
+        let mut bits = self.words[index].load(Relaxed) & (bit | (bit - 1));
+        while bits == 0 {
+            if index.is_multiple_of(BLOCK / BITMAP_WORD_SPAN) {
+                return None;
+            }
+            index -= 1;
+            bits = self.words[index].load(Relaxed);
+        }
+        Some(self.start + index * BITMAP_WORD_SPAN + bits.ilog2() as usize * WORD)
+    }
+
+    /// Visits the addresses in `range` whose bits are set, in ascending order.
+    #[inline]
+    pub fn for_each_in(self, range: Range<Address>, mut visit: impl FnMut(Address)) {
+        let mut from = range.start;
+        while from < range.end {
+            let (index, bit) = self.position(from);
+            let base = self.start + index * BITMAP_WORD_SPAN;
+            set_bits(self.words[index].load(Relaxed) & !(bit - 1))
+                .map(|bit| base + bit * WORD)
+                .take_while(|&address| address < range.end)
+                .for_each(&mut visit);
+            from = base + BITMAP_WORD_SPAN;
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
+}
