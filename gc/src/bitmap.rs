@@ -110,3 +110,21 @@ pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
         Some(lowest)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::address::Extent;
+    use std::thread;
+
+    #[test]
+    fn of_the_threads_that_race_for_a_bit_just_one_wins() {
+        let count = if cfg!(miri) { 4 } else { 1 << 19 };
+        let words = std::iter::repeat_with(AtomicU64::default).take(count).collect::<Vec<_>>();
+        let (marks, heap) = (Bitmap::new(Address::NULL, &words), Address::NULL..Address::new(count * BITMAP_WORD_SPAN));
+        // Losing is quicker than winning, so a thread that is behind catches up, and then they collide.
+        let race = || heap.clone().every(WORD).filter(|&address| marks.insert::<true>(address)).count();
+        let wins = thread::scope(|scope| [(); 4].map(|()| scope.spawn(race)).map(|thread| thread.join().unwrap()));
+        assert_eq!(wins.iter().sum::<usize>(), count * 64);
+    }
+}

@@ -1,4 +1,4 @@
-//! One collection from start to finish, in the order that the crate's documentation gives.
+//! One collection from start to finish, through the phases that the crate's documentation gives.
 
 use std::time::Instant;
 
@@ -33,6 +33,8 @@ impl Heap {
         unsafe { self.collect_from(generation, tracer, started) }
     }
 
+    /// # Safety
+    /// As for [`Heap::collect`].
     unsafe fn collect_from(&self, generation: Generation, tracer: Tracer, started: Instant) -> Collection {
         let reservation = &self.reservation;
         let mut state = self.state.lock();

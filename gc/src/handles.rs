@@ -287,6 +287,9 @@ impl Heap {
     }
 
     /// The write barrier of handles: the entry of `handle`, ready to have `object` stored in it.
+    ///
+    /// # Safety
+    /// As for [`Heap::free_handle`].
     unsafe fn entry_receiving(&self, handle: Handle, object: Option<ObjectRef>) -> &Entry {
         // SAFETY: the callers are given a handle of this heap.
         let entry = unsafe { Entry::at(handle) };

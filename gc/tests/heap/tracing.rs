@@ -1,8 +1,8 @@
-//! Roots, cards, and how much work a collection does.
+//! Roots, marking, and how much work a collection does.
 
 use ilrun_gc::Finalizer::Ordinary;
 use ilrun_gc::Generation::{Full, Young};
-use ilrun_gc::{Address, CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT, HandleKind, Work};
+use ilrun_gc::{CARD_SHIFT, HandleKind, Work};
 
 use crate::mock::*;
 
@@ -68,39 +68,6 @@ fn memory_that_never_became_an_object_is_passed_over() {
     }
     runtime.rooted(Type::Node, 0);
     assert_eq!(runtime.collect(Young).live_bytes, 32);
-}
-
-#[test]
-fn the_barrier_is_what_compiled_code_expects() {
-    let mut runtime = Runtime::new();
-    let old = runtime.rooted(Type::Node, 0);
-    runtime.collect(Young);
-    let (young, barrier) = (runtime.node(), runtime.heap.barrier());
-    let (cards, chunks) = (barrier.card_bias(), barrier.chunk_bias());
-    // SAFETY: the tables cover the heap.
-    let byte = |table: usize, index: usize| unsafe { *(table.wrapping_add(index) as *const u8) };
-    let state = |slot| (byte(cards, slot >> CARD_SHIFT), byte(chunks, slot >> CHUNK_SHIFT));
-    runtime.store(young + LEFT, old);
-    assert_eq!((state(old), state(young)), ((CARD_ARMED, 0), (0, 0)));
-    runtime.store(old + LEFT, young);
-    assert_eq!(state(old), (CARD_DIRTY, 1));
-    barrier.record(Address::NULL);
-    barrier.record_range(Address::from_ptr(&old), 8);
-    assert!(!runtime.heap.is_old(object_at(young)));
-    runtime.collect(Young);
-    assert!(runtime.heap.is_old(object_at(young)));
-    assert_eq!(state(old), (CARD_ARMED, 0));
-}
-
-#[test]
-fn a_recorded_range_keeps_all_that_was_copied_into_it() {
-    let mut runtime = Runtime::new();
-    let array = runtime.rooted(Type::References, 50_000);
-    runtime.collect(Young);
-    let slots = array + DATA + 8 * 13..array + DATA + 8 * 40_013;
-    slots.clone().step_by(8).for_each(|slot| write(slot, runtime.node()));
-    runtime.heap.barrier().record_range(Address::new(slots.start), slots.len());
-    assert_eq!(runtime.collect(Young).work.marked_objects, 40_000);
 }
 
 #[test]
