@@ -30,7 +30,7 @@ impl Executor for NoTiers {
         unreachable!("{method} was run")
     }
 
-    fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> ilrun_vm::Result<bool> {
+    unsafe fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> ilrun_vm::Result<bool> {
         unreachable!("a filter was run")
     }
 

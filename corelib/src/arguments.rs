@@ -3,7 +3,7 @@
 //! CoreLib is trusted to pass what its signatures promise, and that trust is spent here, once: a wrapper
 //! is made only from a native's argument, and is then safe to use until that native returns.
 
-use ilrun_vm::{Fault, Object, Ptr, Result, Thread, Ty, TypeData};
+use ilrun_vm::{Fault, Object, Ptr, Reference, Result, Rooted, Thread, Ty, TypeData};
 use std::any::TypeId;
 use std::ffi::CStr;
 
@@ -151,6 +151,24 @@ non_null! {
     [T: 'static] Ptr<T>;
 }
 
+impl Returned for Rooted {
+    type Raw = usize;
+
+    #[inline(always)]
+    fn into_raw(self) -> Result<usize> {
+        Ok(self.address())
+    }
+}
+
+impl Returned for Option<Rooted> {
+    type Raw = usize;
+
+    #[inline(always)]
+    fn into_raw(self) -> Result<usize> {
+        Ok(self.map_or(0, Rooted::address))
+    }
+}
+
 impl Returned for () {
     type Raw = ();
 
@@ -208,9 +226,20 @@ impl<T: Copy> Out<T> {
         }
     }
 
-    /// The values, given the count that CoreLib passed along with the pointer. Null has none.
-    pub fn slice<'a>(self, count: usize) -> &'a mut [T] {
-        // SAFETY: CoreLib passed the address of that many.
+    /// The first so many values. Null has none.
+    ///
+    /// # Safety
+    /// There are that many, as when CoreLib passed the count along with the pointer. They do not change while the slice
+    /// is used, which is only until the native returns.
+    pub unsafe fn slice<'a>(self, count: usize) -> &'a [T] {
+        // SAFETY: the caller's promise.
+        if self.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(self.0, count) } }
+    }
+
+    /// # Safety
+    /// As for [`Out::slice`], and nothing else uses them meanwhile.
+    pub unsafe fn slice_mut<'a>(self, count: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
         if self.is_null() { &mut [] } else { unsafe { std::slice::from_raw_parts_mut(self.0, count) } }
     }
 }
@@ -230,13 +259,10 @@ impl ObjectSlot {
         self.get().ok_or_else(|| Fault::NullReference.into())
     }
 
-    pub fn set(self, value: impl Into<Option<Object>>) {
-        let value = value.into();
-        // A few callers pass the address of a field.
-        ilrun_vm::before_publishing();
-        Out(self.0).set(value);
-        if let Some(object) = value {
-            object.runtime().barrier.record(self.0 as usize);
+    pub fn set(self, value: impl Into<Reference>) {
+        if !self.0.is_null() {
+            // SAFETY: CoreLib passed the address of a reference. A few callers pass that of a field.
+            unsafe { value.into().store_at(self.0.cast()) }
         }
     }
 
@@ -250,7 +276,7 @@ impl ObjectSlot {
 pub struct Utf8(*const u8);
 
 impl Utf8 {
-    pub fn bytes<'a>(self) -> Option<&'a [u8]> {
+    pub fn bytes(&self) -> Option<&[u8]> {
         // SAFETY: CoreLib passed text that ends with a NUL.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0.cast()) }.to_bytes())
     }
@@ -271,7 +297,7 @@ impl Utf16 {
         (0..).take_while(|&index| !self.0.is_null() && unsafe { self.0.add(index).read_unaligned() } != 0).count()
     }
 
-    pub fn chars<'a>(self) -> Option<&'a [u16]> {
+    pub fn chars(&self) -> Option<&[u16]> {
         // SAFETY: the text has that many characters.
         (!self.0.is_null()).then(|| unsafe { std::slice::from_raw_parts(self.0, self.length()) })
     }

@@ -46,8 +46,10 @@ natives! {
             if rank > MAX_RANK {
                 return Err(Error::type_load(format!("'{element}' has too many dimensions.")));
             }
-            let lower_bounds = lower_bounds.slice(rank as usize).iter().copied().chain(std::iter::repeat(0));
-            let dimensions: Vec<(i32, i32)> = lower_bounds.zip(lengths.slice(rank as usize).iter().copied()).collect();
+            // SAFETY: CoreLib passed the address of that many.
+            let lower_bounds = unsafe { lower_bounds.slice(rank as usize) }.iter().copied().chain(std::iter::repeat(0));
+            // SAFETY: CoreLib passed the address of that many.
+            let dimensions: Vec<(i32, i32)> = lower_bounds.zip(unsafe { lengths.slice(rank as usize) }.iter().copied()).collect();
             let ty = if let [(0, _)] = *dimensions { element.vector()? } else { element.array(rank)? };
             thread.new_array(ty, &dimensions).map(|array| result.set(array))
         }

@@ -90,7 +90,8 @@ macro_rules! natives {
             parameters: &[$(<<$ty as $crate::arguments::Argument>::Raw as $crate::arguments::Raw>::CARRIER),*],
             result: <<$result as $crate::arguments::Returned>::Raw as $crate::arguments::Raw>::CARRIER,
             accepts: |_method| true $(&& $test(_method))?,
-            make: || ilrun_vm::Native { function: Box::new(adapter), leaf: $leaf },
+            // SAFETY: the leaf is made from the same body and the same types.
+            make: || unsafe { ilrun_vm::Native::new(adapter).with_leaf($leaf) },
         }
     }};
 }
@@ -240,7 +241,7 @@ mod tests {
             panic!("binding ran {method}")
         }
 
-        fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> Result<bool> {
+        unsafe fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> Result<bool> {
             panic!("binding ran a filter")
         }
 

@@ -38,10 +38,12 @@ pub fn before_throw(thread: &Thread, exception: Object) -> Result<()> {
         .catching(|| {
             let class = runtime.corelib_type("System.Runtime.ExceptionServices", "FirstChanceExceptionEventArgs")?;
             let event = thread.new_object(class)?;
-            thread.call(class.find_method(".ctor", 1)?, &[event.address(), exception.address()])?;
-            let domain =
-                thread.call(runtime.corelib_type("System", "AppDomain")?.find_method("get_CurrentDomain", 0)?, &[])?;
-            thread.call(handlers.ty().invoke_method()?, &[handlers.address(), domain, event.address()])
+            thread.call(class.find_method(".ctor", 1)?, &[event.into(), exception.into()])?;
+            let domain = thread.call_for_object(
+                runtime.corelib_type("System", "AppDomain")?.find_method("get_CurrentDomain", 0)?,
+                &[],
+            )?;
+            thread.call(handlers.ty().invoke_method()?, &[handlers.into(), domain.into(), event.into()])
         })
         .map(drop)
 }

@@ -43,7 +43,8 @@ natives! {
                 return Local::of(thread).fail(win32::VARIABLE_NOT_FOUND);
             };
             let value: Vec<u16> = value.encode_utf16().chain([0]).collect();
-            let Some(to) = buffer.slice(room as usize).get_mut(..value.len()) else { return value.len() as u32 };
+            // SAFETY: CoreLib passed the address of that many.
+            let Some(to) = unsafe { buffer.slice_mut(room as usize) }.get_mut(..value.len()) else { return value.len() as u32 };
             to.copy_from_slice(&value);
             value.len() as u32 - 1
         }

@@ -35,7 +35,7 @@ pub fn shut_down(thread: &Thread) -> Stop {
 
 pub fn report_unhandled(thread: &Thread, exception: Object) -> Result<()> {
     let context = thread.runtime().corelib_type("System", "AppContext")?;
-    thread.call(context.find_method("OnUnhandledException", 1)?, &[exception.address()])?;
+    thread.call(context.find_method("OnUnhandledException", 1)?, &[exception.into()])?;
     let text = format!("Unhandled exception. {}\n", describe(thread, exception)?);
     thread.report(Report { cause: Cause::Unhandled, text, exception: Some(thread.exception_text(exception)?) });
     Ok(())
@@ -45,7 +45,7 @@ pub fn report_unhandled(thread: &Thread, exception: Object) -> Result<()> {
 fn describe(thread: &Thread, exception: Object) -> Result<String> {
     let text = thread.catching(|| {
         let to_string = exception.ty().call_target(thread.runtime().core().object.find_method("ToString", 0)?)?;
-        thread.call_for_object(to_string, &[exception.address()])
+        thread.call_for_object(to_string, &[exception.into()])
     })?;
     Ok(text.ok().flatten().map(Object::text).unwrap_or_else(|| {
         let message = exception.get("_message").ok().flatten().map(Object::text).unwrap_or_default();

@@ -42,7 +42,6 @@ use ilrun_vm::{
     Assembly, AssemblyName, CoreLibrary, Error, Implementation, Method, Native, Object, Origin, Result, Runtime,
     Signature, Thread,
 };
-use std::any::Any;
 
 const TABLES: &[&[Group]] = &[
     arrays::NATIVES,
@@ -107,10 +106,7 @@ impl Library {
 
     #[inline]
     fn of_runtime(runtime: &Runtime) -> &Library {
-        let library: &dyn Any = &*runtime.library;
-        debug_assert!(library.is::<Library>());
-        // SAFETY: natives run only in the runtime whose library bound them.
-        unsafe { &*std::ptr::from_ref(library).cast() }
+        runtime.library_as()
     }
 
     #[inline]

@@ -2,7 +2,6 @@
 
 use crate::threading::Current;
 use ilrun_vm::{Method, Thread};
-use std::any::Any;
 use std::cell::{Cell, OnceCell};
 
 /// The codes that CoreLib expects in `errno` from the natives that imitate Windows.
@@ -45,9 +44,7 @@ pub struct Local {
 impl Local {
     #[inline]
     pub fn of(thread: &Thread) -> &Local {
-        let state: &dyn Any = &**thread.library_state.get_or_init(|| Box::<Local>::default());
-        // SAFETY: nothing but the line above fills the cell.
-        unsafe { &*std::ptr::from_ref(state).cast() }
+        thread.library_state()
     }
 
     /// Sets `errno`, and gives the zero, null or false that tells of a failure.

@@ -18,7 +18,7 @@ unsafe fn replace(
     let old = unsafe { Object::from_address(store(AtomicUsize::from_ptr(slot), Object::address_of(value))) };
     after_interlocked();
     if let Some(value) = value {
-        value.runtime().barrier.record(slot as usize);
+        value.runtime().heap.barrier().record(ilrun_gc::Address::from_ptr(slot));
     }
     old
 }

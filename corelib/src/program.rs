@@ -1,7 +1,7 @@
 //! Runs a program from `Main` to its exit status.
 
 use crate::{Library, threading};
-use ilrun_vm::{Assembly, Method, Object, Result, Stop, Thread};
+use ilrun_vm::{Assembly, Method, Object, Passed, Result, Stop, Thread};
 use std::path::Path;
 
 impl Library {
@@ -21,7 +21,7 @@ pub fn run_main(thread: &Thread, app: Assembly, entry: Method, args: &[String]) 
         run_startup_hooks(thread)?;
 
         let signature = entry.signature()?;
-        let status = thread.call(entry, &[Object::address_of(arguments)][..signature.slots.len().min(1)])?;
+        let status = thread.call(entry, &[arguments.into()][..signature.slots.len().min(1)])?;
         if signature.result.is_some() {
             Library::of(thread).exit.set_code(status as i32);
         }
@@ -34,7 +34,9 @@ pub fn run_main(thread: &Thread, app: Assembly, entry: Method, args: &[String]) 
 fn run_startup_hooks(thread: &Thread) -> Result<()> {
     let (runtime, context) = (thread.runtime(), &Library::of(thread).context);
     if context.property("STARTUP_HOOKS").is_some() {
-        thread.call(runtime.corelib_type("System", "StartupHookProvider")?.find_method("ManagedStartup", 1)?, &[0])?;
+        let start = runtime.corelib_type("System", "StartupHookProvider")?.find_method("ManagedStartup", 1)?;
+        // SAFETY: the list of further hooks may be null.
+        thread.call(start, &[unsafe { Passed::unchecked(0) }])?;
     }
     Ok(())
 }
@@ -47,5 +49,8 @@ fn set_command_line(thread: &Thread, app: &Path, args: &[String]) -> Result<Opti
     let pointers: Vec<_> = texts.iter().map(|text| text.as_ptr()).collect();
     let initialize =
         thread.runtime().corelib_type("System", "Environment")?.find_method("InitializeCommandLineArgs", 3)?;
-    thread.call_for_object(initialize, &[path.as_ptr() as usize, args.len(), pointers.as_ptr() as usize])
+    // SAFETY: it takes a text, and so many more, each with its NUL.
+    let passed =
+        unsafe { [Passed::pointer(path.as_ptr()), (args.len() as u32).into(), Passed::pointer(pointers.as_ptr())] };
+    thread.call_for_object(initialize, &passed)
 }

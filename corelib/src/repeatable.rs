@@ -17,7 +17,8 @@ pub fn is_unwanted(method: Method) -> bool {
 
 /// From the object's place in the heap, since the place of the heap itself is up to the system.
 fn identity_hash(thread: &Thread, object: Option<Object>) -> i32 {
-    let offset = |object: Object| object.address().wrapping_sub(thread.runtime().barrier.heap_start) as u64;
+    let offset =
+        |object: Object| object.in_heap().address().offset_from(thread.runtime().heap.barrier().heap_start()) as u64;
     object.map_or(0, |object| ((offset(object).wrapping_mul(SEED) >> 33) as i32).max(1))
 }
 

@@ -1,7 +1,6 @@
 //! The pool of interned strings.
 
 use crate::arguments::ObjectSlot;
-use ilrun_gc::HandleKind;
 use ilrun_vm::Result;
 
 natives! {
@@ -9,8 +8,7 @@ natives! {
         fn String_Intern(thread, text: ObjectSlot) -> Result<()> {
             let (runtime, string) = (thread.runtime(), text.object()?);
             let interned = runtime.interned(string.chars()).unwrap_or_else(|| {
-                runtime.heap.new_handle(HandleKind::Strong, string.address());
-                runtime.intern_object(string)
+                runtime.intern_object(string.root_for_good())
             });
             text.set(interned);
             Ok(())

@@ -8,7 +8,6 @@ use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Lane, Num, Receivers, Un
 use ilrun_vm::{Fault, HelperFunction, Method, Ptr, Scalar, Ty};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Acquire;
 
 /// Where a value is, in bytes from the start of the frame's registers.
 pub type FrameOffset = u32;
@@ -276,13 +275,10 @@ impl Code {
     }
 
     /// The method's code, if calls to it should be interpreted and it has been entered before.
-    ///
-    /// # Safety
-    /// Only this crate has written to the method's cell, other than zero.
     #[inline(always)]
-    pub unsafe fn enterable(method: Method) -> Option<Ptr<Code>> {
-        // SAFETY: the caller's promise.
-        unsafe { Ptr::from_address(method.interpreted.load(Acquire)) }
+    pub fn enterable(method: Method) -> Option<Ptr<Code>> {
+        // SAFETY: the word is zero, or what `Interpreter::enterable` put there.
+        unsafe { Ptr::from_address(method.interpreted_entry()) }
     }
 
     #[inline(always)]

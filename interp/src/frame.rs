@@ -66,7 +66,7 @@ impl Header {
         handler: usize,
         verdict: &mut i64,
     ) -> Result<*mut Header> {
-        let end = thread.frames_top.get() + FRAME_HEADER_SIZE;
+        let end = thread.frames_top() + FRAME_HEADER_SIZE;
         // SAFETY: the header goes above all that is in use, and is ours to change.
         unsafe {
             let header = Header::for_call(thread, code, Arguments(end as *mut u8))?;

@@ -20,7 +20,7 @@ use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// What the interpreter is there for.
 pub enum Role {
@@ -59,7 +59,10 @@ impl Interpreter {
     }
 
     /// Runs a filter on the locals of a suspended frame of either tier.
-    pub fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
+    ///
+    /// # Safety
+    /// As for [`ilrun_vm::Executor::run_filter`].
+    pub unsafe fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
         let mut verdict = 0;
         // SAFETY: a frame whose method has a filter keeps what the filter uses in the interpreter's layout.
         unsafe {
@@ -116,15 +119,15 @@ impl Interpreter {
 
     /// The method's code, which interpreted callers will from now on enter directly.
     fn enterable(&self, method: Method) -> Result<Ptr<Code>> {
-        // SAFETY: the cell holds zero, or the address of the method's code.
-        if let Some(code) = unsafe { Code::enterable(method) } {
+        if let Some(code) = Code::enterable(method) {
             return Ok(code);
         }
         let code = self.code(method)?;
         if !code.was_entered.swap(true, Relaxed) {
             self.methods_entered.fetch_add(1, Relaxed);
             method.runtime().events.emit(Event::Interpreted(method));
-            method.interpreted.store(code.address(), Release);
+            // SAFETY: it is this method's code.
+            unsafe { method.set_interpreted_entry(code.address()) };
         }
         Ok(code)
     }

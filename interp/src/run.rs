@@ -6,6 +6,7 @@
 use crate::bytecode::{CallSite, Code, FrameOffset, Op, with_quick_ops};
 use crate::frame::{Header, Locals};
 use crate::{Interpreter, Role};
+use ilrun_gc::{Address, Slot};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
 use ilrun_vm::{
     Activation, Arguments, Caller, Error, FRAME_HEADER_SIZE, Fault, Implementation, Method, NULL_PAGE_SIZE, Object,
@@ -22,19 +23,21 @@ const TAIL_CROSSING_STACK: usize = 256 << 10;
 /// # Safety
 /// `frame` is a new frame with no calling frame, at the top of the thread's stack, and the caller is as said.
 pub unsafe fn run(interpreter: &Interpreter, thread: &Thread, caller: Caller, frame: *mut Header) -> Result<()> {
-    let (activation, outer_top) = (Activation::interpreted(caller), thread.frames_top.get());
+    // SAFETY: the caller's promise.
+    let (activation, outer_top) = (unsafe { Activation::interpreted(caller) }, thread.frames_top());
     let result = thread.activate(&activation, || {
         let mut frame = frame;
         // SAFETY: the caller's promise, and after an error the activation names its top frame.
         unsafe {
             while let Err(error) = dispatch(interpreter, thread, &activation, frame) {
                 thread.start_unwinding(error);
-                frame = find_handler(thread, activation.top_frame.get() as *mut Header).ok_or(Error::Unwinding)?;
+                frame = find_handler(thread, activation.top_frame() as *mut Header).ok_or(Error::Unwinding)?;
             }
         }
         Ok(())
     });
-    thread.frames_top.set(outer_top);
+    // SAFETY: the activation's frames are gone.
+    unsafe { thread.set_frames_top(outer_top) };
     result
 }
 
@@ -61,7 +64,7 @@ unsafe fn dispatch(
     activation: &Activation,
     mut frame: *mut Header,
 ) -> Result<()> {
-    let barrier = &thread.runtime().barrier;
+    let barrier = thread.runtime().heap.barrier();
     // SAFETY: bytecode names only slots of its own frame, each of the type that the instruction takes, and
     // ends every path with a jump or a return. Managed memory is as valid as the IL that accesses it.
     unsafe {
@@ -70,8 +73,8 @@ unsafe fn dispatch(
         macro_rules! publish {
             () => {{
                 (*frame).ip = ip;
-                activation.top_frame.set(frame as usize);
-                thread.frames_top.set((*frame).end);
+                activation.set_top_frame(frame as usize);
+                thread.set_frames_top((*frame).end);
             }};
         }
         macro_rules! fail {
@@ -94,7 +97,7 @@ unsafe fn dispatch(
                 if thread.should_poll() {
                     std::hint::cold_path();
                     publish!();
-                    $(thread.frames_top.set($top);)?
+                    $(thread.set_frames_top($top);)?
                     thread.holding_no_references(|| thread.poll())?;
                 }
             };
@@ -134,7 +137,7 @@ unsafe fn dispatch(
                 let mut code = Code::enterable(method);
                 if code.is_none() {
                     publish!();
-                    thread.frames_top.set(end);
+                    thread.set_frames_top(end);
                     code = call_out(interpreter, thread, method, site, locals, $arguments)?;
                 }
                 if let Some(code) = code {
@@ -231,14 +234,13 @@ unsafe fn dispatch(
                     }
                     copy(to, locals.at(src), size);
                     if has_references {
-                        barrier.record_range(to as usize, size as usize);
+                        barrier.record_range(Address::from_ptr(to), size as usize);
                     }
                 }
                 Op::StoreReference { src, base, offset } => {
                     let to = attempt!(pointee(locals.get(base), offset));
                     before_publishing();
-                    to.cast::<usize>().write_unaligned(locals.get(src));
-                    barrier.record(to as usize);
+                    barrier.store(Slot::at(Address::from_ptr(to)), locals.get(src));
                 }
                 Op::StoreChecked { src, array, index } => {
                     let to = attempt!(element(locals.get(array), locals.get(index), 8));
@@ -253,8 +255,7 @@ unsafe fn dispatch(
                         }
                     }
                     before_publishing();
-                    to.cast::<usize>().write(locals.get(src));
-                    barrier.record(to as usize);
+                    barrier.store(Slot::at(Address::from_ptr(to)), locals.get(src));
                 }
                 Op::Clear { base, offset, size } => clear(attempt!(pointee(locals.get(base), offset)), size),
                 Op::LocalAddress { dst, of } => locals.set(dst, locals.at(of) as i64),
@@ -274,7 +275,7 @@ unsafe fn dispatch(
                     locals.set(dst, atomic(op, scalar, at, locals.get(value), locals.get(expected)));
                     after_interlocked();
                     if scalar == Scalar::Ref {
-                        barrier.record(at as usize);
+                        barrier.record(Address::from_ptr(at));
                     }
                 }
                 Op::Fence => fence(SeqCst),
@@ -313,8 +314,8 @@ unsafe fn dispatch(
                     locals.set(exception, Object::address_of(taken.0) as i64);
                     locals.set(target, taken.1 as i64);
                 }
-                Op::MarkScratch { dst } => locals.set(dst, thread.scratch_top.get() as i64),
-                Op::ReleaseScratch { mark } => thread.scratch_top.set(locals.get(mark)),
+                Op::MarkScratch { dst } => locals.set(dst, thread.scratch_top() as i64),
+                Op::ReleaseScratch { mark } => thread.release_scratch(locals.get(mark)),
 
                 Op::Call { site, method } => call!(site, |arguments| method),
                 Op::CallOn { object, site, method } => {

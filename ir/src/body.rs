@@ -7,7 +7,7 @@
 
 use crate::{BinaryOp, Cond, Lane, Num, Profile, UnaryOp, VectorOp};
 use cranelift_entity::{PrimaryMap, entity_impl};
-use ilrun_vm::{Fault, Field, Helper, Method, Object, Ptr, Repr, Scalar, Signature, Ty};
+use ilrun_vm::{Fault, Field, Helper, Method, Ptr, Repr, Rooted, Scalar, Signature, Ty};
 use smallvec::SmallVec;
 use std::ops::{Range, RangeInclusive};
 
@@ -92,7 +92,7 @@ pub enum Operand {
     Method(Method),
     Field(Field),
     /// An immortal object.
-    Object(Object),
+    Object(Rooted),
     /// An address in a mapped image.
     Data(usize),
 }

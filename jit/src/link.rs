@@ -40,7 +40,7 @@ pub fn register(method: Method, code: MachineCode, addresses: Range<usize>) {
         let start = code.frame_offset(*slot);
         start + within.start as i32..start + within.end as i32
     };
-    method.register_code(CompiledCode {
+    let described = CompiledCode {
         addresses,
         call_sites: call_sites(&code),
         locals_slot: code.lowered.locals_slot.map(|slot| code.frame_offset(slot)),
@@ -48,7 +48,9 @@ pub fn register(method: Method, code: MachineCode, addresses: Range<usize>) {
         areas: code.lowered.areas.iter().map(locate).collect(),
         lasting_areas: code.lowered.lasting_areas.iter().map(locate).collect(),
         positions: code.graph.positions,
-    });
+    };
+    // SAFETY: it describes the code that `link` has placed there.
+    unsafe { method.register_code(described) };
 }
 
 /// Lowering has put the number of each call's [`Site`] in its source location.

@@ -3,7 +3,9 @@
 use crate::script::find_class;
 use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Names, Variadic, for_each_arity};
 use crate::{Error, ErrorKind, Function, Instance, Pass, Signature, Type, Value};
-use ilrun_vm::{Arguments, Cause, Implementation, Method, Native, Origin, Report, Scalar, Thread, Ty, stubs};
+use ilrun_vm::{
+    Arguments, Cause, Implementation, Method, Native, Origin, Report, Scalar, Thread, Ty, assume_unmanaged, stubs,
+};
 use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -147,17 +149,19 @@ impl Erased {
 /// Runs the host's code, which may block, panic, or stop the instance.
 #[inline(always)]
 pub(super) fn outside<T>(thread: &Thread, action: impl FnOnce() -> T) -> ilrun_vm::Result<T> {
-    match thread.in_native(|| catch_unwind(AssertUnwindSafe(action))) {
+    // SAFETY: the host has objects only behind handles, which take the thread back in to use them.
+    match thread.in_native(unsafe { assume_unmanaged(|| catch_unwind(AssertUnwindSafe(action))) }) {
         Ok(value) => thread.poll().map(|()| value),
         Err(panic) => Err(thread.abort(report(&*panic, &thread.describe_stack()))),
     }
 }
 
 /// Drops the host's values, at a point where the thread cannot unwind.
-pub(super) fn drop_outside<T>(thread: &Thread, values: T) {
+pub(super) fn drop_outside<T: Send>(thread: &Thread, values: T) {
     if let Err(panic) = thread.in_native(|| catch_unwind(AssertUnwindSafe(|| drop(values)))) {
         thread.report(report(&*panic, ""));
-        thread.blocking(|| thread.runtime().stop(ilrun_vm::Stop::Abort));
+        let runtime = thread.runtime();
+        thread.blocking(|| runtime.stop(ilrun_vm::Stop::Abort));
     }
 }
 
@@ -203,10 +207,8 @@ fn new_exception(cx: Crossing, class: &str, message: &str) -> Attempt<ilrun_vm::
     let (exception, message) = (cx.thread.new_object(class)?, cx.thread.new_string(message)?);
     // A constructor's one string is not always the message.
     match class.default_constructor()? {
-        Some(constructor) => cx.thread.call(constructor, &[exception.address()])?,
-        None => {
-            cx.thread.call(class.find_overload(".ctor", &[core.string])?, &[exception.address(), message.address()])?
-        }
+        Some(constructor) => cx.thread.call(constructor, &[exception.into()])?,
+        None => cx.thread.call(class.find_overload(".ctor", &[core.string])?, &[exception.into(), message.into()])?,
     };
     Ok(exception.set("_message", Some(message)).map(|()| exception)?)
 }

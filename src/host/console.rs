@@ -57,7 +57,8 @@ impl Console {
 
     fn duplicate(&self, thread: &Thread, descriptor: i32, arguments: Arguments, real: &Native) -> Result<()> {
         let Some(stream) = self.standard(descriptor) else {
-            (real.function)(thread, arguments)?;
+            // SAFETY: this stands in for the same method.
+            unsafe { real.call(thread, arguments) }?;
             // SAFETY: the result is a descriptor, whose number a redirected stream may have had before.
             self.copies.lock().remove(&unsafe { arguments.read(0) });
             return Ok(());
@@ -71,7 +72,8 @@ impl Console {
 
     fn is_terminal(&self, thread: &Thread, descriptor: i32, arguments: Arguments, real: &Native) -> Result<()> {
         if self.standard(descriptor).is_none() {
-            return (real.function)(thread, arguments);
+            // SAFETY: this stands in for the same method.
+            return unsafe { real.call(thread, arguments) };
         }
         // SAFETY: the result is a 32-bit integer.
         unsafe { arguments.write(0, 0_i32) };
@@ -80,7 +82,8 @@ impl Console {
 
     fn transfer(&self, thread: &Thread, descriptor: i32, arguments: Arguments, real: &Native) -> Result<()> {
         let Some(stream) = self.copies.lock().get(&descriptor).cloned() else {
-            return (real.function)(thread, arguments);
+            // SAFETY: this stands in for the same method.
+            return unsafe { real.call(thread, arguments) };
         };
         // SAFETY: a buffer and its size follow, and the caller keeps the buffer alive.
         let (start, size) = unsafe { (arguments.read::<*mut u8>(8), arguments.read::<u32>(16) as usize) };

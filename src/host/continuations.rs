@@ -45,7 +45,7 @@ impl Instance {
             }
             let (context, class) = continuations.context.wait();
             let install = class.parent().expect("it has a base class").find_method("SetSynchronizationContext", 1)?;
-            cx.thread.call(install, &[context.target(cx)?.address()])?;
+            cx.thread.call(install, &[context.target(cx)?.into()])?;
             *continuations.thread.lock() = Some(std::thread::current().id());
             Ok(())
         })
@@ -82,7 +82,7 @@ impl Posted {
     fn run(&self, cx: Crossing) -> Attempt<()> {
         let (callback, state) =
             (self.callback.target(cx)?, self.state.as_ref().map(|state| state.target(cx)).transpose()?);
-        cx.thread.call(callback.ty().invoke_method()?, &[callback.address(), ilrun_vm::Object::address_of(state)])?;
+        cx.thread.call(callback.ty().invoke_method()?, &[callback.into(), state.into()])?;
         Ok(())
     }
 }

@@ -6,7 +6,7 @@
 //! While the host has a share in the value too, the anchor is a root.
 
 use super::closure::{drop_outside, outside};
-use ilrun_gc::{Generation, HandleKind, Heap, Tracer};
+use ilrun_gc::{Address, Generation, HandleKind, Heap, Tracer};
 use ilrun_vm::{Object, Result, Thread, Ty};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -49,7 +49,7 @@ struct Table {
     /// Those with a face that a young collection may find dead.
     young: FxHashSet<Key>,
     /// This may name a dead face until the next sweep, so a hit is checked against its handle.
-    by_face: FxHashMap<Object, (Handle, Key)>,
+    by_face: FxHashMap<Address, (Handle, Key)>,
 }
 
 struct Entry {
@@ -62,32 +62,32 @@ struct Entry {
 
 struct Face {
     class: Ty,
-    object: Object,
+    address: Address,
     handle: Handle,
 }
 
 /// A dependent handle. The table frees each only as it forgets it.
 #[derive(Clone, Copy, PartialEq)]
-struct Handle(usize);
+struct Handle(ilrun_gc::Handle);
 
 impl Handle {
     fn new(heap: &Heap, target: Object) -> Handle {
-        Handle(heap.new_handle(HandleKind::Dependent, target.address()))
+        Handle(heap.new_handle(HandleKind::Dependent, Some(target.in_heap())))
     }
 
     fn target(self) -> Option<Object> {
-        // SAFETY: a handle is the address of its target.
-        unsafe { *(self.0 as *const Option<Object>) }
+        // SAFETY: the handle is live.
+        unsafe { self.0.target() }.map(Object::from)
     }
 
-    fn dependent(self, heap: &Heap) -> Option<Object> {
+    fn dependent(self) -> Option<Object> {
         // SAFETY: the handle is live, and holds null or an object.
-        unsafe { Object::from_address(heap.dependent(self.0)) }
+        unsafe { self.0.dependent() }.map(Object::from)
     }
 
     fn set_dependent(self, heap: &Heap, object: Object) {
         // SAFETY: the handle is live.
-        unsafe { heap.set_dependent(self.0, object.address()) }
+        unsafe { heap.set_dependent(self.0, Some(object.in_heap())) }
     }
 
     fn free(self, heap: &Heap) {
@@ -129,7 +129,8 @@ fn measure(thread: &Thread, value: &dyn HostValue) -> Result<usize> {
 impl Values {
     pub fn value_of(&self, object: Object) -> Option<Shared> {
         let table = self.0.lock();
-        let (_, key) = table.by_face.get(&object).filter(|(handle, _)| handle.target().is_some())?;
+        let (_, key) =
+            table.by_face.get(&object.in_heap().address()).filter(|(handle, _)| handle.target().is_some())?;
         Some(table.entries[key].value.clone())
     }
 
@@ -151,12 +152,13 @@ impl Values {
             return Ok(rival);
         }
         let handle = Handle::new(heap, object);
-        entry.faces.push(Face { class, object, handle });
+        let address = object.in_heap().address();
+        entry.faces.push(Face { class, address, handle });
         if let Some(anchor) = entry.anchor() {
             entry.faces.iter().for_each(|face| face.handle.set_dependent(heap, anchor));
         }
         let growth = entry.resize(heap, size);
-        by_face.insert(object, (handle, key));
+        by_face.insert(address, (handle, key));
         young.insert(key);
         drop(table);
         growth.inspect(|&bytes| thread.add_external_bytes(bytes));
@@ -178,8 +180,8 @@ impl Values {
         Ok(())
     }
 
-    pub fn attached(&self, thread: &Thread, owner: &dyn HostValue, name: &str) -> Option<Object> {
-        self.0.lock().entries.get(&key_of(owner))?.user_values.get(name)?.dependent(&thread.runtime().heap)
+    pub fn attached(&self, _: &Thread, owner: &dyn HostValue, name: &str) -> Option<Object> {
+        self.0.lock().entries.get(&key_of(owner))?.user_values.get(name)?.dependent()
     }
 
     pub fn detach(&self, thread: &Thread, owner: &dyn HostValue, name: &str) {
@@ -199,7 +201,7 @@ impl Values {
         let table = self.0.lock();
         let entries = table.concerned(generation).into_iter().map(|key| &table.entries[&key]);
         let hosts = entries.filter(|entry| !entry.user_values.is_empty() && Arc::strong_count(&entry.value) > 1);
-        hosts.filter_map(Entry::anchor).for_each(|anchor| tracer.ambiguous(anchor.address()));
+        hosts.filter_map(Entry::anchor).for_each(|anchor| tracer.reference(Some(anchor.in_heap())));
     }
 
     pub fn sweep(&self, thread: &Thread, generation: Generation) {
@@ -227,16 +229,16 @@ impl Table {
     fn sweep_entry(&mut self, thread: &Thread, key: Key) -> Option<Shared> {
         let (heap, entry) = (&thread.runtime().heap, self.entries.get_mut(&key)?);
         entry.faces.retain(|face| {
-            let is_alive = face.handle.target().is_some();
-            if !is_alive {
-                if self.by_face.get(&face.object).is_some_and(|&(handle, _)| handle == face.handle) {
-                    self.by_face.remove(&face.object);
+            let target = face.handle.target();
+            if target.is_none() {
+                if self.by_face.get(&face.address).is_some_and(|&(handle, _)| handle == face.handle) {
+                    self.by_face.remove(&face.address);
                 }
                 face.handle.free(heap);
-            } else if !heap.is_old(face.object.address()) {
+            } else if target.is_some_and(|object| !heap.is_old(object.in_heap())) {
                 self.young.insert(key);
             }
-            is_alive
+            target.is_some()
         });
         if !entry.faces.is_empty() {
             return None;

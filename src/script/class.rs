@@ -41,7 +41,7 @@ pub(crate) fn find_class(cx: Crossing, name: &str) -> Attempt<Ty> {
     let runtime = cx.thread.runtime();
     let found = if name.contains([',', '[']) {
         let get_type = runtime.corelib_type("System", "Type")?.find_overload("GetType", &[runtime.core().string])?;
-        let object = cx.thread.call_for_object(get_type, &[cx.thread.new_string(name)?.address()])?;
+        let object = cx.thread.call_for_object(get_type, &[cx.thread.new_string(name)?.into()])?;
         // SAFETY: the method gives a `RuntimeType`, which holds a type's handle.
         object.and_then(|object| unsafe { Ty::from_handle(object.read(runtime.core().fields().type_handle)) })
     } else {

@@ -115,9 +115,11 @@ pub(super) fn invoke<R: Value>(
             unsafe { arguments.write(0, this) };
         }
         pass(&mut Writer { cx, arguments, types: &signature.parameters, slots })?;
-        cx.thread.execute(target, arguments)?;
-        // SAFETY: the result has taken the place of the arguments, where the collector sees it.
-        unsafe { R::load(cx, signature.returns, arguments.0) }
+        // SAFETY: the writer has stored each argument as its type. The result takes their place, where the collector sees it.
+        unsafe {
+            cx.thread.execute(target, arguments)?;
+            R::load(cx, signature.returns, arguments.0)
+        }
     };
     cx.thread.with_arguments(signature, |arguments| Ok(call(arguments)))?
 }

@@ -4,7 +4,8 @@ use super::Class;
 use crate::instance::Owner;
 use crate::value::{Attempt, Crossing, Failure, Names};
 use crate::{Instance, Result, Value};
-use ilrun_gc::HandleKind;
+use ilrun_gc::{Handle, HandleKind};
+use ilrun_vm::Rooted;
 use ilrun_vm::offsets;
 use std::fmt;
 use std::sync::Arc;
@@ -16,9 +17,9 @@ pub struct Object(Arc<Root>);
 
 struct Root {
     owner: Owner,
-    handle: usize,
+    handle: Handle,
     /// Objects never move.
-    target: ilrun_vm::Object,
+    target: Rooted,
 }
 
 impl Drop for Root {
@@ -35,13 +36,15 @@ impl Drop for Root {
 impl Object {
     /// The calling thread must be running on the instance.
     pub(crate) fn new(instance: &Instance, target: ilrun_vm::Object) -> Object {
-        let handle = instance.runtime.heap.new_handle(HandleKind::Strong, target.address());
+        let handle = instance.runtime.heap.new_handle(HandleKind::Strong, Some(target.in_heap()));
+        // SAFETY: the handle is freed with this, which lends the target only while the instance lives.
+        let target = unsafe { Rooted::new(target) };
         Object(Arc::new(Root { owner: instance.owner(), handle, target }))
     }
 
     #[inline]
     pub(crate) fn target(&self, cx: Crossing) -> Result<ilrun_vm::Object> {
-        self.0.owner.check(cx.instance).map(|()| self.0.target)
+        self.0.owner.check(cx.instance).map(|()| self.0.target.on(cx.thread))
     }
 
     /// Its exact type.

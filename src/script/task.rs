@@ -5,7 +5,7 @@ use super::function::invoke;
 use crate::host::{Waiter, block_on};
 use crate::value::{Attempt, Crossing, Fit, Names};
 use crate::{Closure, Instance, Pass, Result, Type, Value};
-use ilrun_vm::{Ty, offsets};
+use ilrun_vm::{Passed, Ty, offsets};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -28,13 +28,14 @@ impl<T: Value> Task<T> {
         instance.cross(|cx| {
             let (task, runtime) = (self.object.target(cx)?, cx.thread.runtime());
             let is_completed = runtime.corelib_type(TASKS, "Task")?.find_method("get_IsCompleted", 0)?;
-            if cx.thread.call(is_completed, &[task.address()])? as u8 == 0 {
+            if cx.thread.call(is_completed, &[task.into()])? as u8 == 0 {
                 return Ok(None);
             }
             // An awaiter is a struct around its task.
             let awaiter = runtime.corelib_type("System.Runtime.CompilerServices", "TaskAwaiter")?;
             let end = awaiter.find_method("GetResult", 0)?;
-            cx.thread.call(end, &[&raw const task as usize])?;
+            // SAFETY: see above.
+            cx.thread.call(end, &[unsafe { Passed::pointer(&raw const task) }])?;
             if self.ty.arguments().is_empty() {
                 // SAFETY: `T` fits `void`, of which nothing is read.
                 return unsafe { T::load(cx, runtime.core().void, std::ptr::null()) }.map(Some);
@@ -70,13 +71,13 @@ impl<T: Value> Task<T> {
     }
 
     fn wake_at_end(&self, cx: Crossing, waiter: Arc<Waiter>) -> Attempt<()> {
-        let (runtime, mut action) = (cx.thread.runtime(), 0_usize);
+        let (runtime, mut action) = (cx.thread.runtime(), None::<ilrun_vm::Object>);
         let (wake, ty) = (Closure::new(move || waiter.wake()), runtime.corelib_type("System", "Action")?);
         // SAFETY: an `Action` takes and gives nothing, and a local keeps it alive.
         unsafe { Pass::<Closure<fn()>>::give(&wake, cx, ty, (&raw mut action).cast()) }?;
         let register = runtime.corelib_type(TASKS, "Task")?.find_method("SetContinuationForAwait", 3)?;
-        let (keeps_context, flows_context) = (0, 0);
-        cx.thread.call(register, &[self.object.target(cx)?.address(), action, keeps_context, flows_context])?;
+        let (keeps_context, flows_context) = (false.into(), false.into());
+        cx.thread.call(register, &[self.object.target(cx)?.into(), action.into(), keeps_context, flows_context])?;
         Ok(())
     }
 }
@@ -104,7 +105,7 @@ impl<T: Value> Value for Task<T> {
                 return Ok(Task { object: Object::load(cx, ty, from)?, ty, result: PhantomData });
             }
             let as_task = ty.find_method("AsTask", 0)?;
-            let task = cx.thread.call(as_task, &[from as usize])?;
+            let task = cx.thread.call_for_object(as_task, &[Passed::pointer(from)])?;
             Task::load(cx, as_task.signature()?.returns, (&raw const task).cast())
         }
     }
@@ -113,7 +114,8 @@ impl<T: Value> Value for Task<T> {
         let mut task = self.object.target(cx)?;
         if ty.is_value_type() {
             let (constructor, boxed) = (ty.find_overload(".ctor", &[self.ty])?, cx.thread.new_object(ty)?);
-            cx.thread.call(constructor, &[boxed.at(offsets::DATA) as usize, task.address()])?;
+            // SAFETY: the box holds the struct that is being made.
+            cx.thread.call(constructor, &[unsafe { Passed::pointer(boxed.at(offsets::DATA)) }, task.into()])?;
             task = boxed;
         }
         // SAFETY: the caller's promise.

@@ -88,7 +88,7 @@ pub(super) unsafe fn store_all<T: Value, P: Pass<T>>(cx: Crossing, items: &[P], 
             for (index, item) in items.iter().enumerate() {
                 let place = start.add(index * size);
                 item.give(cx, element, place)?;
-                cx.thread.runtime().barrier.record_range(place as usize, size);
+                cx.thread.runtime().heap.barrier().record_range(ilrun_gc::Address::from_ptr(place), size);
             }
             Ok(())
         })

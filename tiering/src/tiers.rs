@@ -117,7 +117,7 @@ impl Tiers {
     #[inline]
     fn compile_first(&self, thread: &Thread, method: Method) -> Result<bool> {
         // A method that the interpreter has entered is one that could not be compiled.
-        if self.tier != Tier::Jit || method.interpreted.load(Relaxed) != 0 {
+        if self.tier != Tier::Jit || method.interpreted_entry() != 0 {
             return Ok(false);
         }
         // Only this thread may load what the program would notice, and it must hear of a failure.
@@ -149,8 +149,9 @@ impl Executor for Tiers {
         settings.allows(Optimization::Splice) && !settings.keeps_interpreted(method)
     }
 
-    fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
-        self.interpreter.run_filter(thread, frame, handler)
+    unsafe fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
+        // SAFETY: the caller's promise is the interpreter's need.
+        unsafe { self.interpreter.run_filter(thread, frame, handler) }
     }
 
     unsafe fn interpreted_frame(&self, frame: usize) -> (Option<Frame>, usize) {

@@ -11,8 +11,10 @@ use crate::arena::{Aliased, Arena, Ptr};
 use crate::exec::safepoint::Member;
 use crate::exec::stack_walk::Step;
 use crate::stubs::IlBuilder;
-use crate::{CompiledCode, Implementation, Method, MethodData, Object, Origin, Result, Signature, Thread, Ty};
-use ilrun_gc::HandleKind;
+use crate::{
+    CompiledCode, Implementation, Method, MethodData, Object, Origin, Resolver, Result, Signature, Thread, Ty,
+};
+use ilrun_gc::{Handle, HandleKind};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::any::Any;
@@ -30,7 +32,7 @@ pub(crate) struct Collectible {
     holds: AtomicU32,
     pub code: Mutex<Vec<Ptr<CompiledCode>>>,
     /// A dependent handle for each stack trace that names the method, which keeps the resolver alive meanwhile.
-    traces: Mutex<Vec<usize>>,
+    traces: Mutex<Vec<Handle>>,
     arena: Arena,
 }
 
@@ -57,13 +59,6 @@ impl Drop for Hold {
     }
 }
 
-/// # Safety
-/// The handle has not been freed.
-unsafe fn target_of(handle: usize) -> Option<Object> {
-    // SAFETY: a handle is the address of a reference.
-    unsafe { (handle as *const Option<Object>).read_volatile() }
-}
-
 impl DynamicMethod {
     /// Given the owners that have frames, and all the words on the stacks.
     fn is_needed(&self, running: &FxHashSet<Ptr<Collectible>>, words: &[usize]) -> bool {
@@ -76,7 +71,7 @@ impl DynamicMethod {
             || self.method.collectible.is_some_and(|owner| running.contains(&owner))
             || self.method.stubs.entries().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
             // SAFETY: the owner has these handles.
-            || self.owner.traces.lock().iter().any(|&handle| unsafe { target_of(handle) }.is_some())
+            || self.owner.traces.lock().iter().any(|&handle| unsafe { handle.target() }.is_some())
     }
 }
 
@@ -85,7 +80,7 @@ impl Drop for DynamicMethod {
         let runtime = self.method.runtime();
         runtime.heap.remove_external_bytes(TYPICAL_SIZE);
         self.owner.code.lock().iter().for_each(|&code| runtime.code.remove(code));
-        let own = if let Origin::Dynamic(handle) = self.method.origin { Some(handle) } else { None };
+        let own = if let Origin::Dynamic(Resolver(handle)) = self.method.origin { Some(handle) } else { None };
         // SAFETY: these handles are the method's own, and it is going.
         self.owner.traces.lock().drain(..).chain(own).for_each(|handle| unsafe { runtime.heap.free_handle(handle) });
     }
@@ -95,10 +90,10 @@ impl Method {
     /// Makes the method for a `DynamicResolver`, which it does not keep alive.
     pub fn new_dynamic(class: Ty, name: String, signature: Signature, resolver: Object) -> Method {
         let runtime = class.runtime();
-        let handle = runtime.heap.new_handle(HandleKind::WeakTrackResurrection, resolver.address());
+        let handle = runtime.heap.new_handle(HandleKind::WeakTrackResurrection, Some(resolver.in_heap()));
         // If a collection is now due, the next allocation finds that out.
         _ = runtime.heap.add_external_bytes(TYPICAL_SIZE);
-        let mut data = MethodData::generated(class, name.into(), Origin::Dynamic(handle), signature, None);
+        let mut data = MethodData::generated(class, name.into(), Origin::Dynamic(Resolver(handle)), signature, None);
         // SAFETY: the runtime has the owner, and drops it only when the method or the runtime has been released.
         let owner = unsafe {
             let (holds, code, traces) = Default::default();
@@ -128,9 +123,10 @@ impl Method {
     }
 
     /// The `DynamicResolver` of a `DynamicMethod`, until that has been collected.
-    pub fn resolver(self) -> Option<Object> {
+    pub fn resolver(self, _: &Thread) -> Option<Object> {
+        let Origin::Dynamic(Resolver(handle)) = self.origin else { return None };
         // SAFETY: the handle lives as long as the method.
-        if let Origin::Dynamic(handle) = self.origin { unsafe { target_of(handle) } } else { None }
+        unsafe { handle.target() }.map(Object::from)
     }
 
     /// The stub of this name that calls this method, and is kept as long. `write` is asked for it once.
@@ -151,19 +147,19 @@ impl Method {
     }
 
     /// Keeps the method for as long as a stack trace that names it lives.
-    pub(crate) fn outlive(self, trace: Object) {
+    pub(crate) fn outlive(self, thread: &Thread, trace: Object) {
         let Some(owner) = self.collectible else { return };
         let heap = &self.runtime().heap;
         let mut traces = owner.traces.lock();
         // SAFETY: the owner has these handles, and the new one is a dependent one.
         unsafe {
             if traces.len() == traces.capacity() {
-                traces.extract_if(.., |handle| target_of(*handle).is_none()).for_each(|dead| heap.free_handle(dead));
+                traces.extract_if(.., |handle| handle.target().is_none()).for_each(|dead| heap.free_handle(dead));
                 let alive = traces.len();
                 traces.reserve(alive);
             }
-            let handle = heap.new_handle(HandleKind::Dependent, trace.address());
-            heap.set_dependent(handle, Object::address_of(self.resolver()));
+            let handle = heap.new_handle(HandleKind::Dependent, Some(trace.in_heap()));
+            heap.set_dependent(handle, self.resolver(thread).map(Object::in_heap));
             traces.push(handle);
         }
     }

@@ -1,7 +1,7 @@
 //! How Rust code says that a managed exception is, or should be, under way.
 
-use crate::{Object, Runtime};
-use ilrun_gc::HandleKind;
+use crate::{Object, Runtime, Thread};
+use ilrun_gc::{Handle, HandleKind};
 use std::fmt;
 use std::sync::Weak;
 
@@ -39,14 +39,14 @@ pub(crate) enum Inner {
 #[derive(Debug)]
 pub(crate) struct Kept {
     runtime: Weak<Runtime>,
-    handle: usize,
+    handle: Handle,
 }
 
 impl Kept {
-    /// Only a thread of its runtime may ask.
-    pub fn object(&self) -> Option<Object> {
-        // SAFETY: a handle is the address of a reference, and a runtime with a thread is alive.
-        unsafe { (self.handle as *const Option<Object>).read() }
+    pub fn object(&self, thread: &Thread) -> Option<Object> {
+        assert!(std::ptr::eq(self.runtime.as_ptr(), thread.runtime()), "the object is another runtime's");
+        // SAFETY: the handle is this one's, and a runtime with a thread is alive.
+        unsafe { self.handle.target() }.map(Object::from)
     }
 }
 
@@ -88,7 +88,7 @@ impl Error {
     /// Makes an exception that was caught the inner one.
     pub fn caused_by_object(self, thrown: Object) -> Error {
         let runtime = thrown.runtime();
-        let handle = runtime.heap.new_handle(HandleKind::Strong, thrown.address());
+        let handle = runtime.heap.new_handle(HandleKind::Strong, Some(thrown.in_heap()));
         self.with_inner(Inner::Thrown(Kept { runtime: runtime.weak(), handle }))
     }
 

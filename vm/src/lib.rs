@@ -7,6 +7,12 @@
 //!
 //! Loading needs no [`Thread`] and holds no lock across a step. Only on one of the program's own threads
 //! may it call the program's assembly resolvers, so a background thread may load without being noticed.
+//!
+//! # What is trusted
+//!
+//! Managed code is, as a C library would be: IL can hold any pointer, and so can the IL, IR and natives that other
+//! crates make and hand over. Rust code is not. A safe function checks what it is given, or takes a type that proves
+//! it: a [`Ptr`] for what is loaded, an [`Object`] or a [`Rooted`] for what is in the heap, a [`Passed`] for a call.
 
 mod arch;
 mod arena;
@@ -36,11 +42,13 @@ pub use brief::BriefMutex;
 pub use collectible::Hold;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
+pub use exec::call::Passed;
 pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position};
 pub use exec::exceptions::TraceEntry;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
 pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
 pub use exec::roots::wipe_stack;
+pub use exec::safepoint::assume_unmanaged;
 pub use exec::stack_walk::{Activation, Caller, Frame};
 pub use exec::stop::{Cause, ExceptionText, Report, Stop};
 pub use exec::thread::{Attached, Thread};
@@ -51,8 +59,8 @@ pub use loader::core_types::CoreTypes;
 pub use loader::image::{MappedImage, SharedImages};
 pub use loader::name::AssemblyName;
 pub use loader::tokens::{Member, Scope, Tokens};
-pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, MethodData, Origin};
-pub use object::{Object, offsets};
+pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, MethodData, Origin, Resolver};
+pub use object::{Object, Reference, Rooted, offsets};
 pub use runtime::{Config, CoreLibrary, Embedder, Executor, Runtime};
 pub use signature::{ArgumentSlot, Repr, Scalar, Signature};
 pub use types::cast::QuickCast;

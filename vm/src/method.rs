@@ -23,7 +23,7 @@ pub type Method = Ptr<MethodData>;
 pub struct MethodData {
     entry: AtomicUsize,
     /// The interpreter's code, as long as calls should be interpreted. Otherwise zero.
-    pub interpreted: AtomicUsize,
+    interpreted: AtomicUsize,
     pub owner: Ty,
     /// In the MethodDef table; zero for a method that the runtime made.
     pub row: u32,
@@ -58,10 +58,14 @@ pub enum Origin {
     Unboxing(Method),
     /// `Get`, `Set` or `Address` of an array type, which the front end expands.
     ArrayAccessor,
-    /// A `DynamicMethod`, with the weak handle of its resolver.
-    Dynamic(usize),
+    /// A `DynamicMethod`.
+    Dynamic(Resolver),
     Generated,
 }
+
+/// The weak handle of a `DynamicResolver`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Resolver(pub(crate) ilrun_gc::Handle);
 
 pub enum Implementation {
     Il(IlBody),
@@ -281,6 +285,20 @@ impl Method {
     #[inline]
     pub fn compiled_entry(self) -> Option<usize> {
         Some(self.entry.load(Acquire)).filter(|&entry| entry != arch::runtime_entry())
+    }
+
+    /// The address of the interpreter's code, as long as calls should be interpreted. Otherwise zero.
+    #[inline(always)]
+    pub fn interpreted_entry(self) -> usize {
+        self.interpreted.load(Acquire)
+    }
+
+    /// Lets interpreted callers enter it directly.
+    ///
+    /// # Safety
+    /// `code` is the address of what the runtime's interpreter has made of this method.
+    pub unsafe fn set_interpreted_entry(self, code: usize) {
+        self.interpreted.store(code, Release);
     }
 
     /// Sends all later calls to machine code.

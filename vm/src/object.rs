@@ -1,11 +1,23 @@
 //! Managed objects, as Rust code holds them.
 //!
-//! Objects never move, and stacks are scanned conservatively, so an [`Object`] in a local variable keeps
-//! its object alive. One in a `Vec` or a `Box` does not: put it in a managed array or a handle.
+//! Objects never move, so a reference is an address, and the only question is what keeps its object alive.
+//!
+//! - An [`Object`] is kept by the stack that it is on, which the collector scans conservatively. That works only on a
+//!   thread that collections wait for, so an `Object` is not `Send`, and only a running [`Thread`] can come by one.
+//! - A [`Rooted`] is kept by something else: it is immortal, or a handle holds it. Any thread may have one, and so it is
+//!   what tables, IR and machine code hold. Without a `Thread` it tells only what never changes.
+//!
+//! One rule is beyond the type system, as it is in every conservative collector: an `Object` that is only in a `Vec` or a
+//! `Box` keeps nothing alive. Collect references in a managed array. `--gc-stress` finds code that does not.
+//!
+//! Other threads may use a field at the same time, so references are loaded and stored as relaxed atomics. What the safe
+//! functions store is checked against the type of the field or element.
 
-use crate::{Error, Fault, Result, Runtime, Scalar, Ty, before_publishing, memory};
+use crate::{Error, Fault, Field, Result, Runtime, Scalar, Thread, Ty, before_publishing, memory};
+use ilrun_gc::{Address, HandleKind, ObjectRef, Slot};
 use ilrun_metadata::Element;
-use std::num::NonZeroUsize;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Where things are in an object.
 pub mod offsets {
@@ -18,21 +30,44 @@ pub mod offsets {
     pub const ELEMENTS: u32 = 16;
 }
 
+/// A reference that the calling thread's stack keeps alive.
+///
+/// It cannot be used while collections do not wait for the thread:
+///
+/// ```compile_fail,E0277
+/// fn peek(thread: &ilrun_vm::Thread, array: ilrun_vm::Object) {
+///     thread.blocking(|| array.element(0).is_ok());
+/// }
+/// ```
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Object(NonZeroUsize);
+pub struct Object(ObjectRef);
+
+impl From<ObjectRef> for Object {
+    #[inline]
+    fn from(object: ObjectRef) -> Object {
+        Object(object)
+    }
+}
 
 impl Object {
     /// # Safety
-    /// `address` is zero or the start of a live object.
+    /// `address` is zero or the start of a live object, and collections wait for the calling thread.
     #[inline]
     pub unsafe fn from_address(address: usize) -> Option<Object> {
-        NonZeroUsize::new(address).map(Object)
+        // SAFETY: the caller's promise.
+        unsafe { ObjectRef::from_address(Address::new(address)) }.map(Object)
+    }
+
+    /// The collector's name for it.
+    #[inline]
+    pub fn in_heap(self) -> ObjectRef {
+        self.0
     }
 
     #[inline]
     pub fn address(self) -> usize {
-        self.0.get()
+        self.0.address().as_usize()
     }
 
     /// The address of a reference that may be null.
@@ -67,11 +102,17 @@ impl Object {
     /// # Safety
     /// The object holds a reference at this offset.
     #[inline]
+    pub unsafe fn read_reference(self, offset: u32) -> Option<Object> {
+        // SAFETY: the caller's promise.
+        unsafe { Slot::at(Address::from_ptr(self.at(offset))) }.load().map(Object)
+    }
+
+    /// # Safety
+    /// The object holds a reference at this offset, of a type that the value has.
+    #[inline]
     pub unsafe fn write_reference(self, offset: u32, value: Option<Object>) {
-        before_publishing();
-        // SAFETY: the caller's promise, and the barrier follows.
-        unsafe { self.write(offset, value) };
-        self.runtime().barrier.record(self.at(offset) as usize);
+        // SAFETY: the caller's promise.
+        unsafe { Reference(value).store_at(self.at(offset)) }
     }
 
     #[inline]
@@ -105,7 +146,7 @@ impl Object {
         String::from_utf16_lossy(self.chars())
     }
 
-    /// The offset of an array's element, if it has one of this index.
+    /// The address of an array's element, if it has one of this index.
     fn element_at(self, index: usize) -> Result<*mut u8> {
         let ty = self.ty();
         let element = ty.element_type().filter(|_| index < self.length()).ok_or(Fault::IndexOutOfRange)?;
@@ -116,17 +157,15 @@ impl Object {
     pub fn element(self, index: usize) -> Result<Option<Object>> {
         assert!(self.ty().element_type().is_some_and(Ty::is_reference));
         // SAFETY: the element exists and is a reference.
-        Ok(unsafe { self.element_at(index)?.cast::<Option<Object>>().read() })
+        Ok(unsafe { Slot::at(Address::from_ptr(self.element_at(index)?)) }.load().map(Object))
     }
 
-    /// Sets an element of an array of references. The value's type is not checked.
-    pub fn set_element(self, index: usize, value: Option<Object>) -> Result<()> {
-        assert!(self.ty().element_type().is_some_and(Ty::is_reference));
-        let slot = self.element_at(index)?;
-        before_publishing();
-        // SAFETY: the element exists and is a reference.
-        unsafe { slot.cast::<Option<Object>>().write(value) };
-        self.runtime().barrier.record(slot as usize);
+    /// Sets an element of an array of references.
+    pub fn set_element(self, index: usize, value: impl Into<Reference>) -> Result<()> {
+        let element = self.ty().element_type().filter(|element| element.is_reference());
+        let value = value.into().checked_as(element.expect("the array holds references"))?;
+        // SAFETY: the element exists, and is a reference of a type that the value has.
+        unsafe { value.store_at(self.element_at(index)?) };
         Ok(())
     }
 
@@ -140,58 +179,183 @@ impl Object {
         unsafe { std::slice::from_raw_parts_mut(self.at(self.ty().elements_offset()).cast(), self.length()) }
     }
 
-    fn reference_field(self, name: &str) -> Result<u32> {
+    fn reference_field(self, name: &str) -> Result<Field> {
         let field = self.ty().find_field(name)?;
         if field.is_static() || field.held_as != crate::Repr::Scalar(Scalar::Ref) {
             return Err(Error::type_load(format!("'{field}' is not an instance field that holds a reference.")));
         }
-        Ok(field.offset)
+        Ok(field)
     }
 
     /// The reference in the field of this name.
     pub fn get(self, name: &str) -> Result<Option<Object>> {
-        let offset = self.reference_field(name)?;
+        let offset = self.reference_field(name)?.offset;
         // SAFETY: the field holds a reference.
-        Ok(unsafe { self.read(offset) })
+        Ok(unsafe { self.read_reference(offset) })
     }
 
     /// Sets the reference in the field of this name.
-    pub fn set(self, name: &str, value: Option<Object>) -> Result<()> {
-        let offset = self.reference_field(name)?;
-        // SAFETY: the field holds a reference.
-        unsafe { self.write_reference(offset, value) };
+    pub fn set(self, name: &str, value: impl Into<Reference>) -> Result<()> {
+        let field = self.reference_field(name)?;
+        // SAFETY: the field holds a reference, of a type that the value has.
+        unsafe { value.into().checked_as(field.ty()?)?.store_at(self.at(field.offset)) };
         Ok(())
+    }
+
+    /// Keeps it alive for as long as its runtime.
+    pub fn root_for_good(self) -> Rooted {
+        self.runtime().heap.new_handle(HandleKind::Strong, Some(self.0));
+        Rooted(self)
+    }
+}
+
+/// A reference whose object is immortal, or is held by a handle. Any thread may have one.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rooted(Object);
+
+// SAFETY: no stack is needed to keep the object alive, and without a `Thread` only what never changes can be read.
+unsafe impl Send for Rooted {}
+// SAFETY: as above.
+unsafe impl Sync for Rooted {}
+
+impl Rooted {
+    /// # Safety
+    /// Something keeps the object alive for as long as any copy of the result is used.
+    #[inline]
+    pub unsafe fn new(object: Object) -> Rooted {
+        Rooted(object)
+    }
+
+    #[inline]
+    pub fn on(self, _: &Thread) -> Object {
+        self.0
+    }
+
+    /// As [`Rooted::on`], where there is no thread at hand.
+    ///
+    /// # Safety
+    /// Collections wait for the calling thread, or it reads and writes only references to immortal objects.
+    #[inline]
+    pub unsafe fn object(self) -> Object {
+        self.0
+    }
+
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.address()
+    }
+
+    #[inline]
+    pub fn ty(self) -> Ty {
+        self.0.ty()
+    }
+
+    #[inline]
+    pub fn runtime(&self) -> &Runtime {
+        self.0.runtime()
+    }
+
+    #[inline]
+    pub fn length(self) -> usize {
+        self.0.length()
+    }
+
+    pub fn text(self) -> String {
+        self.0.text()
+    }
+}
+
+/// What can be stored or passed where a reference is wanted: an [`Object`], a [`Rooted`] or null.
+#[derive(Clone, Copy)]
+pub struct Reference(Option<Object>);
+
+impl Reference {
+    pub const NULL: Reference = Reference(None);
+
+    #[inline]
+    pub fn address(self) -> usize {
+        Object::address_of(self.0)
+    }
+
+    pub(crate) fn checked_as(self, ty: Ty) -> Result<Reference> {
+        match self.0 {
+            Some(object) if !object.ty().casts_to(ty)? => Err(Error::invalid_cast(object.ty(), ty)),
+            _ => Ok(self),
+        }
+    }
+
+    /// Stores it, with the barrier.
+    ///
+    /// # Safety
+    /// `place` is an aligned word, in the heap or not, that holds references of a type that this has.
+    #[inline]
+    pub unsafe fn store_at(self, place: *mut u8) {
+        before_publishing();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.0 {
+                Some(object) => {
+                    object.runtime().heap.barrier().store(Slot::at(Address::from_ptr(place)), Some(object.0))
+                }
+                None => AtomicUsize::from_ptr(place.cast()).store(0, Relaxed),
+            }
+        }
+    }
+}
+
+impl From<Object> for Reference {
+    #[inline]
+    fn from(object: Object) -> Reference {
+        Reference(Some(object))
+    }
+}
+
+impl From<Rooted> for Reference {
+    #[inline]
+    fn from(rooted: Rooted) -> Reference {
+        Reference(Some(rooted.0))
+    }
+}
+
+impl<T: Into<Reference>> From<Option<T>> for Reference {
+    #[inline]
+    fn from(object: Option<T>) -> Reference {
+        object.map_or(Reference::NULL, T::into)
     }
 }
 
 impl Runtime {
     /// A zeroed object that is never collected. Any thread may ask, and no collection results.
-    pub fn new_immortal(&self, ty: Ty, length: Option<u32>) -> Result<Object> {
+    pub fn new_immortal(&self, ty: Ty) -> Result<Rooted> {
+        self.allocate_immortal(ty, None)
+    }
+
+    fn allocate_immortal(&self, ty: Ty, length: Option<u32>) -> Result<Rooted> {
         ty.prepare_for_instances();
-        let size = ty.allocation_size(length.unwrap_or(0) as usize);
-        let address = self.heap.allocate_immortal(ty.address(), size, length);
-        Ok(Object(address.and_then(NonZeroUsize::new).ok_or(Fault::OutOfMemory)?))
+        // SAFETY: a type that is prepared has its layout, and lasts as long as the heap.
+        let object = unsafe { self.heap.allocate_immortal(Address::new(ty.address()), length) };
+        Ok(Rooted(Object(object.ok_or(Fault::OutOfMemory)?)))
     }
 
     /// The one immortal string with this text, as `ldstr` gives it.
-    pub fn intern(&self, text: &[u16]) -> Result<Object> {
+    pub fn intern(&self, text: &[u16]) -> Result<Rooted> {
         if let Some(known) = self.interned(text) {
             return Ok(known);
         }
-        let string = self.new_immortal(self.core().string, Some(text.len() as u32))?;
+        let string = self.allocate_immortal(self.core().string, Some(text.len() as u32))?;
         // SAFETY: the string is new, and has room for the text.
-        unsafe { string.at(offsets::CHARS).cast::<u16>().copy_from_nonoverlapping(text.as_ptr(), text.len()) };
+        unsafe { string.0.at(offsets::CHARS).cast::<u16>().copy_from_nonoverlapping(text.as_ptr(), text.len()) };
         Ok(self.intern_object(string))
     }
 
-    pub fn interned(&self, text: &[u16]) -> Option<Object> {
+    pub fn interned(&self, text: &[u16]) -> Option<Rooted> {
         self.interned_strings.lock().get(text).copied()
     }
 
     /// The interned string with this one's text, which is this one if there was none.
-    /// The caller then keeps it alive for good.
-    pub fn intern_object(&self, string: Object) -> Object {
-        *self.interned_strings.lock().entry(string.chars().into()).or_insert(string)
+    pub fn intern_object(&self, string: Rooted) -> Rooted {
+        *self.interned_strings.lock().entry(string.0.chars().into()).or_insert(string)
     }
 
     /// Copies memory that holds references, then runs the barrier.
@@ -203,7 +367,7 @@ impl Runtime {
         before_publishing();
         // SAFETY: the caller's promise.
         unsafe { memory::copy(to, from, size) };
-        self.barrier.record_range(to as usize, size);
+        self.heap.barrier().record_range(Address::from_ptr(to), size);
     }
 
     /// Copies one value of a type, with the barrier if it needs one.
@@ -215,7 +379,7 @@ impl Runtime {
         // SAFETY: the caller's promise.
         unsafe { memory::copy(to, from, ty.size() as usize) };
         if !ty.reference_offsets().is_empty() {
-            self.barrier.record_range(to as usize, ty.size() as usize);
+            self.heap.barrier().record_range(Address::from_ptr(to), ty.size() as usize);
         }
     }
 }

@@ -49,9 +49,8 @@ impl Stack {
     pub fn new(size: usize) -> io::Result<Stack> {
         let mut map = MmapOptions::new().len(Stack::GUARD_SIZE + size).no_reserve_swap().stack().map_anon()?;
         // SAFETY: the range is the start of a new map, to which nothing refers.
-        if unsafe { libc::mprotect(map.as_mut_ptr().cast(), Stack::GUARD_SIZE, libc::PROT_NONE) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        unsafe { region::protect(map.as_mut_ptr(), Stack::GUARD_SIZE, region::Protection::NONE) }
+            .map_err(io::Error::other)?;
         Ok(Stack(map))
     }
 

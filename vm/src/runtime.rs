@@ -5,18 +5,18 @@ use crate::brief::BriefMutex;
 use crate::collectible::DynamicMethods;
 use crate::events::Events;
 use crate::exec::code_map::CodeMap;
-use crate::exec::guest::Guests;
+use crate::exec::foreign::ForeignThreads;
 use crate::exec::safepoint::World;
 use crate::exec::type_init::Initializers;
 use crate::loader::binder::Binder;
 use crate::types::intern::TypeTable;
 use crate::{
-    Arguments, Assembly, AssemblyName, CoreTypes, Error, Frame, Implementation, Method, Object, Report, Result,
+    Arguments, Assembly, AssemblyName, CoreTypes, Error, Frame, Implementation, Method, Object, Report, Result, Rooted,
     Signature, Stop, Thread, Ty,
 };
-use ilrun_gc::{Barrier, Collection, Heap, Tracer};
+use ilrun_gc::{Collection, Heap, Tracer};
 use rustc_hash::FxHashMap;
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -54,7 +54,10 @@ pub trait Executor: Any + Send + Sync {
     }
 
     /// Runs the filter of one of a suspended frame's handlers, on that frame's locals.
-    fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool>;
+    ///
+    /// # Safety
+    /// The frame is one of this thread's, as a walk of its stack described it.
+    unsafe fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool>;
 
     /// Describes an interpreter frame, unless compiled code has replaced it, and gives its caller or zero.
     ///
@@ -133,10 +136,10 @@ pub struct Runtime {
     pub config: Config,
     /// It frees its handles when it is dropped, so it comes before the heap.
     pub library: Box<dyn CoreLibrary>,
+    library_type: TypeId,
     /// As do these.
     pub(crate) dynamic_methods: DynamicMethods,
     pub heap: Heap,
-    pub barrier: Barrier,
     pub executor: Box<dyn Executor>,
     pub events: Events,
     itself: Weak<Runtime>,
@@ -149,15 +152,15 @@ pub struct Runtime {
     pub(crate) instantiated: BriefMutex<Vec<Ty>>,
     pub(crate) generic_methods: BriefMutex<FxHashMap<MethodKey, Method>>,
     pub(crate) stubs: BriefMutex<FxHashMap<(usize, &'static str), Method>>,
-    pub(crate) interned_strings: BriefMutex<FxHashMap<Box<[u16]>, Object>>,
+    pub(crate) interned_strings: BriefMutex<FxHashMap<Box<[u16]>, Rooted>>,
     pub(crate) initializers: Initializers,
     pub(crate) world: World,
     /// The address of the [`Thread`] of each system thread that is attached.
     pub(crate) attached: BriefMutex<FxHashMap<libc::pthread_t, usize>>,
-    pub(crate) guests: Guests,
+    pub(crate) foreign_threads: ForeignThreads,
     pub(crate) code: CodeMap,
     pub(crate) stop: OnceLock<Stop>,
-    pub(crate) out_of_memory: OnceLock<Object>,
+    pub(crate) out_of_memory: OnceLock<Rooted>,
     pub(crate) next_selector: AtomicU32,
     pub(crate) next_thread_statics: AtomicUsize,
     pub(crate) arena: Arena,
@@ -174,9 +177,9 @@ impl Runtime {
             .map_err(|cause| Error::raise("System.OutOfMemoryException", format!("cannot reserve a heap: {cause}")))?;
         let runtime = Arc::new_cyclic(|itself| Runtime {
             config,
-            barrier: heap.barrier(),
             heap,
             executor,
+            library_type: (&*library as &dyn Any).type_id(),
             library,
             events: Events::default(),
             itself: itself.clone(),
@@ -193,7 +196,7 @@ impl Runtime {
             initializers: Initializers::default(),
             world: World::default(),
             attached: BriefMutex::default(),
-            guests: Guests::default(),
+            foreign_threads: ForeignThreads::default(),
             code: CodeMap::default(),
             stop: OnceLock::new(),
             out_of_memory: OnceLock::new(),
@@ -219,6 +222,14 @@ impl Runtime {
     #[inline]
     pub fn core(&self) -> &CoreTypes {
         self.core.get().expect("core types are declared before any is loaded")
+    }
+
+    /// The library, as the type that it is.
+    #[inline]
+    pub fn library_as<T: CoreLibrary>(&self) -> &T {
+        assert!(self.library_type == TypeId::of::<T>(), "the runtime has another library");
+        // SAFETY: just checked, without the call that a downcast makes.
+        unsafe { &*std::ptr::from_ref(&*self.library).cast() }
     }
 
     pub fn pointer(&self) -> Ptr<Runtime> {
@@ -248,7 +259,7 @@ impl Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.guests.dismiss_all();
+        self.foreign_threads.detach_all();
         self.embedder.get().inspect(|embedder| embedder.before_drop(self));
     }
 }

@@ -132,8 +132,10 @@ fn start_all(thread: &Thread, _: Method, _: Arguments) -> Result<bool> {
     while let Some(Call { method, words, _objects }) = next() {
         thread.with_arguments(method.signature()?, |arguments| {
             // SAFETY: these words were this method's arguments, and the objects among them have been kept.
-            words.iter().zip((0..).step_by(8)).for_each(|(&word, offset)| unsafe { arguments.write(offset, word) });
-            thread.execute(method, arguments)
+            unsafe {
+                words.iter().zip((0..).step_by(8)).for_each(|(&word, offset)| arguments.write(offset, word));
+                thread.execute(method, arguments)
+            }
         })?;
     }
     Ok(true)

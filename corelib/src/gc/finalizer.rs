@@ -39,7 +39,7 @@ pub fn wake(thread: &Thread) -> Option<u64> {
 fn serve(thread: &Thread) -> Result<()> {
     let state = state(thread);
     state.thread.get_or_init(|| thread.id());
-    thread.with_allocator(|allocator| allocator.may_overdraw = true);
+    thread.allow_overdraft();
     let run_finalizers = thread.runtime().corelib_type("System", "GC")?.find_method("RunFinalizers", 0)?;
     loop {
         state.has_work.wait(thread, || state.requested.load(SeqCst) > state.served.load(SeqCst))?;
@@ -53,7 +53,7 @@ fn serve(thread: &Thread) -> Result<()> {
 
 natives! {
     "System.GC" {
-        fn SuppressFinalizeInternal(thread, object: Object) { thread.runtime().heap.suppress_finalizer(object.address()) }
+        fn SuppressFinalizeInternal(thread, object: Object) { thread.runtime().heap.suppress_finalizer(object.in_heap()) }
     }
 
     qcall {
@@ -64,8 +64,7 @@ natives! {
         /// Gives the finalizer to run, or null once the queue is empty.
         fn GCInterface_GetNextFinalizableObject(thread, result: ObjectSlot) -> Result<Option<Method>> {
             let runtime = thread.runtime();
-            // SAFETY: the queue holds live objects.
-            let object = runtime.heap.next_finalizable().and_then(|address| unsafe { Object::from_address(address) });
+            let object = runtime.heap.next_finalizable().map(Object::from);
             result.set(object);
             object.map(|object| object.ty().call_target(runtime.core().object.find_method("Finalize", 0)?)).transpose()
         }

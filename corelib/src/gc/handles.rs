@@ -1,7 +1,7 @@
 //! `GCHandle` and `DependentHandle`.
 
 use crate::arguments::{Argument, ObjectSlot};
-use ilrun_gc::{HandleKind, Heap};
+use ilrun_gc::{Address, HandleKind, Heap};
 use ilrun_vm::{Object, Ptr, Result, Runtime, Thread};
 
 /// CoreLib keeps flags in a handle's low bits.
@@ -9,36 +9,45 @@ const TAGS: usize = 3;
 
 /// A handle that the program owns, and is trusted not to have freed.
 #[derive(Clone, Copy)]
-struct Handle(usize);
+struct Handle(ilrun_gc::Handle);
 
 impl Argument for Handle {
     type Raw = usize;
     const IS_PLAIN: bool = true;
 
     unsafe fn from_raw(raw: usize) -> Result<Handle> {
-        Ok(Handle(raw & !TAGS))
+        // SAFETY: CoreLib checks that a handle is allocated before it passes it.
+        Ok(Handle(unsafe { ilrun_gc::Handle::from_address(Address::new(raw & !TAGS)).unwrap_unchecked() }))
     }
 }
 
 impl Handle {
+    fn new(heap: &Heap, kind: HandleKind, target: Option<Object>) -> Handle {
+        Handle(heap.new_handle(kind, target.map(Object::in_heap)))
+    }
+
+    fn address(self) -> usize {
+        self.0.address().as_usize()
+    }
+
     fn target(self) -> Option<Object> {
-        // SAFETY: a live handle is the address of its target.
-        unsafe { *(self.0 as *const Option<Object>) }
+        // SAFETY: the handle is live.
+        unsafe { self.0.target() }.map(Object::from)
     }
 
     fn set_target(self, heap: &Heap, target: Option<Object>) {
         // SAFETY: the handle is live.
-        unsafe { heap.set_handle(self.0, Object::address_of(target)) }
+        unsafe { heap.set_handle(self.0, target.map(Object::in_heap)) }
     }
 
-    fn dependent(self, heap: &Heap) -> Option<Object> {
+    fn dependent(self) -> Option<Object> {
         // SAFETY: the handle is live, and keeps its dependent alive.
-        unsafe { Object::from_address(heap.dependent(self.0)) }
+        unsafe { self.0.dependent() }.map(Object::from)
     }
 
     fn set_dependent(self, heap: &Heap, dependent: Option<Object>) {
         // SAFETY: the handle is live, and only `DependentHandle` asks for this.
-        unsafe { heap.set_dependent(self.0, Object::address_of(dependent)) }
+        unsafe { heap.set_dependent(self.0, dependent.map(Object::in_heap)) }
     }
 
     fn free(self, heap: &Heap) {
@@ -56,7 +65,7 @@ pub struct Root {
 impl Root {
     pub fn new(kind: HandleKind, target: Object) -> Root {
         let runtime = target.runtime();
-        Root { handle: Handle(runtime.heap.new_handle(kind, target.address())), runtime: runtime.pointer() }
+        Root { handle: Handle::new(&runtime.heap, kind, Some(target)), runtime: runtime.pointer() }
     }
 
     pub fn target(&self) -> Option<Object> {
@@ -78,7 +87,7 @@ natives! {
     "System.Runtime.InteropServices.GCHandle" {
         fn _InternalAlloc(thread, target: Option<Object>, kind: u32) -> usize {
             use HandleKind::{Pinned, Strong, Weak, WeakTrackResurrection};
-            heap(thread).new_handle([Weak, WeakTrackResurrection, Strong, Pinned][kind as usize], Object::address_of(target))
+            Handle::new(heap(thread), [Weak, WeakTrackResurrection, Strong, Pinned][kind as usize], target).address()
         }
 
         fn _InternalFree(thread, handle: Handle) -> bool {
@@ -88,17 +97,18 @@ natives! {
 
         fn InternalSet(thread, handle: Handle, target: Option<Object>) { handle.set_target(heap(thread), target) }
 
-        fn InternalCompareExchange(thread, handle: Handle, target: Option<Object>, expected: Option<Object>) -> usize {
+        fn InternalCompareExchange(thread, handle: Handle, target: Option<Object>, expected: Option<Object>) -> Option<Object> {
+            let [target, expected] = [target, expected].map(|object| object.map(Object::in_heap));
             // SAFETY: the handle is live.
-            unsafe { heap(thread).compare_exchange_handle(handle.0, Object::address_of(target), Object::address_of(expected)) }
+            unsafe { heap(thread).compare_exchange_handle(handle.0, target, expected) }.map(Object::from)
         }
     }
 
     "System.Runtime.DependentHandle" {
         fn InternalAlloc(thread, target: Option<Object>, dependent: Option<Object>) -> usize {
-            let handle = Handle(heap(thread).new_handle(HandleKind::Dependent, Object::address_of(target)));
+            let handle = Handle::new(heap(thread), HandleKind::Dependent, target);
             handle.set_dependent(heap(thread), dependent);
-            handle.0
+            handle.address()
         }
 
         fn InternalFree(thread, handle: Handle) -> bool {
@@ -106,13 +116,13 @@ natives! {
             true
         }
 
-        fn InternalGetTargetAndDependent(thread, handle: Handle, dependent: ObjectSlot) -> Option<Object> {
+        fn InternalGetTargetAndDependent(_thread, handle: Handle, dependent: ObjectSlot) -> Option<Object> {
             let target = handle.target();
-            dependent.set(target.and_then(|_| handle.dependent(heap(thread))));
+            dependent.set(target.and_then(|_| handle.dependent()));
             target
         }
 
-        fn InternalGetDependent(thread, handle: Handle) -> Option<Object> { handle.dependent(heap(thread)) }
+        fn InternalGetDependent(_thread, handle: Handle) -> Option<Object> { handle.dependent() }
         fn InternalSetDependent(thread, handle: Handle, dependent: Option<Object>) { handle.set_dependent(heap(thread), dependent) }
         fn InternalSetTargetToNull(thread, handle: Handle) { handle.set_target(heap(thread), None) }
     }

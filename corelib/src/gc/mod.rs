@@ -76,9 +76,8 @@ pub fn after_collection(thread: &Thread, collection: Collection) {
 
 /// The heap's figures, counting all that this thread has allocated.
 fn exact_statistics(thread: &Thread) -> Statistics {
-    let heap = &thread.runtime().heap;
-    thread.with_allocator(|allocator| heap.retire(allocator));
-    heap.statistics()
+    thread.retire_allocator();
+    thread.runtime().heap.statistics()
 }
 
 natives! {
@@ -101,7 +100,7 @@ natives! {
             if generation == OLDEST { thread.runtime().heap.statistics().live_bytes } else { 0 }
         }
 
-        fn GetAllocatedBytesForCurrentThread(thread) -> u64 { thread.with_allocator(|allocator| allocator.allocated_bytes()) }
+        fn GetAllocatedBytesForCurrentThread(thread) -> u64 { thread.allocated_bytes() }
         fn GetTotalAllocatedBytesApproximate(thread) -> u64 { exact_statistics(thread).allocated_bytes }
         fn _GetTotalPauseDuration(thread) -> i64 { memory_info::ticks(thread.runtime().heap.statistics().total_pause) }
         fn GetLastGCPercentTimeInGC(thread) -> i32 { memory_info::pause_percentage(thread) as i32 }

@@ -9,7 +9,7 @@ use crate::{fields, reclaim};
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{
     Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
-    lazily,
+    assume_unmanaged, lazily,
 };
 use std::sync::OnceLock;
 
@@ -26,7 +26,7 @@ unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, argument
         unsafe {
             prototype.plan.call(function, buffer, |call| {
                 let call = || errno::lend(local, c_errno, call);
-                left = if prototype.is_brief { call() } else { thread.in_native(call) };
+                left = if prototype.is_brief { call() } else { thread.in_native(assume_unmanaged(call)) };
             });
             if prototype.plan.result.size == 8 {
                 errno::redirect(local, c_errno, &mut *buffer);

@@ -4,7 +4,7 @@ use super::marshal::first_argument;
 use crate::arguments::{QCall, Utf16};
 use crate::reflection::{assembly_object, context_handle};
 use ilrun_metadata::{Table, Token};
-use ilrun_vm::{Assembly, Error, LoadContext, Method, Result, Thread};
+use ilrun_vm::{Assembly, Error, LoadContext, Method, Passed, Result, Thread};
 use libloading::os::unix::{Library as Handle, RTLD_LAZY};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -89,18 +89,20 @@ fn not_found(name: &str, failures: &str) -> Error {
     Error::raise("System.DllNotFoundException", message)
 }
 
-/// Calls a method of `AssemblyLoadContext` that takes a library's name, the `middle` words, and a context's handle.
+/// Calls a method of `AssemblyLoadContext` that takes a library's name, the `middle` arguments, and a context's handle.
 fn ask_context(
     thread: &Thread,
     assembly: Assembly,
     method: &str,
     name: &str,
-    middle: &[usize],
+    middle: &[Passed],
 ) -> Result<Option<usize>> {
     let Some(context) = context_handle(assembly) else { return Ok(None) };
     let class = thread.runtime().corelib_type("System.Runtime.Loader", "AssemblyLoadContext")?;
     let method = class.find_method(method, middle.len() as u32 + 2)?;
-    let handle = thread.call(method, &[&[thread.new_string(name)?.address()], middle, &[context]].concat())?;
+    let name = thread.new_string(name)?;
+    let handle = thread.call(method, &[&[name.into()], middle, &[context.into()]].concat())?;
+    std::hint::black_box(name);
     Ok((handle != 0).then_some(handle))
 }
 
@@ -113,7 +115,7 @@ fn load_by_name(thread: &Thread, assembly: Assembly, name: &str, search: SearchP
     }
     found = found.or_else(|| probe(thread, assembly, name, search, &mut failures));
     if found.is_none() {
-        let object = assembly_object(assembly)?.address();
+        let object = assembly_object(assembly)?.into();
         found = ask_context(thread, assembly, "ResolveUnmanagedDllUsingEvent", name, &[object])?;
     }
     Ok(found.ok_or_else(|| not_found(name, &failures)))
@@ -127,7 +129,7 @@ fn ask_resolver(thread: &Thread, import: Method, name: &str) -> Result<Option<us
     let class = thread.runtime().corelib_type("System.Runtime.InteropServices", "NativeLibrary")?;
     let search = declared_search_path(assembly, Some(import))?;
     let name = thread.new_string(name)?;
-    let arguments = [name.address(), object.address(), search.is_some().into(), search.unwrap_or(0) as usize];
+    let arguments = [name.into(), object.into(), search.is_some().into(), search.unwrap_or(0).into()];
     Ok(Some(thread.call(class.find_method("LoadLibraryCallbackStub", 4)?, &arguments)?).filter(|&handle| handle != 0))
 }
 

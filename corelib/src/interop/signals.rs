@@ -67,7 +67,7 @@ unsafe fn start_child(thread: &Thread, arguments: Arguments, offset: u32, real: 
     // SAFETY: the caller's promise.
     let child = unsafe {
         let place = arguments.read::<*const libc::pid_t>(offset);
-        (real.function)(thread, arguments)?;
+        real.call(thread, arguments)?;
         if arguments.read::<i32>(0) != 0 {
             return Ok(());
         }

@@ -43,9 +43,8 @@ impl Thunks {
         map[..HALF].as_chunks_mut().0.fill(thunk_code(HALF as u32));
         ilrun_vm::flush_code(map.as_ptr() as usize..map.as_ptr() as usize + HALF);
         // SAFETY: the range is the first half of the map, which is never written again.
-        if unsafe { libc::mprotect(map.as_mut_ptr().cast(), HALF, libc::PROT_READ | libc::PROT_EXEC) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
+        unsafe { region::protect(map.as_mut_ptr(), HALF, region::Protection::READ_EXECUTE) }
+            .map_err(io::Error::other)?;
         self.free.extend((0..HALF).step_by(THUNK_SIZE).rev().map(|offset| map.as_ptr() as usize + offset));
         self.maps.push(map);
         Ok(())

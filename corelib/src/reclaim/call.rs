@@ -75,7 +75,8 @@ impl Call<'_> {
 
     /// Calls the real import.
     pub fn run(&self) -> Result<()> {
-        (self.real.function)(self.thread, self.arguments)
+        // SAFETY: these are the import's own arguments.
+        unsafe { self.real.call(self.thread, self.arguments) }
     }
 
     /// As [`Call::run`], and shows `note` the result, even if the thread is unwinding and the program will never see

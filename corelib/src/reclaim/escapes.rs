@@ -37,7 +37,8 @@ pub fn watch_foreign(runtime: &Runtime, signature: &Signature, real: Native) -> 
             // SAFETY: the offsets are of words in these arguments.
             unsafe { share(blocks, &leaks, arguments) };
         }
-        (real.function)(thread, arguments)
+        // SAFETY: this stands in for the same method.
+        unsafe { real.call(thread, arguments) }
     })
 }
 

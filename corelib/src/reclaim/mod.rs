@@ -83,7 +83,8 @@ pub(crate) fn watch_import(method: Method, library: &str, import: Implementation
 }
 
 fn guard_from_sigpipe(real: Native) -> Native {
-    Native::new(move |thread, arguments| without_sigpipe(|| (real.function)(thread, arguments)))
+    // SAFETY: this stands in for the same method.
+    Native::new(move |thread, arguments| without_sigpipe(|| unsafe { real.call(thread, arguments) }))
 }
 
 /// The watcher of one of the class library's imports, and the number of parameters that it counts on.

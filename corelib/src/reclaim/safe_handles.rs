@@ -24,8 +24,7 @@ pub enum Claim {
 
 /// Those that have not been collected. No collection may run while they are in use.
 pub fn all(runtime: &Runtime) -> Vec<SafeHandle> {
-    // SAFETY: the heap keeps these objects intact.
-    let objects = runtime.heap.finalizable_objects().into_iter().filter_map(|at| unsafe { Object::from_address(at) });
+    let objects = runtime.heap.finalizable_objects().into_iter().map(Object::from);
     let is_handle = |object: &Object| {
         super::is_frameworks(object.ty().assembly)
             && object.ty().ancestry().any(|ty| ty.is_core("System.Runtime.InteropServices", "SafeHandle"))

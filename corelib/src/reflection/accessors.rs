@@ -7,7 +7,7 @@ use super::objects::{assembly_object, type_of};
 use ilrun_metadata::flags::params;
 use ilrun_metadata::{Blob, Opcode, Table, Token};
 use ilrun_vm::stubs::IlBuilder;
-use ilrun_vm::{Error, Implementation, Member, Method, Result, Scope, Ty, TypeKind};
+use ilrun_vm::{Error, Implementation, Member, Method, Passed, Result, Scope, Ty, TypeKind};
 
 const COMPILER_SERVICES: &str = "System.Runtime.CompilerServices";
 
@@ -256,7 +256,9 @@ fn named_type(accessor: Method, name: &str) -> Result<Ty> {
     let resolver = runtime.corelib_type("System.Reflection", "TypeNameResolver")?;
     let parse = resolver.find_method_where("GetTypeHelper", 5, |types| types[0].is_type_desc())?;
     let text: Vec<u16> = name.encode_utf16().chain([0]).collect();
-    let words = [text.as_ptr() as usize, assembly_object(assembly)?.address(), 0, 0, accessor.address()];
+    // SAFETY: the first parameter is text with a NUL.
+    let text = unsafe { Passed::pointer(text.as_ptr()) };
+    let words = [text, assembly_object(assembly)?.into(), false.into(), false.into(), accessor.address().into()];
     let found = runtime.with_current_thread(|thread| match thread {
         Some(thread) => thread.catching(|| thread.call_for_object(parse, &words)).map(|found| found.ok().flatten()),
         None => Ok(None),

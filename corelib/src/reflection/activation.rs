@@ -28,7 +28,7 @@ natives! {
             let ty = template.0.instantiate(&types_at(handles, count))?;
             let object = thread.new_object(ty)?;
             if let Some(constructor) = ty.default_constructor()? {
-                thread.call(constructor.boxed_entry()?, &[object.address()])?;
+                thread.call(constructor.boxed_entry()?, &[object.into()])?;
             }
             result.set(object);
             Ok(())

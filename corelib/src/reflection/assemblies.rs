@@ -9,7 +9,7 @@ use super::types::is_visible;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf8, Utf16};
 use ilrun_metadata::flags::types::{NESTED_PUBLIC, PUBLIC, VISIBILITY_MASK};
 use ilrun_metadata::{ManifestResourceRow, Table, Token};
-use ilrun_vm::{Assembly, Error, Object, Result, Thread, Ty};
+use ilrun_vm::{Assembly, Error, Object, Result, Rooted, Thread, Ty};
 
 /// CoreLib's `ResourceLocation`.
 const EMBEDDED: i32 = 1;
@@ -19,7 +19,7 @@ const IN_MANIFEST_FILE: i32 = 4;
 natives! {
     "System.Reflection.RuntimeAssembly" {
         fn GetIsDynamic(assembly: Assembly) -> bool { assembly.image().draft().is_some() }
-        fn GetManifestModule(assembly: Object) -> Result<Object> { module_object(assembly_of(assembly)?) }
+        fn GetManifestModule(assembly: Object) -> Result<Rooted> { module_object(assembly_of(assembly)?) }
         fn GetTokenInternal(_assembly: Object) -> Token { Token::new(Table::Assembly, 1) }
     }
 
@@ -144,7 +144,8 @@ natives! {
         fn AssemblyNative_GetTypeCore(
             assembly: QCall<Assembly>, name: Utf8, nested: Out<Utf8>, count: u32, result: ObjectSlot,
         ) -> Result<()> {
-            let path = std::iter::once(name).chain(nested.slice(count as usize).iter().copied()).filter_map(Utf8::text);
+            // SAFETY: CoreLib passed the address of that many.
+            let path = std::iter::once(name).chain(unsafe { nested.slice(count as usize) }.iter().copied()).filter_map(Utf8::text);
             TypePath { names: path.collect(), ignore_case: false }.resolve(assembly.0).map(|ty| result.set(ty))
         }
 
@@ -152,7 +153,8 @@ natives! {
             assembly: QCall<Assembly>, name: Utf16, nested: Out<Utf16>, count: u32, result: ObjectSlot,
         ) -> Result<()> {
             let path =
-                std::iter::once(name).chain(nested.slice(count as usize).iter().copied()).filter_map(Utf16::text);
+                // SAFETY: CoreLib passed the address of that many.
+                std::iter::once(name).chain(unsafe { nested.slice(count as usize) }.iter().copied()).filter_map(Utf16::text);
             TypePath { names: path.collect(), ignore_case: true }.resolve(assembly.0).map(|ty| result.set(ty))
         }
 
@@ -202,7 +204,7 @@ struct TypePath {
 }
 
 impl TypePath {
-    fn resolve(&self, assembly: Assembly) -> Result<Option<Object>> {
+    fn resolve(&self, assembly: Assembly) -> Result<Option<Rooted>> {
         let Some((first, nested)) = self.names.split_first() else { return Ok(None) };
         let mut found = self.top_level(assembly, first)?;
         for name in nested {

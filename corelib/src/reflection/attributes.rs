@@ -59,7 +59,8 @@ natives! {
                 }
                 ilrun_metadata::Result::Ok(())
             };
-            parse(&mut Blob::new(start.slice(length as usize))).is_ok()
+            // SAFETY: CoreLib passed the address of that many.
+            parse(&mut Blob::new(unsafe { start.slice(length as usize) })).is_ok()
         }
 
         /// Compilers check access, so only what an assembly keeps to itself is refused.
@@ -77,7 +78,7 @@ natives! {
 
 /// The type that a name in one of an assembly's attributes stands for.
 pub fn type_named(thread: &Thread, assembly: Assembly, name: &str) -> Result<Ty> {
-    let words = [thread.new_string(name)?.address(), module_object(assembly)?.address()];
+    let words = [thread.new_string(name)?.into(), module_object(assembly)?.into()];
     let resolver = ("System.Reflection", "TypeNameResolver");
     type_of(call_static(thread, resolver, "GetTypeReferencedByCustomAttribute", &words)?.ok_or_else(malformed)?)
 }
@@ -141,7 +142,8 @@ impl<'a> Decoder<'a> {
             addresses
                 .push(boxed.map_or(values.at(offsets::ELEMENTS + 8 * index as u32), |boxed| boxed.at(offsets::DATA)));
         }
-        let attribute = construct(self.thread, constructor, &addresses);
+        // SAFETY: each argument was decoded as its parameter's type.
+        let attribute = unsafe { construct(self.thread, constructor, &addresses) };
         // The collector does not see `addresses`.
         std::hint::black_box(values);
         attribute
@@ -165,7 +167,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn named_type(&mut self) -> Result<Option<Object>> {
-        self.text()?.map(|name| type_named(self.thread, self.assembly, name)?.object()).transpose()
+        let object = self.text()?.map(|name| type_named(self.thread, self.assembly, name)?.object()).transpose()?;
+        Ok(object.map(|object| object.on(self.thread)))
     }
 
     /// The next value, boxed if it is a number.

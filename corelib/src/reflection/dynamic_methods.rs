@@ -10,15 +10,15 @@ use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
 use ilrun_metadata::{Blob, Clause, Opcode, Operand, Token, decode};
 use ilrun_vm::{
-    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Object, Origin, Result, Scope, Thread,
-    Tokens, Ty,
+    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Object, Origin, Passed, Result, Rooted,
+    Scope, Thread, Tokens, Ty,
 };
 use rustc_hash::FxHashMap;
 
 natives! {
     "System.RuntimeMethodHandle" {
         fn IsDynamicMethod(method: Method) -> bool { matches!(method.origin, Origin::Dynamic(_)) }
-        fn GetResolver(method: Method) -> Option<Object> { method.resolver() }
+        fn GetResolver(thread, method: Method) -> Option<Object> { method.resolver(thread) }
     }
 
     qcall {
@@ -58,7 +58,8 @@ fn invalid() -> Error {
 
 pub fn dynamic_body(method: Method) -> Result<Implementation> {
     method.runtime().with_current_thread(|thread| {
-        let (thread, object) = thread.zip(method.resolver()).ok_or_else(invalid)?;
+        let (thread, object) =
+            thread.and_then(|thread| Some((thread, method.resolver(thread)?))).ok_or_else(invalid)?;
         let resolver = Resolver { thread, method, object, scope: method.owner.assembly.scope() };
         // Whoever prepares a method may drop an error, so an exception must not be left under way.
         match thread.catching(|| Ok(resolver.body()))? {
@@ -77,24 +78,23 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn call(&self, name: &str, arguments: &[usize]) -> Result<usize> {
-        let method = self.object.ty().find_method(name, arguments.len() as u32)?;
-        self.thread.call(method, &[&[self.object.address()], arguments].concat())
+    fn call<T>(&self, name: &str, passed: &[Passed], call: fn(&Thread, Method, &[Passed]) -> Result<T>) -> Result<T> {
+        let method = self.object.ty().find_method(name, passed.len() as u32)?;
+        call(self.thread, method, &[&[self.object.into()], passed].concat())
     }
 
-    fn call_for_object(&self, name: &str, arguments: &[usize]) -> Result<Option<Object>> {
-        // SAFETY: this is used only with methods that return a reference.
-        Ok(unsafe { Object::from_address(self.call(name, arguments)?) })
-    }
-
-    fn call_for_bytes(&self, name: &str, arguments: &[usize]) -> Result<Vec<u8>> {
-        // SAFETY: this is used only with methods that return a `byte[]`.
-        Ok(self.call_for_object(name, arguments)?.map_or(Vec::new(), |array| unsafe { array.elements() }.to_vec()))
+    fn call_for_bytes(&self, name: &str, passed: &[Passed]) -> Result<Vec<u8>> {
+        let Some(array) = self.call(name, passed, Thread::call_for_object)? else { return Ok(Vec::new()) };
+        assert!(array.ty().element_type() == Some(self.thread.runtime().core().u8), "{name} returns no bytes");
+        // SAFETY: just checked, and the resolver does not change what it has baked.
+        Ok(unsafe { array.elements() }.to_vec())
     }
 
     fn body(&self) -> Result<IlBody> {
         let [mut stack_size, mut init_locals, mut clause_count] = [0_u32; 3];
-        let outputs = [&raw mut stack_size, &raw mut init_locals, &raw mut clause_count].map(|output| output as usize);
+        // SAFETY: the parameters are each a `ref int`.
+        let outputs = [&raw mut stack_size, &raw mut init_locals, &raw mut clause_count]
+            .map(|output| unsafe { Passed::pointer(output) });
         let code = self.call_for_bytes("GetCodeInfo", &outputs)?;
         let locals = match self.call_for_bytes("GetLocalsSignature", &[])? {
             signature if signature.is_empty() => Vec::new(),
@@ -127,7 +127,8 @@ impl Resolver<'_> {
         }
         let ask = |index| {
             let mut words = [0_u32; 6];
-            self.call("GetEHInfo", &[index as usize, words.as_mut_ptr() as usize])?;
+            // SAFETY: it fills in a clause of six words.
+            self.call("GetEHInfo", &[u32::into(index), unsafe { Passed::pointer(words.as_mut_ptr()) }], Thread::call)?;
             parse(words.map(u32::to_le_bytes).as_flattened(), true)
         };
         (0..count).map(ask).collect()
@@ -152,29 +153,31 @@ impl Resolver<'_> {
     }
 
     fn string(&self, token: Token) -> Result<Member> {
-        let text = self.call_for_object("GetStringLiteral", &[token.0 as usize])?.ok_or_else(invalid)?;
-        let text = self.thread.runtime().interned(text.chars()).unwrap_or(text);
+        let text = self.call("GetStringLiteral", &[token.0.into()], Thread::call_for_object)?.ok_or_else(invalid)?;
+        let text = self.thread.runtime().interned(text.chars()).map_or(text, |known| known.on(self.thread));
         self.method.keep(Root::new(HandleKind::Strong, text));
-        Ok(Member::Object(text))
+        // SAFETY: the method has a handle for it.
+        Ok(Member::Object(unsafe { Rooted::new(text) }))
     }
 
     fn signature(&self, token: Token) -> Result<Member> {
-        let bytes = self.call_for_bytes("ResolveSignature", &[token.0 as usize, 0])?;
+        let bytes = self.call_for_bytes("ResolveSignature", &[token.0.into(), 0_u32.into()])?;
         // SAFETY: CoreLib wrote the signature from the handles of `RuntimeType`s.
         Ok(Member::Signature(self.method.keep(unsafe { self.scope.dynamic_signature(&bytes) }?)))
     }
 
     fn member(&self, token: Token) -> Result<Member> {
         let [mut ty, mut method, mut field] = [0_usize; 3];
-        self.call(
-            "ResolveToken",
-            &[token.0 as usize, &raw mut ty as usize, &raw mut method as usize, &raw mut field as usize],
-        )?;
+        // SAFETY: the parameters are each an `out IntPtr`.
+        let [a, b, c] = [&raw mut ty, &raw mut method, &raw mut field].map(|output| unsafe { Passed::pointer(output) });
+        self.call("ResolveToken", &[token.0.into(), a, b, c], Thread::call)?;
         // SAFETY: the resolver gives a handle of each kind, or zero.
         let (ty, method, field) =
             unsafe { (Ty::from_handle(ty), Method::from_address(method), Field::from_address(field)) };
         // A running caller does not keep its own resolver alive, which names the callee's.
-        if let Some(resolver) = method.filter(|&callee| callee != self.method).and_then(Method::resolver) {
+        if let Some(resolver) =
+            method.filter(|&callee| callee != self.method).and_then(|callee| callee.resolver(self.thread))
+        {
             self.method.keep(Root::new(HandleKind::Strong, resolver));
         }
         method.map(Member::Method).or(field.map(Member::Field)).or(ty.map(Member::Type)).ok_or_else(invalid)

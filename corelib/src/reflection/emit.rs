@@ -97,7 +97,8 @@ natives! {
         }
 
         fn ModuleBuilder_SetFieldRVAContent(module: Module, field: Token, start: Out<u8>, length: u32) -> Result<()> {
-            let mut data = start.slice(length as usize).to_vec();
+            // SAFETY: CoreLib passed the address of that many.
+            let mut data = unsafe { start.slice(length as usize) }.to_vec();
             data.resize(length as usize, 0);
             add(module, Table::FieldRva, field, &[Bytes(&data), Row(field)])?;
             set_flags(module, field, "flags", fields::HAS_FIELD_RVA)
@@ -134,10 +135,13 @@ natives! {
                 return Ok(());
             }
             let draft = draft_of(module)?;
-            let has_locals = locals.slice(locals_size as usize).get(1).is_some_and(|&count| count > 0);
-            let clauses = handlers.slice(handler_count as usize).iter().map(|handler| handler.clause(code_size));
+            // SAFETY: CoreLib passed the address of that many.
+            let has_locals = unsafe { locals.slice(locals_size as usize) }.get(1).is_some_and(|&count| count > 0);
+            // SAFETY: CoreLib passed the address of that many.
+            let clauses = unsafe { handlers.slice(handler_count as usize) }.iter().map(|handler| handler.clause(code_size));
             let address = draft.store_body(&MethodBody {
-                code: code.slice(code_size as usize),
+                // SAFETY: CoreLib passed the address of that many.
+                code: unsafe { code.slice(code_size as usize) },
                 max_stack: max_stack as u16,
                 init_locals,
                 locals: if has_locals {
@@ -191,18 +195,19 @@ natives! {
         fn TypeBuilder_DefineCustomAttribute(
             module: Module, owner: Token, constructor: Token, start: Out<u8>, length: u32,
         ) -> Result<()> {
-            let value = start.slice(length as usize);
+            // SAFETY: CoreLib passed the address of that many.
+            let value = unsafe { start.slice(length as usize) };
             if !pseudo_attributes::apply(module.0.image(), draft_of(module)?, owner, constructor, value)? {
                 add(module, Table::CustomAttribute, owner, &[Row(owner), Row(constructor), blob(start, length)])?;
             }
             Ok(())
         }
 
-        fn TypeBuilder_TermCreateClass(module: Module, ty: Token, result: ObjectSlot) -> Result<()> {
+        fn TypeBuilder_TermCreateClass(thread, module: Module, ty: Token, result: ObjectSlot) -> Result<()> {
             let token = member_owner(module, ty)?;
             draft_of(module)?.finish(token);
             result.set(module.0.type_def(token.row())?.object()?);
-            if ty.is_nil() { module_object(module.0)?.set("m_runtimeType", result.get()) } else { Ok(()) }
+            if ty.is_nil() { module_object(module.0)?.on(thread).set("m_runtimeType", result.get()) } else { Ok(()) }
         }
 
         fn TypeBuilder_DefineMethodSpec(module: Module, method: Token, start: Out<u8>, length: u32) -> Result<Token> {
@@ -296,12 +301,14 @@ fn text(text: Utf16) -> String {
 }
 
 fn blob<'a>(start: Out<u8>, length: u32) -> Value<'a> {
-    Bytes(start.slice(length as usize))
+    // SAFETY: CoreLib passed the address of that many.
+    Bytes(unsafe { start.slice(length as usize) })
 }
 
 /// The tokens in a list that ends with a nil one.
 fn listed(tokens: Out<Token>) -> impl Iterator<Item = Token> {
-    (1..).map_while(move |count| tokens.slice(count).last().copied().filter(|token| !token.is_nil()))
+    // SAFETY: CoreLib passed the address of that many.
+    (1..).map_while(move |count| unsafe { tokens.slice(count) }.last().copied().filter(|token| !token.is_nil()))
 }
 
 fn split_name(full_name: &str) -> (&str, &str) {
@@ -386,11 +393,13 @@ fn define_constant(module: Module, owner: Token, element: u32, value: Out<u8>) -
     let core = module.0.runtime().core();
     let size = match Element::from_byte(element as u8) {
         Some(Element::String) => {
-            (1..).find(|&count| value.slice(2 * count).ends_with(&[0, 0])).map_or(0, |count| 2 * count - 2)
+            // SAFETY: CoreLib passed the address of that many.
+            (1..).find(|&count| unsafe { value.slice(2 * count) }.ends_with(&[0, 0])).map_or(0, |count| 2 * count - 2)
         }
         other => other.and_then(|element| core.of_element(element)).map_or(0, |ty| ty.size() as usize),
     };
-    let bytes = if value.is_null() { &[0; 4] } else { &*value.slice(size) };
+    // SAFETY: CoreLib passed the address of that many.
+    let bytes = if value.is_null() { &[0; 4] } else { unsafe { value.slice(size) } };
     add(module, Table::Constant, owner, &[Number(element), Row(owner), Bytes(bytes)])?;
     let flag = match owner.table() {
         Some(Table::Field) => fields::HAS_DEFAULT,

@@ -4,7 +4,7 @@ use super::metadata_import::shown_token;
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_metadata::flags::fields::HAS_FIELD_RVA;
-use ilrun_vm::{Error, Fault, Field, Object, Repr, Result, StaticPlace, Thread, Ty, TypeKind, memory, offsets};
+use ilrun_vm::{Error, Fault, Field, Object, Passed, Repr, Result, StaticPlace, Thread, Ty, TypeKind, memory, offsets};
 
 natives! {
     "System.RuntimeFieldHandle" {
@@ -133,8 +133,7 @@ fn initialize_owner(thread: &Thread, field: Field, is_initialized: Out<u32>) -> 
         let runtime = thread.runtime();
         let class = runtime.corelib_type("System.Reflection", "TargetInvocationException")?;
         let wrapper = thread.new_object(class)?;
-        thread
-            .call(class.find_overload(".ctor", &[runtime.core().exception])?, &[wrapper.address(), cause.address()])?;
+        thread.call(class.find_overload(".ctor", &[runtime.core().exception])?, &[wrapper.into(), cause.into()])?;
         return Err(thread.throw(wrapper));
     }
     is_initialized.set((!field.owner.needs_initialization()).into());
@@ -155,7 +154,9 @@ fn get(thread: &Thread, field: Field, data: Option<*mut u8>) -> Result<Option<Ob
     if let TypeKind::Pointer(_) = ty.kind {
         // SAFETY: the field holds a pointer.
         let pointer = unsafe { from.cast::<usize>().read_unaligned() };
-        return call_static(thread, ("System.Reflection", "Pointer"), "Box", &[pointer, ty.object()?.address()]);
+        // SAFETY: the pointer is only boxed.
+        let passed = [unsafe { Passed::unchecked(pointer) }, ty.object()?.into()];
+        return call_static(thread, ("System.Reflection", "Pointer"), "Box", &passed);
     }
     // SAFETY: the field holds such a value, and the caller's frame keeps its owner alive.
     unsafe { thread.box_value(boxed_as(field)?, from) }

@@ -5,7 +5,7 @@ use ilrun_metadata::Opcode;
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::stubs::IlBuilder;
 use ilrun_vm::{
-    CoreTypes, Implementation, Member, Method, Native, Object, Result, Signature, Thread, Ty, TypeKind, offsets,
+    CoreTypes, Implementation, Member, Method, Native, Object, Passed, Result, Signature, Thread, Ty, TypeKind, offsets,
 };
 
 natives! {
@@ -31,8 +31,13 @@ natives! {
 }
 
 /// Runs a constructor on a new object, given one byref for each parameter.
-pub fn construct(thread: &Thread, constructor: Method, arguments: &[*mut u8]) -> Result<Option<Object>> {
-    thread.call_for_object(stub_for(thread, constructor, true)?, &[0, arguments.as_ptr() as usize])
+///
+/// # Safety
+/// Each points at a value of its parameter's type.
+pub unsafe fn construct(thread: &Thread, constructor: Method, arguments: &[*mut u8]) -> Result<Option<Object>> {
+    // SAFETY: the caller's promise.
+    let passed = [Passed::NULL, unsafe { Passed::pointer(arguments.as_ptr()) }];
+    thread.call_for_object(stub_for(thread, constructor, true)?, &passed)
 }
 
 /// What calls a method virtually or, if it `creates`, a constructor on a new object, and boxes the result.

@@ -8,9 +8,9 @@ use super::State;
 use super::objects::*;
 use super::stack_traces::marked_method;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf16};
-use ilrun_gc::HandleKind;
 use ilrun_vm::{
-    Assembly, AssemblyName, Error, LoadContext, MappedImage, Object, Ptr, Result, Runtime, StaticPlace, Thread, Ty,
+    Assembly, AssemblyName, Error, LoadContext, MappedImage, Object, Passed, Ptr, Result, Runtime, StaticPlace, Thread,
+    Ty,
 };
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -52,9 +52,9 @@ natives! {
             let lists = resolve(Path::new(&component.text()))
                 .map_err(|cause| Error::raise("System.InvalidOperationException", cause))?;
             let lists = lists.map(|list| list + "\0");
-            let [assemblies, native, satellites] = lists.each_ref().map(|list| list.as_ptr() as usize);
+            let [assemblies, native, satellites] = lists.each_ref().map(|list| (list.as_ptr() as usize).into());
             let invoke = callback.ty().invoke_method()?;
-            thread.call(invoke, &[callback.address(), assemblies, native, satellites]).map(|_| 0)
+            thread.call(invoke, &[callback.into(), assemblies, native, satellites]).map(|_| 0)
         }
     }
 
@@ -70,7 +70,7 @@ natives! {
             if is_collectible {
                 // Its own handle is weak, and its assemblies may need it for as long as they exist.
                 // SAFETY: a handle is the address of a reference.
-                runtime.heap.new_handle(HandleKind::Strong, unsafe { handle.read() });
+                unsafe { Object::from_address(handle.read()) }.map(Object::root_for_good);
                 contexts(runtime).collectible.lock().insert(context);
             }
             context.0
@@ -104,13 +104,15 @@ natives! {
         fn AssemblyNative_LoadFromStream(
             thread, context: usize, image: Out<u8>, size: u32, symbols: Out<u8>, symbols_size: u32, result: ObjectSlot,
         ) -> Result<()> {
-            let file = MappedImage::from_bytes(image.slice(size as usize).to_vec())?;
+            // SAFETY: CoreLib passed the address of that many.
+            let file = MappedImage::from_bytes(unsafe { image.slice(size as usize) }.to_vec())?;
             let (runtime, assembly) = (thread.runtime(), load_image(thread, LoadContext(context), file)?);
             if symbols_size > 0 {
                 contexts(runtime)
                     .symbols
                     .lock()
-                    .insert(assembly, runtime.keep(symbols.slice(symbols_size as usize).to_vec()));
+                    // SAFETY: CoreLib passed the address of that many.
+                    .insert(assembly, runtime.keep(unsafe { symbols.slice(symbols_size as usize) }.to_vec()));
             }
             assembly_object(assembly).map(|assembly| result.set(assembly))
         }
@@ -154,7 +156,8 @@ impl NameParts {
             name: self.name.text().unwrap_or_default(),
             version: self.version,
             culture: self.culture.text(),
-            key: (!self.key.is_null()).then(|| self.key.slice(self.key_length as usize).to_vec()),
+            // SAFETY: CoreLib passed the address of that many.
+            key: (!self.key.is_null()).then(|| unsafe { self.key.slice(self.key_length as usize) }.to_vec()),
             flags: self.flags,
         }
     }
@@ -177,7 +180,8 @@ pub fn name_object(thread: &Thread, name: &AssemblyName) -> Result<Object> {
     let class = thread.runtime().corelib_type("System.Reflection", "AssemblyName")?;
     let (constructor, object) =
         (class.find_method_where(".ctor", 1, |types| types[0].is_type_desc())?, thread.new_object(class)?);
-    thread.call(constructor, &[object.address(), parts.as_ptr() as usize]).map(|_| object)
+    // SAFETY: the parts are a `NativeAssemblyNameParts`, and outlast the call with what they point at.
+    thread.call(constructor, &[object.into(), unsafe { Passed::pointer(parts.as_ptr()) }]).map(|_| object)
 }
 
 /// The context that an `AssemblyLoadContext` stands for.
@@ -291,7 +295,7 @@ fn ask_context(thread: &Thread, context: LoadContext, method: &str, name: &Assem
         let Some(&default) = contexts(runtime).default_handle.get() else { return Ok(None) };
         handle = default;
     }
-    let words = [handle, name_object(thread, name)?.address()];
+    let words = [handle.into(), name_object(thread, name)?.into()];
     thread.call_for_object(class.find_method(method, 2)?, &words)?.map(assembly_of).transpose()
 }
 
@@ -302,7 +306,7 @@ pub fn raise_resolve_event(
     requester: Option<Assembly>,
     name: &str,
 ) -> Result<Option<Assembly>> {
-    let words = [Object::address_of(requester.map(assembly_object).transpose()?), thread.new_string(name)?.address()];
+    let words = [requester.map(assembly_object).transpose()?.into(), thread.new_string(name)?.into()];
     let method = context_class(thread.runtime())?.find_method(method, 2)?;
     thread.call_for_object(method, &words)?.map(assembly_of).transpose()
 }
@@ -330,7 +334,7 @@ pub fn announce(thread: &Thread, assembly: Assembly) -> Result<Assembly> {
     let runtime = thread.runtime();
     if awaits_announcement(assembly)? && contexts(runtime).announced.lock().insert(assembly) {
         let (raise, object) = (context_class(runtime)?.find_method("OnAssemblyLoad", 1)?, assembly_object(assembly)?);
-        let _ = thread.catching(|| thread.call(raise, &[object.address()]))?;
+        let _ = thread.catching(|| thread.call(raise, &[object.into()]))?;
     }
     Ok(assembly)
 }

@@ -177,7 +177,8 @@ natives! {
 
     qcall {
         fn MdUtf8String_EqualsCaseInsensitive(left: Out<u8>, right: Out<u8>, length: u32) -> bool {
-            let folded = |text: Out<u8>| String::from_utf8_lossy(text.slice(length as usize)).to_uppercase();
+            // SAFETY: CoreLib passed the address of that many.
+            let folded = |text: Out<u8>| String::from_utf8_lossy(unsafe { text.slice(length as usize) }).to_uppercase();
             folded(left) == folded(right)
         }
 
@@ -187,7 +188,8 @@ natives! {
         ) -> Result<()> {
             let items = children_of(scope, parent, kind)?;
             if items.len() <= length.get() as usize {
-                buffer.slice(items.len()).copy_from_slice(&items);
+                // SAFETY: CoreLib passed the address of that many.
+                unsafe { buffer.slice_mut(items.len()) }.copy_from_slice(&items);
             } else {
                 overflow.set(thread.new_vector_of(thread.runtime().core().i32, &items)?);
             }
@@ -202,7 +204,8 @@ natives! {
             marshaler: Out<*const u8>, marshaler_length: Out<u32>, cookie: Out<*const u8>, cookie_length: Out<u32>,
             iid_parameter: Out<u32>,
         ) -> Result<bool> {
-            let mut blob = Blob::new(start.slice(length as usize));
+            // SAFETY: CoreLib passed the address of that many.
+            let mut blob = Blob::new(unsafe { start.slice(length as usize) });
             let unused = None;
             kind.set(blob.compressed()?);
             let (numbers, texts): (&[Out<u32>], &[_]) = match kind.get() {

@@ -5,7 +5,7 @@ use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use ilrun_metadata::flags::cli::{IL_LIBRARY, IL_ONLY, PREFERS_32_BIT, REQUIRES_32_BIT};
 use ilrun_metadata::{Table, Token};
-use ilrun_vm::{Assembly, Method, Result, Scope, Thread, Ty};
+use ilrun_vm::{Assembly, Method, Passed, Result, Scope, Thread, Ty};
 
 const I386: u32 = 0x14C;
 
@@ -111,7 +111,6 @@ fn defined_types(thread: &Thread, assembly: Assembly) -> Result<Vec<Ty>> {
     let class = runtime.corelib_type("System.Reflection", "ReflectionTypeLoadException")?;
     let (exception, message) =
         (thread.new_object(class)?, thread.new_string("Unable to load one or more of the requested types.")?);
-    thread
-        .call(class.find_method(".ctor", 3)?, &[exception, loaded, causes, message].map(|object| object.address()))?;
+    thread.call(class.find_method(".ctor", 3)?, &[exception, loaded, causes, message].map(Passed::from))?;
     Err(thread.throw(exception))
 }

@@ -2,7 +2,7 @@
 
 use crate::arguments::{Argument, ObjectSlot, Out};
 use crate::fields;
-use ilrun_vm::{Assembly, Error, Fault, Field, Method, Object, Ptr, Result, Thread, Ty};
+use ilrun_vm::{Assembly, Error, Fault, Field, Method, Object, Passed, Ptr, Reference, Result, Rooted, Thread, Ty};
 use std::ffi::CString;
 
 /// An argument that is a `RuntimeType`.
@@ -31,8 +31,8 @@ pub fn type_of(object: Object) -> Result<Ty> {
 
 /// The types in an array of handles.
 pub fn types_at(handles: Out<usize>, count: i32) -> Vec<Ty> {
-    // SAFETY: natives call this with what CoreLib passed as type handles.
-    handles.slice(count as usize).iter().filter_map(|&handle| unsafe { Ty::from_handle(handle) }).collect()
+    // SAFETY: natives call this with what CoreLib passed as type handles, and their number.
+    unsafe { handles.slice(count as usize).iter().filter_map(|&handle| Ty::from_handle(handle)).collect() }
 }
 
 /// # Safety
@@ -68,39 +68,41 @@ pub fn assembly_of(object: Object) -> Result<Assembly> {
 }
 
 /// An assembly's `RuntimeAssembly` and `RuntimeModule`. It has one module, so they share a handle.
-fn objects_of(assembly: Assembly) -> Result<(Object, Object)> {
+fn objects_of(assembly: Assembly) -> Result<(Rooted, Rooted)> {
     if let Some(&known) = assembly.objects.get() {
         return Ok(known);
     }
     let runtime = assembly.runtime();
     let make = |class, field| {
-        let object = runtime.new_immortal(runtime.corelib_type("System.Reflection", class)?, None)?;
-        fields::set(object, field, assembly.address()).map(|()| object)
+        let object = runtime.new_immortal(runtime.corelib_type("System.Reflection", class)?)?;
+        // SAFETY: no reference is touched.
+        fields::set(unsafe { object.object() }, field, assembly.address()).map(|()| object)
     };
     let (object, module) = (make("RuntimeAssembly", "m_assembly")?, make("RuntimeModule", "m_pData")?);
-    module.set("m_runtimeAssembly", Some(object))?;
+    // SAFETY: both are immortal.
+    unsafe { module.object() }.set("m_runtimeAssembly", object)?;
     Ok(*assembly.objects.get_or_init(|| (object, module)))
 }
 
-pub fn assembly_object(assembly: Assembly) -> Result<Object> {
+pub fn assembly_object(assembly: Assembly) -> Result<Rooted> {
     objects_of(assembly).map(|(object, _)| object)
 }
 
-pub fn module_object(assembly: Assembly) -> Result<Object> {
+pub fn module_object(assembly: Assembly) -> Result<Rooted> {
     objects_of(assembly).map(|(_, module)| module)
 }
 
 /// An array of references, with one element made from each item.
-pub fn array_of<T>(
+pub fn array_of<T, R: Into<Reference>>(
     thread: &Thread,
     element: Ty,
     items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
-    mut make: impl FnMut(T) -> Result<Object>,
+    mut make: impl FnMut(T) -> Result<R>,
 ) -> Result<Object> {
     let items = items.into_iter();
     let array = thread.new_vector(element.vector()?, items.len() as isize)?;
     for (index, item) in items.enumerate() {
-        array.set_element(index, Some(make(item)?))?;
+        array.set_element(index, make(item)?)?;
     }
     Ok(array)
 }
@@ -136,13 +138,13 @@ pub fn method_name(method: Method) -> *const u8 {
     method.keep(CString::new(method.name()).unwrap_or_default()).as_ptr().cast()
 }
 
-/// Calls a static method of CoreLib that returns a reference. Each argument is a word.
+/// Calls a static method of CoreLib that returns a reference.
 pub fn call_static(
     thread: &Thread,
     (namespace, class): (&str, &str),
     name: &str,
-    words: &[usize],
+    passed: &[Passed],
 ) -> Result<Option<Object>> {
-    let method = thread.runtime().corelib_type(namespace, class)?.find_method(name, words.len() as u32)?;
-    thread.call_for_object(method, words)
+    let method = thread.runtime().corelib_type(namespace, class)?.find_method(name, passed.len() as u32)?;
+    thread.call_for_object(method, passed)
 }

@@ -55,7 +55,8 @@ natives! {
                 (Some(method), _) if method.owner.is_array() => unmodified(method.signature()?.parameters.len()),
                 (Some(method), _) => method.signature_blob(),
                 (None, Some(field)) => field.signature_blob(),
-                (None, None) => start.slice(length as usize),
+                // SAFETY: CoreLib passed the address of that many.
+                (None, None) => unsafe { start.slice(length as usize) },
             };
             fields::set(this, "_sig", blob.as_ptr() as usize)?;
             fields::set(this, "_csig", blob.len() as u32)?;
@@ -68,7 +69,8 @@ natives! {
             left: Out<u8>, left_length: u32, left_owner: QCall<Ty>, right: Out<u8>, right_length: u32,
             right_owner: QCall<Ty>,
         ) -> Result<bool> {
-            let (left, right) = (left.slice(left_length as usize), right.slice(right_length as usize));
+            // SAFETY: CoreLib passed the address of that many.
+            let (left, right) = (unsafe { left.slice(left_length as usize) }, unsafe { right.slice(right_length as usize) });
             left_owner.0.scope().same_signature(left, right_owner.0.scope(), right)
         }
 
@@ -102,7 +104,8 @@ fn unmodified(parameter_count: usize) -> &'static [u8] {
 }
 
 fn blob_at<'a>(start: Out<u8>, length: u32, offset: u32) -> Result<Blob<'a>> {
-    let mut blob = Blob::new(start.slice(length as usize));
+    // SAFETY: CoreLib passed the address of that many.
+    let mut blob = Blob::new(unsafe { start.slice(length as usize) });
     blob.take(offset as usize)?;
     Ok(blob)
 }

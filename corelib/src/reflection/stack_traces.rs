@@ -7,7 +7,7 @@ use super::objects::assembly_object;
 use crate::arguments::{ObjectSlot, Out};
 use crate::fields;
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
-use ilrun_vm::{Assembly, Method, Object, Result, Thread, TraceEntry, Ty};
+use ilrun_vm::{Assembly, Method, Object, Reference, Result, Thread, TraceEntry, Ty};
 
 natives! {
     "System.Exception" {
@@ -24,7 +24,8 @@ natives! {
         }
 
         fn ExceptionNative_GetMethodFromStackTrace(thread, trace: ObjectSlot, result: ObjectSlot) -> Result<()> {
-            let innermost = TraceEntry::all_in(trace.object()?).first().copied();
+            // SAFETY: CoreLib passes the value of an exception's `_stackTrace`.
+            let innermost = unsafe { TraceEntry::all_in(trace.object()?) }.first().copied();
             result.set(innermost.map(|entry| thread.method_handle(entry.method)).transpose()?);
             Ok(())
         }
@@ -33,7 +34,8 @@ natives! {
             thread, helper: ObjectSlot, wants_lines: bool, exception: ObjectSlot,
         ) -> Result<()> {
             let entries = match exception.get() {
-                Some(exception) => exception.get("_stackTrace")?.map(TraceEntry::all_in).unwrap_or_default(),
+                // SAFETY: that field holds a trace.
+                Some(exception) => exception.get("_stackTrace")?.map(|trace| unsafe { TraceEntry::all_in(trace) }).unwrap_or_default(),
                 None => live_entries(thread),
             };
             let helper = Helper { thread, object: helper.object()?, entries: &entries };
@@ -113,7 +115,7 @@ impl Helper<'_> {
     }
 
     /// A column of references, which is null for frames that have no symbols.
-    fn source_column(&self, field: &str, fact: impl Fn(Assembly) -> Result<Option<Object>>) -> Result<()> {
+    fn source_column<R: Into<Reference>>(&self, field: &str, fact: impl Fn(Assembly) -> Result<R>) -> Result<()> {
         let array = self.thread.new_vector(self.object.ty().find_field(field)?.ty()?, self.entries.len() as isize)?;
         for (index, entry) in self.entries.iter().enumerate().filter(|(_, entry)| may_have_symbols(entry.method)) {
             array.set_element(index, fact(entry.method.owner.assembly)?)?;
@@ -146,8 +148,8 @@ impl Helper<'_> {
         self.column("rgiInMemoryPdbSize", core.i32, |entry| symbols(entry).map_or(0, |bytes| bytes.len()) as u32)?;
         self.column("rgiLineNumber", core.i32, |_| 0)?;
         self.column("rgiColumnNumber", core.i32, |_| 0)?;
-        self.source_column("rgFilename", |_| Ok(None))?;
-        self.source_column("rgAssembly", |assembly| assembly_object(assembly).map(Some))?;
+        self.source_column("rgFilename", |_| Ok(Reference::NULL))?;
+        self.source_column("rgAssembly", assembly_object)?;
         self.source_column("rgAssemblyPath", |assembly| {
             let path = assembly.file.path.to_str().filter(|path| !path.is_empty());
             path.map(|path| self.thread.new_string(path)).transpose()

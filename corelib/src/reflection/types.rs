@@ -5,17 +5,17 @@ use super::loading::is_collectible;
 use super::names::{NameFormat, type_name};
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};
-use ilrun_gc::HandleKind;
+use ilrun_gc::{Address, Handle, HandleKind};
 use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::flags::types::{NESTED_PUBLIC, PUBLIC, VISIBILITY_MASK};
 use ilrun_metadata::{Element, Table, Token};
-use ilrun_vm::{Assembly, Error, Field, Method, Object, Result, Scope, Ty, TypeKind, offsets};
+use ilrun_vm::{Assembly, Error, Field, Method, Result, Rooted, Scope, Ty, TypeKind, offsets};
 use std::sync::atomic::AtomicU64;
 
 natives! {
     "System.RuntimeTypeHandle" {
-        fn GetAssemblyIfExists(ty: TypeObject) -> Result<Object> { assembly_object(ty.0.assembly) }
-        fn GetModuleIfExists(ty: TypeObject) -> Result<Object> { module_object(ty.0.assembly) }
+        fn GetAssemblyIfExists(ty: TypeObject) -> Result<Rooted> { assembly_object(ty.0.assembly) }
+        fn GetModuleIfExists(ty: TypeObject) -> Result<Rooted> { module_object(ty.0.assembly) }
         fn GetAttributes(ty: TypeObject) -> u32 { ty.0.attributes }
         fn GetElementTypeHandle(ty: Ty) -> Option<Ty> { ty.element_type() }
         fn CompareCanonicalHandles(left: TypeObject, right: TypeObject) -> bool { left.0 == right.0 }
@@ -137,7 +137,8 @@ natives! {
             let fits = fields.len() <= count.get() as usize;
             count.set(fields.len() as i32);
             if fits {
-                buffer.slice(fields.len()).copy_from_slice(&fields);
+                // SAFETY: CoreLib passed the address of that many.
+                unsafe { buffer.slice_mut(fields.len()) }.copy_from_slice(&fields);
             }
             fits
         }
@@ -148,12 +149,12 @@ natives! {
 
         fn QCall_GetGCHandleForTypeHandle(thread, _ty: QCall<Ty>, kind: u32) -> usize {
             let kinds = [HandleKind::Weak, HandleKind::WeakTrackResurrection];
-            thread.runtime().heap.new_handle(kinds.get(kind as usize).copied().unwrap_or(HandleKind::Strong), 0)
+            thread.runtime().heap.new_handle(kinds.get(kind as usize).copied().unwrap_or(HandleKind::Strong), None).address().as_usize()
         }
 
         fn QCall_FreeGCHandleForTypeHandle(thread, _ty: QCall<Ty>, handle: usize) -> usize {
             // SAFETY: CoreLib frees a handle that it has just been given, and not shared.
-            unsafe { thread.runtime().heap.free_handle(handle) };
+            Handle::from_address(Address::new(handle)).inspect(|&handle| unsafe { thread.runtime().heap.free_handle(handle) });
             0
         }
 

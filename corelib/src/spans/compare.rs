@@ -63,27 +63,33 @@ fn are_equal(left: &[u8], right: &[u8]) -> bool {
 natives! {
     replace "System.SpanHelpers" {
         fn SequenceEqual(left: Out<u8>, right: Out<u8>, length: usize) -> bool where is_of_bytes {
-            are_equal(left.slice(length), right.slice(length))
+            // SAFETY: CoreLib passed the address of that many.
+            are_equal(unsafe { left.slice(length) }, unsafe { right.slice(length) })
         }
 
         fn CommonPrefixLength(left: Out<Lane<u8>>, right: Out<Lane<u8>>, length: usize) -> usize {
-            mismatch(left.slice(length), right.slice(length)).unwrap_or(length)
+            // SAFETY: CoreLib passed the address of that many.
+            mismatch(unsafe { left.slice(length) }, unsafe { right.slice(length) }).unwrap_or(length)
         }
 
         fn SequenceCompareTo(left: Out<Lane<u8>>, left_length: u32, right: Out<Lane<u8>>, right_length: u32) -> i32 where is_of_bytes {
-            order(left.slice(left_length as usize), right.slice(right_length as usize))
+            // SAFETY: CoreLib passed the address of that many.
+            order(unsafe { left.slice(left_length as usize) }, unsafe { right.slice(right_length as usize) })
         }
 
         fn SequenceCompareTo(left: Out<Lane<u16>>, left_length: u32, right: Out<Lane<u16>>, right_length: u32) -> i32 where is_of_chars {
-            order(left.slice(left_length as usize), right.slice(right_length as usize))
+            // SAFETY: CoreLib passed the address of that many.
+            order(unsafe { left.slice(left_length as usize) }, unsafe { right.slice(right_length as usize) })
         }
 
         fn IndexOf(haystack: Out<Lane<u8>>, length: u32, needle: Out<Lane<u8>>, needle_length: u32) -> i32 where is_of_bytes {
-            or_minus_one(find(haystack.slice(length as usize), needle.slice(needle_length as usize)))
+            // SAFETY: CoreLib passed the address of that many.
+            or_minus_one(find(unsafe { haystack.slice(length as usize) }, unsafe { needle.slice(needle_length as usize) }))
         }
 
         fn IndexOf(haystack: Out<Lane<u16>>, length: u32, needle: Out<Lane<u16>>, needle_length: u32) -> i32 where is_of_chars {
-            or_minus_one(find(haystack.slice(length as usize), needle.slice(needle_length as usize)))
+            // SAFETY: CoreLib passed the address of that many.
+            or_minus_one(find(unsafe { haystack.slice(length as usize) }, unsafe { needle.slice(needle_length as usize) }))
         }
 
         fn IndexOfNullByte(text: Utf8) -> u32 { text.bytes().map_or(0, <[u8]>::len) as u32 }

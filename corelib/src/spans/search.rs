@@ -50,7 +50,8 @@ macro_rules! kernels {
                     arguments.write(0, kernel::<T, NEGATED>(start, $($value,)* length));
                     Ok(())
                 });
-                Native { leaf: Some(kernel::<T, NEGATED> as *const () as usize), ..adapter }
+                // SAFETY: the adapter calls the same kernel with the same arguments.
+unsafe { adapter.with_leaf(Some(kernel::<T, NEGATED> as *const () as usize)) }
             }
 
             let native = match lanes_of(method, [$(stringify!($value)),*].len())? {
@@ -107,7 +108,8 @@ fn fill(method: Method) -> Option<Native> {
             kernel::<T>(arguments.read(0), arguments.read(8), arguments.read(16));
             Ok(())
         });
-        Native { leaf: Some(kernel::<T> as *const () as usize), ..adapter }
+        // SAFETY: the adapter calls the same kernel with the same arguments.
+        unsafe { adapter.with_leaf(Some(kernel::<T> as *const () as usize)) }
     }
 
     use ilrun_vm::Scalar::{I8, I16, I32, I64, U8, U16};

@@ -43,7 +43,7 @@ fn interrupted() -> Error {
 
 /// Waits until `is_done`, and tells whether that came in time. Whoever makes it true must then wake this thread.
 /// It must touch no managed memory, and the native that waits must hold no reference but its arguments.
-pub fn park(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
+pub fn park(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool + Sync) -> Result<bool> {
     let (runtime, managed) = (thread.runtime(), current(thread));
     managed.state.fetch_or(WAITING, SeqCst);
     let wait = || {
@@ -75,11 +75,11 @@ pub fn wait_for_stop(thread: &Thread) -> Error {
 pub struct Condition(Mutex<Vec<Arc<ManagedThread>>>);
 
 impl Condition {
-    pub fn wait(&self, thread: &Thread, is_done: impl Fn() -> bool) -> Result<()> {
+    pub fn wait(&self, thread: &Thread, is_done: impl Fn() -> bool + Sync) -> Result<()> {
         self.wait_with(thread, Patience::ENDLESS, is_done).map(drop)
     }
 
-    pub fn wait_with(&self, thread: &Thread, patience: Patience, is_done: impl Fn() -> bool) -> Result<bool> {
+    pub fn wait_with(&self, thread: &Thread, patience: Patience, is_done: impl Fn() -> bool + Sync) -> Result<bool> {
         let managed = current(thread);
         self.0.lock().push(managed.clone());
         let outcome = park(thread, patience, is_done);

@@ -190,7 +190,8 @@ pub fn spawn(
 
     let stack_size = if stack_size == 0 { DEFAULT_STACK_SIZE } else { 2 * stack_size + EXTRA_STACK_SIZE };
     let builder = name.into_iter().fold(std::thread::Builder::new().stack_size(stack_size), |new, name| new.name(name));
-    let started = thread.blocking(|| builder.spawn(run).and_then(|_| outcome.recv().map_err(std::io::Error::other)?));
+    let started =
+        thread.blocking(move || builder.spawn(run).and_then(|_| outcome.recv().map_err(std::io::Error::other)?));
     started.map_err(|cause| Error::raise("System.OutOfMemoryException", format!("Cannot start a thread: {cause}.")))
 }
 

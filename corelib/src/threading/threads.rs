@@ -18,7 +18,7 @@ fn wrong_state(message: &str) -> Error {
 
 fn run_start_callback(thread: &Thread) -> Result<()> {
     let callback = thread.runtime().corelib_type("System.Threading", "Thread")?.find_method("StartCallback", 0)?;
-    thread.call(callback, &[Object::address_of(registry::current_object(thread)?)]).map(drop)
+    thread.call(callback, &[registry::current_object(thread)?.into()]).map(drop)
 }
 
 natives! {
@@ -118,7 +118,8 @@ natives! {
 
         /// The main thread keeps its name, which is that of the process.
         fn ThreadNative_InformThreadNameChange(thread, handle: usize, name: Out<u16>, length: u32) {
-            let name = String::from_utf16_lossy(name.slice(length as usize)) + "\0";
+            // SAFETY: CoreLib passed the address of that many.
+            let name = String::from_utf16_lossy(unsafe { name.slice(length as usize) }) + "\0";
             if handle == current(thread).id as usize && system_id() != u64::from(std::process::id()) {
                 // SAFETY: the name ends with a NUL, and the kernel cuts it short if need be.
                 unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };

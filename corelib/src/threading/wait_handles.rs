@@ -13,7 +13,6 @@ use ilrun_vm::{Error, Result, Thread};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -270,7 +269,7 @@ fn win_from_other_processes(thread: &Thread, handle: usize, outcome: u32, patien
         table(thread).lock().shared_half(handle).filter(|&(_, depth)| depth == 1).map(|(shared, _)| shared.clone());
     let Some(shared) = shared else { return Ok(outcome) };
     let failure = loop {
-        let (is_last, result) = (patience.has_run_out(), OnceCell::new());
+        let (is_last, result) = (patience.has_run_out(), OnceLock::new());
         let acquire = || shared.acquire(if is_last { Duration::ZERO } else { TURN }).transpose();
         let parked = park(thread, Patience::of(0), || acquire().is_some_and(|acquired| result.set(acquired).is_ok()));
         match (result.into_inner(), parked) {
@@ -360,7 +359,8 @@ natives! {
         /// Describes a failure of these natives. Gives the text's length, or zero for a code that has none.
         fn FormatMessageW(_flags: u32, _source: usize, code: i32, _language: u32, buffer: Out<u16>, room: u32, _arguments: usize) -> u32 {
             let text: Vec<u16> = win32::describe(code).unwrap_or_default().encode_utf16().collect();
-            buffer.slice(room as usize).get_mut(..text.len()).map(|to| to.copy_from_slice(&text)).map_or(0, |()| text.len() as u32)
+            // SAFETY: CoreLib passed the address of that many.
+            unsafe { buffer.slice_mut(room as usize) }.get_mut(..text.len()).map(|to| to.copy_from_slice(&text)).map_or(0, |()| text.len() as u32)
         }
 
         fn SetEvent(thread, handle: usize) -> bool { release(thread, handle, 1).is_some() }
@@ -391,7 +391,8 @@ natives! {
         }
 
         fn WaitHandle_WaitMultipleIgnoringSyncContext(thread, handles: Out<usize>, count: u32, needs_all: bool, timeout: i32) -> Result<u32> {
-            wait_interruptibly(thread, handles.slice(count as usize), needs_all, timeout)
+            // SAFETY: CoreLib passed the address of that many.
+            wait_interruptibly(thread, unsafe { handles.slice(count as usize) }, needs_all, timeout)
         }
 
         fn WaitHandle_SignalAndWait(thread, signalled: usize, awaited: usize, timeout: i32) -> Result<u32> {

@@ -166,7 +166,7 @@ impl Builder<'_> {
 
     fn call_native(&mut self, method: Method, native: &Native, signature: &Signature, args: &[Value]) -> Option<Value> {
         let reprs = || signature.slots.iter().map(|slot| slot.repr).chain(signature.result);
-        if let Some(function) = native.leaf.filter(|_| reprs().all(|repr| matches!(repr, Repr::Scalar(_)))) {
+        if let Some(function) = native.leaf().filter(|_| reprs().all(|repr| matches!(repr, Repr::Scalar(_)))) {
             let is_math = signature.result.is_some()
                 && reprs().all(|repr| matches!(repr, Repr::Scalar(scalar) if scalar.is_float()));
             let op = if is_math { Op::Leaf(function) } else { Op::Foreign(function) };

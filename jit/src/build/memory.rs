@@ -6,7 +6,7 @@ use super::Builder;
 use super::flow::Home;
 use crate::graph::{Access, Barrier, Op, Region, Value, Values};
 use ilrun_ir::{Cond, Num, Operand, Place, Reg, constant_static};
-use ilrun_vm::{Fault, Helper, NULL_PAGE_SIZE, Object, Piece, Repr, Scalar, Ty, offsets};
+use ilrun_vm::{Fault, Helper, NULL_PAGE_SIZE, Object, Piece, Repr, Rooted, Scalar, Ty, offsets};
 
 /// A struct with more fields than this is copied as bytes.
 const MAX_FIELDS: usize = 16;
@@ -135,7 +135,9 @@ impl Builder<'_> {
         // SAFETY: the place is from a body, which only the front end makes.
         let bits = unsafe { constant_static(field, address, scalar) }?;
         // SAFETY: the field holds a reference, and goes on holding it. Objects never move.
-        let object = (scalar == Scalar::Ref).then(|| unsafe { Object::from_address(bits as usize) }).flatten();
+        let object = (scalar == Scalar::Ref)
+            .then(|| unsafe { Object::from_address(bits as usize).map(|object| Rooted::new(object)) })
+            .flatten();
         Some(self.graph.constant(Num::of(scalar), object.map_or(Operand::Const(bits), Operand::Object)))
     }
 

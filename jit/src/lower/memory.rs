@@ -147,9 +147,9 @@ impl Lowering<'_> {
     fn mark_card(&mut self, barrier: Barrier, address: clif::Value) {
         let done = self.next_block();
         if barrier == Barrier::Anywhere {
-            let distance = self.with(BinaryOp::Sub, address, self.barrier.heap_start as i64);
+            let distance = self.with(BinaryOp::Sub, address, self.barrier.heap_start().as_usize() as i64);
             let (is_inside, inside) =
-                (self.compare(IntCC::UnsignedLessThan, distance, self.barrier.heap_size as i64), self.next_block());
+                (self.compare(IntCC::UnsignedLessThan, distance, self.barrier.heap_size() as i64), self.next_block());
             self.cursor.ins().brif(is_inside, inside, &[], done, &[]);
             self.switch_to(inside);
         }
@@ -157,7 +157,7 @@ impl Lowering<'_> {
             let index = this.with(BinaryOp::ShrU, address, shift);
             this.with(BinaryOp::Add, index, table as i64)
         };
-        let card = entry(self, self.barrier.cards, CARD_SHIFT as i64);
+        let card = entry(self, self.barrier.card_bias(), CARD_SHIFT as i64);
         let state = self.read(types::I8, card, 0);
         let (is_armed, armed) = (self.equals(state, CARD_ARMED.into()), self.new_block(true));
         self.cursor.ins().brif(is_armed, armed, &[], done, &[]);
@@ -165,7 +165,7 @@ impl Lowering<'_> {
         self.switch_to(armed);
         let (dirty, one) = (self.int(types::I8, CARD_DIRTY.into()), self.int(types::I8, 1));
         self.write(card, 0, dirty);
-        let chunk = entry(self, self.barrier.chunks, CHUNK_SHIFT as i64);
+        let chunk = entry(self, self.barrier.chunk_bias(), CHUNK_SHIFT as i64);
         self.write(chunk, 0, one);
         self.cursor.ins().jump(done, &[]);
         self.switch_to(done);

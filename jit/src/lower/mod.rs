@@ -60,7 +60,7 @@ struct Lowering<'a> {
     graph: &'a Graph,
     /// The method that a call to this function would enter, unless it is the code of a loop.
     own_method: Option<Method>,
-    barrier: Barrier,
+    barrier: &'a Barrier,
     target: Target,
     cursor: FuncCursor<'a>,
     blocks: SecondaryMap<BlockRef, Option<clif::Block>>,
@@ -125,7 +125,7 @@ pub fn lower(
     let mut lowering = Lowering {
         graph,
         own_method,
-        barrier: graph.positions[0].method.runtime().barrier,
+        barrier: graph.positions[0].method.runtime().heap.barrier(),
         target,
         cursor: FuncCursor::new(function),
         blocks: table(graph.blocks.len(), None),

@@ -81,12 +81,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn new_object(&mut self, ty: Ty) -> clif::Value {
-        if ty.has_finalizer() || ty.allocation_size(0) > MAX_SMALL_SIZE {
+        if ty.has_finalizer() || ty.allocation_size(0).bytes() > MAX_SMALL_SIZE {
             let handle = self.word(ty.address());
             return self.call_helper(Helper::New, &[handle]);
         }
         self.with_fallback(Helper::New, &[ty.into()], |this, paths| {
-            this.bump_fixed(ty, ty.allocation_size(0), paths.slow)
+            this.bump_fixed(ty, ty.allocation_size(0).bytes(), paths.slow)
         })
     }
 
@@ -107,7 +107,7 @@ impl Lowering<'_> {
         let count = self.value(length);
         let longest = (MAX_SMALL_SIZE as i64 - 8 - i64::from(start)) / i64::from(element_size.max(1));
         let object = if let Some(count) = self.graph.bits(length).filter(|count| (0..=longest).contains(count)) {
-            self.bump_fixed(ty, ty.allocation_size(count as usize), slow)
+            self.bump_fixed(ty, ty.allocation_size(count as usize).bytes(), slow)
         } else {
             // A negative length is left to the runtime too.
             let is_long = self.compare(IntCC::UnsignedGreaterThan, count, longest);

@@ -221,7 +221,7 @@ impl Shared {
     fn prepare(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<Ptr<Body>> {
         let was_ready = if tiers.tier == Tier::Jit { method.ir.get() } else { method.bytecode.get() }.is_some();
         let body = tiers.prepare(method)?;
-        if !was_ready && method.interpreted.load(Relaxed) == 0 {
+        if !was_ready && method.interpreted_entry() == 0 {
             let mut state = self.state.lock();
             state.counts.preloaded += u64::from(state.ready.insert(method));
             drop(state);

@@ -1,34 +1,33 @@
 //! Makes objects, strings, arrays and boxes. Any of these may collect.
 
-use crate::{Error, Fault, Object, Result, Thread, Ty, memory, offsets};
-use ilrun_gc::{Allocator, Exhausted, Finalizer, Heap};
+use crate::{Error, Fault, Object, Result, Thread, Ty, TypeKind, memory, offsets};
+use ilrun_gc::{Address, Allocator, Exhausted, Finalizer, Heap, ObjectRef, ObjectSize};
 
 const MAX_ARRAY_LENGTH: usize = 0x7FFF_FFC7;
 const MAX_STRING_LENGTH: usize = 0x3FFF_FFDF;
 
 /// One of the heap's slow paths.
-type Refill = fn(&Heap, &mut Allocator, usize) -> Result<usize, Exhausted>;
+type Refill = fn(&Heap, &mut Allocator, ObjectSize) -> Result<Address, Exhausted>;
 
 impl Thread {
     #[inline]
     fn allocate(&self, ty: Ty, length: usize, refill: Refill) -> Result<Object> {
         ty.prepare_for_instances();
         let size = ty.allocation_size(length);
-        let address = match self.with_allocator(|allocator| allocator.bump(size)) {
-            Some(address) => address,
+        // SAFETY: this is the calling thread, of which the allocator knows nothing.
+        let memory = match unsafe { self.with_allocator(|allocator| allocator.bump(size)) } {
+            Some(memory) => memory,
             None => self.allocate_slowly(size, refill)?,
         };
-        // SAFETY: the memory is new, and is an object once it starts with its type.
-        unsafe {
-            (address as *mut Ty).write(ty);
-            Ok(Object::from_address(address).unwrap_unchecked())
-        }
+        // SAFETY: the memory is new and of the type's size. A length is written before anything can collect.
+        Ok(unsafe { ObjectRef::initialize(memory, Address::new(ty.address()), None) }.into())
     }
 
     #[inline(never)]
-    fn allocate_slowly(&self, size: usize, refill: Refill) -> Result<usize> {
+    fn allocate_slowly(&self, size: ObjectSize, refill: Refill) -> Result<Address> {
         loop {
-            match self.with_allocator(|allocator| refill(&self.runtime().heap, allocator, size)) {
+            // SAFETY: this is the calling thread, of which the heap knows nothing.
+            match unsafe { self.with_allocator(|allocator| refill(&self.runtime().heap, allocator, size)) } {
                 Ok(address) => return Ok(address),
                 Err(Exhausted::Collect(generation)) => self.collect_for_room(generation),
                 Err(Exhausted::OutOfMemory) => return Err(Fault::OutOfMemory.into()),
@@ -56,14 +55,14 @@ impl Thread {
 
     pub fn register_finalizer(&self, object: Object) -> Result<()> {
         let is_critical = |ty: Ty| ty.is_core("System.Runtime.ConstrainedExecution", "CriticalFinalizerObject");
-        let finalizer = match object.ty() {
-            ty if ty.is_core("System", "WeakReference`1") || ty.is_core("System", "WeakReference") => {
-                Finalizer::FreesHandle(ty.find_field("_taggedHandle")?.offset)
-            }
-            ty if ty.ancestry().any(is_critical) => Finalizer::Critical,
-            _ => Finalizer::Ordinary,
-        };
-        self.runtime().heap.register_finalizer(object.address(), finalizer);
+        let (ty, heap) = (object.ty(), &self.runtime().heap);
+        if ty.is_core("System", "WeakReference`1") || ty.is_core("System", "WeakReference") {
+            // SAFETY: that field is zero or a tagged handle, which only this object uses.
+            unsafe { heap.register_handle_owner(object.in_heap(), ty.find_field("_taggedHandle")?.offset) };
+        } else {
+            let finalizer = if ty.ancestry().any(is_critical) { Finalizer::Critical } else { Finalizer::Ordinary };
+            heap.register_finalizer(object.in_heap(), finalizer);
+        }
         Ok(())
     }
 
@@ -76,11 +75,13 @@ impl Thread {
     /// A zeroed array, given the type `T[]`.
     #[inline]
     pub fn new_vector(&self, ty: Ty, length: isize) -> Result<Object> {
+        assert!(matches!(ty.kind, TypeKind::Vector(_)), "not the type of a vector");
         self.allocate_sequence(ty, checked_length(length)?, Heap::allocate)
     }
 
     /// As [`Thread::new_vector`], but elements without references may start as anything.
     pub fn new_unzeroed_vector(&self, ty: Ty, length: isize) -> Result<Object> {
+        assert!(matches!(ty.kind, TypeKind::Vector(_)), "not the type of a vector");
         let is_plain = ty.element_type().is_some_and(|it| !it.is_reference() && it.reference_offsets().is_empty());
         self.allocate_sequence(
             ty,
@@ -105,7 +106,7 @@ impl Thread {
         if total > MAX_ARRAY_LENGTH || dimensions.iter().any(|&(_, length)| length as usize > MAX_ARRAY_LENGTH) {
             return Err(too_large());
         }
-        assert_eq!(dimensions.len(), ty.rank() as usize);
+        assert!(ty.is_array() && dimensions.len() == ty.rank() as usize, "not the type of such an array");
         let array = self.allocate_sequence(ty, total, Heap::allocate)?;
         for (index, &(lower, length)) in (0..).zip(dimensions) {
             // SAFETY: an array of this rank has a length and a lower bound for each dimension.

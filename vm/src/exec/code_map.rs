@@ -104,7 +104,10 @@ impl CodeMap {
 
 impl Method {
     /// Makes code of this method known to stack walks. This comes before it first runs.
-    pub fn register_code(self, code: CompiledCode) {
+    ///
+    /// # Safety
+    /// The description is true of the code at these addresses, which stays there while the method is kept.
+    pub unsafe fn register_code(self, code: CompiledCode) {
         let code = self.keep(code);
         self.collectible.inspect(|owner| owner.code.lock().push(code));
         let mut all = self.runtime().code.0.write();

@@ -38,9 +38,12 @@ pub struct TraceEntry {
 
 impl TraceEntry {
     /// The entries in the value of `Exception._stackTrace`.
-    pub fn all_in(trace: Object) -> Vec<TraceEntry> {
+    ///
+    /// # Safety
+    /// The array is such a value.
+    pub unsafe fn all_in(trace: Object) -> Vec<TraceEntry> {
         assert!(trace.ty().element_type() == Some(trace.runtime().core().i64), "not a stack trace");
-        // SAFETY: only `Thread::set_trace` makes these arrays, with two words for each entry.
+        // SAFETY: `Thread::set_trace` makes these arrays, with two words for each entry.
         unsafe { std::slice::from_raw_parts(trace.elements::<u64>().as_ptr().cast(), trace.length() / 2) }.to_vec()
     }
 }
@@ -106,7 +109,7 @@ impl Thread {
     fn wrap(&self, thrown: Object) -> Result<Object> {
         let class = self.runtime().corelib_type(COMPILER_SERVICES, WRAPPER)?;
         let wrapper = self.new_object(class)?;
-        self.call(class.find_method(".ctor", 1)?, &[wrapper.address(), thrown.address()]).map(|_| wrapper)
+        self.call(class.find_method(".ctor", 1)?, &[wrapper.into(), thrown.into()]).map(|_| wrapper)
     }
 
     /// Goes on unwinding after a `finally`.
@@ -158,22 +161,23 @@ impl Thread {
         const HRESULT: u32 = 0x8007_000E;
         let runtime = self.runtime();
         let make = || {
-            let exception = runtime.new_immortal(runtime.corelib_type("System", "OutOfMemoryException")?, None)?;
+            let exception = runtime.new_immortal(runtime.corelib_type("System", "OutOfMemoryException")?)?;
+            let (rooted, exception) = (exception, exception.on(self));
             let message: Vec<u16> =
                 "Insufficient memory to continue the execution of the program.".encode_utf16().collect();
             exception.set("_message", Some(runtime.intern(&message)?))?;
             // SAFETY: the field is a 32-bit integer.
             unsafe { exception.write(exception.ty().find_field("_HResult")?.offset, HRESULT) };
-            Ok(exception)
+            Ok(rooted)
         };
-        lazily(&runtime.out_of_memory, make).copied().or_else(|error| self.exception_for(error))
+        lazily(&runtime.out_of_memory, make).map(|spare| spare.on(self)).or_else(|error| self.exception_for(error))
     }
 
     fn construct(&self, raise: &Raise) -> Result<Object> {
         let (namespace, name) = raise.class.rsplit_once('.').unwrap_or_default();
         let class = self.runtime().corelib_type(namespace, name)?;
         let exception = self.new_object(class)?;
-        self.call(class.find_method(".ctor", 0)?, &[exception.address()])?;
+        self.call(class.find_method(".ctor", 0)?, &[exception.into()])?;
         let message = raise.message.iter().map(|message| ("_message", message));
         for (field, text) in message.chain(raise.fields.iter().map(|(field, text)| (*field, text))) {
             exception.set(field, Some(self.new_string(text)?))?;
@@ -182,7 +186,7 @@ impl Thread {
             Some(Inner::Described(Error::Raise(cause))) => {
                 exception.set("_innerException", Some(self.construct(cause)?))?
             }
-            Some(Inner::Thrown(cause)) => exception.set("_innerException", cause.object())?,
+            Some(Inner::Thrown(cause)) => exception.set("_innerException", cause.object(self))?,
             _ => {}
         }
         Ok(exception)
@@ -272,7 +276,9 @@ impl Thread {
                     self.set_trace(exception, trace)?;
                     self.exception.set(Some(seen));
                     // A filter that throws has declined.
-                    self.catching(|| self.runtime().executor.run_filter(self, frame, index))?.unwrap_or(false)
+                    // SAFETY: the frame comes from the walk that is under way.
+                    self.catching(|| unsafe { self.runtime().executor.run_filter(self, frame, index) })?
+                        .unwrap_or(false)
                 }
                 HandlerKind::Finally | HandlerKind::Fault => false,
             };
@@ -290,16 +296,18 @@ impl Thread {
 
     pub(super) fn trace_of(&self, exception: Object) -> Vec<TraceEntry> {
         let offset = self.runtime().core().fields().stack_trace;
-        // SAFETY: an exception has this field.
-        let trace = self.is_exception(exception).then(|| unsafe { exception.read::<Option<Object>>(offset) });
-        trace.flatten().map(TraceEntry::all_in).unwrap_or_default()
+        // SAFETY: an exception has this field, which is null or its trace.
+        let trace = self
+            .is_exception(exception)
+            .then(|| unsafe { exception.read_reference(offset).map(|trace| TraceEntry::all_in(trace)) });
+        trace.flatten().unwrap_or_default()
     }
 
     fn set_trace(&self, exception: Object, trace: &[TraceEntry]) -> Result<()> {
         let core = self.runtime().core();
         // With no memory for a trace, the exception goes on without one.
         let Ok(array) = self.new_vector(core.i64.vector()?, 2 * trace.len() as isize) else { return Ok(()) };
-        trace.iter().for_each(|entry| entry.method.outlive(array));
+        trace.iter().for_each(|entry| entry.method.outlive(self, array));
         // SAFETY: the new array has two words for each entry, and an exception has this field.
         unsafe {
             array

@@ -4,7 +4,7 @@
 
 use super::exceptions::non_null;
 use crate::{
-    Arguments, Error, Fault, Field, Implementation, Method, Object, Result, Thread, Ty, memory, offsets, stubs,
+    Arguments, Error, Fault, Field, Implementation, Method, Object, Result, Rooted, Thread, Ty, memory, offsets, stubs,
 };
 
 /// What the runtime hands back to compiled code, in two registers.
@@ -109,7 +109,7 @@ helpers! {
     Initialize(thread, ty: Ty) { thread.initialize(ty).map(|()| 0) }
     ThreadStatics(thread, ty: Ty) { thread.statics_of(ty).map(Object::address) }
     /// The `RuntimeType` of an object.
-    TypeOf(_, object: Option<Object>) { non_null(object)?.ty().object().map(Object::address) }
+    TypeOf(_, object: Option<Object>) { non_null(object)?.ty().object().map(Rooted::address) }
     /// What a virtual call enters.
     CallTarget(thread, method: Method, receiver: Option<Object>) { thread.target_for(non_null(receiver)?, method).map(Method::address) }
     /// The C entry point of an `[UnmanagedCallersOnly]` method.
@@ -127,7 +127,8 @@ helpers! {
     /// Calls a native method with the arguments at an address, and leaves its result there.
     CallNative(thread, method: Method, arguments: Arguments) {
         match method.implementation()? {
-            Implementation::Native(native) => (native.function)(thread, arguments).map(|()| 0),
+            // SAFETY: compiled code has laid out the method's arguments.
+            Implementation::Native(native) => unsafe { native.call(thread, arguments) }.map(|()| 0),
             Implementation::Il(_) => unreachable!("{method} is not native"),
         }
     }

@@ -1,13 +1,15 @@
-//! Calls a method from Rust, whichever tier it is in, and carries calls between the tiers.
+//! Carries calls between the tiers.
 //!
-//! Outside compiled code, arguments lie on the interpreter's stack as [`Signature::slots`] says, so that an
-//! interpreted callee builds its frame around them.
+//! There are two conventions. Compiled code passes arguments in registers, as the method's [`Abi`](crate::Abi) says.
+//! Everywhere else they lie on the frame stack, as [`Signature::slots`] says, and the result takes their place. An interpreted
+//! callee builds its frame around them there, and a native reads them there, so neither needs a copy.
+//!
+//! A call into compiled code loads the registers from that buffer. A call out of it reaches [`enter_runtime`], where the entry
+//! word of every method without machine code leads, and which does the reverse. So no stub is made for any signature.
 
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{self, Registers};
-use crate::{
-    Exit, Implementation, Location, Method, Object, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty,
-};
+use crate::{Exit, Implementation, Location, Method, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty};
 
 /// Room that the interpreter needs below a method's arguments.
 pub const FRAME_HEADER_SIZE: usize = 56;
@@ -47,14 +49,32 @@ type NativeFunction = dyn Fn(&Thread, Arguments) -> Result<()> + Send + Sync;
 
 /// A method that is written in Rust.
 pub struct Native {
-    pub function: Box<NativeFunction>,
+    function: Box<NativeFunction>,
     /// The same as a C function of scalars, if it needs no thread and cannot fail. Compiled code calls this.
-    pub leaf: Option<usize>,
+    leaf: Option<usize>,
 }
 
 impl Native {
     pub fn new(function: impl Fn(&Thread, Arguments) -> Result<()> + Send + Sync + 'static) -> Native {
         Native { function: Box::new(function), leaf: None }
+    }
+
+    /// # Safety
+    /// `leaf` is a C function that does the same, with the scalars of the method's signature.
+    pub unsafe fn with_leaf(self, leaf: Option<usize>) -> Native {
+        Native { leaf, ..self }
+    }
+
+    #[inline]
+    pub fn leaf(&self) -> Option<usize> {
+        self.leaf
+    }
+
+    /// # Safety
+    /// The arguments are those of the method that this implements.
+    #[inline]
+    pub unsafe fn call(&self, thread: &Thread, arguments: Arguments) -> Result<()> {
+        (self.function)(thread, arguments)
     }
 
     /// Makes a static method of `owner` with this body.
@@ -88,25 +108,32 @@ impl Thread {
     }
 
     /// Calls a method, not virtually, with the arguments that [`Thread::with_arguments`] lent last.
+    ///
+    /// # Safety
+    /// They were lent for this method's signature, and each holds a value of its type.
     #[inline]
-    pub fn execute(&self, method: Method, arguments: Arguments) -> Result<()> {
-        // SAFETY: such a caller promises nothing.
+    pub unsafe fn execute(&self, method: Method, arguments: Arguments) -> Result<()> {
+        // SAFETY: the caller's promise, and Rust code may hold references.
         unsafe { self.execute_for(Caller::Runtime, method, arguments) }
     }
 
     /// As [`Thread::execute`], with the arguments at the top of the interpreter's stack.
     ///
     /// # Safety
-    /// The caller is what it is said to be.
+    /// As for [`Thread::execute`], and the caller is what it is said to be.
     #[inline]
     pub unsafe fn execute_for(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         match method.compiled_entry() {
-            Some(entry) => self.call_compiled(caller, entry, method.signature()?, arguments),
-            None => self.execute_uncompiled(caller, method, arguments),
+            // SAFETY: the caller's promise, and that is the method's code.
+            Some(entry) => unsafe { self.call_compiled(caller, entry, method.signature()?, arguments) },
+            // SAFETY: the caller's promise.
+            None => unsafe { self.execute_uncompiled(caller, method, arguments) },
         }
     }
 
-    fn execute_uncompiled(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
+    /// # Safety
+    /// As for [`Thread::execute_for`].
+    unsafe fn execute_uncompiled(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         match method.implementation()? {
             Implementation::Native(native) if caller == Caller::Managed => (native.function)(self, arguments),
             Implementation::Native(native) => {
@@ -120,33 +147,6 @@ impl Thread {
         }
     }
 
-    /// Calls a method, not virtually, whose arguments and result fit a word each. `this` comes first.
-    /// The upper half of a narrower result is undefined.
-    pub fn call(&self, method: Method, words: &[usize]) -> Result<usize> {
-        let signature = method.signature()?;
-        assert!(
-            signature.slots.len() == words.len() && signature.arguments_size as usize == 8 * words.len(),
-            "{method} does not take {} words",
-            words.len()
-        );
-        self.with_arguments(signature, |arguments| {
-            // SAFETY: there is one word for each argument, and the result is read only if there is one.
-            unsafe {
-                arguments.0.cast::<usize>().copy_from_nonoverlapping(words.as_ptr(), words.len());
-                self.execute(method, arguments)?;
-                Ok(if signature.result.is_some() { arguments.read(0) } else { 0 })
-            }
-        })
-    }
-
-    /// As [`Thread::call`], for a method that returns a reference.
-    pub fn call_for_object(&self, method: Method, words: &[usize]) -> Result<Option<Object>> {
-        assert_eq!(method.signature()?.result, Some(crate::Repr::Scalar(Scalar::Ref)), "{method} returns no object");
-        let result = self.call(method, words)?;
-        // SAFETY: the method returns a reference.
-        Ok(unsafe { Object::from_address(result) })
-    }
-
     /// Runs compiled code with the given argument registers, and leaves its results in them.
     ///
     /// # Safety
@@ -158,8 +158,16 @@ impl Thread {
         if returned { Ok(()) } else { Err(crate::Error::Unwinding) }
     }
 
+    /// # Safety
+    /// As for [`Thread::execute_for`], and `entry` is code of this signature.
     #[inline(always)]
-    fn call_compiled(&self, caller: Caller, entry: usize, signature: &Signature, arguments: Arguments) -> Result<()> {
+    unsafe fn call_compiled(
+        &self,
+        caller: Caller,
+        entry: usize,
+        signature: &Signature,
+        arguments: Arguments,
+    ) -> Result<()> {
         let abi = signature.abi();
         if caller == Caller::Managed && abi.is_direct {
             // The callee takes the arguments with it, and their copies here must not outlive its use for them.
@@ -172,11 +180,14 @@ impl Thread {
             });
             return if returned { Ok(()) } else { Err(crate::Error::Unwinding) };
         }
-        self.call_compiled_by_pieces(caller, entry, signature, arguments)
+        // SAFETY: the caller's promise.
+        unsafe { self.call_compiled_by_pieces(caller, entry, signature, arguments) }
     }
 
+    /// # Safety
+    /// As for [`Thread::call_compiled`].
     #[inline(never)]
-    fn call_compiled_by_pieces(
+    unsafe fn call_compiled_by_pieces(
         &self,
         caller: Caller,
         entry: usize,

@@ -2,9 +2,10 @@
 
 pub(crate) mod abi;
 mod allocation;
+pub(crate) mod call;
 pub(crate) mod code_map;
 pub(crate) mod exceptions;
-pub(crate) mod guest;
+pub(crate) mod foreign;
 pub(crate) mod helpers;
 pub(crate) mod invoke;
 pub(crate) mod roots;

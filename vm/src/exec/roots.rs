@@ -11,7 +11,7 @@
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::Landing;
 use crate::{Object, Thread};
-use ilrun_gc::Tracer;
+use ilrun_gc::{Address, Tracer};
 use std::ops::Range;
 
 impl Thread {
@@ -40,10 +40,11 @@ impl Thread {
     }
 
     pub(super) fn trace(&self, tracer: &mut Tracer) {
-        tracer.ambiguous(Object::address_of(self.exception.get()));
-        self.statics.borrow().iter().flatten().for_each(|block| tracer.ambiguous(block.address()));
+        tracer.reference(self.exception.get().map(Object::in_heap));
+        self.statics.borrow().iter().flatten().for_each(|block| tracer.reference(Some(block.in_heap())));
         // SAFETY: the thread is parked, and each range is a part of its stacks or of its own state.
-        let scan = &mut |words: Range<usize>| unsafe { tracer.scan(words) };
+        let scan =
+            &mut |words: Range<usize>| unsafe { tracer.scan(Address::new(words.start)..Address::new(words.end)) };
         scan(self.scratch.start..self.scratch_top.get());
 
         let registers = self.parked_registers.get();

@@ -1,8 +1,15 @@
 //! Stops all threads for a collection.
 //!
-//! A thread is either *running*, and then polls often, or *parked*, and then touches no managed memory.
-//! The collector asks every thread to poll and waits until all are parked. It holds the list of threads
-//! throughout, so taking that lock is how a thread waits for it.
+//! A thread is either *running*, and then polls often, or *parked*, and then touches no managed memory. It parks itself when
+//! it answers a poll, waits or calls C, and leaves its registers where the collector can scan them.
+//!
+//! 1. The collector takes the list of threads, and holds that lock to the end. So taking it is how others wait for the end.
+//! 2. It sets `is_stopping`, asks every thread to poll, and waits until each is parked. One that is blocked already is.
+//! 3. A thread that unparks clears its own flag and then reads `is_stopping`, while the collector sets that and then reads
+//!    the flag. All four are sequentially consistent, so at least one of them sees the other, and a thread that does parks again.
+//!
+//! What a parked thread runs must be `Send`. Neither a [`Thread`] nor an [`Object`](crate::Object) can be captured so, and
+//! thus the compiler checks that it keeps off the heap.
 
 use crate::Thread;
 use crate::arch::SavedRegisters;
@@ -75,9 +82,13 @@ impl Thread {
     }
 
     /// Runs something that may take long, and that collections need not wait for.
-    /// It may touch no managed memory except data that the caller keeps alive and that holds no references.
+    #[inline]
+    pub fn blocking<T>(&self, action: impl FnOnce() -> T + Send) -> T {
+        self.parked(action)
+    }
+
     #[inline(never)]
-    pub fn blocking<T>(&self, action: impl FnOnce() -> T) -> T {
+    fn parked<T>(&self, action: impl FnOnce() -> T) -> T {
         self.park();
         let result = out_of_line(action);
         self.unpark();
@@ -86,10 +97,10 @@ impl Thread {
 
     /// As [`Thread::blocking`], for code that does not return just because the runtime has stopped.
     #[inline]
-    pub fn in_native<T>(&self, action: impl FnOnce() -> T) -> T {
+    pub fn in_native<T>(&self, action: impl FnOnce() -> T + Send) -> T {
         let was_in_native = self.is_in_native.load(Relaxed);
         self.is_in_native.store(true, Relaxed);
-        let result = self.blocking(action);
+        let result = self.parked(action);
         self.is_in_native.store(was_in_native, Relaxed);
         result
     }
@@ -154,7 +165,7 @@ impl Thread {
         action: impl FnOnce(&[Member]) -> T,
     ) -> Option<T> {
         let runtime = self.runtime();
-        self.blocking(|| {
+        self.parked(|| {
             let threads = runtime.world.threads.lock();
             if !is_needed() {
                 return None;
@@ -167,13 +178,27 @@ impl Thread {
                 while !thread.is_parked.load(SeqCst) {
                     std::thread::yield_now();
                 }
-                thread.with_allocator(|allocator| runtime.heap.retire(allocator));
+                thread.retire_allocator();
             }
             let result = action(&threads);
             runtime.world.is_stopping.store(false, SeqCst);
             Some(result)
         })
     }
+}
+
+/// Lets a parked thread run an action that is not `Send`.
+///
+/// # Safety
+/// It is run on the calling thread, and touches no managed memory except data that the caller keeps alive and that holds
+/// no references.
+#[inline(always)]
+pub unsafe fn assume_unmanaged<T>(action: impl FnOnce() -> T) -> impl FnOnce() -> T + Send {
+    struct Vouched<F>(F);
+    // SAFETY: the caller's promise.
+    unsafe impl<F> Send for Vouched<F> {}
+    let vouched = Vouched(action);
+    move || ({ vouched }.0)()
 }
 
 /// Keeps the action's own variables out of the frame that is scanned while it runs.

@@ -57,7 +57,7 @@ pub struct Activation {
     pub(super) kind: ActivationKind,
     pub(super) caller: Caller,
     /// The interpreter's innermost frame, which it keeps up to date whenever it calls out.
-    pub top_frame: Cell<usize>,
+    pub(super) top_frame: Cell<usize>,
     /// For the interpreter: the registers and the native stack of the Rust code that entered it.
     pub(super) outside: Option<SavedRegisters>,
     outer: Cell<*const Activation>,
@@ -78,7 +78,21 @@ impl Activation {
     }
 
     #[inline(always)]
-    pub fn interpreted(caller: Caller) -> Activation {
+    pub fn top_frame(&self) -> usize {
+        self.top_frame.get()
+    }
+
+    /// # Safety
+    /// `frame` is the innermost frame of this activation, as the executor knows its frames.
+    #[inline(always)]
+    pub unsafe fn set_top_frame(&self, frame: usize) {
+        self.top_frame.set(frame);
+    }
+
+    /// # Safety
+    /// The caller is as said, and the result is activated in the function that made it.
+    #[inline(always)]
+    pub unsafe fn interpreted(caller: Caller) -> Activation {
         Activation { caller, outside: Some(SavedRegisters::capture()), ..Activation::new(ActivationKind::Interpreted) }
     }
 

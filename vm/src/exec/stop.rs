@@ -81,13 +81,15 @@ impl Thread {
     /// Stops the runtime, and starts to unwind this thread. Pass the result on.
     #[cold]
     pub fn stop(&self, reason: Stop) -> Error {
-        self.blocking(|| self.runtime().stop(reason));
+        let runtime = self.runtime();
+        self.blocking(|| runtime.stop(reason));
         self.terminate()
     }
 
     /// Tells the embedder of a fault, or else standard error.
     pub fn report(&self, report: Report) {
-        self.in_native(|| match self.runtime().embedder.get() {
+        let runtime = self.runtime();
+        self.in_native(|| match runtime.embedder.get() {
             Some(embedder) => embedder.report(report),
             None => report.print(),
         });
@@ -115,7 +117,7 @@ impl Thread {
         let trace = self.trace_of(exception).iter().filter(is_shown).map(line).collect();
         let message = self.catching(|| {
             let getter = self.runtime().core().exception.find_method("get_Message", 0)?;
-            self.call_for_object(exception.ty().call_target(getter)?, &[exception.address()])
+            self.call_for_object(exception.ty().call_target(getter)?, &[exception.into()])
         })?;
         let message = message.unwrap_or_else(|_| exception.get("_message").ok().flatten());
         Ok(ExceptionText { class, message: message.map(Object::text).unwrap_or_default(), trace })

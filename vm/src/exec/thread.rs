@@ -1,4 +1,16 @@
 //! The state of one thread that runs managed code. Compiled code keeps its address in a register.
+//!
+//! **Three stacks.** Rust and compiled code share the *native* stack. Interpreter frames, and the arguments of any call that
+//! crosses tiers, lie on the *frame* stack, so that deep interpreted recursion takes no native stack. `localloc` takes from
+//! the *scratch* stack, which spares compiled frames a variable size. What is below the top of each is in use, and is a root.
+//!
+//! **One word for every interruption.** Prologues and loops compare the stack pointer with `stack_limit`. A full stack fails
+//! that test, and so does every stack once another thread has raised the limit to ask for a poll. So one comparison serves
+//! stack overflow, collections and stopping, and no signal is needed.
+//!
+//! **Who may touch it.** A `Thread` is not `Sync`. Other threads use `stack_limit`, `is_parked` and `is_in_native`, and the
+//! collector reads the rest only while this thread is [parked](super::safepoint). The fields that compiled code uses come
+//! first, so that their offsets are short.
 
 use super::abi::SPILL_WORDS;
 use super::stack_walk::Activation;
@@ -7,7 +19,7 @@ use crate::arena::{Aliased, Ptr};
 use crate::{Cause, Error, Fault, Object, Report, Result, Runtime, Stop, Ty, os};
 use ilrun_gc::Allocator;
 use memmap2::MmapMut;
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::io;
 use std::mem::{MaybeUninit, offset_of};
@@ -39,8 +51,8 @@ pub struct Thread {
     pub(super) handler: Cell<u32>,
     pub(crate) landing: Cell<Landing>,
     /// The end of what is in use of the interpreter's stack, and of the stack for `localloc`.
-    pub frames_top: Cell<usize>,
-    pub scratch_top: Cell<usize>,
+    pub(super) frames_top: Cell<usize>,
+    pub(super) scratch_top: Cell<usize>,
     pub(super) activation: Cell<*const Activation>,
     /// The activation whose callee is [holding no references](Thread::holding_no_references), or null.
     pub(super) empty_handed_callee_of: Cell<*const Activation>,
@@ -61,7 +73,7 @@ pub struct Thread {
     pub continues_trace: Cell<bool>,
     pub(super) raise_depth: Cell<u32>,
     /// What the class library's native half keeps for each thread.
-    pub library_state: OnceCell<Box<dyn Any>>,
+    library_state: OnceCell<(TypeId, Box<dyn Any>)>,
     _stacks: MmapMut,
     pub(super) spill: UnsafeCell<MaybeUninit<[u64; SPILL_WORDS]>>,
 }
@@ -69,8 +81,8 @@ pub struct Thread {
 /// Where compiled code finds the fields.
 impl Thread {
     pub const STACK_LIMIT_OFFSET: u32 = offset_of!(Thread, stack_limit) as u32;
-    pub const CURSORS_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, cursors)) as u32;
-    pub const LIMITS_OFFSET: u32 = (offset_of!(Thread, allocator) + offset_of!(Allocator, limits)) as u32;
+    pub const CURSORS_OFFSET: u32 = (offset_of!(Thread, allocator) + Allocator::CURSORS_OFFSET) as u32;
+    pub const LIMITS_OFFSET: u32 = (offset_of!(Thread, allocator) + Allocator::LIMITS_OFFSET) as u32;
     pub const CALLEE_OFFSET: u32 = offset_of!(Thread, callee) as u32;
     pub const EXCEPTION_OFFSET: u32 = offset_of!(Thread, exception) as u32;
     pub const TARGET_OFFSET: u32 = offset_of!(Thread, target) as u32;
@@ -109,7 +121,7 @@ impl Runtime {
     /// whatever may take long inside [`Thread::blocking`].
     pub fn attach(&self) -> io::Result<Attached<'_>> {
         let stack = os::native_stack()?;
-        super::guest::offer_own_stack(stack.clone());
+        super::foreign::offer_own_stack(stack.clone());
         Ok(Attached { thread: self.join(stack)?, runtime: self })
     }
 
@@ -156,7 +168,7 @@ impl Runtime {
     }
 
     pub(super) fn leave(&self, thread: &Thread) {
-        thread.with_allocator(|allocator| self.heap.retire(allocator));
+        thread.retire_allocator();
         self.attached.lock().remove(&thread.system_id);
         self.world.remove(thread);
     }
@@ -189,11 +201,64 @@ impl Thread {
         std::ptr::from_ref(self) as usize
     }
 
+    /// # Safety
+    /// This is the calling thread, or a parked one and the world is stopped. `action` does not use the thread.
     #[inline]
-    pub fn with_allocator<T>(&self, action: impl FnOnce(&mut Allocator) -> T) -> T {
-        // SAFETY: only this thread uses its allocator, or the collector while this thread is stopped,
-        // and no caller re-enters.
+    pub(super) unsafe fn with_allocator<T>(&self, action: impl FnOnce(&mut Allocator) -> T) -> T {
+        // SAFETY: the caller's promise.
         action(unsafe { &mut *self.allocator.get() })
+    }
+
+    /// Gives its allocation buffers back, so that the heap's figures count all that it has allocated.
+    pub fn retire_allocator(&self) {
+        // SAFETY: only its own thread and the collector have a `Thread`, and the heap knows nothing of threads.
+        unsafe { self.with_allocator(|allocator| self.runtime().heap.retire(allocator)) }
+    }
+
+    pub fn allocated_bytes(&self) -> u64 {
+        // SAFETY: as in `retire_allocator`.
+        unsafe { self.with_allocator(|allocator| allocator.allocated_bytes()) }
+    }
+
+    /// Lets it allocate a little past the heap's limit, as the thread that frees memory must.
+    pub fn allow_overdraft(&self) {
+        // SAFETY: as in `retire_allocator`.
+        unsafe { self.with_allocator(|allocator| allocator.may_overdraw = true) }
+    }
+
+    /// What the class library's native half keeps for this thread.
+    #[inline]
+    pub fn library_state<T: Any + Default>(&self) -> &T {
+        let (ty, state) = self.library_state.get_or_init(|| (TypeId::of::<T>(), Box::<T>::default()));
+        assert!(*ty == TypeId::of::<T>(), "the thread has another library's state");
+        // SAFETY: just checked, without the call that a downcast makes.
+        unsafe { &*std::ptr::from_ref(&**state).cast() }
+    }
+
+    /// The end of what is in use of the frame stack.
+    #[inline(always)]
+    pub fn frames_top(&self) -> usize {
+        self.frames_top.get()
+    }
+
+    /// # Safety
+    /// `top` is in the frame stack, with all that is in use below it.
+    #[inline(always)]
+    pub unsafe fn set_frames_top(&self, top: usize) {
+        self.frames_top.set(top);
+    }
+
+    /// The end of what is in use of the scratch stack.
+    #[inline(always)]
+    pub fn scratch_top(&self) -> usize {
+        self.scratch_top.get()
+    }
+
+    /// # Safety
+    /// `top` came from [`Thread::scratch_top`], and what was allocated since is no longer used.
+    #[inline(always)]
+    pub unsafe fn release_scratch(&self, top: usize) {
+        self.scratch_top.set(top);
     }
 
     pub(super) fn true_stack_limit(&self) -> usize {

@@ -1,7 +1,10 @@
 //! Runs static constructors, once each, safely across threads (ECMA-335 II.10.5.3).
+//!
+//! The first thread to need a type runs its constructor, and others wait for that. Constructors may need each other, so before
+//! it waits a thread follows the chain of who is waiting for whom. If that leads back to itself, it goes on and sees the type
+//! half initialised, as the standard prescribes in place of a deadlock. A failure is final, and is thrown at every later use.
 
-use crate::{Object, Result, Stop, Thread, Ty};
-use ilrun_gc::HandleKind;
+use crate::{Object, Result, Rooted, Stop, Thread, Ty};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::Release;
@@ -18,15 +21,15 @@ struct State {
     running: FxHashMap<Ty, usize>,
     /// The type that each thread is waiting for.
     waiting: FxHashMap<usize, Ty>,
-    /// Each failure's `TypeInitializationException`, which a handle keeps alive.
-    failed: FxHashMap<Ty, Object>,
+    /// Each failure's `TypeInitializationException`.
+    failed: FxHashMap<Ty, Rooted>,
 }
 
 enum Turn {
     /// The constructor has run, or waiting for it would never end.
     Proceed,
     Run,
-    Fail(Object),
+    Fail(Rooted),
     Stop(Stop),
 }
 
@@ -86,10 +89,10 @@ impl Thread {
 
     #[cold]
     fn run_initializer(&self, ty: Ty) -> Result<()> {
-        let initializers = &self.runtime().initializers;
-        match self.blocking(|| initializers.wait_for_turn(ty, self.id())) {
+        let (initializers, id) = (&self.runtime().initializers, self.id());
+        match self.blocking(|| initializers.wait_for_turn(ty, id)) {
             Turn::Proceed => return Ok(()),
-            Turn::Fail(failure) => return Err(self.throw(failure)),
+            Turn::Fail(failure) => return Err(self.throw(failure.on(self))),
             Turn::Stop(reason) => return Err(self.stop(reason)),
             Turn::Run => {}
         }
@@ -106,17 +109,16 @@ impl Thread {
         }
         drop(state);
         initializers.finished.notify_all();
-        outcome?.map_or(Ok(()), |failure| Err(self.throw(failure)))
+        outcome?.map_or(Ok(()), |failure| Err(self.throw(failure.on(self))))
     }
 
-    fn wrap_failure(&self, ty: Ty, cause: Object) -> Result<Object> {
+    fn wrap_failure(&self, ty: Ty, cause: Object) -> Result<Rooted> {
         let (runtime, core) = (self.runtime(), self.runtime().core());
         let class = runtime.corelib_type("System", "TypeInitializationException")?;
         let name = self.new_string(&ty.short_name())?;
         let failure = self.new_object(class)?;
         let constructor = class.find_overload(".ctor", &[core.string, core.exception])?;
-        self.call(constructor, &[failure.address(), name.address(), cause.address()])?;
-        runtime.heap.new_handle(HandleKind::Strong, failure.address());
-        Ok(failure)
+        self.call(constructor, &[failure.into(), name.into(), cause.into()])?;
+        Ok(failure.root_for_good())
     }
 }

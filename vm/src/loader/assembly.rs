@@ -4,7 +4,7 @@ use crate::arena::{Ptr, lazily};
 use crate::brief::BriefMutex;
 use crate::loader::index::{RowIndex, key_of};
 use crate::types::access::{MAX_NESTING, Reach};
-use crate::{Error, LoadContext, MappedImage, Method, Object, Result, Runtime, Scope, Ty};
+use crate::{Error, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty};
 use ilrun_metadata::{Image, Table, Token};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
@@ -34,7 +34,7 @@ pub struct AssemblyData {
     /// The TypeDef rows, by their enclosing row and their name.
     nested: RowIndex,
     /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
-    pub objects: OnceLock<(Object, Object)>,
+    pub objects: OnceLock<(Rooted, Rooted)>,
 }
 
 /// What each row of a table has been found to stand for.

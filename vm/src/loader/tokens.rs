@@ -1,7 +1,7 @@
 //! Resolves the tokens in IL.
 
 use crate::arena::Ptr;
-use crate::{Assembly, Error, Field, Method, Object, Result, Scalar, Signature, Ty};
+use crate::{Assembly, Error, Field, Method, Result, Rooted, Scalar, Signature, Ty};
 use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::{Blob, Table, Token};
 
@@ -14,7 +14,7 @@ pub enum Member {
     Method(Method),
     Field(Field),
     /// An object that lives as long as the method, as a rule a string.
-    Object(Object),
+    Object(Rooted),
     Signature(Ptr<Signature>),
 }
 

@@ -17,7 +17,7 @@ impl Assembly {
             let (thread, &(assembly, _)) = thread.zip(self.objects.get()).ok_or_else(missing)?;
             let class = runtime.corelib_type("System.Runtime.Loader", "AssemblyLoadContext")?;
             let name = thread.new_string(&qualified(definition.namespace, definition.name))?;
-            let raise = || thread.call(class.find_method("OnTypeResolve", 2)?, &[assembly.address(), name.address()]);
+            let raise = || thread.call(class.find_method("OnTypeResolve", 2)?, &[assembly.into(), name.into()]);
             // The loader may drop an error, so an exception from a handler must not be left under way.
             match thread.catching(raise)? {
                 Ok(_) if !self.is_unfinished(row) => Ok(()),

@@ -48,13 +48,13 @@ impl Thread {
     #[cold]
     fn ask_about_interface(&self, object: Object, interface: Ty, must: bool) -> Result<bool> {
         let ask = helpers(self)?.find_method("IsInterfaceImplemented", 3)?;
-        Ok(self.call(ask, &[object.address(), interface.object()?.address(), must.into()])? as u8 != 0)
+        Ok(self.call(ask, &[object.into(), interface.object()?.into(), must.into()])? as u8 != 0)
     }
 
     /// What runs for an interface's method that the receiver's class lacks.
     fn ask_for_target(&self, receiver: Object, method: Method) -> Result<Method> {
         let ask = helpers(self)?.find_method("GetInterfaceImplementation", 2)?;
-        let answer = self.call_for_object(ask, &[receiver.address(), method.owner.object()?.address()])?;
+        let answer = self.call_for_object(ask, &[receiver.into(), method.owner.object()?.into()])?;
         let field = self.runtime().core().fields().type_handle;
         // SAFETY: the answer is a `RuntimeType`, which has its handle in this field.
         let implementer = answer.and_then(|answer| unsafe { Ty::from_handle(answer.read(field)) });

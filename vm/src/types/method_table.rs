@@ -1,7 +1,7 @@
 //! The start of every type, in the layout that CoreLib's IL, the collector and compiled code read.
 
 use super::{Shape, Ty, TypeData, TypeKind};
-use crate::{Object, Result, offsets};
+use crate::{Object, Result, Rooted, offsets};
 use ilrun_gc::Layout;
 use ilrun_metadata::Element;
 use std::cell::UnsafeCell;
@@ -174,7 +174,7 @@ impl Ty {
 
     /// The bytes to allocate for an instance. The length counts for arrays and strings only.
     #[inline]
-    pub fn allocation_size(self, length: usize) -> usize {
+    pub fn allocation_size(self, length: usize) -> ilrun_gc::ObjectSize {
         // SAFETY: the layout of a loaded type no longer changes.
         unsafe { &*self.header.gc_layout.get() }.size(length)
     }
@@ -205,19 +205,19 @@ impl Ty {
     }
 
     /// The type's one `RuntimeType`.
-    pub fn object(self) -> Result<Object> {
+    pub fn object(self) -> Result<Rooted> {
         let cell = &self.header.auxiliary.runtime_type;
         if cell.load(Acquire) == 0 {
             let core = self.runtime().core();
-            let object = self.runtime().new_immortal(core.runtime_type, None)?;
+            let object = self.runtime().new_immortal(core.runtime_type)?;
             // SAFETY: this is the offset of a native integer field of `RuntimeType`.
-            unsafe { object.write(core.fields().type_handle, self.handle()) };
+            unsafe { object.object().write(core.fields().type_handle, self.handle()) };
             let won = cell.compare_exchange(0, object.address(), AcqRel, Acquire).is_ok();
             if won && self.is_type_desc() {
                 self.header.type_desc_object.store(object.address(), std::sync::atomic::Ordering::Release);
             }
         }
         // SAFETY: the cell holds an immortal object.
-        Ok(unsafe { Object::from_address(cell.load(Acquire)) }.expect("set just above"))
+        Ok(unsafe { Rooted::new(Object::from_address(cell.load(Acquire)).expect("set just above")) })
     }
 }

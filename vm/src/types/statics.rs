@@ -74,7 +74,7 @@ impl Ty {
             }
         }
         if !in_shared.is_empty() {
-            let object = runtime.new_immortal(shared.into_type(self), None)?;
+            let object = runtime.new_immortal(shared.into_type(self))?;
             for (index, offset) in in_shared {
                 places[index] = StaticPlace::Address(object.address() + offset as usize);
             }

@@ -36,7 +36,7 @@ impl Converter<'_> {
             Block::Class(layout) => layout.c_type.size as usize,
             Block::Array(elements) => elements.room()?,
             Block::Builder(encoding) => {
-                let capacity = self.thread.call(object.ty().find_method("get_Capacity", 0)?, &[object.address()])?;
+                let capacity = self.thread.call(object.ty().find_method("get_Capacity", 0)?, &[object.into()])?;
                 // A spare unit ends the text even if C fills all its room.
                 encoding.room_for(capacity as u32 as usize + 1)
             }
@@ -61,7 +61,7 @@ impl Converter<'_> {
                 let builder = thread.new_object(runtime.corelib_type("System.Text", "StringBuilder")?)?;
                 thread.call(
                     builder.ty().find_overload(".ctor", &[runtime.core().i32])?,
-                    &[builder.address(), capacity],
+                    &[builder.into(), (capacity as u32).into()],
                 )?;
                 Ok(builder)
             }
@@ -76,7 +76,7 @@ impl Converter<'_> {
                 Block::Array(elements) => self.write_elements(elements, object, native, elements.room()?),
                 Block::Builder(encoding) => {
                     let text =
-                        self.thread.call_for_object(object.ty().find_method("ToString", 0)?, &[object.address()])?;
+                        self.thread.call_for_object(object.ty().find_method("ToString", 0)?, &[object.into()])?;
                     encoding.encode(text.ok_or(Fault::NullReference)?.chars(), native);
                     Ok(())
                 }
@@ -93,10 +93,8 @@ impl Converter<'_> {
                 Block::Array(elements) => self.read_elements(elements, native, object),
                 Block::Builder(encoding) => {
                     let text = thread.new_string_utf16(&encoding.decode_all(native))?;
-                    thread.call(ty.find_method("Clear", 0)?, &[object.address()])?;
-                    thread
-                        .call(ty.find_overload("Append", &[text.ty()])?, &[object.address(), text.address()])
-                        .map(drop)
+                    thread.call(ty.find_method("Clear", 0)?, &[object.into()])?;
+                    thread.call(ty.find_overload("Append", &[text.ty()])?, &[object.into(), text.into()]).map(drop)
                 }
             }
         }

@@ -3,7 +3,7 @@
 use crate::gc::handles::Root;
 use crate::reflection::type_named;
 use ilrun_gc::HandleKind;
-use ilrun_vm::{Assembly, Error, Fault, Object, Result, Thread, Ty};
+use ilrun_vm::{Assembly, Error, Fault, Object, Passed, Result, Thread, Ty};
 use std::sync::{Arc, OnceLock};
 
 /// What an attribute says of its marshaler.
@@ -39,8 +39,14 @@ fn get_instance(thread: &Thread, class: Ty, cookie: &str) -> Result<Arc<Root>> {
     let factory =
         factories.find(|method| method.is_static() && method.signature().is_ok_and(|it| it.returns == interface));
     let factory = factory.ok_or_else(|| lacks("does not implement a static GetInstance method"))?;
-    let instance = thread.call_for_object(factory, &[thread.new_string(cookie)?.address()])?;
+    let instance = thread.call_for_object(factory, &[thread.new_string(cookie)?.into()])?;
     Ok(Arc::new(Root::new(HandleKind::Strong, instance.ok_or_else(|| lacks("returned null from GetInstance"))?)))
+}
+
+type Call<T> = fn(&Thread, ilrun_vm::Method, &[Passed]) -> Result<T>;
+
+fn non_null(native: *mut u8) -> Option<usize> {
+    (!native.is_null()).then_some(native as usize)
 }
 
 impl Marshaler {
@@ -62,21 +68,26 @@ impl Marshaler {
         self.instance.get().and_then(|root| root.target()).ok_or_else(|| Fault::NullReference.into())
     }
 
-    fn call(&self, thread: &Thread, name: &str, value: usize) -> Result<usize> {
-        if value == 0 {
-            return Ok(0);
-        }
+    /// Calls a method of `ICustomMarshaler`, if there is a value to call it with.
+    fn call<T: Default>(
+        &self,
+        thread: &Thread,
+        name: &str,
+        value: Option<impl Into<Passed>>,
+        call: Call<T>,
+    ) -> Result<T> {
+        let Some(value) = value else { return Ok(T::default()) };
         let instance = self.instance(thread)?;
-        thread.call(instance.ty().call_target(interface(thread)?.find_method(name, 1)?)?, &[instance.address(), value])
+        let method = instance.ty().call_target(interface(thread)?.find_method(name, 1)?)?;
+        call(thread, method, &[instance.into(), value.into()])
     }
 
     pub fn native_for(&self, thread: &Thread, object: Option<Object>) -> Result<usize> {
-        self.call(thread, "MarshalManagedToNative", Object::address_of(object))
+        self.call(thread, "MarshalManagedToNative", object, Thread::call)
     }
 
     pub fn managed_for(&self, thread: &Thread, native: *mut u8) -> Result<Option<Object>> {
-        // SAFETY: the method returns a reference.
-        Ok(unsafe { Object::from_address(self.call(thread, "MarshalNativeToManaged", native as usize)?) })
+        self.call(thread, "MarshalNativeToManaged", non_null(native), Thread::call_for_object)
     }
 
     /// As [`Marshaler::managed_for`], for a value that the program will take to be of its declared type.
@@ -88,11 +99,11 @@ impl Marshaler {
     }
 
     pub fn clean_up_managed(&self, thread: &Thread, object: Option<Object>) -> Result<()> {
-        self.call(thread, "CleanUpManagedData", Object::address_of(object)).map(drop)
+        self.call(thread, "CleanUpManagedData", object, Thread::call).map(drop)
     }
 
     /// An exception is swallowed, so that the call's other values are cleaned up too.
     pub fn clean_up_native(&self, thread: &Thread, native: *mut u8) -> Result<()> {
-        thread.catching(|| self.call(thread, "CleanUpNativeData", native as usize)).map(drop)
+        thread.catching(|| self.call(thread, "CleanUpNativeData", non_null(native), Thread::call)).map(drop)
     }
 }

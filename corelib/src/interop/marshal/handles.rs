@@ -5,11 +5,11 @@ use super::values::{pointer_at, put_pointer, put_reference};
 use crate::fields;
 use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
-use ilrun_vm::{Error, Fault, Method, Object, Result, Thread, Ty};
+use ilrun_vm::{Error, Fault, Method, Object, Passed, Result, Thread, Ty};
 
-fn call_safe_handle(thread: &Thread, name: &str, words: &[usize]) -> Result<()> {
+fn call_safe_handle(thread: &Thread, name: &str, passed: &[Passed]) -> Result<()> {
     let class = thread.runtime().corelib_type("System.Runtime.InteropServices", "SafeHandle")?;
-    thread.call(class.find_method(name, words.len() as u32 - 1)?, words).map(drop)
+    thread.call(class.find_method(name, passed.len() as u32 - 1)?, passed).map(drop)
 }
 
 /// The `SafeHandle`s that must stay open until a call is over. Outside a call, none can be lent.
@@ -33,14 +33,15 @@ impl Loans {
                 .with_field("_paramName", "pHandle")
         })?;
         let mut succeeded = false;
-        call_safe_handle(thread, "DangerousAddRef", &[handle.address(), &raw mut succeeded as usize])?;
+        // SAFETY: the parameter is a `ref bool`.
+        call_safe_handle(thread, "DangerousAddRef", &[handle.into(), unsafe { Passed::pointer(&raw mut succeeded) }])?;
         loans.push(Root::new(HandleKind::Strong, handle));
         fields::get(handle, "handle")
     }
 
     pub fn end(self, thread: &Thread) -> Result<()> {
         let mut handles = self.0.iter().flatten().filter_map(Root::target);
-        handles.try_for_each(|handle| call_safe_handle(thread, "DangerousRelease", &[handle.address()]))
+        handles.try_for_each(|handle| call_safe_handle(thread, "DangerousRelease", &[handle.into()]))
     }
 }
 
@@ -70,7 +71,7 @@ impl NewHandle {
     /// `native` is the place for the handle, which holds a lent one if `is_lent`.
     pub unsafe fn prepare(thread: &Thread, ty: Ty, native: *mut u8, is_lent: bool) -> Result<NewHandle> {
         let object = thread.new_object(ty)?;
-        thread.call(constructor_of(ty)?, &[object.address()])?;
+        thread.call(constructor_of(ty)?, &[object.into()])?;
         // SAFETY: the caller's promise.
         unsafe {
             if !is_lent {

@@ -97,7 +97,7 @@ fn current_locale(thread: &Thread) -> Result<usize> {
     let class = thread.runtime().corelib_type("System.Globalization", "CultureInfo")?;
     let culture = thread.call_for_object(class.find_method("get_CurrentCulture", 0)?, &[])?;
     let culture = culture.ok_or(Fault::NullReference)?;
-    thread.call(culture.ty().call_target(class.find_method("get_LCID", 0)?)?, &[culture.address()])
+    thread.call(culture.ty().call_target(class.find_method("get_LCID", 0)?)?, &[culture.into()])
 }
 
 impl Prototype {

@@ -8,7 +8,7 @@ use super::form::Form;
 use super::handles::{self, Loans};
 use super::text::BSTR_PREFIX;
 use crate::interop::callbacks;
-use ilrun_vm::{Fault, Object, Result, Scalar, Thread, Ty, memory, offsets};
+use ilrun_vm::{Fault, Object, Passed, Result, Scalar, Thread, Ty, memory, offsets};
 
 /// Zeroed memory on the C heap.
 pub fn allocate(size: usize) -> Result<*mut u8> {
@@ -131,7 +131,7 @@ impl<'a> Converter<'a> {
                     copy
                 }
                 Form::RuntimeHandle(ty) => {
-                    thread.call(ty.find_method("get_Value", 0)?, &[managed as usize])? as *mut u8
+                    thread.call(ty.find_method("get_Value", 0)?, &[Passed::pointer(managed)])? as *mut u8
                 }
                 Form::HandleRef(ty) => pointer_at(field(*ty, "_handle")?),
                 Form::ArrayWithOffset(ty) => match object_at(field(*ty, "m_array")?) {

@@ -1,7 +1,7 @@
 //! Lets a thread that the runtime did not start run managed code: a host's, or a native library's.
 //!
-//! Such a *guest* joins a runtime on its first visit, and is parked between visits. The runtime owns its state, which
-//! goes when the runtime or the thread ends, whichever is first. Nothing is known of a guest's own stack, so managed
+//! Such a *foreign thread* joins a runtime on its first visit, and is parked between visits. The runtime owns its state, which
+//! goes when the runtime or the thread ends, whichever is first. Nothing is known of its own stack, so managed
 //! code runs on another: one for each system thread, whatever runtimes it visits and however their calls nest.
 
 use super::thread::stack_position;
@@ -20,16 +20,16 @@ use std::sync::Weak;
 const STACK_SIZE: usize = 16 << 20;
 
 thread_local! {
-    /// The runtime visited last, and this thread's state there. `TRAVELS` keeps its address from being reused.
+    /// The runtime visited last, and this thread's state there. `BELONGINGS` keeps its address from being reused.
     static LAST: Cell<(*const Runtime, *const Thread)> = const { Cell::new((ptr::null(), ptr::null())) };
     /// The top of the mapped stack while nothing runs on it, and otherwise zero.
     static IDLE_STACK: Cell<usize> = const { Cell::new(0) };
-    static TRAVELS: Travels = Travels::default();
+    static BELONGINGS: Belongings = Belongings::default();
 }
 
 /// What a system thread must clear up when it ends.
 #[derive(Default)]
-struct Travels {
+struct Belongings {
     stack: OnceCell<Stack>,
     visited: RefCell<Vec<Weak<Runtime>>>,
 }
@@ -40,7 +40,7 @@ enum Stack {
     Own(Range<usize>),
 }
 
-impl Travels {
+impl Belongings {
     fn stack(&self) -> io::Result<Range<usize>> {
         if self.stack.get().is_none() {
             let stack = os::Stack::new(STACK_SIZE)?;
@@ -54,7 +54,7 @@ impl Travels {
     }
 }
 
-impl Drop for Travels {
+impl Drop for Belongings {
     fn drop(&mut self) {
         LAST.set((ptr::null(), ptr::null()));
         if matches!(self.stack.get(), Some(Stack::Mapped(_))) && IDLE_STACK.replace(0) == 0 {
@@ -62,44 +62,45 @@ impl Drop for Travels {
             return std::mem::forget(self.stack.take());
         }
         for runtime in self.visited.take().iter().filter_map(Weak::upgrade) {
-            let guest = runtime.guests.0.lock().remove(&os::thread_id());
-            drop(guest);
+            let foreign = runtime.foreign_threads.0.lock().remove(&os::thread_id());
+            drop(foreign);
         }
     }
 }
 
 /// Says that the calling thread's own stack is fit for managed code, also in the runtimes that it visits.
 pub(super) fn offer_own_stack(addresses: Range<usize>) {
-    let _ = TRAVELS.try_with(|travels| travels.stack.set(Stack::Own(addresses)).is_ok());
+    let _ = BELONGINGS.try_with(|belongings| belongings.stack.set(Stack::Own(addresses)).is_ok());
 }
 
 #[derive(Default)]
-pub(crate) struct Guests(Mutex<FxHashMap<libc::pthread_t, Guest>>);
+pub(crate) struct ForeignThreads(Mutex<FxHashMap<libc::pthread_t, ForeignThread>>);
 
-struct Guest(Aliased<Thread>);
+struct ForeignThread(Aliased<Thread>);
 
 // SAFETY: another thread touches it only to drop it, once nothing can run on its runtime.
-unsafe impl Send for Guest {}
+unsafe impl Send for ForeignThread {}
 
-impl Drop for Guest {
+impl Drop for ForeignThread {
     fn drop(&mut self) {
         self.0.unpark();
         self.0.runtime().leave(&self.0);
     }
 }
 
-impl Guests {
-    pub fn dismiss_all(&self) {
+impl ForeignThreads {
+    pub fn detach_all(&self) {
         drop(std::mem::take(&mut *self.0.lock()));
     }
 }
 
 impl Runtime {
     /// Runs `action` with the calling thread as one of this runtime's, whatever thread it is. Visits may nest.
+    /// The result is `Send`, which keeps objects from leaving with it.
     #[inline]
-    pub fn visit<T>(&self, action: impl FnOnce(&Thread) -> T) -> io::Result<T> {
+    pub fn visit<T: Send>(&self, action: impl FnOnce(&Thread) -> T) -> io::Result<T> {
         let (runtime, known) = LAST.get();
-        let thread = if ptr::eq(runtime, self) { known } else { self.admit()? };
+        let thread = if ptr::eq(runtime, self) { known } else { self.find_or_join()? };
         // SAFETY: this is the calling thread's own state, which lasts while both it and the runtime do.
         let thread = unsafe { &*thread };
         let guarded =
@@ -110,39 +111,39 @@ impl Runtime {
     }
 
     #[cold]
-    fn admit(&self) -> io::Result<*const Thread> {
+    fn find_or_join(&self) -> io::Result<*const Thread> {
         let id = os::thread_id();
-        let known = self.guests.0.lock().get(&id).map(|guest| ptr::from_ref(&*guest.0));
+        let known = self.foreign_threads.0.lock().get(&id).map(|foreign| ptr::from_ref(&*foreign.0));
         if known.is_none()
             && let Some(&member) = self.attached.lock().get(&id)
         {
             return Ok(member as *const Thread);
         }
-        let guest = known.map_or_else(|| self.welcome(), Ok)?;
-        LAST.set((self, guest));
-        Ok(guest)
+        let foreign = known.map_or_else(|| self.join_foreign(), Ok)?;
+        LAST.set((self, foreign));
+        Ok(foreign)
     }
 
-    fn welcome(&self) -> io::Result<*const Thread> {
-        let join = |travels: &Travels| {
-            let stack = travels.stack()?;
+    fn join_foreign(&self) -> io::Result<*const Thread> {
+        let join = |belongings: &Belongings| {
+            let stack = belongings.stack()?;
             // SAFETY: the action catches panics. A thread's state is too large to be built on a small stack.
             let joined =
                 unsafe { on_own_stack(&stack, || catch_unwind(AssertUnwindSafe(|| self.join(stack.clone())))) }?;
-            let guest = Guest(joined.unwrap_or_else(|panic| resume_unwind(panic))?);
-            guest.0.park_idle();
-            let thread = ptr::from_ref(&*guest.0);
-            self.guests.0.lock().insert(os::thread_id(), guest);
-            let mut visited = travels.visited.borrow_mut();
+            let foreign = ForeignThread(joined.unwrap_or_else(|panic| resume_unwind(panic))?);
+            foreign.0.park_idle();
+            let thread = ptr::from_ref(&*foreign.0);
+            self.foreign_threads.0.lock().insert(os::thread_id(), foreign);
+            let mut visited = belongings.visited.borrow_mut();
             visited.retain(|runtime| runtime.strong_count() > 0);
             visited.push(self.weak());
             Ok(thread)
         };
-        TRAVELS.try_with(join).map_err(|_| io::Error::other("the thread is ending"))?
+        BELONGINGS.try_with(join).map_err(|_| io::Error::other("the thread is ending"))?
     }
 }
 
-/// Runs `action` on the stack that [`Travels`] gave, which the thread may be on already.
+/// Runs `action` on the stack that [`Belongings`] gave, which the thread may be on already.
 ///
 /// # Safety
 /// `action` does not unwind.
