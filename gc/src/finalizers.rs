@@ -144,8 +144,8 @@ impl Heap {
     /// word's lowest bit. Weak references come by the million, and would pile up in the queue.
     ///
     /// # Safety
-    /// The object has an aligned word at `offset`. At every collection, but for its three lowest bits, that word is zero
-    /// or the address of a live handle of this heap that only the object uses.
+    /// The object has an aligned word at `offset`. At every collection, but for its three lowest bits, that word is
+    /// zero or the address of a live handle of this heap that only the object uses.
     ///
     /// # Panics
     /// If the object is not in this heap.

@@ -40,8 +40,8 @@ pub enum HandleKind {
     Dependent = 4,
 }
 
-/// Names an entry of a heap's handle table, from any thread. Like a file descriptor it is a plain value, which .NET code
-/// keeps in an integer and frees by hand, so whoever uses one must promise that it is *live*: it came from
+/// Names an entry of a heap's handle table, from any thread. Like a file descriptor it is a plain value, which .NET
+/// code keeps in an integer and frees by hand, so whoever uses one must promise that it is *live*: it came from
 /// [`Heap::new_handle`], it has not been freed, and that heap has not been dropped.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 #[repr(transparent)]

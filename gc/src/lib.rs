@@ -13,37 +13,39 @@
 //! # Space
 //!
 //! One address reservation is cut into *blocks* of 16 KiB, and blocks into *lines* of 128 bytes. A line is free when
-//! no live object overlaps it, and a run of free lines is a *hole*. An [`Allocator`] borrows a block for each size class
-//! and bumps through its holes, zeroing each just before use so that it is in the cache when the program writes to it.
-//! If an object fits none of them, the allocator trades the block for one with a hole big enough, and what it left is
-//! offered to smaller objects. An object over 4 KiB takes a cell of a *slab*, a run of blocks from the same pool. The
-//! lowest free addresses are used first, so the top of a shrinking heap falls idle and goes back to the system.
+//! no live object overlaps it, and a run of free lines is a *hole*. An [`Allocator`] borrows a block for each size
+//! class and bumps through its holes, zeroing each just before use so that it is in the cache when the program writes
+//! to it. If an object fits none of them, the allocator trades the block for one with a hole big enough, and what it
+//! left is offered to smaller objects. An object over 4 KiB takes a cell of a *slab*, a run of blocks from the same
+//! pool. The lowest free addresses are used first, so the top of a shrinking heap falls idle and goes back to the
+//! system.
 //!
 //! # Generations
 //!
 //! Most objects die young, so most collections look only at those allocated since the last. Other collectors tell the
 //! generations apart by address, and copy survivors from one to the other. Here an object is *old* if its mark bit is
-//! set. A young collection leaves the marks as they are, which is what makes them *sticky*: tracing stops at old objects,
-//! and whatever it marks has become old. A full collection clears the marks first. There is no other difference, and no
-//! nursery but the lines lent out since the last collection. An *immortal* object is marked from birth and never cleared.
+//! set. A young collection leaves the marks as they are, which is what makes them *sticky*: tracing stops at old
+//! objects, and whatever it marks has become old. A full collection clears the marks first. There is no other
+//! difference, and no nursery but the lines lent out since the last collection. An *immortal* object is marked from
+//! birth and never cleared.
 //!
 //! # The invariant
 //!
-//! In the usual colours, an unmarked object is white, a marked one that waits to be scanned is grey, and a scanned one is
-//! black. Marking ends when nothing is grey, and what is still white is freed. That is right only if no black object
+//! In the usual colours, an unmarked object is white, a marked one that waits to be scanned is grey, and a scanned one
+//! is black. Marking ends when nothing is grey, and what is still white is freed. That is right only if no black object
 //! refers to a white one. A collection leaves every survivor black, and then the program runs, makes white objects and
 //! stores them into black ones. The next young collection would not scan those again, and would free what they hold.
 //!
-//! The [`Barrier`] prevents this by turning part of a black object grey again. A *card* is a line, and one byte per line
-//! serves as both line mark and card. Marking an object *arms* its lines. New objects go only into unarmed lines, so young
-//! and old never share a card, and a store into a young object writes nothing to the table. A store into an armed card
-//! makes it *dirty*, and flags the 128 KiB *chunk* around it. Between collections, then:
+//! The [`Barrier`] prevents this by turning part of a black object grey again. A *card* is a line, and one byte per
+//! line serves as both line mark and card. Marking an object *arms* its lines. New objects go only into unarmed lines,
+//! so young and old never share a card, and a store into a young object writes nothing to the table. A store into an
+//! armed card makes it *dirty*, and flags the 128 KiB *chunk* around it. Between collections, then:
 //!
 //! **Every reference from an old object to a young one lies in a dirty card of a flagged chunk.**
 //!
 //! Three parties keep that true. The program runs the barrier after each store of a reference, a bulk copy included,
-//! with no collection in between. The marker arms every line in which an old object has a slot, or the barrier would let
-//! the store pass. And a collection leaves no young object behind, so it may re-arm each dirty card as it scans it.
+//! with no collection in between. The marker arms every line in which an old object has a slot, or the barrier would
+//! let the store pass. And a collection leaves no young object behind, so it may re-arm each dirty card as it scans it.
 //! Handles and finalizable objects keep lists of their recent entries to the same end.
 //!
 //! A young collection therefore visits the roots, those cards and lists, the survivors and the blocks lent out. All it
@@ -53,15 +55,15 @@
 //!
 //! The world is stopped throughout. Each phase relies on the one before.
 //!
-//! 1. **Resolve the roots.** Words from the stacks are matched to objects. Old objects are located by their marks, so this
-//!    comes before any mark changes.
+//! 1. **Resolve the roots.** Words from the stacks are matched to objects. Old objects are located by their marks, so
+//!    this comes before any mark changes.
 //! 2. **Mark** from the roots and strong handles. A young collection adds the dirty cards. A full one clears the marks,
 //!    and adds the immortal objects and the finalization queue. Marking that turns out to be long is shared with up to
 //!    seven more threads, which end with it.
 //! 3. **Mark the dependents** of marked targets, to a fixed point. Now all that the program can reach is marked.
 //! 4. **Clear short weak handles** to unmarked objects, before the next phase can bring those back.
-//! 5. **Resurrect** the unmarked finalizable objects: queue them all, and only then trace from them as in 2 and 3, so that
-//!    one does not hide another. One that only owns a handle loses it here, and is not queued.
+//! 5. **Resurrect** the unmarked finalizable objects: queue them all, and only then trace from them as in 2 and 3, so
+//!    that one does not hide another. One that only owns a handle loses it here, and is not queued.
 //! 6. **Clear the remaining weak and dependent handles** to unmarked objects, which nothing can bring back any more.
 //! 7. **Sweep**, which reads line marks and never the dead objects. Unarmed lines become holes, and empty blocks free.
 //!
@@ -69,9 +71,9 @@
 //!
 //! A young collection is due after 2 MiB of allocation, and after up to 16 MiB while much survives or several threads
 //! allocate. A full one is due once the old generation has grown by 16 MiB and half of what was live, or has doubled
-//! if that comes first, but by no less than 8 to 16 MiB. Handles, finalizer registrations and the memory that objects own
-//! [outside the heap](Heap::add_external_bytes) count towards both. Blocks that stay free from one full collection to
-//! the next go back to the system. The price of not moving is that a lone survivor holds its whole line.
+//! if that comes first, but by no less than 8 to 16 MiB. Handles, finalizer registrations and the memory that objects
+//! own [outside the heap](Heap::add_external_bytes) count towards both. Blocks that stay free from one full collection
+//! to the next go back to the system. The price of not moving is that a lone survivor holds its whole line.
 //!
 //! # What the caller does
 //!

@@ -2,12 +2,12 @@
 //!
 //! An object is *shaded* when a reference to it is found: its mark bit is set, and it joins the work list. That touches
 //! only the bitmap. The object itself is first read when it leaves the list to be scanned, so there is time to prefetch
-//! it, and marking is bound by cache misses more than by anything else. Whoever sets the bit owns the object, so each is
-//! scanned once, even when several threads mark.
+//! it, and marking is bound by cache misses more than by anything else. Whoever sets the bit owns the object, so each
+//! is scanned once, even when several threads mark.
 //!
-//! The marker never recurses, and takes big objects a slice at a time, so the work list does not grow with their length.
-//! It starts alone, with plain stores to the bitmap, since most collections are over before a thread could start. One
-//! that goes on is [shared](crate::workers), and only then pays for atomic updates.
+//! The marker never recurses, and takes big objects a slice at a time, so the work list does not grow with their
+//! length. It starts alone, with plain stores to the bitmap, since most collections are over before a thread could
+//! start. One that goes on is [shared](crate::workers), and only then pays for atomic updates.
 
 use std::ops::Range;
 use std::sync::OnceLock;

@@ -1,8 +1,9 @@
 //! References to objects, and how the collector reads an object's size and slots.
 //!
 //! An object has no header. Word 0 points to its type's *descriptor*, of which the collector knows only that a
-//! [`Layout`] lies at [`LAYOUT_OFFSET`](crate::LAYOUT_OFFSET). An array keeps its length in the next four bytes. Neither changes once the
-//! object is initialised, so both are read plainly, while references are read through a [`Slot`].
+//! [`Layout`] lies at [`LAYOUT_OFFSET`](crate::LAYOUT_OFFSET). An array keeps its length in the next four bytes.
+//! Neither changes once the object is initialised, so both are read plainly, while references are read through a
+//! [`Slot`].
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -14,7 +15,8 @@ use crate::layout::{LENGTH_OFFSET, Layout, Shape};
 use crate::lines::WORD;
 use crate::slot::Slot;
 
-/// The start of an object. It is never null and has no arithmetic; `Option<ObjectRef>` is a reference as .NET stores it.
+/// The start of an object. It is never null and has no arithmetic; `Option<ObjectRef>` is a reference as .NET stores
+/// it.
 ///
 /// # Validity
 /// Only unsafe code makes the first reference to an object. It promises that no copy, not even one that the heap hands
@@ -51,7 +53,8 @@ impl ObjectRef {
     /// Makes an object of newly allocated memory. An array has a `length`, and no other object does.
     ///
     /// # Safety
-    /// - `descriptor` has a [`Layout`] at [`LAYOUT_OFFSET`](crate::LAYOUT_OFFSET), which stays there unchanged until the object is freed.
+    /// - `descriptor` has a [`Layout`] at [`LAYOUT_OFFSET`](crate::LAYOUT_OFFSET), which stays there unchanged until
+    ///   the object is freed.
     /// - `memory` was allocated since the last collection, with the size that this layout gives, and is not yet an
     ///   object. If the layout has references, it was allocated zeroed.
     /// - [The rules](Self#validity) are kept.

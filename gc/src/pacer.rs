@@ -1,9 +1,10 @@
 //! Decides when a collection is due, and of which generation. It counts bytes and never time, so runs repeat.
 //!
-//! Two budgets are kept. The *nursery* is how much may be allocated between collections. A small one stays in the cache,
-//! and a large one gives objects longer to die, so it doubles while collections trace much and halves while they do not.
-//! The *headroom* is how far the old generation may grow before the collection that is due must be a full one. It follows
-//! what the last full collection found live, so the cost of tracing the heap is spread over as much allocation.
+//! Two budgets are kept. The *nursery* is how much may be allocated between collections. A small one stays in the
+//! cache, and a large one gives objects longer to die, so it doubles while collections trace much and halves while they
+//! do not. The *headroom* is how far the old generation may grow before the collection that is due must be a full one.
+//! It follows what the last full collection found live, so the cost of tracing the heap is spread over as much
+//! allocation.
 #![forbid(unsafe_code)]
 
 use crate::heap::Generation;
@@ -24,7 +25,8 @@ const TURNOVER: usize = 128;
 const STRESS_NURSERY: usize = 64 << 10;
 const STRESS_FULL_EVERY: u64 = 32;
 
-/// The bytes that objects own outside the heap. Their owners free them some time after the collection that finds them dead.
+/// The bytes that objects own outside the heap. Their owners free them some time after the collection that finds them
+/// dead.
 #[derive(Default)]
 struct External {
     young: usize,

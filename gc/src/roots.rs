@@ -1,7 +1,7 @@
 //! Ambiguous roots: gathers words that might be pointers, and finds the objects that they point into.
 //!
-//! A stack word may be a reference, an interior pointer, a stale pointer or a number, and objects have no header to tell
-//! them by. So the words are gathered, sorted and resolved before any mark changes, each by where it points:
+//! A stack word may be a reference, an interior pointer, a stale pointer or a number, and objects have no header to
+//! tell them by. So the words are gathered, sorted and resolved before any mark changes, each by where it points:
 //! - In a slab, division gives the cell.
 //! - In a young line, the objects are walked from the start of that run of lines, where unused space is zero.
 //! - Anywhere else it belongs to the nearest marked object before it, or to nothing.

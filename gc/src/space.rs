@@ -1,9 +1,9 @@
 //! What each block is used for: lends blocks to allocators, places large and immortal objects, and sweeps.
 //!
-//! A block is free, or holds small objects, or is part of a slab. Each line of a small block is in just one state: *old*
-//! if its card is armed, *young* if it has been lent since the last collection, and otherwise part of a hole. A *loan*
-//! makes all of a block's holes young at once, so the allocator needs no lock, and its end takes back what was not used.
-//! Roots are resolved by these states, which is why no loan may be open during a collection.
+//! A block is free, or holds small objects, or is part of a slab. Each line of a small block is in just one state:
+//! *old* if its card is armed, *young* if it has been lent since the last collection, and otherwise part of a hole. A
+//! *loan* makes all of a block's holes young at once, so the allocator needs no lock, and its end takes back what was
+//! not used. Roots are resolved by these states, which is why no loan may be open during a collection.
 //!
 //! A young collection sweeps only the blocks on the young list, and so must take just those off the stacks of blocks
 //! with room. They are always on top: a sweep leaves no block young, and until the next only young ones are pushed.
