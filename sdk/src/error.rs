@@ -58,18 +58,18 @@ pub enum Error {
     NoInstaller,
 
     #[error(
-        "cannot install .NET 10: {} failed ({status})\n\
+        "cannot install .NET 10: {} failed ({status})\n{output}\
          Nothing was installed. Try again, or install the .NET 10 SDK and set DOTNET_ROOT.",
         installer.display()
     )]
-    InstallerFailed { installer: PathBuf, status: ExitStatus },
+    InstallerFailed { installer: PathBuf, status: ExitStatus, output: String },
 
     #[error(
-        "cannot install .NET 10: {} finished without providing its SDK and framework\n\
+        "cannot install .NET 10: {} finished without providing its SDK and framework\n{output}\
          Nothing was installed. Install the .NET 10 SDK and set DOTNET_ROOT.",
-        .0.display()
+        installer.display()
     )]
-    IncompleteInstall(PathBuf),
+    IncompleteInstall { installer: PathBuf, output: String },
 
     /// `diagnostics` is the compiler's own output, to be shown before this message.
     #[error("{}: compilation failed ({status})", path.display())]

@@ -1,9 +1,13 @@
 //! Installs the .NET 10 SDK into ilrun's cache.
 //!
-//! The installer fills a staging folder, which is checked and then renamed. That is sound for a conda environment
-//! too: its `dotnet` and native libraries find each other by relative paths.
+//! The installer fills a staging folder, which is checked and then renamed. That is sound for a conda environment too:
+//! its `dotnet` and native libraries find each other by relative paths.
+//!
+//! What the installer prints is shown only if it fails, since it speaks of the staging folder, which is about to go.
+//! ilrun's own progress goes to stderr: stdin and stdout belong to the program that runs next.
 
 use std::fmt;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,6 +21,8 @@ const CHANNEL: &str = "10.0";
 /// Where conda-forge puts .NET within an environment. The install script is told to do the same.
 const ROOT_IN_PREFIX: &str = "lib/dotnet";
 const INSTALL_SCRIPT: &str = "https://dot.net/v1/dotnet-install.sh";
+/// How much of a failed installer's output is shown. The cause comes last.
+const SHOWN_LINES: usize = 40;
 
 pub(crate) fn installed_root(cache: &Path) -> PathBuf {
     cache.join(SHELF).join(CHANNEL).join(ROOT_IN_PREFIX)
@@ -31,12 +37,13 @@ pub(crate) fn install(locator: &Locator) -> Result<()> {
         return Ok(());
     }
 
-    progress(format_args!("installing the .NET 10 SDK into {} with {}", root.display(), installer.tool().display()));
+    let tool = installer.tool();
+    progress(format_args!("installing the .NET 10 SDK into {} with {}", root.display(), tool.display()));
     let staging = shelf.stage()?;
     let prefix = staging.path().join("prefix");
-    installer.install(&prefix, staging.path())?;
+    let output = installer.install(&prefix, staging.path())?;
     if !is_complete(&prefix.join(ROOT_IN_PREFIX)) {
-        return Err(Error::IncompleteInstall(installer.tool().to_owned()));
+        return Err(Error::IncompleteInstall { installer: tool.to_owned(), output });
     }
     shelf.publish(&prefix, CHANNEL)?;
     progress(format_args!("the .NET 10 SDK is installed"));
@@ -83,26 +90,47 @@ impl Installer {
         }
     }
 
-    fn install(&self, prefix: &Path, scratch: &Path) -> Result<()> {
+    /// Fills `prefix`, and gives what the installer printed.
+    fn install(&self, prefix: &Path, scratch: &Path) -> Result<String> {
+        let announce = || progress(format_args!("downloading and unpacking the SDK, which may take a few minutes"));
+        let log = scratch.join("output");
         match self {
             Self::Conda(conda) => {
                 let mut create = Command::new(conda);
                 create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-                run(create.arg(prefix).arg(format!("dotnet-sdk={CHANNEL}")), conda)
+                announce();
+                run(create.arg(prefix).arg(format!("dotnet-sdk={CHANNEL}")), conda, &log)
             }
             Self::Script { bash, downloader, options } => {
                 let script = scratch.join("dotnet-install.sh");
-                run(Command::new(downloader).args(*options).arg(&script).arg(INSTALL_SCRIPT), downloader)?;
+                progress(format_args!("fetching that script with {}", downloader.display()));
+                run(Command::new(downloader).args(*options).arg(&script).arg(INSTALL_SCRIPT), downloader, &log)?;
                 let mut install = Command::new(bash);
                 install.arg(&script).args(["--channel", CHANNEL, "--no-path", "--install-dir"]);
-                run(install.arg(prefix.join(ROOT_IN_PREFIX)), self.tool())
+                announce();
+                run(install.arg(prefix.join(ROOT_IN_PREFIX)), self.tool(), &log)
             }
         }
     }
 }
 
-/// Runs one step with its progress on stderr, since stdin and stdout belong to the program that runs next.
-fn run(command: &mut Command, installer: &Path) -> Result<()> {
-    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status().trying_to("run", installer)?;
-    if status.success() { Ok(()) } else { Err(Error::InstallerFailed { installer: installer.to_owned(), status }) }
+/// Runs one step, and gives the end of what it printed. That goes through a file, which keeps the order of the two
+/// streams, and which nobody waits on if the step leaves a process behind.
+fn run(command: &mut Command, installer: &Path, log: &Path) -> Result<String> {
+    let stdout = File::create(log).trying_to("create", log)?;
+    let stderr = stdout.try_clone().trying_to("open", log)?;
+    let status = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).status().trying_to("run", installer)?;
+    let output = excerpt(&String::from_utf8_lossy(&fs::read(log).trying_to("read", log)?));
+    if !status.success() {
+        return Err(Error::InstallerFailed { installer: installer.to_owned(), status, output });
+    }
+    Ok(output)
+}
+
+/// The last lines of some output, indented. Of a line that a progress bar has rewritten, only its last state is kept.
+fn excerpt(output: &str) -> String {
+    let lines: Vec<_> = output.lines().filter_map(|line| line.rsplit('\r').find(|it| !it.trim().is_empty())).collect();
+    let hidden = lines.len().saturating_sub(SHOWN_LINES);
+    let note = (hidden > 0).then(|| format!("  ({hidden} earlier lines are left out)\n"));
+    note.into_iter().chain(lines[hidden..].iter().map(|line| format!("  {line}\n"))).collect()
 }

@@ -1,9 +1,9 @@
 //! Finding and installing .NET, on made-up installations and with a mock installer.
 
-use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::process::Command;
+use std::{env, fs, thread};
 
 use ilrun_sdk::{Error, Framework, Locator};
 use tempfile::TempDir;
@@ -17,9 +17,12 @@ struct Machine {
 impl Machine {
     fn new() -> Self {
         let dir = TempDir::new_in(Path::new(env!("CARGO_TARGET_TMPDIR")).canonicalize().unwrap()).unwrap();
-        let bin = dir.path().join("bin");
-        fs::create_dir(&bin).unwrap();
-        Self { locator: Locator { path: vec![bin], cache: Some(dir.path().join("cache")), ..Locator::default() }, dir }
+        fs::create_dir(dir.path().join("bin")).unwrap();
+        Self { locator: Self::locator_in(dir.path()), dir }
+    }
+
+    fn locator_in(dir: &Path) -> Locator {
+        Locator { path: vec![dir.join("bin")], cache: Some(dir.join("cache")), ..Locator::default() }
     }
 
     fn with_tools(names: &[&str]) -> Self {
@@ -138,6 +141,34 @@ fn set_up_uses_the_first_installer_that_is_there() {
     assert!(matches!(Machine::with_tools(&["bash"]).locator.set_up(), Err(Error::NoInstaller)));
 }
 
+/// What reaches the streams shows only from outside, so this test runs itself in another process for each machine.
+#[test]
+fn set_up_shows_its_own_progress_and_not_the_installers() {
+    const NAME: &str = "set_up_shows_its_own_progress_and_not_the_installers";
+    if let Some(dir) = env::var_os("MACHINE_TO_SET_UP") {
+        Machine::locator_in(dir.as_ref()).set_up().unwrap();
+        return;
+    }
+    for (tools, start) in [
+        (&["micromamba"][..], "with BIN/micromamba\n"),
+        (&["curl", "bash"], "with https://dot.net/v1/dotnet-install.sh\nilrun: fetching that script with BIN/curl\n"),
+    ] {
+        let machine = Machine::with_tools(tools);
+        let mut again = Command::new(env::current_exe().unwrap());
+        let ended = again.args(["--exact", NAME]).env("MACHINE_TO_SET_UP", machine.dir.path()).output().unwrap();
+        let [stdout, stderr] = [ended.stdout, ended.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(ended.status.success() && !stdout.contains("activate"), "{stdout}");
+        let expected = format!(
+            "ilrun: installing the .NET 10 SDK into {} {}\
+             ilrun: downloading and unpacking the SDK, which may take a few minutes\n\
+             ilrun: the .NET 10 SDK is installed\n",
+            machine.locator.sdk().unwrap().root().display(),
+            start.replace("BIN", machine.path("bin").to_str().unwrap())
+        );
+        assert_eq!(stderr, expected);
+    }
+}
+
 #[test]
 fn set_up_installs_nothing_when_an_sdk_is_there() {
     let mut machine = Machine::with_tools(&["micromamba"]);
@@ -157,6 +188,9 @@ fn a_failed_set_up_leaves_nothing_and_can_be_repeated() {
         let message = machine.locator.set_up().unwrap_err().to_string();
         assert!(message.contains("micromamba") && message.contains(words), "{message}");
         assert_eq!(machine.installed(), [""; 0]);
+        let lines: Vec<_> = message.lines().collect();
+        assert_eq!(lines[1..3], ["  (63 earlier lines are left out)", "  Linking package 64"], "{message}");
+        assert_eq!([lines[39], lines[41]], ["  Unpacking 100%", "  A warning from micromamba"], "{message}");
 
         fs::remove_file(switch).unwrap();
         machine.locator.set_up().unwrap();
