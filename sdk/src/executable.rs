@@ -1,4 +1,8 @@
 //! Tells apart the native executables that the SDK builds, and finds the assembly that an apphost launches.
+//!
+//! An *apphost* is the small launcher beside `app.dll`. The SDK makes it by copying a blank one and writing the
+//! assembly's path into a zeroed field. A single-file application is an apphost with its files appended, and a
+//! NativeAOT one has no IL at all. Neither of those can be run, so each is recognised only to be named in the error.
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -1,4 +1,13 @@
 //! The layout of a .NET installation: where its frameworks, SDKs and reference assemblies are.
+//!
+//! | under the root | what it is |
+//! |---|---|
+//! | `dotnet` | the host, which runs the SDK's tools |
+//! | `shared/Microsoft.NETCore.App/VERSION` | the framework: the class library, which ilrun runs |
+//! | `sdk/VERSION` | the C# compiler and MSBuild |
+//! | `packs/Microsoft.NETCore.App.Ref/VERSION` | reference assemblies: the API with no code, which programs are compiled against |
+//!
+//! Versions lie side by side. A framework or an SDK counts only if it has the one file that marks it as complete.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -19,13 +19,13 @@
 
 mod assets;
 mod compile;
+mod dir_lock;
 mod error;
 mod executable;
 mod installation;
 mod locate;
 mod runtime_config;
 mod setup;
-mod shelf;
 
 pub use assets::Assets;
 pub use compile::{Compiled, Dialect, is_source};

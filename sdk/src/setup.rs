@@ -12,11 +12,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::dir_lock::DirLock;
 use crate::error::IoContext;
-use crate::shelf::Shelf;
 use crate::{Error, Framework, Locator, Result, Sdk};
 
-const SHELF: &str = "dotnet";
+const INSTALLATIONS: &str = "dotnet";
 const CHANNEL: &str = "10.0";
 /// Where conda-forge puts .NET within an environment. The install script is told to do the same.
 const ROOT_IN_PREFIX: &str = "lib/dotnet";
@@ -25,13 +25,15 @@ const INSTALL_SCRIPT: &str = "https://dot.net/v1/dotnet-install.sh";
 const SHOWN_LINES: usize = 40;
 
 pub(crate) fn installed_root(cache: &Path) -> PathBuf {
-    cache.join(SHELF).join(CHANNEL).join(ROOT_IN_PREFIX)
+    cache.join(INSTALLATIONS).join(CHANNEL).join(ROOT_IN_PREFIX)
 }
 
 pub(crate) fn install(locator: &Locator) -> Result<()> {
     let cache = locator.cache()?;
     let installer = Installer::find(locator).ok_or(Error::NoInstaller)?;
-    let shelf = Shelf::lock(&cache.join(SHELF), || progress(format_args!("waiting for another set-up to finish")))?;
+    let lock = DirLock::acquire(&cache.join(INSTALLATIONS), || {
+        progress(format_args!("waiting for another set-up to finish"))
+    })?;
     let root = installed_root(cache);
     if is_complete(&root) {
         return Ok(());
@@ -39,13 +41,13 @@ pub(crate) fn install(locator: &Locator) -> Result<()> {
 
     let tool = installer.tool();
     progress(format_args!("installing the .NET 10 SDK into {} with {}", root.display(), tool.display()));
-    let staging = shelf.stage()?;
+    let staging = lock.stage()?;
     let prefix = staging.path().join("prefix");
     let output = installer.install(&prefix, staging.path())?;
     if !is_complete(&prefix.join(ROOT_IN_PREFIX)) {
         return Err(Error::IncompleteInstall { installer: tool.to_owned(), output });
     }
-    shelf.publish(&prefix, CHANNEL)?;
+    lock.publish(&prefix, CHANNEL)?;
     progress(format_args!("the .NET 10 SDK is installed"));
     Ok(())
 }

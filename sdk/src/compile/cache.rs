@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 
 use super::folder::Folder;
 use crate::Result;
+use crate::dir_lock::{DirLock, OWNER_ONLY};
 use crate::error::IoContext;
-use crate::shelf::{OWNER_ONLY, Shelf};
 
-/// Holds a shelf for each C# file.
+/// Holds a folder for each C# file.
 pub(super) const BUILDS: &str = "builds";
 /// Holds what hosts have compiled from texts.
 pub(super) const LIBRARIES: &str = "scripts";
@@ -37,7 +37,7 @@ fn is_unused_for(path: &Path, time: Duration) -> bool {
     changed.is_ok_and(|changed| changed.elapsed().is_ok_and(|age| age > time))
 }
 
-/// Puts off the pruning of a shelf or a library.
+/// Puts off the pruning of a file's builds, or of a library.
 pub(super) fn note_use(path: &Path) {
     if is_unused_for(path, DAY) {
         _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
@@ -46,9 +46,9 @@ pub(super) fn note_use(path: &Path) {
 
 pub(super) fn prune(cache: &Path) {
     for dir in unused_in(&cache.join(BUILDS)) {
-        if let Some(shelf) = Shelf::try_lock(&dir) {
-            Folder::all_on(&shelf).for_each(|folder| folder.clear());
-            shelf.remove_if_empty();
+        if let Some(lock) = DirLock::try_acquire(&dir) {
+            Folder::all_in(&lock).for_each(|folder| folder.clear());
+            lock.remove_if_empty();
         }
     }
     unused_in(&cache.join(LIBRARIES)).for_each(|file| _ = fs::remove_file(file));

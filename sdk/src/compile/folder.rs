@@ -1,9 +1,10 @@
 //! A folder of a build's files, among which a program may save files of its own.
 //!
-//! A listing beside the folder names the build's files, each with a digest. Only a file that still is as listed is
-//! ever removed. The listing is absent while the folder changes, so one that is there can be believed.
+//! A listing beside the folder names the build's files, each with a digest. Only a file that still is as listed is ever
+//! removed. The listing is absent while the folder changes, so one that is there can be believed.
 //!
-//! A running program holds a [`Lease`], which is a shared lock on the folder. Changes take the shelf's lock as well.
+//! A running program holds a [`Lease`], which is a shared lock on the folder. Whoever changes the folder holds the
+//! [`DirLock`] of the one above, and replaces code only if nobody has a lease.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -14,8 +15,8 @@ use walkdir::WalkDir;
 
 use super::Key;
 use crate::Result;
+use crate::dir_lock::DirLock;
 use crate::error::IoContext;
-use crate::shelf::Shelf;
 
 /// The digest of each file, by its relative path.
 pub(super) type Listing = BTreeMap<String, String>;
@@ -29,10 +30,10 @@ pub(super) struct Lease(File);
 pub(super) struct Folder(pub PathBuf);
 
 impl Folder {
-    /// The folders on a shelf that have a listing.
-    pub fn all_on(shelf: &Shelf) -> impl Iterator<Item = Folder> {
-        let names = fs::read_dir(shelf.dir()).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        names.filter_map(|name| Some(Folder(shelf.dir().join(name.to_str()?.strip_suffix(LISTING_SUFFIX)?))))
+    /// The folders in a locked one that have a listing.
+    pub fn all_in(lock: &DirLock) -> impl Iterator<Item = Folder> {
+        let names = fs::read_dir(lock.dir()).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        names.filter_map(|name| Some(Folder(lock.dir().join(name.to_str()?.strip_suffix(LISTING_SUFFIX)?))))
     }
 
     fn listing_file(&self) -> PathBuf {
@@ -62,11 +63,11 @@ impl Folder {
 
     /// Copies in what differs from the build in `source`, and removes what only the last build had. A program that is
     /// running from here keeps its code.
-    pub fn update(&self, shelf: &Shelf, source: &Path, wanted: &Listing) -> Result<()> {
+    pub fn update(&self, lock: &DirLock, source: &Path, wanted: &Listing) -> Result<()> {
         fs::create_dir_all(&self.0).trying_to("create", &self.0)?;
-        let (vacant, staging) = (self.vacant(), shelf.stage()?);
+        let (vacant, staging) = (self.vacant(), lock.stage()?);
         let may_change = |name: &str| vacant.is_some() || !is_code(name);
-        let (mut listing, draft) = (self.take_listing(), staging.path().join("draft"));
+        let (mut listing, partial) = (self.take_listing(), staging.path().join("partial"));
         for (name, digest) in listing.extract_if(.., |name, _| !wanted.contains_key(name) && may_change(name)) {
             self.remove_if_unchanged(&name, &digest);
         }
@@ -75,15 +76,15 @@ impl Folder {
             if !file.is_file() || (listing.get(name) != Some(digest) && may_change(name)) {
                 let copy = || {
                     fs::create_dir_all(file.parent().unwrap_or(&self.0))?;
-                    fs::copy(source.join(name), &draft)?;
-                    fs::rename(&draft, &file)
+                    fs::copy(source.join(name), &partial)?;
+                    fs::rename(&partial, &file)
                 };
                 copy().trying_to("write", &file)?;
                 listing.insert(name.clone(), digest.clone());
             }
         }
         let (file, text) = (self.listing_file(), serde_json::json!(listing).to_string());
-        fs::write(&draft, text).and_then(|()| fs::rename(&draft, &file)).trying_to("write", &file)
+        fs::write(&partial, text).and_then(|()| fs::rename(&partial, &file)).trying_to("write", &file)
     }
 
     /// Removes the build, unless it is running, and the folder too if nothing else is in it.

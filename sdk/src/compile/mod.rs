@@ -1,10 +1,10 @@
 //! Turns a C# file into an assembly, once.
 //!
-//! Each source path has a shelf in the cache, since the path ends up in the program (`CallerFilePath`, stack traces).
-//! On it, a build is named by a digest of all that went into it. It never changes, and is removed once there is a
-//! newer one and nobody uses it. Finding it again starts no process and waits for no other build.
+//! Each source path has a folder in the cache, since the path ends up in the program (`CallerFilePath`, stack traces).
+//! In it, a build is named by a digest of all that went into it. It never changes, and is removed once there is a newer
+//! one and nobody uses it. Finding it again starts no process and waits for no other build.
 //!
-//! A script runs from a copy of its build in the shelf's `bin` folder, so that its base directory outlasts edits.
+//! A script runs from a copy of its build in `bin`, beside the builds, so that its base directory outlasts edits.
 
 mod cache;
 mod csc;
@@ -19,8 +19,8 @@ use std::process::Command;
 
 use sha2::{Digest, Sha256};
 
+use crate::dir_lock::DirLock;
 use crate::error::IoContext;
-use crate::shelf::Shelf;
 use crate::{Error, Result, Sdk};
 use folder::{Folder, Lease};
 use source::Source;
@@ -49,14 +49,15 @@ pub struct Compiled {
     pub assembly: PathBuf,
     /// The compiler's warnings. Empty if the cache had the program.
     pub warnings: String,
-    shelf: PathBuf,
+    /// The cache folder of the source file.
+    dir: PathBuf,
     _lease: Lease,
 }
 
 impl Compiled {
     /// The program's `AppContext.BaseDirectory`, which is the same for every build of one file.
     pub fn base_directory(&self) -> PathBuf {
-        self.shelf.join("bin")
+        self.dir.join("bin")
     }
 
     /// Puts the program into its base directory, and gives that copy. While an older build is running there, only
@@ -68,8 +69,8 @@ impl Compiled {
         let installed = || base.lease(|installed| *installed == listing);
         let mut lease = installed();
         if lease.is_none() {
-            let shelf = Shelf::lock(&self.shelf, || ())?;
-            base.update(&shelf, &build.0, &listing)?;
+            let lock = DirLock::acquire(&self.dir, || ())?;
+            base.update(&lock, &build.0, &listing)?;
             lease = installed();
         }
         let assembly = base.0.join(self.assembly.file_name().unwrap_or_default());
@@ -90,8 +91,8 @@ impl Sdk {
             cache::note_use(&dir);
             return Ok(hit);
         }
-        let shelf = Shelf::lock(&dir, || ())?;
-        cached().map_or_else(|| job.build(&shelf).inspect(|_| cache::prune(&cache)), Ok)
+        let lock = DirLock::acquire(&dir, || ())?;
+        cached().map_or_else(|| job.build(&lock).inspect(|_| cache::prune(&cache)), Ok)
     }
 }
 
@@ -119,20 +120,20 @@ impl<'a> Job<'a> {
         Ok(Self { sdk, source, dialect, needs_msbuild, key: key.map(Key::name) })
     }
 
-    fn folder(&self, shelf: &Path, key: &str) -> Folder {
-        Folder(shelf.join(format!("{:?}-{key}", self.dialect)))
+    fn folder(&self, dir: &Path, key: &str) -> Folder {
+        Folder(dir.join(format!("{:?}-{key}", self.dialect)))
     }
 
-    fn find(&self, shelf: &Path, key: &str) -> Option<Compiled> {
-        let folder = self.folder(shelf, key);
+    fn find(&self, dir: &Path, key: &str) -> Option<Compiled> {
+        let folder = self.folder(dir, key);
         let lease = folder.lease(|_| true)?;
         let assembly = self.source.program_in(&folder.0)?;
-        Some(Compiled { assembly, warnings: String::new(), shelf: shelf.to_owned(), _lease: lease })
+        Some(Compiled { assembly, warnings: String::new(), dir: dir.to_owned(), _lease: lease })
     }
 
-    fn build(&self, shelf: &Shelf) -> Result<Compiled> {
+    fn build(&self, lock: &DirLock) -> Result<Compiled> {
         let Self { sdk, ref source, dialect, .. } = *self;
-        let staging = shelf.stage()?;
+        let staging = lock.stage()?;
         let (scratch, output) = (staging.path(), staging.path().join("out"));
         fs::create_dir(&output).trying_to("create", &output)?;
         let mut key = self.key.clone();
@@ -153,15 +154,15 @@ impl<'a> Job<'a> {
         let key = key.unwrap_or_else(|| {
             listing.iter().flat_map(|(name, digest)| [name, digest]).fold(Key::default(), Key::with).name()
         });
-        let folder = self.folder(shelf.dir(), &key);
-        if self.find(shelf.dir(), &key).is_none() {
-            folder.update(shelf, &output, &listing)?;
+        let folder = self.folder(lock.dir(), &key);
+        if self.find(lock.dir(), &key).is_none() {
+            folder.update(lock, &output, &listing)?;
         }
-        let compiled = self.find(shelf.dir(), &key).ok_or_else(|| Error::NoProgramBuilt(source.path.clone()))?;
-        let prefix = self.folder(shelf.dir(), "").0.into_os_string().into_encoded_bytes();
+        let compiled = self.find(lock.dir(), &key).ok_or_else(|| Error::NoProgramBuilt(source.path.clone()))?;
+        let prefix = self.folder(lock.dir(), "").0.into_os_string().into_encoded_bytes();
         let is_older =
             |other: &Folder| other.0 != folder.0 && other.0.as_os_str().as_encoded_bytes().starts_with(&prefix);
-        Folder::all_on(shelf).filter(is_older).for_each(|older| older.clear());
+        Folder::all_in(lock).filter(is_older).for_each(|older| older.clear());
         Ok(Compiled { warnings, ..compiled })
     }
 }

@@ -9,8 +9,8 @@ use tempfile::NamedTempFile;
 
 use super::{SCRIPT_PRELUDE, assemblies, extend_key, options, path_map_side, path_option, write};
 use crate::compile::{Dialect, Key, Source, cache, run};
+use crate::dir_lock::{OWNER_ONLY, create_private};
 use crate::error::IoContext;
-use crate::shelf::{OWNER_ONLY, create_private};
 use crate::{Result, Sdk};
 
 const OPTIONS: [&str; 3] = ["-target:library", "-debug:embedded", "-codepage:65001"];

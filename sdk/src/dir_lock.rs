@@ -1,7 +1,11 @@
-//! A cache folder whose entries appear whole or not at all.
+//! A lock on a cache folder, under which entries appear whole or not at all.
 //!
-//! A writer locks the shelf, fills a staging folder, and renames it into place. Readers take no lock. The system
-//! releases the lock of a killed writer, and the next writer removes what it left.
+//! A writer takes the lock, fills a staging folder inside the locked one, and renames it into place. A rename within
+//! one file system is atomic, so readers need no lock. The system releases the lock of a killed writer, and the next
+//! writer removes what it left.
+//!
+//! The holder may remove the folder, lock file and all. So whoever gets the lock checks that its file is still there,
+//! and else starts again.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
@@ -28,16 +32,16 @@ fn is_removed(file: &File) -> bool {
 }
 
 /// The exclusive right to add entries to one folder.
-pub(crate) struct Shelf {
+pub(crate) struct DirLock {
     dir: PathBuf,
-    _lock: File,
+    _file: File,
 }
 
-impl Shelf {
+impl DirLock {
     /// Calls `on_wait` before it waits for another writer.
-    pub fn lock(dir: &Path, on_wait: impl FnOnce()) -> Result<Self> {
+    pub fn acquire(dir: &Path, on_wait: impl FnOnce()) -> Result<Self> {
         let (path, mut on_wait) = (dir.join(LOCK), Some(on_wait));
-        // Whoever held the lock may have removed the shelf.
+        // Whoever held the lock may have removed the folder.
         let lock = loop {
             create_private(dir).trying_to("create the cache folder", dir)?;
             let lock = match File::create(&path) {
@@ -59,8 +63,8 @@ impl Shelf {
         Ok(Self::swept(dir, lock))
     }
 
-    /// Gives a shelf that is there and has no writer.
-    pub fn try_lock(dir: &Path) -> Option<Self> {
+    /// Locks a folder that is there and has no writer.
+    pub fn try_acquire(dir: &Path) -> Option<Self> {
         let lock = File::options().write(true).open(dir.join(LOCK)).ok()?;
         (lock.try_lock().is_ok() && !is_removed(&lock)).then(|| Self::swept(dir, lock))
     }
@@ -72,7 +76,7 @@ impl Shelf {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
-        Self { dir: dir.to_owned(), _lock: lock }
+        Self { dir: dir.to_owned(), _file: lock }
     }
 
     pub fn dir(&self) -> &Path {
@@ -86,7 +90,7 @@ impl Shelf {
         }
     }
 
-    /// An empty folder on the shelf's file system, removed when dropped.
+    /// An empty folder on the same file system, removed when dropped.
     pub fn stage(&self) -> Result<TempDir> {
         TempDir::with_prefix_in(STAGING_PREFIX, &self.dir).trying_to("create a folder", &self.dir)
     }
