@@ -1,4 +1,9 @@
-//! A cursor over bytes, with the integer and string encodings of II.23.2 and II.23.3.
+//! A cursor over bytes, with the integer and string encodings of ECMA-335 II.23.2 and II.23.3.
+//!
+//! Most numbers in a signature are small, so they are *compressed*. The top bits of the first byte give the length: `0`
+//! for one byte, `10` for two and `110` for four. Unlike all other integers in an assembly, these are big-endian.
+//!
+//! Reading past the end is an error, never a panic.
 
 use crate::error::bad;
 use crate::{BadImage, Result};

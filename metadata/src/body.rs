@@ -1,4 +1,8 @@
-//! Method bodies (II.25.4): the header, the code and the exception clauses.
+//! Method bodies (ECMA-335 II.25.4): the header, the code and the exception clauses.
+//!
+//! A body with under 64 bytes of code, no locals, no handlers and a stack of 8 values may have a *tiny* header of one
+//! byte. Any other has a *fat* one of twelve. IL has no instruction for `try`: a table after the code gives, for each
+//! handler, its range and the range that it protects. That table has a small and a fat form too.
 //!
 //! Every offset in a clause lies within the code. Whether clauses nest properly is left to the caller.
 

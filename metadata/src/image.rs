@@ -1,4 +1,18 @@
-//! An opened assembly: its CLI header, its metadata streams and the heaps in them (II.24.2, II.25.3.3).
+//! An opened assembly: its CLI header, its metadata streams and the heaps in them (ECMA-335 II.24.2, II.25.3.3).
+//!
+//! Metadata is a small relational database. Its rows have a fixed size, so whatever varies in length lies in a *heap*,
+//! and a cell holds its place there.
+//!
+//! | stream | what it holds |
+//! |---|---|
+//! | `#~` | the tables |
+//! | `#Strings` | names, in UTF-8, each ended by a NUL |
+//! | `#Blob` | signatures, constants and the arguments of attributes, each after its length |
+//! | `#US` | the string literals of `ldstr`, in UTF-16, each after its length |
+//! | `#GUID` | the identifier of this build of the module |
+//!
+//! Method bodies, the initial data of fields and resources lie outside the streams, and are found by address. Opening
+//! an image reads no heap, so each read checks its own bounds.
 
 use std::fmt;
 

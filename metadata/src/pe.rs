@@ -1,4 +1,10 @@
-//! The PE container (II.25): finds the CLI header, and maps addresses to the bytes of the file.
+//! The PE container (ECMA-335 II.25): finds the CLI header, and maps addresses to the bytes of the file.
+//!
+//! An assembly is a Windows executable on every system. Its parts refer to each other by *relative virtual address*
+//! (RVA): where they would be if each section were loaded at the address that its header gives. Nothing is loaded that
+//! way here. [`Pe::data_at`] finds the section of an address, and gives the bytes where they lie in the file.
+//!
+//! Of the data directories only two matter: the CLI header, which leads to all the metadata, and the debug directory.
 
 use crate::blob::region;
 use crate::error::bad;

@@ -1,5 +1,9 @@
 //! Questions that span tables, and single-column reads for scans.
 //!
+//! Metadata says what belongs to what in two ways (ECMA-335 II.22). A type lists its fields and methods as a *run*: it
+//! names its first row, and the run ends where the next type's starts. Rarer things, such as attributes and generic
+//! parameters, name their owner, in a table that is sorted by it. Either way an owner's rows are a range.
+//!
 //! Nothing here fails or builds an index. A row that is missing or damaged gives an empty answer, and every range holds
 //! only rows that exist. Decoding the row itself tells what is wrong with it.
 

@@ -1,4 +1,16 @@
-//! Signatures (II.23.2), pulled piece by piece from a [`Blob`] so that the caller builds only what it needs.
+//! Signatures (ECMA-335 II.23.2), pulled piece by piece from a [`Blob`] so that the caller builds only what it needs.
+//!
+//! A signature spells types in prefix notation. Each starts with an [`Element`], and what follows depends on that:
+//!
+//! | type | how it is spelled |
+//! |---|---|
+//! | `int` | `I4` |
+//! | `string[]` | `SzArray String` |
+//! | `List<T>`, in a generic class | `GenericInst Class` *token* `1 Var 0` |
+//!
+//! A method's signature is a [`MethodHeader`], the return type and the parameters' types. No type has a stated length,
+//! so the only way past one is to read it. A *custom modifier* (II.7.1.1) may come before a type: it changes no value,
+//! but makes two signatures differ.
 
 use crate::error::bad;
 use crate::flags::signatures;

@@ -1,4 +1,9 @@
 //! Portable PDBs: the source lines of IL offsets, and the names of locals.
+//!
+//! A portable PDB is metadata with no PE file around it, and with tables of its own, numbered from 0x30. One of them
+//! has a row for each MethodDef row of the assembly, which holds its *sequence points*: the IL offset and the place in
+//! the source of each statement, each as a difference from the one before. Rows mean nothing for another build, so the
+//! assembly and its PDB carry the same identifier, which the caller must compare.
 
 use std::ops::Range;
 

@@ -1,4 +1,10 @@
-//! Tokens, and the coded indexes that pack them into table columns (II.24.2.6).
+//! Tokens (ECMA-335 III.1.9), and the coded indexes that pack them into table columns (II.24.2.6).
+//!
+//! A *token* is how IL names a type, a method or a field: `0x06000002` is row 2 of table 6, MethodDef. It means
+//! something only within its own module.
+//!
+//! A column can point into only a few tables, so it holds a *coded index*: the row, above as few bits as will tell
+//! those tables apart. The order of the tables in each kind is fixed by the standard.
 
 use std::fmt;
 

@@ -1,4 +1,8 @@
 //! What an assembly's `DynamicallyAccessedMembers` attributes and `new()` constraints ask of the types that reach them.
+//!
+//! Reflection hides its targets from whoever reads the IL. So a library annotates the parameter, field or generic
+//! parameter through which a `Type` arrives, with the sorts of member that it will look for. The marker keeps those
+//! members of each type that it sees flowing there.
 
 use ilrun_metadata::flags::{generic_params, semantics};
 use ilrun_metadata::{Blob, Image, Table, Token};

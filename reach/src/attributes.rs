@@ -1,4 +1,8 @@
-//! Decodes the arguments of custom attributes (II.23.3).
+//! Decodes the arguments of custom attributes (ECMA-335 II.23.3).
+//!
+//! An attribute's value holds the arguments of its constructor, and then values for named fields and properties. The
+//! first kind are stored bare, so only the constructor's signature tells how to read them, and an enum's size only its
+//! definition. A `typeof` is stored as the type's name, so an attribute can need a type that no token mentions.
 
 use ilrun_metadata::flags::fields::STATIC;
 use ilrun_metadata::{Blob, Element, Image, Table};

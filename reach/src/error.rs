@@ -1,3 +1,5 @@
+//! Why marking or trimming failed, and in which file.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 

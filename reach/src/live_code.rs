@@ -1,4 +1,10 @@
 //! Finds the instructions of a method that can still run once its substituted constants are known.
+//!
+//! The class library guards whole features with tests such as `if (EventSource.IsSupported)`. Where that is known to be
+//! false, what the guarded code names need not be kept. The method is cut into basic blocks, and those are followed
+//! from its entry and from every handler. A branch goes one way only if constants within its own block decide it.
+//!
+//! The marker and the trimmer read the same blocks as live, so code that can run names nothing that was removed.
 
 use std::ops::Range;
 

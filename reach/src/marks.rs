@@ -1,4 +1,9 @@
-//! The work list of a marker.
+//! The work list of a marker: a breadth-first search that remembers how it came to each item.
+//!
+//! Some items need two causes. An override can run only if its type has instances *and* its slot is called, and either
+//! may be learned first. So an item can wait for another, and is marked when both are known.
+//!
+//! Marks are only ever added and each item is visited once, so the search ends.
 
 use std::hash::Hash;
 

@@ -1,4 +1,7 @@
 //! Writes an assembly with no ReadyToRun code, and with all its method bodies or only those that are marked.
+//!
+//! No row is removed, so tokens, layouts and reflection over names stay as they were. A body that is not marked becomes
+//! [`MethodBody::REMOVED`], which the runtime recognises and reports if it is ever called.
 
 use ilrun_metadata::flags::cli::{IL_LIBRARY, IL_ONLY};
 use ilrun_metadata::write::{Code, Writer};

@@ -1,7 +1,9 @@
 //! Instructions with labels for their targets, and the assembler that turns them into bytes.
 //!
-//! Each instruction gets its shortest encoding. The depth of the stack is followed, but nothing else is checked, so
-//! invalid code can be written too.
+//! Each instruction gets its shortest encoding. A branch's size depends on the distance to its target, and so on the
+//! sizes of other branches. So all start short, and those that do not reach are lengthened until every one does.
+//!
+//! The depth of the stack is followed, but nothing else is checked, so invalid code can be written too.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

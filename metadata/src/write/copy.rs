@@ -1,4 +1,7 @@
 //! Starts an assembly as a copy of another.
+//!
+//! Tables and heaps are copied whole, so every token and heap offset stays valid, in IL and in the PDB too. Only what
+//! is found by address moves: method bodies, the data of fields, resources and debug entries.
 
 use super::Writer;
 use super::streams::Streams;

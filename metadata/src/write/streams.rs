@@ -1,4 +1,11 @@
-//! The tables and heaps of an assembly that is being written, and the metadata root that lists them (II.24).
+//! The tables and heaps of an assembly that is being written, and the metadata root that lists them (ECMA-335 II.24).
+//!
+//! A column's width depends on the final size of what it points into, so cells are kept as 32-bit numbers and narrowed
+//! only at the end. Heaps only grow, and an entry that is added twice is stored once, so an offset never changes.
+//!
+//! Sorting a table renumbers its rows. So a table that other rows can point into is never sorted here: if its rows came
+//! out of order, that is an error. A value that does not suit its column is reported at the end too, which spares each
+//! call a result.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,8 @@
 //! Linker descriptors: XML that lists what to preserve, embedded in an assembly or given as a file.
+//!
+//! They name what only reflection or native code reaches. The format is that of .NET's own trimmer, since libraries
+//! already carry it. An element that lists no members keeps them all. One that matches nothing is a warning in the user's
+//! file, and is passed over in a library's, which may be written for other platforms too.
 
 use std::fs;
 use std::path::Path;

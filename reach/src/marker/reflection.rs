@@ -12,8 +12,8 @@ use crate::world::{AssemblyId, MethodId, Shape, TypeId, World};
 impl<'a> Marker<'a> {
     /// Marks members for the sake of the code that is being visited.
     pub(super) fn reflect_on(&mut self, ty: TypeId, kinds: Kinds, edge: Edge) {
-        let is_trusted = self.marks.current().is_none_or(|item| item.assembly() == World::CORELIB);
-        self.marks.mark(if is_trusted { Item::Members(ty, kinds) } else { Item::Exposed(ty, kinds) }, edge);
+        let is_for_corelib = self.marks.current().is_none_or(|item| item.assembly() == World::CORELIB);
+        self.marks.mark(if is_for_corelib { Item::Members(ty, kinds) } else { Item::Exposed(ty, kinds) }, edge);
     }
 
     /// `members` makes the same sort of item for the nested and the base types.

@@ -1,4 +1,7 @@
 //! The assemblies that a program can name, opened on demand, and the definitions in them.
+//!
+//! This is a loader that runs nothing and lays nothing out. A type, a method or a field is an assembly and a row, with
+//! no generic arguments. Assemblies are found by simple name, in the order in which the runtime looks for them.
 
 mod names;
 mod resolve;
@@ -8,6 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use cranelift_entity::{PrimaryMap, entity_impl};
 use ilrun_metadata::flags::types::INTERFACE;
 use ilrun_metadata::{Image, Table, Token};
 use rustc_hash::FxHashMap;
@@ -38,6 +42,7 @@ pub struct Files(boxcar::Vec<Vec<u8>>);
 /// An assembly that a marker has opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct AssemblyId(u32);
+entity_impl!(AssemblyId);
 
 macro_rules! definitions {
     ($($name:ident in $table:ident,)*) => {$(
@@ -76,7 +81,7 @@ pub(crate) struct Opened<'a> {
 pub(crate) struct World<'a> {
     files: &'a Files,
     pub search: Search,
-    assemblies: Vec<Opened<'a>>,
+    assemblies: PrimaryMap<AssemblyId, Opened<'a>>,
     /// By the name in lower case.
     by_name: FxHashMap<String, Option<AssemblyId>>,
 }
@@ -86,7 +91,7 @@ impl<'a> World<'a> {
 
     pub fn new(files: &'a Files, search: Search) -> Result<Self> {
         let corelib = search.framework.join(format!("{CORELIB}.dll"));
-        let mut world = Self { files, search, assemblies: Vec::new(), by_name: FxHashMap::default() };
+        let mut world = Self { files, search, assemblies: PrimaryMap::new(), by_name: FxHashMap::default() };
         world.open(&corelib)?;
         Ok(world)
     }
@@ -99,10 +104,7 @@ impl<'a> World<'a> {
             && !path.starts_with(&self.search.framework);
         let opened = Opened::new(bytes, path, is_own).map_err(|error| error.in_file(path))?;
         let known = self.by_name.entry(opened.name.to_lowercase()).or_default();
-        Ok(*known.get_or_insert_with(|| {
-            self.assemblies.push(opened);
-            AssemblyId(self.assemblies.len() as u32 - 1)
-        }))
+        Ok(*known.get_or_insert_with(|| self.assemblies.push(opened)))
     }
 
     /// The assembly that a name stands for. A version or key after the simple name is ignored.
@@ -130,7 +132,7 @@ impl<'a> World<'a> {
     }
 
     pub fn assembly(&self, assembly: AssemblyId) -> &Opened<'a> {
-        &self.assemblies[assembly.0 as usize]
+        &self.assemblies[assembly]
     }
 
     pub fn image(&self, assembly: AssemblyId) -> Rc<Image<'a>> {

@@ -1,4 +1,8 @@
-//! Finds the definition that a reference stands for.
+//! Finds the definition that a reference stands for (ECMA-335 II.22.25, II.22.38).
+//!
+//! The way to a type may lead through assemblies that only forward it (II.6.8). The runtime will take the same way, so
+//! those are part of the answer. What is missing is an answer too and no error, since the code that names it may never
+//! run.
 
 use ilrun_metadata::flags::signatures;
 use ilrun_metadata::{Table, Token};
@@ -94,7 +98,7 @@ impl<'a> World<'a> {
                 Err(missing) => failure(missing),
             }
         };
-        self.assemblies[assembly.0 as usize].type_refs.insert(row, found.clone());
+        self.assemblies[assembly].type_refs.insert(row, found.clone());
         Ok(found)
     }
 
@@ -110,7 +114,7 @@ impl<'a> World<'a> {
                     return Ok(known);
                 }
                 let target = self.member_ref(assembly, row)?;
-                self.assemblies[assembly.0 as usize].member_refs.insert(row, target);
+                self.assemblies[assembly].member_refs.insert(row, target);
                 Ok(target)
             }
             _ => Err(Error::new(format_args!("{token:?} does not name a member"))),

@@ -1,4 +1,8 @@
 //! Types as signatures spell them, with their names resolved, so that those of two assemblies can be compared.
+//!
+//! The bytes of two signatures cannot be compared, since a token means something only in its own assembly
+//! (ECMA-335 II.23.2). A [`Shape`] is the same tree with definitions for tokens. Generic parameters stay as numbers, and
+//! a *loose* match lets a class's parameter stand for any type, since the marker knows no instantiations.
 
 use ilrun_metadata::{Blob, Element, MAX_SIGNATURE_DEPTH, MethodHeader, Table, Token};
 
