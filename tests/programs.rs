@@ -1,8 +1,11 @@
 //! Runs every C# program in `tests/programs`, and every benchmark kernel, in every mode.
 //!
-//! `X.expected` holds what dotnet prints for `X.cs`. `X.stdin`, and the comments `// exit: N` and `// args: a b`, are
-//! optional, and so is `X.c`, which is made into `./X.so`. A kernel runs at scale 1 against `X.small.expected`, and
-//! the JIT must not fail on any of its methods.
+//! `X.expected` holds what dotnet prints for `X.cs`. `X.stdin` is optional, and so is `X.c`, which is made into
+//! `./X.so`. Comments may give `// args: a b`, `// exit: N` and `// stderr: its first words`. Without the last, nothing
+//! may reach standard error. A kernel runs at scale 1 against `X.small.expected`.
+//!
+//! The right output proves little by itself, since a method that fails to compile is interpreted and gives it too. So
+//! each run also writes its statistics, which must show that no compilation failed and that the mode did its work.
 //!
 //! Tests are named `folder::program::mode`: `cargo test --test programs -- ::jit` runs one mode.
 
@@ -16,42 +19,148 @@ use ilrun_sdk::Dialect;
 use libtest_mimic::{Arguments, Trial};
 use support::{Run, Sandbox, compile};
 
-/// It tests the maps of compiled frames, and is among the slow tests.
-const SLOW_MODE: &str = "compiled_stress";
+/// Waiting for each compilation takes long, so the quick tests run only these folders in [`Mode::LowThresholds`].
+const QUICK_TO_COMPILE: [&str; 3] = ["language", "reports", "kernels"];
+/// The folders in which every program must collect under stress. Many others end before they fill even that nursery.
+const ALLOCATING: [&str; 1] = ["library"];
+/// How often a program may end before any compiled code has arrived, as it can on a busy machine.
+const MAX_LOST_RACES: usize = 10;
 
-const MODES: [(&str, &[&str]); 6] = [
-    ("interp", &["--tier", "interp"]),
-    ("jit", &["--tier", "jit"]),
-    ("tiered", &["--tier", "tiered"]),
-    // Nearly every method and loop changes tier while it is in use.
-    ("low_thresholds", &["--tier", "tiered", "--tier-threshold", "2", "--osr-threshold", "3"]),
-    ("gc_stress", &["--tier", "tiered", "--gc-stress"]),
-    (SLOW_MODE, &["--tier", "jit", "--gc-stress"]),
-];
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Interp,
+    Jit,
+    /// As users run it. A short program may never be compiled at all.
+    Tiered,
+    /// Methods and loops change tier while they are in use. The program waits for each compilation, so they all do, and
+    /// at the same point in every run.
+    LowThresholds,
+    /// The program does not wait, so code is installed while threads are running what it replaces.
+    Racing,
+    GcStress,
+    /// Tests the maps of compiled frames.
+    CompiledStress,
+}
 
-type Check = fn(source: &Path, options: &[&str]);
+impl Mode {
+    const ALL: [(Mode, &str, &str); 7] = [
+        (Mode::Interp, "interp", "--tier interp"),
+        (Mode::Jit, "jit", "--tier jit"),
+        (Mode::Tiered, "tiered", "--tier tiered"),
+        (Mode::LowThresholds, "low_thresholds", "--tier tiered --tier-threshold 8 --osr-threshold 8 --deterministic"),
+        (Mode::Racing, "racing", "--tier tiered --tier-threshold 2 --osr-threshold 3"),
+        (Mode::GcStress, "gc_stress", "--tier tiered --gc-stress"),
+        (Mode::CompiledStress, "compiled_stress", "--tier jit --gc-stress"),
+    ];
+
+    fn is_slow_for(self, folder: &str) -> bool {
+        self == Mode::CompiledStress || (self == Mode::LowThresholds && !QUICK_TO_COMPILE.contains(&folder))
+    }
+
+    /// Requires the counts that show that a run was what this mode says.
+    fn check_counts(self, folder: &str, sandbox: &Sandbox) {
+        let require = |name: &str, holds: fn(u64) -> bool| {
+            assert!(holds(sandbox.stat(name)), "unexpected {name} in {}", read(&sandbox.path("stats.json")));
+        };
+        let none = |name| require(name, |count| count == 0);
+        let some = |name| require(name, |count| count > 0);
+        none("jit_failures");
+        match self {
+            Mode::Interp => ["methods_compiled", "loops_compiled", "osr_entries"].into_iter().for_each(none),
+            Mode::Jit | Mode::CompiledStress => none("methods_interpreted"),
+            Mode::LowThresholds => some("osr_entries"),
+            Mode::Tiered | Mode::Racing | Mode::GcStress => {}
+        }
+        if !matches!(self, Mode::Jit | Mode::CompiledStress) {
+            some("methods_interpreted");
+        }
+        if matches!(self, Mode::Jit | Mode::CompiledStress | Mode::LowThresholds) {
+            some("methods_compiled");
+        }
+        if matches!(self, Mode::GcStress | Mode::CompiledStress) && ALLOCATING.contains(&folder) {
+            some("gc_young_collections");
+        }
+    }
+}
+
+/// A program, and what it must do.
+struct Program {
+    source: PathBuf,
+    args: String,
+    status: i32,
+    stdout: String,
+    /// How its standard error starts, if it has any.
+    stderr: Option<String>,
+}
+
+impl Program {
+    fn of_test(source: PathBuf) -> Program {
+        let text = read(&source);
+        let header = |prefix: &str| text.lines().find_map(|line| line.strip_prefix(prefix)).map(str::to_owned);
+        Program {
+            args: header("// args: ").unwrap_or_default(),
+            status: header("// exit: ").map_or(0, |status| status.trim().parse().unwrap()),
+            stdout: read(&source.with_extension("expected")),
+            stderr: header("// stderr: "),
+            source,
+        }
+    }
+
+    fn of_kernel(source: PathBuf) -> Program {
+        let stdout = read(&source.with_extension("small.expected"));
+        Program { source, args: "1".to_owned(), status: 0, stdout, stderr: None }
+    }
+
+    fn check(&self, mode: Mode, options: &str) {
+        for _ in 0..MAX_LOST_RACES {
+            let sandbox = self.run(options);
+            mode.check_counts(&stem(self.source.parent().unwrap()), &sandbox);
+            if mode != Mode::Racing || sandbox.stat("methods_compiled") > 0 {
+                return;
+            }
+        }
+        panic!("nothing was compiled in {MAX_LOST_RACES} runs");
+    }
+
+    /// Requires the right status and output, and gives the folder that has the statistics.
+    fn run(&self, options: &str) -> Sandbox {
+        let sandbox = Sandbox::new();
+        sandbox.build_c_half(&self.source);
+        let mut ilrun = sandbox.ilrun();
+        ilrun.args(options.split(' ')).args(["--stats-json", "stats.json"]);
+        ilrun.arg(compile(&self.source, Dialect::Plain)).args(self.args.split_whitespace());
+        let stdin = self.source.with_extension("stdin");
+        if stdin.exists() {
+            ilrun.stdin(File::open(stdin).unwrap());
+        }
+        let Run { stderr, .. } = Run::of(&mut ilrun).exits(self.status).prints(&self.stdout);
+        let is_expected = self.stderr.as_ref().map_or(stderr.is_empty(), |start| stderr.starts_with(start));
+        let has_complaint = stderr.contains("ilrun:") || stderr.contains("panicked at");
+        assert!(is_expected && !has_complaint, "unexpected standard error:\n{stderr}");
+        sandbox
+    }
+}
 
 fn main() -> ExitCode {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut trials = Vec::new();
     for folder in entries(&root.join("tests/programs")).filter(|entry| entry.is_dir()) {
-        trials.extend(trials_for(&folder, check_program));
+        trials.extend(trials_for(&folder, Program::of_test));
     }
-    trials.extend(trials_for(&root.join("benches/programs/kernels"), check_kernel));
+    trials.extend(trials_for(&root.join("benches/programs/kernels"), Program::of_kernel));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
-fn trials_for(folder: &Path, check: Check) -> Vec<Trial> {
+fn trials_for(folder: &Path, describe: fn(PathBuf) -> Program) -> Vec<Trial> {
     let mut trials = Vec::new();
     // Mode by mode, so that parallel tests compile different programs instead of waiting for the same one.
-    for (mode, options) in MODES {
+    for (mode, name, options) in Mode::ALL {
         for source in entries(folder).filter(|file| file.extension().is_some_and(|extension| extension == "cs")) {
-            let [folder, program] = [folder, &source].map(|path| path.file_stem().unwrap().display());
-            let trial = Trial::test(format!("{folder}::{program}::{mode}"), move || {
-                check(&source, options);
+            let trial = Trial::test(format!("{}::{}::{name}", stem(folder), stem(&source)), move || {
+                describe(source).check(mode, options);
                 Ok(())
             });
-            trials.push(trial.with_ignored_flag(mode == SLOW_MODE));
+            trials.push(trial.with_ignored_flag(mode.is_slow_for(&stem(folder))));
         }
     }
     assert!(!trials.is_empty(), "no programs in {}", folder.display());
@@ -64,28 +173,8 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.into_iter()
 }
 
-fn check_program(source: &Path, options: &[&str]) {
-    let text = read(source);
-    let header = |prefix: &str| text.lines().find_map(|line| line.strip_prefix(prefix));
-
-    let sandbox = Sandbox::new();
-    sandbox.build_c_half(source);
-    let mut ilrun = sandbox.ilrun();
-    ilrun.args(options).arg(compile(source, Dialect::Plain)).args(header("// args: ").unwrap_or("").split_whitespace());
-    let stdin = source.with_extension("stdin");
-    if stdin.exists() {
-        ilrun.stdin(File::open(stdin).unwrap());
-    }
-    let status = header("// exit: ").map_or(0, |status| status.trim().parse().unwrap());
-    Run::of(&mut ilrun).exits(status).prints(&read(&source.with_extension("expected")));
-}
-
-fn check_kernel(source: &Path, options: &[&str]) {
-    let sandbox = Sandbox::new();
-    let mut ilrun = sandbox.ilrun();
-    ilrun.args(options).args(["--stats-json", "stats.json"]).arg(compile(source, Dialect::Plain)).arg("1");
-    Run::of(&mut ilrun).exits(0).prints(&read(&source.with_extension("small.expected")));
-    assert_eq!(sandbox.stat("jit_failures"), 0, "jit_failures");
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap().to_string_lossy().into_owned()
 }
 
 fn read(file: &Path) -> String {
