@@ -1,6 +1,12 @@
-//! Finds each table in the table stream (II.24.2.6), and reads and searches its cells as plain integers.
+//! Finds each table in the table stream (ECMA-335 II.24.2.6), and reads and searches its cells as plain integers.
 //!
-//! Column widths depend on the sizes of the heaps and of other tables, so they are worked out once per image.
+//! The stream gives the number of rows in each table, and then the tables, with nothing between them. A column that
+//! points into a heap or a table takes two bytes if that is small enough, and else four. So no table can be found
+//! without the width of every column before it, and the widths are worked out once for each image. After that a cell is
+//! one multiplication away.
+//!
+//! Tables whose rows name their owner are sorted by it, and a binary search takes the place of an index. A table that
+//! falsely claims to be sorted gives wrong answers, but no read leaves the stream.
 
 use std::ops::Range;
 
@@ -15,6 +21,18 @@ pub(crate) const WIDE_STRINGS: u8 = 0x01;
 pub(crate) const WIDE_GUIDS: u8 = 0x02;
 pub(crate) const WIDE_BLOBS: u8 = 0x04;
 const EXTRA_WORD: u8 = 0x40;
+
+#[cfg(debug_assertions)]
+thread_local! {
+    static CELLS_READ: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+/// How many cells of tables this thread has read: a measure of a loader's work that no other load on the machine
+/// disturbs. Only builds with debug assertions count.
+#[cfg(debug_assertions)]
+pub fn cells_read() -> u64 {
+    CELLS_READ.get()
+}
 
 /// What a column holds, as far as its width is concerned.
 #[derive(Clone, Copy)]
@@ -194,6 +212,8 @@ impl<'a> Tables<'a> {
     /// The cell, or `None` if there is no such row.
     #[inline]
     pub fn cell(&self, column: Column, row: u32) -> Option<u32> {
+        #[cfg(debug_assertions)]
+        CELLS_READ.set(CELLS_READ.get() + 1);
         if let Some(draft) = self.draft {
             return draft.cell(column, row);
         }

@@ -31,6 +31,8 @@ pub use draft::{Draft, Value, translate_signature};
 pub use error::{BadImage, Result};
 pub use image::Image;
 pub use instruction::{Instruction, decode, encode, encode_switch};
+#[cfg(debug_assertions)]
+pub use layout::cells_read;
 pub use opcode::{Opcode, Operand};
 pub use signature::{Element, MAX_SIGNATURE_DEPTH, MethodHeader, Modifier};
 pub use stack::StackEffect;

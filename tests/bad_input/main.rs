@@ -1,6 +1,8 @@
 //! Invalid IL, damaged files, input past a limit and unfriendly machines: what `docs/robustness.md` promises.
 
 mod damage;
+#[cfg(debug_assertions)]
+mod growth;
 mod invalid_il;
 mod limits;
 mod machines;
