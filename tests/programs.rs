@@ -67,7 +67,14 @@ impl Mode {
         none("jit_failures");
         match self {
             Mode::Interp => ["methods_compiled", "loops_compiled", "osr_entries"].into_iter().for_each(none),
-            Mode::Jit | Mode::CompiledStress => none("methods_interpreted"),
+            // A method that is too large to compile is interpreted, and is counted as refused.
+            Mode::Jit | Mode::CompiledStress => {
+                assert_eq!(
+                    sandbox.stat("methods_interpreted"),
+                    sandbox.stat("jit_refusals"),
+                    "interpreted, and refused"
+                );
+            }
             Mode::LowThresholds => some("osr_entries"),
             Mode::Tiered | Mode::Racing | Mode::GcStress => {}
         }
