@@ -53,7 +53,7 @@ impl Interpreter {
     /// Whether dotnet would be running the method unoptimised. The framework comes precompiled there.
     fn is_cold(&self, code: &Code) -> bool {
         let body = code.body;
-        !body.method.owner.assembly.is_trusted
+        !body.method.owner.assembly.is_framework
             && match &self.role {
                 Role::FirstTier(thresholds, _) => {
                     !code.was_requested.load(Relaxed)

@@ -138,7 +138,7 @@ impl Tally {
             self.checked += 1;
             let il = method.stored_il().map_err(|cause| cause.to_string())?;
             ilrun_ir::verify_il(method, &il).map_err(|(offset, cause)| format!("IL_{offset:04x}: {cause}"))?;
-            let compiler = compiler.filter(|_| il.code != MethodBody::REMOVED.code);
+            let compiler = compiler.filter(|_| *il.code != *MethodBody::REMOVED.code);
             let compiled = compiler.map_or(Ok(()), |compiler| self.compile(method, compiler));
             compiled.map_err(|cause| format!("it cannot be compiled: {cause}"))
         };

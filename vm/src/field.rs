@@ -23,7 +23,8 @@ pub struct FieldData {
 
 impl FieldData {
     pub(crate) fn new(owner: Ty, row: u32) -> Result<FieldData> {
-        let field = owner.assembly.image().field(row)?;
+        // SAFETY: the field lends its name and signature only for a borrow, and ends with its assembly.
+        let field = unsafe { owner.assembly.file.lasting_image() }.field(row)?;
         let (flags, name, signature) = (field.flags, field.name, field.signature);
         Ok(FieldData {
             owner,

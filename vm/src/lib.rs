@@ -56,7 +56,7 @@ pub use field::{Field, FieldData};
 pub use loader::assembly::{Assembly, AssemblyData};
 pub use loader::binder::LoadContext;
 pub use loader::core_types::CoreTypes;
-pub use loader::image::{MappedImage, SharedImages};
+pub use loader::image::{IlBytes, MappedImage, SharedImages};
 pub use loader::name::AssemblyName;
 pub use loader::tokens::{Member, Scope, Tokens};
 pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, MethodData, Origin, Resolver};

@@ -74,7 +74,7 @@ pub enum Implementation {
 
 /// IL with the types of its locals and handlers loaded.
 pub struct IlBody {
-    pub code: Cow<'static, [u8]>,
+    pub code: crate::IlBytes,
     pub locals: Vec<Local>,
     pub init_locals: bool,
     /// Inner ones first.
@@ -160,7 +160,8 @@ impl MethodData {
 
     pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
         const GENERIC: u8 = 0x10;
-        let method = owner.assembly.image().method_def(row)?;
+        // SAFETY: the method lends its name and signature only for a borrow, and ends with its assembly.
+        let method = unsafe { owner.assembly.file.lasting_image() }.method_def(row)?;
         let mut data = MethodData::new(owner, Origin::Definition, method.name.into(), method.flags);
         (data.row, data.impl_flags, data.signature_blob) = (row, method.impl_flags, method.signature);
         if method.signature.first().is_some_and(|convention| convention & GENERIC != 0) {
@@ -364,13 +365,14 @@ impl Method {
             return Err(Error::bad_image(format!("Method '{self}' has no body. (0x8007000B)")));
         }
         let il = self.stored_il()?;
-        let is_removed = il.code == MethodBody::REMOVED.code;
+        let is_removed = *il.code == *MethodBody::REMOVED.code;
         Ok(if is_removed { Implementation::Native(Native::removed_body(self)) } else { Implementation::Il(il) })
     }
 
     /// The IL that its assembly holds, whether or not that is what runs.
     pub fn stored_il(self) -> Result<IlBody> {
-        let image = self.owner.assembly.image();
+        // SAFETY: only the code is kept, which is lent for a borrow and is good for as long as the body's types are.
+        let image = unsafe { self.owner.assembly.file.lasting_image() };
         let (body, scope) = (image.method_body(image.method_def(self.row)?.rva)?, self.scope());
         let handlers = Handler::for_clauses(body.clauses, |token| scope.ty(token))?;
         let locals = if body.locals.is_nil() {
@@ -378,7 +380,7 @@ impl Method {
         } else {
             scope.locals(image.stand_alone_sig(body.locals.row())?.signature)?
         };
-        let (code, init_locals) = (body.code.into(), body.init_locals);
+        let (code, init_locals) = (crate::IlBytes(body.code.into()), body.init_locals);
         Ok(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false })
     }
 }

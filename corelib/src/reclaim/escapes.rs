@@ -49,7 +49,8 @@ pub fn after_callback(method: Method) {
         !signature.returns.is_void() && may_hold_address(signature.returns)
             || signature.parameters.iter().any(|&ty| may_hold_address(ty))
     };
-    if !blocks.is_empty() && !super::is_frameworks(method.owner.assembly) && method.signature().is_ok_and(can_answer) {
+    if !blocks.is_empty() && !method.owner.assembly.is_in_framework_folder() && method.signature().is_ok_and(can_answer)
+    {
         blocks.share_all();
     }
 }

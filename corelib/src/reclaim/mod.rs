@@ -57,10 +57,6 @@ fn is_embedded(runtime: &Runtime) -> bool {
     !Library::of_runtime(runtime).options.ends_with_process
 }
 
-fn is_frameworks(assembly: ilrun_vm::Assembly) -> bool {
-    assembly.file.path.starts_with(&assembly.runtime().config.framework)
-}
-
 /// Wraps the body of a `DllImport` in its watcher, if it has one.
 pub(crate) fn watch_import(method: Method, library: &str, import: Implementation) -> Implementation {
     let Some(signature) = is_embedded(method.runtime()).then(|| method.signature().ok()).flatten() else {
@@ -68,7 +64,7 @@ pub(crate) fn watch_import(method: Method, library: &str, import: Implementation
     };
     let Implementation::Native(real) = import else { return import };
     let name = crate::binding::native_name(&method);
-    Implementation::Native(if library.starts_with("libSystem.") && is_frameworks(method.owner.assembly) {
+    Implementation::Native(if library.starts_with("libSystem.") && method.owner.assembly.is_in_framework_folder() {
         match watcher(name) {
             Some((arity, watcher)) if signature.arguments_size as usize == 8 * arity => {
                 call::wrap(real, arity, watcher)

@@ -26,7 +26,7 @@ pub enum Claim {
 pub fn all(runtime: &Runtime) -> Vec<SafeHandle> {
     let objects = runtime.heap.finalizable_objects().into_iter().map(Object::from);
     let is_handle = |object: &Object| {
-        super::is_frameworks(object.ty().assembly)
+        object.ty().assembly.is_in_framework_folder()
             && object.ty().ancestry().any(|ty| ty.is_core("System.Runtime.InteropServices", "SafeHandle"))
     };
     objects.filter(is_handle).filter_map(|object| read(object).ok()).collect()

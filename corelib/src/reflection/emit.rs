@@ -38,7 +38,7 @@ natives! {
         fn TypeBuilder_DefineType(
             module: Module, full_name: Utf16, parent: Token, flags: u32, enclosing: Token, interfaces: Out<Token>,
         ) -> Result<Token> {
-            let (draft, full_name) = (draft_of(module)?, text(full_name));
+            let (draft, full_name) = (draft_of(&module)?, text(full_name));
             let ty = define_type(draft, &full_name, flags, parent);
             if !enclosing.is_nil() {
                 draft.add(Table::NestedClass, ty, &[Row(ty), Row(enclosing)]);
@@ -65,7 +65,7 @@ natives! {
         }
 
         fn TypeBuilder_SetParentType(module: Module, ty: Token, parent: Token) -> Result<()> {
-            Ok(draft_of(module)?.update(ty, "extends", |_| parent.0)?)
+            Ok(draft_of(&module)?.update(ty, "extends", |_| parent.0)?)
         }
 
         fn TypeBuilder_AddInterfaceImpl(module: Module, ty: Token, interface: Token) -> Result<()> {
@@ -116,7 +116,7 @@ natives! {
         }
 
         fn TypeBuilder_SetMethodImpl(module: Module, method: Token, flags: u32) -> Result<()> {
-            Ok(draft_of(module)?.update(method, "impl_flags", |_| flags)?)
+            Ok(draft_of(&module)?.update(method, "impl_flags", |_| flags)?)
         }
 
         fn TypeBuilder_SetParamInfo(
@@ -134,7 +134,7 @@ natives! {
             if code_size == 0 {
                 return Ok(());
             }
-            let draft = draft_of(module)?;
+            let draft = draft_of(&module)?;
             // SAFETY: CoreLib passed the address of that many.
             let has_locals = unsafe { locals.slice(locals_size as usize) }.get(1).is_some_and(|&count| count > 0);
             // SAFETY: CoreLib passed the address of that many.
@@ -197,7 +197,7 @@ natives! {
         ) -> Result<()> {
             // SAFETY: CoreLib passed the address of that many.
             let value = unsafe { start.slice(length as usize) };
-            if !pseudo_attributes::apply(module.0.image(), draft_of(module)?, owner, constructor, value)? {
+            if !pseudo_attributes::apply(module.0.image(), draft_of(&module)?, owner, constructor, value)? {
                 add(module, Table::CustomAttribute, owner, &[Row(owner), Row(constructor), blob(start, length)])?;
             }
             Ok(())
@@ -205,7 +205,7 @@ natives! {
 
         fn TypeBuilder_TermCreateClass(thread, module: Module, ty: Token, result: ObjectSlot) -> Result<()> {
             let token = member_owner(module, ty)?;
-            draft_of(module)?.finish(token);
+            draft_of(&module)?.finish(token);
             result.set(module.0.type_def(token.row())?.object()?);
             if ty.is_nil() { module_object(module.0)?.on(thread).set("m_runtimeType", result.get()) } else { Ok(()) }
         }
@@ -224,7 +224,7 @@ natives! {
 
         fn ModuleBuilder_GetStringConstant(module: Module, start: Out<u8>, length: u32) -> Result<Token> {
             const USER_STRING: u32 = 0x7000_0000;
-            Ok(Token(USER_STRING | draft_of(module)?.store(blob(start, 2 * length))))
+            Ok(Token(USER_STRING | draft_of(&module)?.store(blob(start, 2 * length))))
         }
 
         fn ModuleBuilder_GetTypeRef(module: Module, escaped: Utf16, home: Module, enclosing: Token) -> Result<Token> {
@@ -323,16 +323,16 @@ fn unescaped(name: &str) -> String {
     .collect()
 }
 
-fn draft_of<'a>(module: Module) -> Result<&'a Draft> {
+fn draft_of(module: &Module) -> Result<&Draft> {
     module.0.image().draft().ok_or_else(|| Error::plain("System.InvalidOperationException"))
 }
 
 fn add(module: Module, table: Table, owner: Token, values: &[Value]) -> Result<Token> {
-    Ok(draft_of(module)?.add(table, owner, values))
+    Ok(draft_of(&module)?.add(table, owner, values))
 }
 
 fn set_flags(module: Module, row: Token, column: &str, flags: impl Into<u32>) -> Result<()> {
-    Ok(draft_of(module)?.update(row, column, |old| old | flags.into())?)
+    Ok(draft_of(&module)?.update(row, column, |old| old | flags.into())?)
 }
 
 /// The columns that the Assembly and AssemblyRef tables have in common.
@@ -384,7 +384,7 @@ fn member_owner(module: Module, ty: Token) -> Result<Token> {
     let known = (2..=image.row_count(Table::TypeDef)).find(|&row| image.type_def_name(row).1 == GLOBALS.as_bytes());
     Ok(match known {
         Some(row) => Token::new(Table::TypeDef, row),
-        None => define_type(draft_of(module)?, GLOBALS, 0, Token::NIL),
+        None => define_type(draft_of(&module)?, GLOBALS, 0, Token::NIL),
     })
 }
 
@@ -424,7 +424,7 @@ fn assembly_ref(module: Module, home: Assembly) -> Result<Token> {
 
 /// The one row with these values, so that what is named twice has one token.
 fn refer(module: Module, table: Table, values: &[Value]) -> Result<Token> {
-    Ok(draft_of(module)?.add_once(table, values))
+    Ok(draft_of(&module)?.add_once(table, values))
 }
 
 fn member_ref(module: Module, parent: Token, name: &str, signature: Value) -> Result<Token> {

@@ -246,7 +246,7 @@ fn unexpected(token: Token) -> Error {
     Error::bad_image(format!("The token {token} is not valid here."))
 }
 
-fn name_of(image: &Image<'static>, token: Token) -> Result<&'static str> {
+fn name_of<'a>(image: &Image<'a>, token: Token) -> Result<&'a str> {
     let row = token.row();
     Ok(match token.table() {
         Some(Table::TypeDef) => image.type_def(row)?.name,
@@ -261,7 +261,7 @@ fn name_of(image: &Image<'static>, token: Token) -> Result<&'static str> {
     })
 }
 
-fn signature_of(image: &Image<'static>, token: Token) -> Result<&'static [u8]> {
+fn signature_of<'a>(image: &Image<'a>, token: Token) -> Result<&'a [u8]> {
     let row = token.row();
     Ok(match token.table() {
         Some(Table::MethodDef) => image.method_def(row)?.signature,

@@ -110,7 +110,7 @@ impl<'a> Translator<'a> {
     fn new(method: &'a Method, il: &'a IlBody, widened: Vec<(u32, usize)>) -> Result<Translator<'a>> {
         let (method, signature) = (*method, method.signature()?);
         let variables = signature.slots.len() + il.locals.len();
-        let is_checked = il.tokens.is_none() && !method.owner.assembly.is_trusted;
+        let is_checked = il.tokens.is_none() && !method.owner.assembly.is_framework;
         let mut translator = Translator {
             method,
             il,

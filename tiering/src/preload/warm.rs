@@ -29,7 +29,7 @@ impl Tiers {
                     continue;
                 }
             }
-            let is_wanted = guess.odds >= WORTH_COMPILING || !method.owner.assembly.is_trusted;
+            let is_wanted = guess.odds >= WORTH_COMPILING || !method.owner.assembly.is_framework;
             if compiles && is_wanted && method.name() != ".cctor" && method.compiled_entry().is_none() {
                 to_compile.insert(method);
             }

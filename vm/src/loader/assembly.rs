@@ -1,9 +1,17 @@
-//! An assembly as one runtime sees it: its image, and the types that have been made from it so far.
+//! An assembly as one runtime sees it: its image, and what each of its rows has been found to stand for.
+//!
+//! An image is only bytes, and may be shared. Types have statics and identity, so each runtime makes its own, here.
+//!
+//! A TypeRef (ECMA-335 II.22.38) names a type and says where to look: in another assembly, or inside another TypeRef
+//! for a nested class. The assembly that it names may hold only a *forwarder* (II.6.8, II.22.14), which names the next.
+//! That is the usual case. Programs are compiled against `System.Runtime`, whose types are really in CoreLib.
+//!
+//! Types come out of the `declare_` functions with an address and nothing more. See [`crate::types`] for the later stages.
 
 use crate::arena::{Ptr, lazily};
 use crate::brief::BriefMutex;
 use crate::loader::index::{RowIndex, key_of};
-use crate::types::access::{MAX_NESTING, Reach};
+use crate::types::access::{Grant, MAX_NESTING};
 use crate::{Error, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty};
 use ilrun_metadata::{Image, Table, Token};
 use rustc_hash::FxHashMap;
@@ -19,13 +27,14 @@ pub struct AssemblyData {
     pub file: Arc<MappedImage>,
     pub context: LoadContext,
     is_corelib: bool,
-    /// Whether it is part of the class library, whose code is not checked for what it may use.
-    pub is_trusted: bool,
-    /// Whether it came with the class library, and so is known to fit that. Its types are not validated.
-    pub(crate) is_vetted: bool,
+    /// Whether it is known to be part of the framework. Such code is not checked for what it may use. Where the
+    /// application shares the framework's folder, that is known only of CoreLib.
+    pub is_framework: bool,
+    /// False for what was shipped with the framework, and so is known to fit it.
+    pub(crate) needs_validation: bool,
     pub(crate) has_module_initializer: bool,
     /// What it has been found to be allowed in other assemblies.
-    pub(crate) grants: BriefMutex<Vec<(Assembly, Reach)>>,
+    pub(crate) grants: BriefMutex<Vec<(Assembly, Grant)>>,
     name: &'static str,
     type_defs: PerRow<Ty>,
     type_refs: PerRow<Ty>,
@@ -71,7 +80,8 @@ impl AssemblyData {
         file: Arc<MappedImage>,
         is_corelib: bool,
     ) -> Result<AssemblyData> {
-        let image = file.image();
+        // SAFETY: only the name is kept, beside the file.
+        let image = unsafe { file.lasting_image() };
         let manifest = image.assembly(1).map_err(|_| {
             Error::bad_image(format!(
                 "Could not load '{}': it is a module with no assembly manifest.",
@@ -81,17 +91,18 @@ impl AssemblyData {
         let (framework, app) = (&runtime.config.framework, &runtime.config.app_folder);
         // ASP.NET Core lies beside the class library, as `shared/NAME/VERSION`.
         let shared = framework.ancestors().nth(2).filter(|folder| folder.ends_with("shared"));
-        let is_shipped = if framework == app && file.path.parent() == Some(framework) {
+        let is_in_folder = runtime.is_in_framework_folder(&file.path);
+        let is_shipped = if framework == app && is_in_folder {
             // A self-contained application lies among the class library, and so does a bundle of the first format.
             (manifest.name.starts_with("System") && !manifest.public_key.is_empty()) || runtime.is_bundled()
         } else {
-            file.path.parent() == Some(framework) || shared.is_some_and(|it| file.path.starts_with(it))
+            is_in_folder || shared.is_some_and(|it| file.path.starts_with(it))
         };
         Ok(AssemblyData {
-            is_vetted: is_corelib || is_shipped,
+            needs_validation: !is_corelib && !is_shipped,
             has_module_initializer: image.methods_of(1).any(|row| image.method_name_is(row, ".cctor")),
             nested: RowIndex::default(),
-            is_trusted: is_corelib || (file.path.parent() == Some(framework) && framework != app),
+            is_framework: is_corelib || (is_in_folder && framework != app),
             grants: BriefMutex::default(),
             runtime: runtime.pointer(),
             context,
@@ -113,15 +124,26 @@ impl Assembly {
         &self.runtime
     }
 
-    /// The metadata. What it lends lasts as long as the runtime, whatever the lifetime says.
+    /// The metadata. What it lends cannot outlast this pointer:
+    ///
+    /// ```compile_fail,E0515
+    /// fn version_of(assembly: ilrun_vm::Assembly) -> &'static str {
+    ///     assembly.image().runtime_version()
+    /// }
+    /// ```
     #[inline]
-    pub fn image(&self) -> &Image<'static> {
+    pub fn image(&self) -> &Image<'_> {
         self.file.image()
     }
 
     #[inline]
     pub fn is_corelib(self) -> bool {
         self.is_corelib
+    }
+
+    /// As `is_framework`, and also true of all that lies beside the framework in a self-contained application.
+    pub fn is_in_framework_folder(self) -> bool {
+        self.runtime().is_in_framework_folder(&self.file.path)
     }
 
     /// The simple name, such as `System.Linq`.

@@ -1,8 +1,14 @@
-//! Knows which assembly a name stands for in each load context, and finds the default context's files:
-//! among those that the host has listed, then in the framework's folder, then in the app's.
+//! Knows which assembly a name stands for in each load context, and finds the default context's files: among those that
+//! the host has listed, then in the framework's folder, then in the app's.
 //!
-//! An assembly serves for any version up to its own, which is how programs for an older .NET roll forward. Asking
-//! the program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
+//! A reference asks for a name, a culture and a version (ECMA-335 II.6.3). Case does not count, and an assembly serves
+//! for any version up to its own, which is how programs for an older .NET roll forward. A context has one assembly of its
+//! own for each name, and the first stands for good: a second would give a second type for each of the first's.
+//!
+//! Asking the program's own resolvers is left to [`crate::CoreLibrary::bind_assembly`].
+//!
+//! A program can see which assemblies are loaded, so a background thread must not load any. Such a thread is *scouting*:
+//! see [`Runtime::scouting`].
 
 use super::assembly::AssemblyData;
 use crate::brief::BriefMutex;
@@ -25,7 +31,7 @@ impl LoadContext {
 
 thread_local! {
     /// Whether this thread runs ahead of the program, and so may load nothing.
-    static IS_SCOUT: Cell<bool> = const { Cell::new(false) };
+    static IS_SCOUTING: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Default)]
@@ -65,6 +71,10 @@ impl Runtime {
         self.config.app_folder.join("ilrun-bundle.json").is_file()
     }
 
+    pub(super) fn is_in_framework_folder(&self, file: &Path) -> bool {
+        file.parent() == Some(&self.config.framework)
+    }
+
     pub fn assemblies(&self) -> Vec<Assembly> {
         self.binder.bindings.lock().assemblies.clone()
     }
@@ -75,14 +85,14 @@ impl Runtime {
     }
 
     fn open_file(&self, path: &Path, is_for_running: bool) -> Result<Assembly> {
-        let is_framework = path.parent() == Some(&self.config.framework);
-        let shared = is_framework.then(|| self.config.framework_images.open(path)).transpose()?;
-        if IS_SCOUT.get() {
+        let is_in_framework_folder = self.is_in_framework_folder(path);
+        let shared = is_in_framework_folder.then(|| self.config.framework_images.open(path)).transpose()?;
+        if IS_SCOUTING.get() {
             shared.inspect(|file| file.index());
             return Err(Error::plain("System.IO.FileLoadException"));
         }
         let file = shared.map_or_else(|| MappedImage::open(path).map(Arc::new), Ok)?;
-        if is_for_running && !is_framework {
+        if is_for_running && !is_in_framework_folder {
             file.check_runnable()?;
         }
         self.add_assembly(LoadContext::DEFAULT, file)
@@ -91,9 +101,9 @@ impl Runtime {
     /// Runs `action`, which fails wherever it would have to load an assembly, since the program could notice that. A
     /// file of the framework is mapped all the same, for the program to find.
     pub fn scouting<T>(&self, action: impl FnOnce() -> T) -> T {
-        let was_scout = IS_SCOUT.replace(true);
+        let was_scouting = IS_SCOUTING.replace(true);
         let result = action();
-        IS_SCOUT.set(was_scout);
+        IS_SCOUTING.set(was_scouting);
         result
     }
 

@@ -1,9 +1,14 @@
 //! Whether two signatures are the same (ECMA-335 I.8.6.1.6), each read in its own scope.
 //!
+//! Their bytes cannot be compared, since the same type has a different token in each assembly, and `!0` in a base class
+//! is whatever the subclass gave for it. So two cursors walk the signatures in step. The calling convention, the result
+//! and custom modifiers (II.7.1.1) all count, though C# cannot overload on them.
+//!
 //! Nothing is loaded, and a reference to a type is resolved only where both sides give the same name through different
 //! tokens. So an overload or an override may mention an assembly that is missing, or a type that is yet to be created.
 //!
-//! A *fingerprint* is a hash of names and shapes alone. Signatures that are the same have the same one.
+//! A *fingerprint* is a hash of names and shapes alone. Signatures that are the same have the same one, so it can rule
+//! overloads out, but never in.
 
 use crate::loader::index::key_of;
 use crate::{Assembly, Error, Result, Scope, Ty, TypeKind};

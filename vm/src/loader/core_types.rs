@@ -1,8 +1,14 @@
-//! Brings up the types of CoreLib that the loader itself needs, in three stages:
+//! Brings up the types of CoreLib that the loader itself needs.
+//!
+//! They depend on each other in a circle. `Int32` is a struct because its parent is `ValueType`, whose parent `Object`
+//! has methods that return an `Int32`. So they come up in three stages:
 //!
 //! 1. *declare* them all, so that loading any one can already refer to the others;
 //! 2. *load* them;
 //! 3. *check* the layouts that the runtime relies on, and set the statics that no IL sets.
+//!
+//! Unsafe code and compiled code read the fields of strings, arrays and type handles at fixed offsets. The third stage is
+//! what makes that sound: with a CoreLib that has them elsewhere, no runtime is made.
 
 use super::binder::CORELIB;
 use crate::{Assembly, Error, Result, Runtime, StaticPlace, Ty, offsets};

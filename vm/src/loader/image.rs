@@ -1,5 +1,12 @@
-//! An assembly file in memory. It never changes, so runtimes may share it. The draft of a dynamic
-//! assembly, which grows and belongs to one runtime, takes the same form.
+//! An assembly file in memory, with an index of its types' names.
+//!
+//! Metadata is read in place, so a [`MappedImage`] both owns bytes and holds views of them, which Rust's lifetimes cannot
+//! say. The views are stored as `'static`, and that stays inside the crate: safe functions lend them only for as long as
+//! the image is borrowed.
+//!
+//! A file's image never changes, so runtimes may share it. The only ones that they do share are the framework's, through
+//! the [`SharedImages`] of the engine that made them. Those are mapped read-only, and hold nothing that a program made or
+//! can alter. The draft of a dynamic assembly takes the same form, but grows, and belongs to one runtime.
 
 use crate::{Error, Result};
 use ilrun_metadata::flags::types::{PUBLIC, VISIBILITY_MASK};
@@ -7,6 +14,7 @@ use ilrun_metadata::{Draft, Image, Table, Token};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::any::Any;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,12 +25,36 @@ type NameIndex = FxHashMap<(&'static [u8], &'static [u8]), Token>;
 pub struct MappedImage {
     /// Empty for an image that came from bytes.
     pub path: PathBuf,
-    // These three borrow from `_source`, and are dropped before it.
+    /// Dropped before `_source`. It is boxed, since a reference that is moved by value must outlast the call that it
+    /// is passed to, and that call may be the one that drops it.
+    views: Box<Views>,
+    /// Unlike a `Box`, this may be moved while there are references into it.
+    _source: Arc<dyn Any + Send + Sync>,
+}
+
+/// All that borrows from an image's source.
+struct Views {
     image: Image<'static>,
     names: OnceLock<NameIndex>,
     /// For a draft, the names of its first so many types.
     drafted: Mutex<(NameIndex, u32)>,
-    _source: Box<dyn Any + Send + Sync>,
+}
+
+/// A method's code: in its image, or made at run time. It is lent only for a borrow, since the image may be unmapped.
+pub struct IlBytes(pub(crate) Cow<'static, [u8]>);
+
+impl From<Vec<u8>> for IlBytes {
+    fn from(bytes: Vec<u8>) -> IlBytes {
+        IlBytes(bytes.into())
+    }
+}
+
+impl std::ops::Deref for IlBytes {
+    type Target = [u8];
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 /// Files that are mapped and indexed once, for all the runtimes that have a clone of this.
@@ -64,61 +96,70 @@ impl MappedImage {
         let draft = Arc::new(draft);
         // SAFETY: the draft does not move with its owner, and is dropped after all that borrows it.
         let image = Image::of_draft(unsafe { &*Arc::as_ptr(&draft) });
-        MappedImage {
-            path: PathBuf::new(),
-            image,
-            names: OnceLock::new(),
-            drafted: Mutex::default(),
-            _source: Box::new(draft),
-        }
+        MappedImage::holding(PathBuf::new(), image, draft)
     }
 
     /// An image that was read from `path`.
     pub fn new(path: PathBuf, bytes: impl AsRef<[u8]> + Any + Send + Sync) -> Result<MappedImage> {
-        let bytes = Box::new(bytes);
-        // SAFETY: the bytes do not move with their owner, and are dropped after all that borrows them.
+        let bytes = Arc::new(bytes);
+        // SAFETY: the bytes are only ever shared, do not move with their owner, and are dropped after all that borrows them.
         let borrowed: &'static [u8] = unsafe { &*std::ptr::from_ref((*bytes).as_ref()) };
         let image = Image::parse(borrowed).map_err(|cause| {
             Error::bad_image(format!("Could not load file or assembly '{}': {cause}.", path.display()))
         })?;
-        Ok(MappedImage { path, image, names: OnceLock::new(), drafted: Mutex::default(), _source: bytes })
+        Ok(MappedImage::holding(path, image, bytes))
+    }
+
+    fn holding(path: PathBuf, image: Image<'static>, source: Arc<dyn Any + Send + Sync>) -> MappedImage {
+        MappedImage {
+            path,
+            views: Box::new(Views { image, names: OnceLock::new(), drafted: Mutex::default() }),
+            _source: source,
+        }
     }
 
     /// The assembly's simple name, and the identifier of this very build of it.
     pub fn identity(&self) -> Result<(&str, [u8; 16])> {
-        Ok((self.image.assembly(1)?.name, self.image.module(1)?.mvid))
+        Ok((self.views.image.assembly(1)?.name, self.views.image.module(1)?.mvid))
     }
 
-    pub fn metadata(&self) -> &Image<'_> {
-        &self.image
+    #[inline]
+    pub fn image(&self) -> &Image<'_> {
+        &self.views.image
     }
 
-    pub(crate) fn image(&self) -> &Image<'static> {
-        &self.image
+    /// The image, for keeping names and signatures from it without a copy.
+    ///
+    /// # Safety
+    /// What it lends is not used once `self` has been dropped. That holds for what an assembly's runtime keeps in a
+    /// private field, and lends on only for a borrow.
+    #[inline]
+    pub(crate) unsafe fn lasting_image(&self) -> &Image<'static> {
+        &self.views.image
     }
 
     /// Builds the index of its names now, rather than at the first search.
     pub(crate) fn index(&self) {
-        self.names.get_or_init(|| self.index_names());
+        self.views.names.get_or_init(|| self.index_names());
     }
 
     /// The TypeDef or ExportedType row of a type that is not nested.
     pub(crate) fn find(&self, namespace: &str, name: &str) -> Option<Token> {
         let key = (namespace.as_bytes(), name.as_bytes());
-        if self.image.draft().is_none() {
-            return self.names.get_or_init(|| self.index_names()).get(&key).copied();
+        if self.views.image.draft().is_none() {
+            return self.views.names.get_or_init(|| self.index_names()).get(&key).copied();
         }
-        let (names, known) = &mut *self.drafted.lock();
-        let count = self.image.row_count(Table::TypeDef);
-        for row in (*known + 1..=count).filter(|&row| self.image.type_flags(row) & VISIBILITY_MASK <= PUBLIC) {
-            names.entry(self.image.type_def_name(row)).or_insert(Token::new(Table::TypeDef, row));
+        let (names, known) = &mut *self.views.drafted.lock();
+        let count = self.views.image.row_count(Table::TypeDef);
+        for row in (*known + 1..=count).filter(|&row| self.views.image.type_flags(row) & VISIBILITY_MASK <= PUBLIC) {
+            names.entry(self.views.image.type_def_name(row)).or_insert(Token::new(Table::TypeDef, row));
         }
         *known = count;
         (names as &FxHashMap<(&[u8], &[u8]), Token>).get(&key).copied()
     }
 
     fn index_names(&self) -> NameIndex {
-        let image = &self.image;
+        let image = &self.views.image;
         let (defined, exported) = (image.row_count(Table::TypeDef), image.row_count(Table::ExportedType));
         let mut names = NameIndex::with_capacity_and_hasher((defined + exported) as usize, Default::default());
         // A nested type has no namespace, so only the few names without one need a closer look.

@@ -1,7 +1,12 @@
 //! Binds a reference to the member that has its name and its whole signature (ECMA-335 II.22.25).
 //!
-//! A method may have moved to a base class since the reference was compiled. A constructor or a field belongs to the
-//! very class that is named.
+//! Code holds no offsets or slot numbers of another assembly, only names. That lets a library add and reorder members
+//! without its users being compiled again. A method may even have moved to a base class since. A constructor or a field
+//! belongs to the very class that is named.
+//!
+//! A reference to a member of `List<int>` has that as its parent, but the signature as `List<T>` declares it: `Add(!0)`.
+//! So signatures are compared with the parent's parameters left open, and the match is then taken from the instantiation.
+//! An array's methods have no rows at all (II.14.2), and are generated.
 
 use crate::{Assembly, Error, Field, Member, Method, Result, Scope, Ty, stubs};
 use ilrun_metadata::flags::fields::LITERAL;

@@ -1,4 +1,7 @@
 //! Refuses a file that is a sound assembly, but was not built to be run here.
+//!
+//! A reference assembly has a library's API with no code, for compilers to read. A file may also be marked for one
+//! processor (ECMA-335 II.25.3.3.1). "Any CPU" is written as 32-bit x86 with only IL and no demand for 32 bits.
 
 use crate::{Error, MappedImage, Result};
 use ilrun_metadata::flags::cli::{IL_LIBRARY, IL_ONLY, PREFERS_32_BIT, REQUIRES_32_BIT};

@@ -1,4 +1,13 @@
 //! Turns signature blobs into types (ECMA-335 II.23.2).
+//!
+//! A signature is read in a [`Scope`], which gives the arguments for `!0` and `!!0`. So generics are substituted as the
+//! blob is read, and the same bytes give `List<int>` in one method and `List<string>` in another.
+//!
+//! Reading only declares types, since layout reads signatures too and must not start another load. The public functions
+//! load what they give. Nesting is limited, so no blob can exhaust the stack.
+//!
+//! The signatures of dynamic methods are not in an image, and hold the addresses of types in place of tokens. Only the
+//! `unsafe` functions accept those. In a file they are an error.
 
 use crate::types::{FunctionPointer, TypeKind};
 use crate::{Abi, Error, Local, Result, Scalar, Scope, Signature, Ty};
@@ -82,7 +91,7 @@ impl Reader<'_> {
     /// A type that has become a struct since this was compiled, or has ceased to be one, would be misread.
     fn check_kind(self, ty: Ty, stated: Element) -> Result<Ty> {
         let assembly = self.scope.assembly;
-        if assembly.is_vetted || ty.declares_value_type()? == (stated == Element::ValueType) {
+        if !assembly.needs_validation || ty.declares_value_type()? == (stated == Element::ValueType) {
             return Ok(ty);
         }
         let name = ty.short_name();

@@ -1,4 +1,14 @@
-//! Resolves the tokens in IL.
+//! Resolves the tokens in IL (ECMA-335 III.1.9).
+//!
+//! | table | what the row gives |
+//! |---|---|
+//! | TypeDef, MethodDef, Field | a definition in this assembly |
+//! | TypeRef, MemberRef | a name to look up, as a rule in another |
+//! | TypeSpec, MethodSpec | a signature that builds an instantiation, an array or a pointer |
+//! | StandAloneSig | the signature of a `calli` |
+//!
+//! What a token means depends on the generic arguments of the method that holds it, so it is resolved in a [`Scope`].
+//! The result is loaded. Whether the method may use it is a separate question: see [`Method::denial_of`].
 
 use crate::arena::Ptr;
 use crate::{Assembly, Error, Field, Method, Result, Rooted, Scalar, Signature, Ty};

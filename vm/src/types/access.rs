@@ -1,5 +1,18 @@
 //! Whether code may use a type or a member, given its declared accessibility (ECMA-335 I.8.5.3).
 //!
+//! The runtime checks this as well as the compiler, since a library may have changed, and IL may be emitted.
+//!
+//! | in metadata | in C# | open to |
+//! |---|---|---|
+//! | private | `private` | the class, and those nested in it |
+//! | family | `protected` | its subclasses too |
+//! | assembly | `internal` | its assembly, and those named by `InternalsVisibleTo` |
+//! | family or assembly | `protected internal` | either |
+//! | family and assembly | `private protected` | both at once |
+//!
+//! To use a member, code must also be able to name its type, each class around that, and each generic argument. An
+//! assembly may waive all this for its own code with `IgnoresAccessChecksTo`.
+//!
 //! Only the classes involved count: a protected member is open to a subclass, whichever object it is used on.
 
 use super::Ty;
@@ -14,9 +27,9 @@ const TYPE_ACCESS: [u16; 8] = [ASSEMBLY, PUBLIC, PUBLIC, PRIVATE, FAMILY, ASSEMB
 /// A class nested this deep is refused.
 pub(crate) const MAX_NESTING: usize = 1024;
 
-/// How far one assembly may reach into another.
+/// How much of another assembly one may use.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reach {
+pub(crate) enum Grant {
     Public,
     Internal,
     Everything,
@@ -36,23 +49,23 @@ impl Assembly {
             .any(|name| name.split(',').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(other.name())))
     }
 
-    /// Only a grant is remembered, since a dynamic assembly may yet gain a better one.
-    fn reaches(self, other: Assembly, wanted: Reach) -> bool {
-        if self.grants.lock().iter().any(|&(known, reach)| known == other && reach >= wanted) {
+    /// A refusal is not remembered, since a dynamic assembly may yet gain the attribute.
+    fn is_granted(self, other: Assembly, wanted: Grant) -> bool {
+        if self.grants.lock().iter().any(|&(known, grant)| known == other && grant >= wanted) {
             return true;
         }
-        let reach = match () {
-            () if self.lists("IgnoresAccessChecksToAttribute", other) => Reach::Everything,
-            () if other.lists("InternalsVisibleToAttribute", self) => Reach::Internal,
-            () => Reach::Public,
+        let grant = match () {
+            () if self.lists("IgnoresAccessChecksToAttribute", other) => Grant::Everything,
+            () if other.lists("InternalsVisibleToAttribute", self) => Grant::Internal,
+            () => Grant::Public,
         };
-        self.grants.lock().extend((reach >= wanted).then_some((other, reach)));
-        reach >= wanted
+        self.grants.lock().extend((grant >= wanted).then_some((other, grant)));
+        grant >= wanted
     }
 
     /// Whether its code may use what another assembly has declared `internal`.
     pub fn sees_internals_of(self, other: Assembly) -> bool {
-        self == other || self.reaches(other, Reach::Internal)
+        self == other || self.is_granted(other, Grant::Internal)
     }
 }
 
@@ -66,7 +79,7 @@ impl Ty {
     /// Whether this type's code may use something with this accessibility that the TypeDef `row` of `home` declares.
     fn has_access(self, home: Assembly, row: u32, access: u16) -> Result<bool> {
         let is_inside = || self.assembly == home && self.nesting_rows().any(|own| own == row);
-        let is_heir = || {
+        let is_subclass = || {
             for own in self.nesting_rows() {
                 let class = self.assembly.declare_type_def(own)?.laid_out()?;
                 let mut bases = class.ancestry().chain(class.declared_interfaces()?.all.as_slice().iter().copied());
@@ -76,15 +89,15 @@ impl Ty {
             }
             Ok::<_, Error>(false)
         };
-        let is_granted = match access {
+        let is_open = match access {
             PUBLIC => true,
             PRIVATE => is_inside(),
-            FAMILY => is_inside() || is_heir()?,
-            FAM_AND_ASSEM => is_inside() || (self.assembly.sees_internals_of(home) && is_heir()?),
-            FAM_OR_ASSEM => self.assembly == home || is_heir()? || self.assembly.sees_internals_of(home),
+            FAMILY => is_inside() || is_subclass()?,
+            FAM_AND_ASSEM => is_inside() || (self.assembly.sees_internals_of(home) && is_subclass()?),
+            FAM_OR_ASSEM => self.assembly == home || is_subclass()? || self.assembly.sees_internals_of(home),
             _ => self.assembly.sees_internals_of(home),
         };
-        Ok(is_granted || self.assembly.reaches(home, Reach::Everything))
+        Ok(is_open || self.assembly.is_granted(home, Grant::Everything))
     }
 
     /// Whether this type's code may name another, whose parts it may name if they are among `given`.

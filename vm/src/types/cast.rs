@@ -1,4 +1,15 @@
 //! Whether an object of one type may stand where another is expected (ECMA-335 I.8.7).
+//!
+//! It may if the target is its class, a base class or one of its interfaces. Three rules go further:
+//!
+//! - *Variance* (II.9.5): `IEnumerable<string>` is an `IEnumerable<object>`, and `Action<object>` an `Action<string>`.
+//!   It holds only between references, which need no conversion: an `IEnumerable<int>` is no `IEnumerable<object>`.
+//! - Arrays are covariant in the same way, and `int[]`, `uint[]` and an array of an enum over `int` stand for each other.
+//! - `T[]` has `IList<T>` and its relatives, though no metadata says so.
+//!
+//! Most casts never come here. Each type lists its first few ancestors by depth, so the test for a class is one load and
+//! one comparison. Other answers go into a small cache in the object's type, one word each, which threads may overwrite
+//! freely since an answer never changes. [`QuickCast`] tells compiled code which test to make.
 
 use super::method_table::{ANCESTORS, CAST_CACHE_SIZE};
 use super::{Ty, TypeData, TypeKind};

@@ -1,9 +1,14 @@
 //! Whether generic arguments are ones that their parameters allow (ECMA-335 II.9.11).
 //!
-//! Instantiating checks nothing, since the class library's were checked by its compiler. Reflection and the front
-//! end ask here about the others.
+//! Generic code is checked once against its constraints, and then trusts them: it calls `CompareTo` on a `T` with no
+//! test. A parameter has flags (`class`, `struct`, `new()`, `allows ref struct`), and types that its argument must cast
+//! to. Those may mention the parameters themselves, as in `T : IComparable<T>`, so they are read with the arguments in
+//! place. An argument may be another parameter, which then has only what its own constraints promise: its *bounds*.
+//!
+//! Instantiating checks nothing, since the class library's were checked by its compiler. Reflection and the front end ask
+//! here about the others.
 
-use super::implementations::Offer;
+use super::implementations::Resolution;
 use super::interfaces::TypeSet;
 use super::{Ty, TypeKind};
 use crate::{Error, Member, Method, Result, Scope};
@@ -121,8 +126,8 @@ impl Ty {
         let image = constraint.assembly.image();
         for &row in constraint.virtual_rows().iter().filter(|&&row| !image.method_flags(row) & (STATIC | ABSTRACT) == 0)
         {
-            let offer = self.offer_for(constraint.method(row)?)?;
-            if offer != Offer::Tie && offer.body().is_none() {
+            let resolution = self.resolve_virtual(constraint.method(row)?)?;
+            if resolution != Resolution::Tie && resolution.body().is_none() {
                 return Ok(true);
             }
         }

@@ -1,26 +1,31 @@
-//! The bodies that interfaces give to each other's methods, for a type whose classes give none.
+//! Default interface methods: the bodies that interfaces give to each other's methods, for a type whose classes give none.
 //!
-//! Of those for the exact interface one must be more specific than all others. Among those for its variants there is no
-//! tie: the first that the most derived class lists wins, or a more specific one.
+//! They are newer than ECMA-335. An interface may give a body to its own method, or with a MethodImpl row to one that it
+//! inherits. Of the bodies for the exact interface, one must be *more specific* than all others: its interface derives
+//! from theirs. If two unrelated interfaces each have one, that is a tie. A body may also be abstract, which takes an
+//! inherited default away again. Neither stops the type from loading, but the call throws.
+//!
+//! If the exact interface has no body, its variants are tried. Among those there is no tie: the first that the most
+//! derived class lists wins, or a more specific one.
 
 use super::Ty;
-use super::implementations::Offer;
+use super::implementations::Resolution;
 use super::interfaces::ByDefinition;
 use crate::arena::lazily;
 use crate::{Method, Result};
 
 impl Ty {
-    pub(super) fn default_implementation(self, method: Method) -> Result<Offer> {
+    pub(super) fn default_implementation(self, method: Method) -> Result<Resolution> {
         let exact = most_specific(&self.bodies_for(method)?, |_, _| true)?;
         match exact[..] {
             [] if method.owner.has_variance()? => self.variant_default(method),
-            [] => Ok(Offer::Nothing),
-            [only] => Ok(Offer::Method(only)),
-            _ => Ok(Offer::Tie),
+            [] => Ok(Resolution::Nothing),
+            [only] => Ok(Resolution::Method(only)),
+            _ => Ok(Resolution::Tie),
         }
     }
 
-    fn variant_default(self, method: Method) -> Result<Offer> {
+    fn variant_default(self, method: Method) -> Result<Resolution> {
         let mut bodies = Vec::new();
         for variant in [self].into_iter().chain(self.declared_interfaces()?.all.like(method.owner)) {
             if variant.varies_to(method.owner, 0)? {
@@ -32,10 +37,10 @@ impl Ty {
         for body in most_specific(&bodies, are_unlike)? {
             let first = bodies[0];
             if body == first || (are_unlike(body.owner, first.owner) && body.owner.casts_to(first.owner)?) {
-                return Ok(Offer::Method(body));
+                return Ok(Resolution::Method(body));
             }
         }
-        Ok(Offer::Nothing)
+        Ok(Resolution::Nothing)
     }
 
     /// The method's own, if this type has its interface, and each that overrides it. Those may be abstract.

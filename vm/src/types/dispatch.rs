@@ -1,7 +1,17 @@
 //! The tables that make virtual and interface calls quick. They start empty and fill as calls are made.
 //!
-//! Every virtual method of a class has a slot of its own, overrides too, so numbering slots needs no
-//! matching of names. Interface methods and generic virtual methods share a few hashed buckets.
+//! An object's first word points to its type, and that to a *dispatch table*: [`BUCKETS`] buckets, then the slots.
+//!
+//! A class's virtual method has a *slot*, at the same index in every subclass. The usual scheme has an override share the
+//! slot of what it overrides (ECMA-335 II.10.3), and so must match names and signatures when a class is loaded. Here an
+//! override gets a slot of its own as well, so that numbering is only counting. Both slots come to hold the same target,
+//! and the matching is done for just the methods that are called.
+//!
+//! An interface's method cannot have one index in all classes, and a generic virtual method has no end of instantiations.
+//! Each of those is assigned a *bucket*, which holds a chain of pairs: the method that was called, and its target.
+//!
+//! The table is only a cache of [`Ty::implementation_of`]. An entry is complete before a releasing store publishes it, and
+//! is never changed or freed while the type lives, so callers read with no lock.
 
 use super::Ty;
 use crate::arena::Ptr;

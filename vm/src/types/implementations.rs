@@ -1,7 +1,15 @@
 //! Which method implements an interface's method for a type (ECMA-335 II.12.2).
 //!
-//! Each class, from the most derived, is asked for the exact interface and then for its variants. Only if none has an
-//! answer do the bodies in interfaces count.
+//! There are two steps. The first finds the class that settled the matter, and the method that it chose. The second
+//! follows that method's overrides down to the receiver's class, as any virtual call does.
+//!
+//! Each class, from the most derived, is asked for the exact interface and then for its variants. It answers with a
+//! MethodImpl row, which is C#'s explicit implementation, or else with a public virtual method of the same name and
+//! signature. A class that brings the interface in may use an inherited method for that. One that lists it again looks
+//! only at its own. One that merely inherits it has no say, even if it has a method of that name, unless an abstract
+//! parent left the method open.
+//!
+//! Only if no class has an answer do the bodies in interfaces count: see `defaults`.
 
 use super::{Ty, TypeKind};
 use crate::stubs::IlBuilder;
@@ -11,7 +19,7 @@ use smallvec::SmallVec;
 
 /// What a type has for a virtual method.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Offer {
+pub(super) enum Resolution {
     /// This may be abstract.
     Method(Method),
     /// Several interfaces have a body, and none is more specific than all others.
@@ -19,25 +27,25 @@ pub(super) enum Offer {
     Nothing,
 }
 
-impl Offer {
+impl Resolution {
     pub(super) fn body(self) -> Option<Method> {
-        if let Offer::Method(method) = self { Some(method).filter(|method| !method.is_abstract()) } else { None }
+        if let Resolution::Method(method) = self { Some(method).filter(|method| !method.is_abstract()) } else { None }
     }
 }
 
 impl Ty {
     /// The method that runs when `method` is called on this type, virtually or under `constrained.`.
     pub fn implementation_of(self, method: Method) -> Result<Method> {
-        self.try_implementation_of(method)?.map_err(|offer| self.failed_call(method, offer))
+        self.try_implementation_of(method)?.map_err(|resolution| self.failed_call(method, resolution))
     }
 
     /// As [`Ty::implementation_of`], for binding a call ahead of time: what is wrong is thrown once the call is made.
     pub fn callee_for(self, method: Method) -> Result<Method> {
-        let offer = match self.try_implementation_of(method)? {
+        let resolution = match self.try_implementation_of(method)? {
             Ok(found) => return Ok(found),
-            Err(offer) => offer,
+            Err(resolution) => resolution,
         };
-        let fail = Native::new(move |_, _| Err(self.failed_call(method, offer)));
+        let fail = Native::new(move |_, _| Err(self.failed_call(method, resolution)));
         let (inner, core, mut il) = (method.signature()?, self.runtime().core(), IlBuilder::default());
         il.call(fail.into_method(method.owner, "<no implementation>", &[], core.object));
         il.op(ilrun_metadata::Opcode::Throw);
@@ -48,58 +56,58 @@ impl Ty {
 
     /// What an interface map shows for a method: a class's method, even an abstract one, or an interface's body.
     pub fn interface_target(self, method: Method) -> Result<Option<Method>> {
-        match self.offer_for(method)? {
-            Offer::Method(found) if !found.is_abstract() || !found.owner.is_interface() => {
+        match self.resolve_virtual(method)? {
+            Resolution::Method(found) if !found.is_abstract() || !found.owner.is_interface() => {
                 found.owner.load().map(|_| Some(found))
             }
             _ => Ok(None),
         }
     }
 
-    fn try_implementation_of(self, method: Method) -> Result<Result<Method, Offer>> {
+    fn try_implementation_of(self, method: Method) -> Result<Result<Method, Resolution>> {
         if !method.is_virtual() {
             return Ok(Ok(method));
         }
         let declared = method.generic_definition();
-        let offer = match &self.kind {
+        let resolution = match &self.kind {
             TypeKind::Vector(element) if declared.owner.is_vector_interface() => {
                 return vector_method(*element, declared).map(Ok);
             }
-            _ => self.offer_for(declared)?,
+            _ => self.resolve_virtual(declared)?,
         };
-        let Some(found) = offer.body() else { return Ok(Err(offer)) };
+        let Some(found) = resolution.body() else { return Ok(Err(resolution)) };
         found.owner.load()?;
         Ok(Ok(if method.arguments().is_empty() { found } else { found.instantiate(method.arguments())? }))
     }
 
-    fn failed_call(self, method: Method, offer: Offer) -> Error {
+    fn failed_call(self, method: Method, resolution: Resolution) -> Error {
         let (interface, assembly) = (method.owner, self.assembly);
-        match offer {
-            Offer::Tie => Error::raise(
+        match resolution {
+            Resolution::Tie => Error::raise(
                 "System.Runtime.AmbiguousImplementationException",
                 format!(
                     "Could not call method '{method}' on interface '{interface}' with type '{self}' from assembly \
                      '{assembly}' because there are multiple incompatible interface methods overriding this method."
                 ),
             ),
-            Offer::Method(_) => Error::raise(
+            Resolution::Method(_) => Error::raise(
                 "System.EntryPointNotFoundException",
                 format!(
                     "Could not call method '{method}' on type '{interface}' with an instance of '{self}' from assembly \
                      '{assembly}' because there is no implementation for the method."
                 ),
             ),
-            Offer::Nothing => Error::raise("System.EntryPointNotFoundException", "Entry point was not found."),
+            Resolution::Nothing => Error::raise("System.EntryPointNotFoundException", "Entry point was not found."),
         }
     }
 
     /// What this type has for a virtual method that has no generic arguments of its own. No type is loaded.
-    pub(super) fn offer_for(self, method: Method) -> Result<Offer> {
+    pub(super) fn resolve_virtual(self, method: Method) -> Result<Resolution> {
         if !method.owner.is_interface() {
-            return self.override_of(method).map(Offer::Method);
+            return self.override_of(method).map(Resolution::Method);
         }
         if let Some(body) = self.class_implementation(method, method.owner.has_variance()?)? {
-            return self.override_of(body).map(Offer::Method);
+            return self.override_of(body).map(Resolution::Method);
         }
         self.default_implementation(method)
     }
@@ -140,7 +148,7 @@ impl Ty {
     /// What this very class decides for a method of one of its interfaces.
     fn own_implementation(self, method: Method) -> Result<Option<Method>> {
         let explicit = self.explicit_override(method)?;
-        let is_settled = method.is_static() || (explicit.is_some() && self.assembly.is_trusted);
+        let is_settled = method.is_static() || (explicit.is_some() && self.assembly.is_framework);
         let Some(parent) = self.parent().filter(|_| !is_settled) else { return Ok(explicit) };
         let open = self.definition();
         let open_parent = open.view_of(parent)?;

@@ -1,4 +1,10 @@
-//! Which interfaces a type implements.
+//! Which interfaces a type implements (ECMA-335 II.12.2.1).
+//!
+//! Its InterfaceImpl rows need not list them all. It also has its parent's, and those that each listed one extends. The
+//! order matters, since it decides between variants that both fit a call, and reflection shows it. So does whether an
+//! inherited interface is listed again, which makes the class match its methods anew.
+//!
+//! The interfaces are only declared here. `class A : I<A>` is common, and would otherwise need itself to be loaded first.
 
 use super::Ty;
 use super::layout::{MAX_DEPTH, TOO_DEEP};

@@ -1,4 +1,10 @@
 //! Declares types, so that each has exactly one address.
+//!
+//! Casts, caches and compiled code compare types by address, so `List<int>` must be the same type whichever assembly
+//! spells it. A definition is kept by its assembly, under its row. Every other type is built from parts that are unique
+//! already, so one table for the runtime, keyed by the parts' addresses, makes it unique too.
+//!
+//! A generic definition is its own instantiation over its own parameters: `List<T>` inside `List<T>` is no second type.
 
 use super::{Ty, TypeData, TypeKind};
 use crate::arena::lazily;
@@ -56,7 +62,8 @@ impl TypeData {
 impl Assembly {
     /// Makes the type for a TypeDef row. The assembly keeps the first one made.
     pub(crate) fn new_definition(self, row: u32) -> Result<Ty> {
-        let definition = self.image().type_def(row)?;
+        // SAFETY: the type keeps its names private, and ends with this assembly.
+        let definition = unsafe { self.file.lasting_image() }.type_def(row)?;
         let parameters = self.declare_parameters(Token::new(Table::TypeDef, row))?;
         let is_system = self.is_corelib() && definition.namespace == "System";
         Ok(self.runtime().keep(TypeData {
@@ -71,7 +78,8 @@ impl Assembly {
 
     /// Makes the type for a GenericParam row. The assembly keeps the first one made.
     pub(crate) fn new_parameter(self, row: u32) -> Result<Ty> {
-        let parameter = self.image().generic_param(row)?;
+        // SAFETY: as for a definition.
+        let parameter = unsafe { self.file.lasting_image() }.generic_param(row)?;
         let kind = TypeKind::Parameter { owner: parameter.owner, index: parameter.number.into() };
         Ok(self.runtime().keep(TypeData { row, attributes: PUBLIC, name: parameter.name, ..TypeData::new(kind, self) }))
     }

@@ -1,4 +1,20 @@
-//! Lays a declared type out: finds its parent, and gives each instance field its offset.
+//! Lays a declared type out: finds its parent, and gives each instance field its offset (ECMA-335 II.10.1.2, II.10.7).
+//!
+//! A class's fields follow its parent's, so that code for the parent works on it unchanged. A struct's start at zero, and
+//! it lies whole inside whatever holds it. So layout needs the parent and the structs among the fields to be laid out
+//! first. A reference is a word whatever it points to, which is why classes may refer to each other and structs may not.
+//!
+//! | the type asks for | its fields go |
+//! |---|---|
+//! | auto, as a C# class does | the largest scalars first, references leading, then structs. Small ones fill the gap that the parent left |
+//! | sequential, as a C# struct does | in order, each aligned as in C, or to the stated packing. With a reference in it, as for auto |
+//! | explicit | at their stated offsets, which may overlap: see `overlaps` |
+//!
+//! The standard leaves auto layout to the runtime. This follows dotnet's, since programs can see sizes and offsets.
+//!
+//! The other result is the *reference map*: the offset of every object reference in an instance, with those in its
+//! structs and its parent. The collector knows an object by nothing else, so a reference that the map misses is freed
+//! while in use, and a number that it includes is followed. References are always aligned to a word.
 
 use super::{Shape, Ty, TypeKind};
 use crate::{Error, FieldData, Repr, Result, Scalar, offsets};
@@ -91,7 +107,8 @@ impl Ty {
 
     pub(super) fn publish(&self, shape: Shape, has_default_constructor: bool) -> &Shape {
         self.shape.get_or_init(|| {
-            self.write_header(&shape, has_default_constructor);
+            // SAFETY: the cell runs one initialiser at a time, and none after this has returned.
+            unsafe { self.write_header(&shape, has_default_constructor) };
             shape
         })
     }
@@ -328,15 +345,16 @@ impl Ty {
     /// Refuses fields that cannot be laid out as the type asks, and gives how often they repeat.
     fn check_fields(self, shape: &Shape, fields: &[(usize, Extent)]) -> Result<u32> {
         let is_explicit = self.attributes & LAYOUT_MASK == EXPLICIT_LAYOUT;
-        if is_explicit && !self.arguments().is_empty() && !self.assembly.is_vetted {
+        if is_explicit && !self.arguments().is_empty() && self.assembly.needs_validation {
             return Err(self.load_error("generic types cannot have explicit layout"));
         }
-        if !shape.is_byref_like && !self.assembly.is_vetted && fields.iter().any(|(_, it)| it.is_for_stack_only()) {
+        if !shape.is_byref_like && self.assembly.needs_validation && fields.iter().any(|(_, it)| it.is_for_stack_only())
+        {
             let message =
                 "A ByRef or ByRef-like type cannot be used as the type for an instance field in a non-ByRef-like type.";
             return Err(self.fault(message, ""));
         }
-        let may_repeat = shape.is_value_type && (fields.len() == 1 || !self.assembly.is_vetted);
+        let may_repeat = shape.is_value_type && (fields.len() == 1 || self.assembly.needs_validation);
         let Some(repeats) = may_repeat.then(|| self.stated_repeats()).flatten() else { return Ok(1) };
         let demand = match () {
             () if fields.len() != 1 => "requires that the target type has a single instance field",

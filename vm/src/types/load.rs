@@ -1,9 +1,12 @@
 //! Loads a declared type, along with all that must be sound before it can be used.
 //!
-//! That is what CoreLib reaches from it without asking: its parent, arguments and element. A type that nobody has
-//! vetted also brings in its definition, and that its interfaces and the structs that it holds, as on dotnet. All are
-//! laid out, then the definitions among them are validated, and only then is any marked as loaded. Neither step loads a
-//! type, so cycles among them need no care.
+//! That is what CoreLib reaches from it without asking: its parent, arguments and element. A type that is to be validated
+//! also brings in its definition, and that its interfaces and the structs that it holds, as on dotnet. All are laid out,
+//! then the definitions among them are validated, and only then is any marked as loaded. Neither step loads a type, so
+//! cycles among them need no care, and no thread ever sees a loaded type that leads to one which will fail.
+//!
+//! The set may have no end: `class A<T> : I<A<A<T>>>` needs ever deeper instantiations of itself, which ECMA-335 II.9.2
+//! forbids. Such a type is refused when the search has gone too deep or too wide.
 
 use super::interfaces::TypeSet;
 use super::{Ty, TypeKind};
@@ -36,10 +39,10 @@ impl Ty {
             }
             ty.laid_out()?.for_each_need(|need| _ = !need.loaded.load(Acquire) && closure.insert(need))?;
         }
-        // A base class's fault explains those of its heirs.
+        // A base class's fault explains those of its subclasses.
         for ty in closure.as_slice().iter().rev() {
             match ty.kind {
-                _ if ty.assembly.is_vetted => {}
+                _ if !ty.assembly.needs_validation => {}
                 TypeKind::Definition { .. } => match ty.validate() {
                     // Only members that are never used mention an assembly that a bundle has left out.
                     Err(error) if error.is("System.IO.FileNotFoundException") && ty.runtime().is_bundled() => {}
@@ -62,7 +65,7 @@ impl Ty {
 
     fn for_each_need(self, mut visit: impl FnMut(Ty)) -> Result<()> {
         self.kind.parts().iter().copied().chain(self.parent()).for_each(&mut visit);
-        if !self.is_named() || self.assembly.is_vetted {
+        if !self.is_named() || !self.assembly.needs_validation {
             return Ok(());
         }
         visit(self.definition());

@@ -1,4 +1,8 @@
-//! A type's own methods and fields.
+//! A type's own methods and fields, by row or by name.
+//!
+//! All instantiations of a definition have the same rows, so what one pass over those tells is kept with the definition.
+//! A [`Method`] or a [`Field`] belongs to one instantiation. Fields are made when the type is laid out. A method is made
+//! when it is first asked for, and only once, so that its address is its identity.
 
 use super::Ty;
 use crate::arena::lazily;
@@ -25,7 +29,7 @@ pub(super) struct Members {
     virtual_rows: OnceLock<Box<[u32]>>,
 }
 
-/// What few types need, since they have many members or many heirs.
+/// What few types need, since they have many members or many subclasses.
 #[derive(Default)]
 pub(super) struct Indexes {
     methods: RowIndex,
@@ -34,8 +38,8 @@ pub(super) struct Indexes {
     fields: RowIndex,
     /// The body of each MethodImpl row, by the slot that it fills.
     pub explicit_overrides: OnceLock<FxHashMap<Method, Method>>,
-    /// The methods that an abstract class leaves to its heirs.
-    pub debts: OnceLock<Vec<Method>>,
+    /// The methods that an abstract class leaves to its subclasses.
+    pub unimplemented: OnceLock<Vec<Method>>,
 }
 
 /// A member that the runtime has asked for by name, and is likely to again.
@@ -77,7 +81,7 @@ impl Ty {
                 declared.is_some_and(|token| image.member_ref(token.row()).is_ok_and(|it| it.name == "Finalize"))
             };
             members.has_finalizer |=
-                !self.assembly.is_trusted && image.method_impls_of(self.row).any(overrides_finalize);
+                !self.assembly.is_framework && image.method_impls_of(self.row).any(overrides_finalize);
             members
         })
     }

@@ -1,4 +1,14 @@
 //! The start of every type, in the layout that CoreLib's IL, the collector and compiled code read.
+//!
+//! CoreLib is written for a runtime whose objects begin with a pointer to a `MethodTable`, and it reads that structure
+//! directly: to learn an array's element size, say, or whether a type holds references. So the header here has those
+//! fields at those offsets, with the same flags, and `loader::core_types` checks that CoreLib agrees. After them come
+//! ilrun's own: the layout for the collector, and the lists that make casts quick.
+//!
+//! Pointers, byrefs and generic parameters have no instances. CoreLib calls such a type a `TypeDesc`, and tells it from a
+//! `MethodTable` by bit 1 of its *handle*.
+//!
+//! The header is written once, just before the type's shape is published. After that only caches in it change.
 
 use super::{Shape, Ty, TypeData, TypeKind};
 use crate::{Object, Result, Rooted, offsets};
@@ -6,7 +16,7 @@ use ilrun_gc::Layout;
 use ilrun_metadata::Element;
 use std::cell::UnsafeCell;
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 /// Ancestors down to this depth are tested with one load.
@@ -68,7 +78,7 @@ struct Auxiliary {
     runtime_type: AtomicUsize,
 }
 
-// SAFETY: `gc_layout` is written once, before the type is published as loaded, and only read afterwards.
+// SAFETY: `gc_layout` is written once, before `base_size` is set, and only read afterwards.
 unsafe impl Sync for Header {}
 
 const _: () = assert!(offset_of!(Header, gc_layout) == ilrun_gc::LAYOUT_OFFSET);
@@ -87,8 +97,9 @@ impl TypeData {
 }
 
 impl Ty {
-    /// Fills in the header. The caller makes sure that this happens once, before anyone reads it.
-    pub(super) fn write_header(self, shape: &Shape, has_default_constructor: bool) {
+    /// # Safety
+    /// This is called once for a type.
+    pub(super) unsafe fn write_header(self, shape: &Shape, has_default_constructor: bool) {
         let header = &self.header;
         let (mut flags, base_size, layout) = match self.kind {
             TypeKind::Vector(element) | TypeKind::Array(element, _) => {
@@ -118,11 +129,11 @@ impl Ty {
             .quick_cast
             .store(self.ancestor_offset(shape.depth).unwrap_or(self.cast_cache_offset()), Relaxed);
         header.flags.store(flags, Relaxed);
-        header.base_size.store(base_size, Relaxed);
         header.parent.store(shape.parent.map_or(0, Ty::address), Relaxed);
         header.auxiliary_address.store(&raw const header.auxiliary as usize, Relaxed);
-        // SAFETY: nothing reads the layout until the type is published, which follows this call.
+        // SAFETY: there is no other writer, and no reader until `base_size` is set.
         unsafe { *header.gc_layout.get() = layout };
+        header.base_size.store(base_size, Release);
 
         if let Some(parent) = shape.parent {
             for (mine, inherited) in header.ancestors.iter().zip(&parent.header.ancestors) {
@@ -175,7 +186,8 @@ impl Ty {
     /// The bytes to allocate for an instance. The length counts for arrays and strings only.
     #[inline]
     pub fn allocation_size(self, length: usize) -> ilrun_gc::ObjectSize {
-        // SAFETY: the layout of a loaded type no longer changes.
+        assert!(self.header.base_size.load(Acquire) != 0, "a type is loaded before its layout is used");
+        // SAFETY: the layout was written before the base size, and no longer changes.
         unsafe { &*self.header.gc_layout.get() }.size(length)
     }
 
@@ -214,7 +226,7 @@ impl Ty {
             unsafe { object.object().write(core.fields().type_handle, self.handle()) };
             let won = cell.compare_exchange(0, object.address(), AcqRel, Acquire).is_ok();
             if won && self.is_type_desc() {
-                self.header.type_desc_object.store(object.address(), std::sync::atomic::Ordering::Release);
+                self.header.type_desc_object.store(object.address(), Release);
             }
         }
         // SAFETY: the cell holds an immortal object.

@@ -1,9 +1,24 @@
 //! Types: their identity, and what is known of each once it is loaded.
 //!
-//! A type is first *declared*, which gives it an address and reads no other type, so that definitions
-//! may refer to each other in cycles. It is then *loaded*: laid out, along with its parent, arguments
-//! and element, and validated. Every [`Ty`] that leaves this crate is loaded, except from [`Ty::definition`].
-//! Interfaces, methods, virtual slots and statics come later still, each on first use.
+//! Definitions refer to each other in cycles: `class Node : IComparable<Node>` needs itself before it exists. So a type
+//! comes into being in stages, and each stage needs only an earlier one of the types that it mentions, or follows links
+//! that cannot be circular in a valid program.
+//!
+//! | stage | what it gains | what it needs | where |
+//! |---|---|---|---|
+//! | *declared* | an address, a name and flags | its generic arguments, declared | [`intern`] |
+//! | *laid out* | a parent, field offsets, a size and a map of references | its parent and the structs in it, laid out | [`layout`] |
+//! | *loaded* | the promise that it is valid | all that it needs, laid out | `load`, `validate` |
+//!
+//! Only a loaded type may have instances. One that is merely declared still serves for its identity, and
+//! [`Ty::definition`] may give such a one: asking it for its layout panics.
+//!
+//! The rest comes on first use, since most types need little of it: methods (`members`), the list of interfaces
+//! (`interfaces`), what overrides what (`overrides`, `implementations`, `defaults`), the tables that calls go through
+//! ([`dispatch`]) and static fields ([`statics`]). Each is computed once and never changes.
+//!
+//! Generics are exact. `List<int>` and `List<string>` are two types with their own layouts, methods and statics, and
+//! share only their metadata. A type is *open* if a generic parameter occurs in it.
 
 pub(crate) mod access;
 pub(crate) mod cast;

@@ -1,4 +1,7 @@
-//! In an explicit layout a reference must be aligned, and may overlap only other references. So it is with byrefs.
+//! In an explicit layout a reference must be aligned, and may overlap only other references (ECMA-335 II.10.7).
+//!
+//! Otherwise a program could write a number through one field, and the collector would follow it through the other. So it
+//! is with byrefs, which may not overlap references either. The rule holds word by word, inside nested structs too.
 
 use super::layout::Extent;
 use super::{Shape, Ty};

@@ -1,10 +1,16 @@
 //! Which method overrides a class's virtual method (ECMA-335 II.10.3).
 //!
-//! Methods that override each other by name share a *slot*, which is known by the first of them. A MethodImpl row puts
-//! the method of one slot into another, which from then on also follows what overrides that method.
+//! A virtual method overrides the nearest inherited one with its name and signature, unless it is marked `newslot`, as
+//! C#'s `virtual` and `new virtual` are. Then it *hides* that one: later overrides of the name are its own, and calls of
+//! the hidden method do not reach them. The standard says that methods which override each other by name share a slot,
+//! and here that slot is known by the first of them, the *base definition*.
 //!
-//! Signatures are compared as the overriding class wrote them, with its own generic parameters open,
-//! so that `M(T)` and `M(int)` stay apart even where `T` is `int`. Nothing here loads a type.
+//! A MethodImpl row (II.22.27) puts the method of one slot into another, whatever its name, which from then on also
+//! follows what overrides that method. C# uses that for covariant results.
+//!
+//! Signatures are compared as the overriding class wrote them, with its own generic parameters open, so that `M(T)` and
+//! `M(int)` stay apart even where `T` is `int`. A *view* of a base class is its instantiation in those terms: from
+//! `class B<U> : A<U[]>`, the view of `A` is `A<U[]>`. Nothing here loads a type.
 
 use super::Ty;
 use crate::arena::lazily;
@@ -61,7 +67,7 @@ impl Ty {
     /// A method with a covariant result asks to be overridden along with those that it overrides.
     fn override_above_covariant(self, method: Method) -> Result<Option<Method>> {
         let (owner, image) = (method.owner, method.owner.assembly.image());
-        if self.assembly.is_trusted
+        if self.assembly.is_framework
             || !method.has_attribute("System.Runtime.CompilerServices", "PreserveBaseOverridesAttribute")
         {
             return Ok(None);
@@ -115,8 +121,8 @@ impl Ty {
     pub(super) fn explicit_override(self, method: Method) -> Result<Option<Method>> {
         let image = self.assembly.image();
         let rows = image.method_impls_of(self.row);
-        // Those of a type that was not vetted have all been bound already, to validate it.
-        if rows.len() > SHORT_RUN && !self.assembly.is_vetted {
+        // Validation has bound them all already. Elsewhere that could load assemblies which are not needed.
+        if rows.len() > SHORT_RUN && self.assembly.needs_validation {
             let bodies = lazily(&self.indexes().explicit_overrides, || {
                 let pairs = rows.rev().map(|row| self.method_impl(row));
                 let by_slot =
@@ -181,7 +187,7 @@ impl Method {
     /// What its own class has put into its slot, which is nearly always the method itself.
     fn replacement(self) -> Result<Method> {
         let (class, mut current) = (self.owner, self);
-        let rows = if class.assembly.is_trusted { 0..0 } else { class.assembly.image().method_impls_of(class.row) };
+        let rows = if class.assembly.is_framework { 0..0 } else { class.assembly.image().method_impls_of(class.row) };
         for _ in rows {
             match class.explicit_override(current)? {
                 Some(body) if body != current => current = body,

@@ -1,6 +1,13 @@
 //! Where static fields live: in an immortal object for each type, or in one for each thread.
 //!
-//! Being in the heap, they are under the write barrier, and a young collection need not visit them.
+//! Each instantiation has its own (ECMA-335 II.9). The object has a made-up type, whose reference map lets the collector
+//! trace it like any other. Being in the heap, statics are under the write barrier, and a young collection need not visit
+//! them. Objects never move, so code can hold a static's address as a constant.
+//!
+//! Two kinds of static have no room there. A constant is only metadata, which compilers copy into the code that uses it.
+//! A field with an RVA (II.16.3.2) is bytes of the image, as the initial contents of arrays are.
+//!
+//! Running the static constructor is left to whoever uses the address.
 
 use super::{Ty, TypeData, TypeKind};
 use crate::arena::lazily;

@@ -3,15 +3,29 @@
 use crate::gc::handles::Root;
 use crate::reflection::type_named;
 use ilrun_gc::HandleKind;
+use ilrun_metadata::{Blob, Token};
 use ilrun_vm::{Assembly, Error, Fault, Object, Passed, Result, Thread, Ty};
 use std::sync::{Arc, OnceLock};
 
 /// What an attribute says of its marshaler.
 #[derive(Clone, Copy)]
 pub struct Request {
-    pub assembly: Assembly,
-    pub class: &'static str,
-    pub cookie: &'static str,
+    assembly: Assembly,
+    /// The field or the parameter that has the attribute.
+    owner: Token,
+}
+
+impl Request {
+    pub fn of(assembly: Assembly, owner: Token) -> Option<Request> {
+        Some(Request { assembly, owner }).filter(|request| request.class_and_cookie().is_some())
+    }
+
+    fn class_and_cookie(&self) -> Option<(&str, &str)> {
+        let mut blob = Blob::new(self.assembly.image().marshal_of(self.owner)?.native_type);
+        let _kind = blob.compressed().ok()?;
+        let [_guid, _native_name, class, cookie] = [(); 4].map(|()| blob.ser_string().ok().flatten());
+        Some((class?, cookie.unwrap_or_default()))
+    }
 }
 
 /// Its instance is asked for at the first call, and is shared by all that name the same class and cookie.
@@ -56,11 +70,11 @@ impl Marshaler {
 
     pub fn instance(&self, thread: &Thread) -> Result<Object> {
         if self.instance.get().is_none() {
-            let Request { assembly, class, cookie } = self.request;
+            let (class, cookie) = self.request.class_and_cookie().unwrap_or_default();
             if class.is_empty() {
                 return Err(Error::type_load("The name of a custom marshaler is empty."));
             }
-            let class = type_named(thread, assembly, class)?;
+            let class = type_named(thread, self.request.assembly, class)?;
             let marshalers = &super::cache(&class).marshalers;
             let root = super::cached(marshalers, (class, cookie.to_owned()), || get_instance(thread, class, cookie))?;
             self.instance.get_or_init(|| root);

@@ -69,10 +69,7 @@ impl MarshalAs {
                 // Flags follow if the parameter's index may be a mere placeholder.
                 found.size_parameter.take_if(|_| next().is_some_and(|flags| flags & 1 == 0));
             }
-            Some(unmanaged::CUSTOM) => {
-                let [_guid, _native_name, class, cookie] = [(); 4].map(|()| blob.ser_string().ok().flatten());
-                found.marshaler = class.map(|class| Request { assembly, class, cookie: cookie.unwrap_or_default() });
-            }
+            Some(unmanaged::CUSTOM) => found.marshaler = Request::of(assembly, owner),
             _ => {}
         }
         found

@@ -65,7 +65,7 @@ impl Rules {
 
     /// Whether values are converted at all. The framework's many simple imports are spared the question.
     fn converts(&self, types: &[Ty], returns: Ty) -> Result<bool> {
-        if self.assembly.is_trusted && types.iter().copied().chain([returns]).all(needs_no_rules) {
+        if self.assembly.is_framework && types.iter().copied().chain([returns]).all(needs_no_rules) {
             return Ok(false);
         }
         let (image, manifest) = (self.assembly.image(), Token::new(Table::Assembly, 1));
@@ -91,7 +91,7 @@ impl Rules {
 
     fn unconverted(&self, ty: Ty, passing: Passing) -> Result<Parameter> {
         match ty.repr() {
-            _ if self.assembly.is_trusted || ty.is_void() => {}
+            _ if self.assembly.is_framework || ty.is_void() => {}
             _ if !ty.reference_offsets().is_empty()
                 || target_of(ty).is_some()
                 || ty.is_byref_like() && holds_byref(ty) =>
@@ -132,7 +132,7 @@ impl Rules {
         let describe = |ty: Ty, number: usize| {
             let is_wide = |ty: Ty| ty.is_core("System", "Int128") || ty.is_core("System", "UInt128");
             let described = match converts {
-                _ if !self.assembly.is_trusted && holds(ty, is_wide) => {
+                _ if !self.assembly.is_framework && holds(ty, is_wide) => {
                     refuse("a 128-bit integer cannot be passed by value.")
                 }
                 true => self.converted(ty, number, types),

@@ -1,4 +1,9 @@
 //! The rules for generic parameters: their constraints, and where a variant one may appear (ECMA-335 II.9.7).
+//!
+//! A cast by variance converts nothing, so it is safe only if values of a covariant parameter just come out of the
+//! interface, and those of a contravariant one just go in. So each place in a signature has a direction. A result is
+//! covariant, and an argument contravariant. The direction flips inside a contravariant parameter of another type, so
+//! `void Each(Action<T>)` hands `T` out. What lies behind a byref or a pointer goes both ways, and may not vary.
 
 use crate::{Result, Ty, TypeKind};
 use ilrun_metadata::flags::generic_params::{CONTRAVARIANT, COVARIANT, VARIANCE_MASK};

@@ -1,7 +1,11 @@
 //! The rules for overrides, and that a class which can have instances lacks no method (ECMA-335 II.10.3 and II.22.27).
+//!
+//! A caller knows only the method that it names. So an override must accept all that this one does: it may not be less
+//! accessible, ask more of its generic arguments, or return something that the caller cannot take. Nor may it override
+//! what is sealed, which the compiler counts on when it turns a virtual call into a direct one.
 
 use crate::arena::lazily;
-use crate::types::implementations::Offer;
+use crate::types::implementations::Resolution;
 use crate::{Error, Method, Result, Scope, Ty};
 use ilrun_metadata::Blob;
 use ilrun_metadata::flags::generic_params::*;
@@ -28,8 +32,8 @@ impl Ty {
             return Ok(());
         }
         self.validate_generic_implementations()?;
-        let debts = if self.is_abstract() { Vec::new() } else { self.find_debts()? };
-        let Some(lacking) = debts.first() else { return Ok(()) };
+        let unimplemented = if self.is_abstract() { Vec::new() } else { self.find_unimplemented()? };
+        let Some(lacking) = unimplemented.first() else { return Ok(()) };
         let message = match lacking.is_static() {
             true => "Virtual static method $member is not implemented on type $type from $assembly.",
             false => "Method $member in type $type from $assembly does not have an implementation.",
@@ -155,7 +159,8 @@ impl Ty {
                     continue;
                 }
                 let declared = interface.laid_out()?.method(row)?;
-                if let Some(body) = self.offer_for(declared)?.body().filter(|body| body.name() == declared.name()) {
+                if let Some(body) = self.resolve_virtual(declared)?.body().filter(|body| body.name() == declared.name())
+                {
                     self.validate_method_constraints(declared, body, "implicitly implement an interface")?;
                 }
             }
@@ -190,11 +195,11 @@ impl Ty {
         Ok(())
     }
 
-    /// The abstract methods that a class leaves to its heirs. Each class settles only what its parent has left.
-    fn find_debts(self) -> Result<Vec<Method>> {
+    /// The abstract methods that a class leaves to its subclasses. Each class settles only what its parent has left.
+    fn find_unimplemented(self) -> Result<Vec<Method>> {
         let mut candidates = Vec::new();
         if let Some(parent) = self.parent().filter(|parent| parent.is_abstract()) {
-            candidates.extend(lazily(&parent.indexes().debts, || parent.find_debts())?);
+            candidates.extend(lazily(&parent.indexes().unimplemented, || parent.find_unimplemented())?);
         }
         for &owner in [self].iter().chain(self.declared_interfaces()?.added()) {
             let image = owner.assembly.image();
@@ -205,17 +210,17 @@ impl Ty {
                 candidates.push(owner.laid_out()?.method(row)?);
             }
         }
-        let mut debts = Vec::new();
+        let mut unimplemented = Vec::new();
         for method in candidates {
             // An interface that makes a default abstract again, or ties with another, fails only the call.
-            let is_owed = match self.offer_for(method)? {
-                Offer::Method(found) => found.is_abstract() && !method.owner.is_interface(),
-                Offer::Tie => false,
-                Offer::Nothing => true,
+            let is_lacking = match self.resolve_virtual(method)? {
+                Resolution::Method(found) => found.is_abstract() && !method.owner.is_interface(),
+                Resolution::Tie => false,
+                Resolution::Nothing => true,
             };
-            debts.extend(is_owed.then_some(method));
+            unimplemented.extend(is_lacking.then_some(method));
         }
-        Ok(debts)
+        Ok(unimplemented)
     }
 }
 
