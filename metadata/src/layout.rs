@@ -261,7 +261,9 @@ impl<'a> Tables<'a> {
             return draft.rows_with(column, key);
         }
         let start = self.lower_bound(column, key);
-        let count = (start..).take_while(|&row| self.cell(column, row) == Some(key)).count();
-        start..start + count as u32
+        // Most runs are short. Walking a long one at each search would make a type with many rows quadratic.
+        const WALKED: u32 = 8;
+        let end = (start..start + WALKED).find(|&row| self.cell(column, row) != Some(key));
+        start..end.unwrap_or_else(|| self.lower_bound(column, key.saturating_add(1)).max(start + WALKED))
     }
 }

@@ -96,15 +96,17 @@ fn costs(size: u32, write: fn(&mut Sample, u32)) -> [u64; 2] {
     write(&mut sample, size);
     sample.class("Program");
     let Sample { mut writer, mut main, .. } = sample;
-    let entry = writer.add_method(methods::STATIC, "Main", &method_signature(false, &INT, &[]));
+    let entry = writer.add_method(methods::PUBLIC | methods::STATIC, "Main", &method_signature(false, &INT, &[]));
     writer.set_code(entry, main.with(LdcI4, 42).op(Ret)).unwrap();
-    writer.set_entry_point(entry);
     let bytes = writer.finish().unwrap();
 
     crate::support::sdk();
     let instance = Instance::new(&Engine::new().unwrap(), Options::new().tier(Tier::Interp).preload(false)).unwrap();
     let before = [cells_read(), BYTES_ALLOCATED.get()];
-    assert_eq!(instance.load_bytes(bytes).unwrap().run_main(&[]).unwrap(), 42);
+    instance.load_bytes(bytes).unwrap();
+    // The counts are this thread's, and `run_main` would start another.
+    let main = instance.function::<fn() -> i32>("Program.Main").unwrap();
+    assert_eq!(main.call(&instance).unwrap(), 42);
     [cells_read() - before[0], BYTES_ALLOCATED.get() - before[1]]
 }
 
