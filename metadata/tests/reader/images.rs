@@ -87,6 +87,38 @@ fn a_coded_index_widens_when_a_table_outgrows_it() {
 }
 
 #[test]
+fn an_index_widens_when_its_table_has_more_rows_than_two_bytes_can_number() {
+    for (rows, width) in [(0xFFFF, 2), (0x1_0000, 4)] {
+        let mut sample = Sample::new(false);
+        (0..rows).for_each(|_| sample.add(Table::Event, [(2, 0); 3]));
+        sample.add(Table::EventMap, [(2, 2), (width, 1)]);
+        // An event may have attributes, so their parents have widened long since.
+        (1..=2).for_each(|row| sample.set(Table::CustomAttribute, row, 0, (4, 2 << 5)));
+        let bytes = sample.build();
+        let image = Image::parse(&bytes).unwrap();
+        assert_eq!((image.events_of(2), image.generic_param(1).unwrap().name), (1..rows + 1, "T"));
+    }
+}
+
+#[test]
+fn a_section_ends_before_the_padding_in_the_file() {
+    const FILE_SIZE: usize = 0x58 + 96 + 16 * 8 + 16;
+    let exact = Sample::new(false).build();
+    let mut padded = [&exact[..], &[0; 0x100]].concat();
+    padded[FILE_SIZE + 1] += 1;
+    let [exact, padded] = [&exact, &padded].map(|bytes| Image::parse(bytes).unwrap().data_at(BODY_RVA).unwrap());
+    assert_eq!(padded, exact);
+}
+
+#[test]
+fn a_blob_may_not_run_past_its_heap() {
+    let mut sample = Sample::new(false);
+    // Read as a length, the byte there is 32.
+    sample.set(Table::Field, 1, 2, (2, 5));
+    assert_eq!(cause(Image::parse(&sample.build()).unwrap().field(1)), "offset 0x5 is no entry of the #Blob heap");
+}
+
+#[test]
 fn refusals_name_their_cause() {
     assert_eq!(cause(Image::parse(b"\x7FELF")), "not a PE file");
     let mut native = Sample::new(false).build();
