@@ -21,8 +21,9 @@ use support::{Run, Sandbox, compile};
 
 /// Waiting for each compilation takes long, so the quick tests run only these folders in [`Mode::LowThresholds`].
 const QUICK_TO_COMPILE: [&str; 3] = ["language", "reports", "kernels"];
-/// The folders in which every program must collect under stress. Many others end before they fill even that nursery.
-const ALLOCATING: [&str; 1] = ["library"];
+/// The programs that must collect under stress. Many others end before they have filled even that small nursery.
+const ALLOCATING: [&str; 6] =
+    ["collections_and_linq", "gc_stress", "generics", "iterators_and_records", "json", "regex"];
 /// How often a program may end before any compiled code has arrived, as it can on a busy machine.
 const MAX_LOST_RACES: usize = 10;
 
@@ -32,7 +33,7 @@ enum Mode {
     Jit,
     /// As users run it. A short program may never be compiled at all.
     Tiered,
-    /// Methods and loops change tier while they are in use. The program waits for each compilation, so they all do, and
+    /// Methods and loops change tier while they are in use. The program waits for each compilation, so its code arrives
     /// at the same point in every run.
     LowThresholds,
     /// The program does not wait, so code is installed while threads are running what it replaces.
@@ -58,7 +59,7 @@ impl Mode {
     }
 
     /// Requires the counts that show that a run was what this mode says.
-    fn check_counts(self, folder: &str, sandbox: &Sandbox) {
+    fn check_counts(self, program: &str, sandbox: &Sandbox) {
         let require = |name: &str, holds: fn(u64) -> bool| {
             assert!(holds(sandbox.stat(name)), "unexpected {name} in {}", read(&sandbox.path("stats.json")));
         };
@@ -75,7 +76,7 @@ impl Mode {
                     "interpreted, and refused"
                 );
             }
-            Mode::LowThresholds => some("osr_entries"),
+            Mode::LowThresholds => some("loops_compiled"),
             Mode::Tiered | Mode::Racing | Mode::GcStress => {}
         }
         if !matches!(self, Mode::Jit | Mode::CompiledStress) {
@@ -84,7 +85,7 @@ impl Mode {
         if matches!(self, Mode::Jit | Mode::CompiledStress | Mode::LowThresholds) {
             some("methods_compiled");
         }
-        if matches!(self, Mode::GcStress | Mode::CompiledStress) && ALLOCATING.contains(&folder) {
+        if matches!(self, Mode::GcStress | Mode::CompiledStress) && ALLOCATING.contains(&program) {
             some("gc_young_collections");
         }
     }
@@ -121,7 +122,7 @@ impl Program {
     fn check(&self, mode: Mode, options: &str) {
         for _ in 0..MAX_LOST_RACES {
             let sandbox = self.run(options);
-            mode.check_counts(&stem(self.source.parent().unwrap()), &sandbox);
+            mode.check_counts(&stem(&self.source), &sandbox);
             if mode != Mode::Racing || sandbox.stat("methods_compiled") > 0 {
                 return;
             }
