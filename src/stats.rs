@@ -1,6 +1,6 @@
 //! What the runtime has done so far.
 
-use ilrun_tiering::Tiers;
+use ilrun_tiering::{Footprint, Tiers};
 use ilrun_vm::Runtime;
 
 /// Counts of what an instance has done.
@@ -10,6 +10,7 @@ pub struct Stats(Vec<(&'static str, u64)>);
 impl Stats {
     pub(crate) fn of(runtime: &Runtime) -> Stats {
         let (tiers, heap) = (Tiers::of(runtime).counts(), runtime.heap.statistics());
+        let bytes = Footprint::of(runtime);
         Stats(vec![
             ("methods_interpreted", tiers.methods_interpreted),
             ("methods_compiled", tiers.methods_compiled),
@@ -25,6 +26,12 @@ impl Stats {
             ("gc_collections", heap.collections),
             ("gc_young_collections", heap.young_collections),
             ("gc_pause_microseconds", heap.total_pause.as_micros() as u64),
+            ("type_bytes", bytes.types),
+            ("method_bytes", bytes.methods),
+            ("packed_ir_bytes", bytes.packed_ir),
+            ("unpacked_ir_bytes", bytes.unpacked_ir),
+            ("bytecode_bytes", bytes.bytecode),
+            ("profile_bytes", bytes.profiles),
         ])
     }
 

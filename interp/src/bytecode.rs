@@ -4,9 +4,9 @@
 
 use crate::hot::Loop;
 use crate::roots::Maps;
-use ilrun_ir::{AtomicOp, BinaryOp, Body, Cond, Counter, Lane, Num, Receivers, UnaryOp, VectorOp};
+use ilrun_ir::{AtomicOp, BinaryOp, BlockId, Body, Cond, Counter, Lane, Num, PackedBody, Receivers, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, HelperFunction, Method, Ptr, Scalar, Ty};
-use std::sync::OnceLock;
+use once_cell::race::OnceBox;
 use std::sync::atomic::AtomicBool;
 
 /// Where a value is, in bytes from the start of the frame's registers.
@@ -253,20 +253,23 @@ impl CallSite {
     pub const FIRST_WORDS: usize = 3;
 }
 
+/// All that running a method takes. Its IR stays packed, unless the collector needs [`Code::maps`].
 pub struct Code {
-    pub body: Ptr<Body>,
+    pub body: Ptr<PackedBody>,
     pub ops: Box<[Op]>,
     pub frame_size: u32,
     pub il_offsets: Box<[u32]>,
     /// The index of each block's first instruction.
     pub block_starts: Box<[u32]>,
+    /// As [`Body::handlers`].
+    pub handlers: Box<[(Option<BlockId>, Option<BlockId>)]>,
     pub loops: Box<[Loop]>,
-    pub _call_sites: Box<[CallSite]>,
+    pub call_sites: Box<[CallSite]>,
     /// Calls, and a share for each time that one of its loops ran compiled.
     pub heat: Counter,
     pub was_entered: AtomicBool,
     pub was_requested: AtomicBool,
-    pub maps: OnceLock<Box<Maps>>,
+    pub maps: OnceBox<Maps>,
 }
 
 impl Code {
@@ -286,7 +289,20 @@ impl Code {
         self.frame_size - Body::SCRATCH_SIZE
     }
 
-    pub fn start_of(&self, block: ilrun_ir::BlockId) -> *const Op {
+    pub fn start_of(&self, block: BlockId) -> *const Op {
         self.ops.as_ptr().wrapping_add(self.block_starts[block.0 as usize] as usize)
+    }
+
+    /// The memory that it takes, without its maps.
+    pub fn bytes(&self) -> usize {
+        let of_site =
+            |site: &CallSite| size_of_val(site) + size_of_val(&*site.more_words) + size_of_val(&*site.constants);
+        size_of::<Code>()
+            + size_of_val(&*self.ops)
+            + size_of_val(&*self.il_offsets)
+            + size_of_val(&*self.block_starts)
+            + size_of_val(&*self.handlers)
+            + size_of_val(&*self.loops)
+            + self.call_sites.iter().map(of_site).sum::<usize>()
     }
 }

@@ -28,7 +28,7 @@ impl Origin {
 }
 
 struct Emitter<'a> {
-    body: Ptr<Body>,
+    body: &'a Body,
     counts: bool,
     ops: Vec<Op>,
     il_offsets: Vec<u32>,
@@ -41,30 +41,30 @@ struct Emitter<'a> {
     /// Temporaries that were never copied into, and where their values are.
     aliases: SmallVec<[(Reg, FrameOffset); 4]>,
     /// Each jump, and the block that it goes to.
-    jumps: Vec<(usize, BlockId)>,
+    jumps: SmallVec<[(usize, BlockId); 16]>,
     /// Those not filled in yet.
     call_sites: std::slice::IterMut<'a, CallSite>,
     /// How many scratch words the current instruction has taken.
     scratch_used: u32,
 }
 
-pub fn emit(body: Ptr<Body>, counts: bool) -> Code {
+pub fn emit(body: &Body, counts: bool) -> Code {
     flatten(body, counts, None)
 }
 
 /// The origin of each instruction that [`emit`] makes.
-pub fn origins(body: Ptr<Body>, counts: bool) -> Vec<Origin> {
+pub fn origins(body: &Body, counts: bool) -> Vec<Origin> {
     let mut origins = Vec::new();
     flatten(body, counts, Some(&mut origins));
     origins
 }
 
-fn flatten(body: Ptr<Body>, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
+fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
     let calls = body.blocks.values().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
-    let mut call_sites: Box<[CallSite]> = calls.map(|_| CallSite::default()).collect();
+    let mut call_sites: Box<[CallSite]> = (0..calls.count()).map(|_| CallSite::default()).collect();
     let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
     let loops: Box<[Loop]> = headers.map(|header| Loop::new(body, header)).collect();
-    let capacity = body.size() + body.blocks.len() + 4;
+    let capacity = 2 * body.size() + 4;
     let mut emitter = Emitter {
         body,
         counts,
@@ -75,13 +75,13 @@ fn flatten(body: Ptr<Body>, counts: bool, origins: Option<&mut Vec<Origin>>) -> 
         point: Point { block: BlockId(0), index: 0 },
         block_start: 0,
         aliases: SmallVec::new(),
-        jumps: Vec::new(),
+        jumps: SmallVec::new(),
         call_sites: call_sites.iter_mut(),
         scratch_used: 0,
     };
 
     // IL order keeps what falls through together. The sort is stable, so the entry stays first.
-    let mut order: Vec<BlockId> =
+    let mut order: SmallVec<[BlockId; 32]> =
         body.block_ids().filter(|&id| !matches!(body.block(id).terminator, Terminator::Dispatch { .. })).collect();
     order.sort_by_key(|&id| body.block(id).il_offset);
     let mut block_starts = vec![0; body.blocks.len()].into_boxed_slice();
@@ -96,13 +96,15 @@ fn flatten(body: Ptr<Body>, counts: bool, origins: Option<&mut Vec<Origin>>) -> 
         *ops[index].jump_mut().expect("only jumps are recorded") = distance * size_of::<Op>() as i32;
     }
     Code {
-        body,
-        ops: ops.into(),
+        body: body.packed(),
+        // Shrinking a vector might leave it in a larger block.
+        ops: ops[..].into(),
         frame_size: body.frame_size,
-        il_offsets: il_offsets.into(),
+        il_offsets: il_offsets[..].into(),
         block_starts,
+        handlers: body.handlers[..].into(),
         loops,
-        _call_sites: call_sites,
+        call_sites,
         heat: Default::default(),
         was_entered: false.into(),
         was_requested: false.into(),
@@ -178,7 +180,7 @@ impl Emitter<'_> {
             Some(state) => self.push(Op::CountLoop { state: unsafe { Ptr::to(state) } }),
             None if self.counts && id.0 == 0 => self.push(Op::CountCall),
             None if self.counts => {
-                self.push(Op::Count { counter: body.map(|body| &body.profile.blocks[id.0 as usize]) })
+                self.push(Op::Count { counter: body.profile.map(|profile| &profile.blocks[id.0 as usize]) })
             }
             None => {}
         }
@@ -189,7 +191,7 @@ impl Emitter<'_> {
         for (index, inst) in block.insts.iter().enumerate() {
             (self.il_offset, self.point.index, self.scratch_used) = (inst.il_offset, index as u32, 0);
             let is_alias = |reg| self.aliases.iter().any(|alias| alias.0 == reg);
-            let mut alias = needless_copy(&body, block, index);
+            let mut alias = needless_copy(body, block, index);
             if alias.is_some() {
                 inst.item.for_each_use(|source| alias = alias.filter(|_| !is_alias(source)));
             }
@@ -463,7 +465,7 @@ impl Emitter<'_> {
 
     fn call(&mut self, call: &Call) -> Op {
         let mut words: SmallVec<[FrameOffset; 8]> = SmallVec::new();
-        let mut constants = Vec::new();
+        let mut constants: SmallVec<[(u32, i64); 4]> = SmallVec::new();
         for (&arg, slot) in call.args.iter().zip(&call.signature.slots) {
             match self.source(arg) {
                 Source::Frame(start) => words.extend((start..start + slot.repr.frame_size()).step_by(8)),
@@ -475,7 +477,7 @@ impl Emitter<'_> {
         }
         let profile = match call.callee {
             Callee::Virtual { site, .. } | Callee::Delegate { site } if self.counts => {
-                Some(self.body.map(|body| &body.profile.receivers[site as usize]))
+                Some(self.body.profile.map(|profile| &profile.receivers[site as usize]))
             }
             _ => None,
         };
@@ -483,7 +485,7 @@ impl Emitter<'_> {
             first_words: std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)),
             more_words: words.get(CallSite::FIRST_WORDS..).unwrap_or_default().into(),
             has_more: words.len() > CallSite::FIRST_WORDS || !constants.is_empty(),
-            constants: constants.into(),
+            constants: constants[..].into(),
             dst: call.dst.map_or(0, |dst| self.dst(dst)),
             result_size: call.signature.result.map_or(0, Repr::frame_size),
             buffer_size: call.signature.buffer_size(),

@@ -13,7 +13,7 @@
 use crate::bytecode::{Code, Op};
 use crate::frame::Header;
 use crate::{Interpreter, Role};
-use ilrun_ir::{BlockId, Body, Counter};
+use ilrun_ir::{BlockId, Body, Counter, PackedBody};
 use ilrun_vm::events::{Event, Unit};
 use ilrun_vm::{Caller, Method, Ptr, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -100,8 +100,8 @@ pub struct Loop {
 }
 
 impl Loop {
-    pub fn new(body: Ptr<Body>, header: BlockId) -> Loop {
-        let iterations = body.map(|body| &body.profile.blocks[header.0 as usize]);
+    pub fn new(body: &Body, header: BlockId) -> Loop {
+        let iterations = body.profile.map(|profile| &profile.blocks[header.0 as usize]);
         let (was_requested, was_entered) = (false.into(), false.into());
         Loop { header, iterations, next_look: 0.into(), entry: 0.into(), was_requested, was_entered }
     }
@@ -164,7 +164,7 @@ impl Interpreter {
         self.osr_entries.fetch_add(1, Relaxed);
         let events = &thread.runtime().events;
         if events.is_observed() && !state.was_entered.swap(true, Relaxed) {
-            let loop_offset = Some(body.block(state.header).il_offset);
+            let loop_offset = Some(PackedBody::open(body).block(state.header).il_offset);
             events.emit(Event::LoopEntered(Unit { method: body.method, loop_offset }));
         }
         tiering.loop_is_entered(thread, MethodCounters(&code));

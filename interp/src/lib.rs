@@ -16,6 +16,7 @@ pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop};
 
 use bytecode::Code;
 use frame::Header;
+use ilrun_ir::{Body, OpenBody};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
 use std::ops::Range;
@@ -30,6 +31,11 @@ pub enum Role {
     FirstTier(Thresholds, Box<dyn Tiering>),
     /// It runs only what it is given, and sends each call back to the runtime.
     Fallback,
+}
+
+/// The memory that a method's bytecode takes, if it has any.
+pub fn bytecode_bytes(method: Method) -> usize {
+    Code::of(method).map_or(0, |code| code.bytes())
 }
 
 pub struct Interpreter {
@@ -53,9 +59,11 @@ impl Interpreter {
         unsafe { run::run(self, thread, caller, Header::for_call(thread, code, arguments)?) }
     }
 
-    /// Makes the code of a method that has IL, ahead of its first call. Any thread may.
-    pub fn prepare(&self, method: Method) -> Result<()> {
-        self.code(method).map(drop)
+    /// Makes a method's code, unless it has some. Any thread may, ahead of the first call.
+    pub fn prepare(&self, body: &Body) {
+        if body.method.bytecode.get().is_none() {
+            _ = body.method.bytecode.set(Box::new(emit::emit(body, self.counts())));
+        }
     }
 
     /// Runs a filter on the locals of a suspended frame of either tier.
@@ -112,8 +120,7 @@ impl Interpreter {
         if let Some(code) = Code::of(method) {
             return Ok(code);
         }
-        let code = emit::emit(ilrun_ir::prepare(method)?, self.counts());
-        _ = method.bytecode.set(Box::new(code));
+        self.prepare(&*OpenBody::prepare(method)?);
         Ok(Code::of(method).expect("set just above"))
     }
 

@@ -10,8 +10,7 @@ use crate::bytecode::Code;
 use crate::emit::{Origin, origins};
 use crate::frame::Header;
 use crate::{Interpreter, Role};
-use ilrun_ir::{BlockId, Body, Liveness, is_optimized};
-use ilrun_vm::Ptr;
+use ilrun_ir::{BlockId, Body, Liveness, PackedBody, is_optimized};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -41,18 +40,18 @@ impl Interpreter {
             return;
         }
         let (code, locals) = (header.code, header.locals.0 as usize);
-        let maps = code.maps.get_or_init(|| Box::new(Maps::new(code.body, self.counts())));
-        let keeps_variables = !maps.is_optimized || self.is_cold(&code);
+        let body = PackedBody::kept(code.body);
+        let maps = code.maps.get_or_init(|| Box::new(Maps::new(&body, self.counts())));
+        let keeps_variables = !maps.is_optimized || self.is_cold(&code, &body);
         let state = State { instruction: header.instruction(), is_replaced: header.is_replaced, keeps_variables };
         let mut known = maps.known.lock();
-        for offsets in known.entry(state).or_insert_with(|| maps.make(&code.body, state)) {
+        for offsets in known.entry(state).or_insert_with(|| maps.make(&body, state)) {
             visit(locals + offsets.start as usize..locals + offsets.end as usize);
         }
     }
 
     /// Whether dotnet would be running the method unoptimised. The framework comes precompiled there.
-    fn is_cold(&self, code: &Code) -> bool {
-        let body = code.body;
+    fn is_cold(&self, code: &Code, body: &Body) -> bool {
         !body.method.owner.assembly.is_framework
             && match &self.role {
                 Role::FirstTier(thresholds, _) => {
@@ -66,9 +65,9 @@ impl Interpreter {
 }
 
 impl Maps {
-    fn new(body: Ptr<Body>, counts: bool) -> Maps {
+    fn new(body: &Body, counts: bool) -> Maps {
         let is_optimized = is_optimized(body.method.owner.assembly);
-        Maps { liveness: Liveness::new(&body), origins: origins(body, counts), is_optimized, known: Mutex::default() }
+        Maps { liveness: Liveness::new(body), origins: origins(body, counts), is_optimized, known: Mutex::default() }
     }
 
     fn make(&self, body: &Body, state: State) -> Box<[Range<u32>]> {

@@ -36,12 +36,24 @@ pub struct Body {
     pub blocks: PrimaryMap<BlockId, Block>,
     /// For each of the IL's handlers, if it can be reached: where it, and its filter, begin.
     pub handlers: Vec<(Option<BlockId>, Option<BlockId>)>,
-    pub profile: Profile,
+    pub profile: Ptr<Profile>,
     /// The calls that the front end replaced with their callees' bodies. They are noted only while somebody watches.
-    pub spliced: Box<[Located<Method>]>,
+    pub spliced: Vec<Located<Method>>,
 }
 
-#[derive(Clone, Copy)]
+/// A [`Body`] without what belongs to its method.
+#[derive(PartialEq)]
+pub(crate) struct Draft {
+    pub regs: PrimaryMap<Reg, RegInfo>,
+    pub locals: Range<u32>,
+    pub init_locals: bool,
+    pub frame_size: u32,
+    pub blocks: PrimaryMap<BlockId, Block>,
+    pub handlers: Vec<(Option<BlockId>, Option<BlockId>)>,
+    pub spliced: Vec<Located<Method>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub struct RegInfo {
     pub repr: Repr,
     pub offset: u32,
@@ -61,6 +73,7 @@ pub struct RegInfo {
     pub is_pinned: bool,
 }
 
+#[derive(PartialEq)]
 pub struct Block {
     pub il_offset: u32,
     pub insts: Vec<Located<Inst>>,
@@ -76,7 +89,7 @@ pub struct Block {
     pub keeps_temporaries: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Located<T> {
     pub il_offset: u32,
     pub item: T,
@@ -98,7 +111,7 @@ pub enum Operand {
 }
 
 /// Somewhere to load from or store to. Naming it makes the checks that it needs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Place {
     Local {
         reg: Reg,
@@ -126,7 +139,7 @@ pub enum Place {
     },
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Inst {
     Move {
         dst: Reg,
@@ -287,7 +300,7 @@ pub enum AtomicOp {
     Add,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Call {
     pub callee: Callee,
     pub signature: Ptr<Signature>,
@@ -297,7 +310,7 @@ pub struct Call {
     pub is_tail: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Callee {
     Direct(Method),
     /// Of the first argument, which must not be null. `site` indexes [`Profile::receivers`].
@@ -312,7 +325,7 @@ pub enum Callee {
     Indirect(Operand),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Terminator {
     Jump(BlockId),
     Branch {

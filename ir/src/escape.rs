@@ -4,7 +4,7 @@
 //! follows the address through its block, and a few calls deep into callees whose IR exists already. It loads nothing,
 //! and whatever it cannot follow counts as an escape.
 
-use crate::{Block, Body, Callee, Inst, Operand, Place, Reg};
+use crate::{Block, Body, Callee, Inst, OpenBody, Operand, Place, Reg};
 
 /// How many calls, and addresses of fields, to follow.
 const MAX_DEPTH: u32 = 4;
@@ -61,7 +61,7 @@ fn keeps(body: &Body, block: &Block, index: usize, address: Reg, depth: u32) -> 
         Inst::AddressOf { place: Place::Pointer { .. }, .. } => result_escapes(body, block, index, depth + 1),
         Inst::Call(ref call) if let Callee::Direct(method) = call.callee => {
             let mut parameters = (0..).zip(&call.args).filter(|(_, arg)| **arg == operand);
-            let callee = crate::prepared(method);
+            let callee = OpenBody::prepared(method);
             callee.is_none_or(|callee| parameters.any(|(number, _)| parameter_escapes(&callee, Reg(number), depth + 1)))
         }
         _ => true,

@@ -7,12 +7,15 @@
 //! tokens in blocks that cannot be reached are never resolved. Malformed IL is an
 //! `InvalidProgramException`; type safety is not verified.
 //!
-//! Start reading at `body`, which defines the IR, and `verify`, which says what makes it valid. `translate` makes it.
+//! Start reading at `body`, which defines the IR, and `verify`, which says what makes it valid. `translate` makes it,
+//! and `prepared` keeps it.
 
 mod body;
 mod escape;
 mod liveness;
 mod ops;
+mod packing;
+mod prepared;
 mod print;
 mod profile;
 mod translate;
@@ -23,52 +26,23 @@ pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Oper
 pub use escape::result_escapes;
 pub use liveness::{Liveness, Point};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
+pub use prepared::{OpenBody, PackedBody, prepare, prepared};
 pub use profile::{Counter, Profile, Receiver, Receivers};
 pub use translate::{StackStates, constant_static, stack_type, verify_il};
 pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
 pub use verify::{InvalidIr, verify};
 
 use ilrun_metadata::{Table, Token};
-use ilrun_vm::events::Event;
-use ilrun_vm::{Assembly, Error, IlBody, Implementation, Method, Ptr, Result};
+use ilrun_vm::{Assembly, Error, IlBody, Method};
 
 /// What the memory of a `localloc` is aligned to.
 pub const LOCALLOC_ALIGNMENT: u32 = 16;
-
-/// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
-#[inline]
-pub fn prepare(method: Method) -> Result<Ptr<Body>> {
-    if let Some(body) = prepared(method) {
-        return Ok(body);
-    }
-    let events = &method.runtime().events;
-    let start = events.start();
-    let Implementation::Il(il) = method.implementation()? else {
-        return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
-    };
-    let body = translate::translate(method, il, None)?;
-    if cfg!(debug_assertions)
-        && let Err(fault) = verify(&body)
-    {
-        panic!("the front end made invalid IR: {fault}\n{body}");
-    }
-    if let (Ok(()), Some(start)) = (method.ir.set(Box::new(body)), start) {
-        events.emit(Event::MethodLoaded(method, start.elapsed()));
-    }
-    Ok(prepared(method).expect("set just above"))
-}
 
 /// Simulates a method's IL afresh, for a listing. Malformed IL gives the states up to its fault.
 pub fn stack_states(method: Method, il: &IlBody) -> (StackStates, Option<Error>) {
     let mut states = StackStates::new();
     let fault = translate::translate(method, il, Some(&mut states)).err();
     (states, fault)
-}
-
-/// The IR of a method, if it has been made already.
-#[inline]
-pub fn prepared(method: Method) -> Option<Ptr<Body>> {
-    method.filter_map(|method| method.ir.get()?.downcast_ref())
 }
 
 /// Whether an assembly was built without `DebuggingModes.DisableOptimizations`.

@@ -4,6 +4,7 @@ mod bench;
 mod compile_queue;
 mod debugger;
 mod dis;
+mod footprint;
 mod profiler;
 #[allow(dead_code)]
 #[path = "../support/mod.rs"]

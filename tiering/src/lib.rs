@@ -26,6 +26,7 @@
 //! Start reading at [`Tiers`], which is the runtime's [`Executor`](ilrun_vm::Executor).
 
 mod fault;
+mod footprint;
 mod policy;
 mod preload;
 mod queue;
@@ -33,6 +34,7 @@ mod settings;
 mod tiers;
 
 pub use fault::silence_background_panics;
+pub use footprint::Footprint;
 pub use preload::start_on_icu;
 pub use settings::{Settings, Tier};
 pub use tiers::{Counts, Tiers};

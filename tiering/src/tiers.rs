@@ -5,10 +5,10 @@ use crate::preload::Preloader;
 use crate::queue::CompileQueue;
 use crate::{Settings, Tier};
 use ilrun_interp::{Interpreter, Role};
-use ilrun_ir::Body;
+use ilrun_ir::OpenBody;
 use ilrun_jit::Optimization;
 use ilrun_vm::events::Trigger;
-use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Ptr, Result, Runtime, Thread};
+use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -106,11 +106,12 @@ impl Tiers {
     }
 
     /// Does what a method's first call would have to, short of compiling it.
-    pub(crate) fn prepare(&self, method: Method) -> Result<Ptr<Body>> {
+    pub(crate) fn prepare(&self, method: Method) -> Result<OpenBody> {
+        let body = OpenBody::prepare(method)?;
         if self.tier != Tier::Jit {
-            self.interpreter.prepare(method)?;
+            self.interpreter.prepare(&body);
         }
-        ilrun_ir::prepare(method)
+        Ok(body)
     }
 
     /// Compiles a method if that comes before its first call, and tells whether it then has code.

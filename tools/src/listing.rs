@@ -254,7 +254,7 @@ impl Observer for Listings {
                 }
             }
             Event::MethodLoaded(caller, _) => {
-                for call in ilrun_ir::prepared(caller).iter().flat_map(|body| &body.spliced) {
+                for call in ilrun_ir::OpenBody::prepared(caller).iter().flat_map(|body| &body.spliced) {
                     remark(call.item, format_args!("spliced into {caller}"));
                 }
             }

@@ -154,7 +154,7 @@ impl Entry {
                 ("assembly", assembly.name().to_owned(), None, json!({ "path": assembly.file.path.to_string_lossy() }))
             }
             Event::MethodLoaded(method, took) => {
-                let body = ilrun_ir::prepared(method);
+                let body = ilrun_ir::OpenBody::prepared(method);
                 let calls = body.iter().flat_map(|body| &body.spliced);
                 let spliced: BTreeSet<_> = calls.map(|call| call.item.to_string()).collect();
                 let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()), "spliced": spliced });

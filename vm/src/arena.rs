@@ -16,9 +16,12 @@ use crate::brief::BriefMutex;
 use std::alloc::Layout;
 use std::any::Any;
 use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 /// What freed memory is filled with. As a pointer it is not canonical, and so faults.
 const POISON: u8 = 0xDD;
@@ -119,6 +122,42 @@ unsafe impl<T: Sync> Send for Ptr<T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for Ptr<T> {}
 
+/// A [`Ptr`] that is found on first use, in one word. It is filled as by [`lazily`].
+pub(crate) struct OncePtr<T>(AtomicPtr<T>, PhantomData<Ptr<T>>);
+
+impl<T> Default for OncePtr<T> {
+    fn default() -> Self {
+        OncePtr(AtomicPtr::default(), PhantomData)
+    }
+}
+
+impl<T> From<Ptr<T>> for OncePtr<T> {
+    fn from(pointer: Ptr<T>) -> Self {
+        OncePtr(pointer.0.as_ptr().into(), PhantomData)
+    }
+}
+
+impl<T> OncePtr<T> {
+    #[inline]
+    pub fn get_or_make(&self, make: impl FnOnce() -> crate::Result<Ptr<T>>) -> crate::Result<Ptr<T>> {
+        NonNull::new(self.0.load(Acquire)).map_or_else(|| self.fill(make), |known| Ok(Ptr(known)))
+    }
+
+    /// As [`OncePtr::get_or_make`], for borrowing from.
+    #[inline]
+    pub fn lend_or_make(&self, make: impl FnOnce() -> crate::Result<Ptr<T>>) -> crate::Result<&T> {
+        // SAFETY: the cell holds this pointer for good, so the reference borrows a pointer as any other does.
+        self.get_or_make(make).map(|pointer| unsafe { pointer.0.as_ref() })
+    }
+
+    #[inline(never)]
+    fn fill(&self, make: impl FnOnce() -> crate::Result<Ptr<T>>) -> crate::Result<Ptr<T>> {
+        let made = make()?;
+        let earlier = self.0.compare_exchange(std::ptr::null_mut(), made.0.as_ptr(), AcqRel, Acquire).err();
+        Ok(earlier.and_then(NonNull::new).map_or(made, Ptr))
+    }
+}
+
 /// A box that may be moved while there are pointers into it. Moving a `Box` would claim that there are none.
 pub(crate) struct Aliased<T: ?Sized>(NonNull<T>);
 
@@ -175,6 +214,11 @@ impl Arena {
         self.0.lock().push(kept);
         pointer
     }
+
+    /// Every value of one type. It takes time for all that is kept, of any type.
+    pub fn all<T: Any>(&self) -> Vec<Ptr<T>> {
+        self.0.lock().iter().filter(|kept| kept.is::<T>()).map(|kept| Ptr(kept.0.cast())).collect()
+    }
 }
 
 /// Fills a cell from a computation that may fail or need other cells. No lock is held meanwhile, so
@@ -203,8 +247,20 @@ mod tests {
         arena.keep(());
         let moved = Box::new(arena);
         assert!(kept.iter().map(|pair| *pair.map(|pair| &pair.0)).eq(0..100));
+        assert!(moved.all() == kept);
         assert_eq!(Arc::strong_count(&witness), 101);
         drop(moved);
         assert_eq!(Arc::strong_count(&witness), 1);
+    }
+
+    #[test]
+    fn a_cell_forgets_a_failure_and_keeps_the_first_pointer_to_arrive() {
+        // SAFETY: the arena outlasts the pointers.
+        let arena = unsafe { Arena::new() };
+        let cell = OncePtr::default();
+        assert!(cell.get_or_make(|| Err(crate::Error::Unwinding)).is_err());
+        let overtaken = || cell.get_or_make(|| Ok(arena.keep(1))).map(|_| arena.keep(2));
+        assert_eq!(*cell.get_or_make(overtaken).unwrap(), 1);
+        assert_eq!(cell.lend_or_make(|| unreachable!()).unwrap(), &1);
     }
 }

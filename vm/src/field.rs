@@ -1,11 +1,10 @@
 //! A field of one instantiation of a type.
 
-use crate::arena::{Ptr, lazily};
-use crate::{Repr, Result, Scalar, Ty};
+use crate::arena::{OncePtr, Ptr};
+use crate::{Repr, Result, Scalar, Ty, TypeData};
 use ilrun_metadata::flags::fields::{INIT_ONLY, STATIC};
 use ilrun_metadata::{Table, Token};
 use std::fmt;
-use std::sync::OnceLock;
 
 pub type Field = Ptr<FieldData>;
 
@@ -18,7 +17,7 @@ pub struct FieldData {
     pub(crate) held_as: Repr,
     name: &'static str,
     pub(crate) signature: &'static [u8],
-    ty: OnceLock<Ty>,
+    ty: OncePtr<TypeData>,
 }
 
 impl FieldData {
@@ -34,7 +33,7 @@ impl FieldData {
             held_as: Repr::Scalar(Scalar::Ref),
             name,
             signature,
-            ty: OnceLock::new(),
+            ty: OncePtr::default(),
         })
     }
 
@@ -70,7 +69,7 @@ impl FieldData {
 
     #[inline]
     pub fn ty(&self) -> Result<Ty> {
-        lazily(&self.ty, || self.owner.scope().declare_field_type(self.signature)?.load()).copied()
+        self.ty.get_or_make(|| self.owner.scope().declare_field_type(self.signature)?.load())
     }
 }
 

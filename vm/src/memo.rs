@@ -1,13 +1,13 @@
 //! A short list of answers that only grows, and is read without a lock.
 
 use crate::Result;
-use std::sync::OnceLock;
+use once_cell::race::OnceBox;
 
-pub(crate) struct Memo<T>(OnceLock<Box<(T, Memo<T>)>>);
+pub(crate) struct Memo<T>(OnceBox<(T, Memo<T>)>);
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
-        Memo(OnceLock::new())
+        Memo(OnceBox::new())
     }
 }
 

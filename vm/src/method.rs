@@ -3,19 +3,21 @@
 //! A method's address is its function pointer. Its first word is where compiled code enters it: a stub
 //! into the runtime at first, and its own machine code after tier-up.
 
-use crate::arena::{Ptr, lazily};
+use crate::arena::{OncePtr, Ptr};
 use crate::collectible::Collectible;
 use crate::memo::Memo;
-use crate::{Dispatch, Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
+use crate::types::dispatch::UNASSIGNED;
+use crate::{Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_metadata::{Clause, ClauseKind, MethodBody, Table, Token};
+use once_cell::race::OnceBox;
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 pub type Method = Ptr<MethodData>;
 
@@ -35,9 +37,10 @@ pub struct MethodData {
     name: Cow<'static, str>,
     signature_blob: &'static [u8],
     arguments: Box<[Ty]>,
-    signature: OnceLock<Signature>,
-    implementation: OnceLock<Implementation>,
-    pub(crate) dispatch: OnceLock<Dispatch>,
+    signature: OncePtr<Signature>,
+    implementation: OnceBox<Implementation>,
+    /// Its word in dispatch tables, or [`UNASSIGNED`].
+    pub(crate) dispatch: AtomicU32,
     /// The stubs that call it, by name.
     pub(crate) stubs: Memo<(&'static str, Method)>,
     /// What the front end made of the method.
@@ -137,9 +140,9 @@ impl MethodData {
             name,
             signature_blob: &[],
             arguments: Box::default(),
-            signature: OnceLock::new(),
-            implementation: OnceLock::new(),
-            dispatch: OnceLock::new(),
+            signature: OncePtr::default(),
+            implementation: OnceBox::new(),
+            dispatch: UNASSIGNED.into(),
             stubs: Memo::default(),
             ir: OnceLock::new(),
             bytecode: OnceLock::new(),
@@ -154,8 +157,9 @@ impl MethodData {
         implementation: Option<Implementation>,
     ) -> MethodData {
         let flags = methods::PUBLIC | if signature.has_this { 0 } else { methods::STATIC };
-        let implementation = implementation.map(OnceLock::from).unwrap_or_default();
-        MethodData { signature: signature.into(), implementation, ..MethodData::new(owner, origin, name, flags) }
+        let implementation = implementation.map(|known| OnceBox::with_value(Box::new(known))).unwrap_or_default();
+        let signature = owner.runtime().share(signature).into();
+        MethodData { signature, implementation, ..MethodData::new(owner, origin, name, flags) }
     }
 
     pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
@@ -200,10 +204,19 @@ impl MethodData {
 
     #[inline]
     pub fn signature(&self) -> Result<&Signature> {
-        lazily(&self.signature, || {
+        self.signature.lend_or_make(|| {
             let this = if self.owner.is_value_type() { Scalar::ByRef } else { Scalar::Ref };
-            self.scope().method_signature(self.signature_blob, this)
+            Ok(self.runtime().share(self.scope().method_signature(self.signature_blob, this)?))
         })
+    }
+
+    /// The memory that it takes, without its signature and what the tiers have made of it.
+    pub fn bytes(&self) -> usize {
+        let implementation = self.implementation.get().map_or(0, |known| match known {
+            Implementation::Il(il) => size_of_val(known) + size_of_val(&*il.locals) + size_of_val(&*il.handlers),
+            Implementation::Native(_) => size_of_val(known),
+        });
+        size_of::<MethodData>() + size_of_val(self.arguments()) + implementation
     }
 }
 
@@ -313,7 +326,7 @@ impl Method {
 
     #[inline]
     pub fn implementation(&self) -> Result<&Implementation> {
-        lazily(&self.implementation, || self.find_implementation())
+        self.implementation.get_or_try_init(|| self.find_implementation().map(Box::new))
     }
 
     /// Its IL, if it has been found already. That is so for any method with a frame.
@@ -382,6 +395,13 @@ impl Method {
         };
         let (code, init_locals) = (crate::IlBytes(body.code.into()), body.init_locals);
         Ok(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false })
+    }
+}
+
+impl Runtime {
+    /// All methods so far but those that can be freed. It takes time for everything that is loaded.
+    pub fn methods(&self) -> Vec<Method> {
+        self.arena.all()
     }
 }
 

@@ -1,7 +1,10 @@
 //! How values are held, and where a method finds its arguments.
 
-use crate::{Abi, Ty};
-use std::sync::OnceLock;
+use crate::{Abi, BriefMutex, Ptr, Runtime, Ty};
+use once_cell::race::OnceBox;
+use rustc_hash::FxHashSet;
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
 
 /// A value that fits a machine register. Signedness matters only where a load must widen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,7 +80,7 @@ impl Repr {
 }
 
 /// One argument's place in a frame. Small integers are stored widened to 32 bits.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ArgumentSlot {
     pub repr: Repr,
     pub offset: u32,
@@ -95,7 +98,7 @@ pub struct Signature {
     pub slots: Box<[ArgumentSlot]>,
     pub result: Option<Repr>,
     pub arguments_size: u32,
-    abi: OnceLock<Abi>,
+    abi: OnceBox<Abi>,
 }
 
 impl Signature {
@@ -118,7 +121,7 @@ impl Signature {
             slots,
             result: (!returns.is_void()).then(|| returns.repr()),
             arguments_size: end,
-            abi: OnceLock::new(),
+            abi: OnceBox::new(),
         }
     }
 
@@ -136,6 +139,74 @@ impl Signature {
     /// How compiled code passes these arguments.
     #[inline]
     pub fn abi(&self) -> &Abi {
-        self.abi.get_or_init(|| Abi::new(self))
+        self.abi.get_or_init(|| Box::new(Abi::new(self)))
+    }
+}
+
+impl PartialEq for Signature {
+    fn eq(&self, other: &Signature) -> bool {
+        let Signature { convention, has_this, parameters, returns, slots, result, arguments_size, abi: _ } = self;
+        (*convention, *has_this, *returns) == (other.convention, other.has_this, other.returns)
+            && (*result, *arguments_size) == (other.result, other.arguments_size)
+            && (parameters, slots) == (&other.parameters, &other.slots)
+    }
+}
+
+impl Eq for Signature {}
+
+impl Hash for Signature {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.has_this, self.returns, &self.parameters).hash(state);
+    }
+}
+
+/// The signatures of a runtime's methods. Most methods have one that another has too, so each is kept once.
+#[derive(Default)]
+pub(crate) struct Signatures(BriefMutex<FxHashSet<Shared>>);
+
+/// Compared by what it points to.
+struct Shared(Ptr<Signature>);
+
+impl Borrow<Signature> for Shared {
+    fn borrow(&self) -> &Signature {
+        &self.0
+    }
+}
+
+impl PartialEq for Shared {
+    fn eq(&self, other: &Shared) -> bool {
+        *self.0 == *other.0
+    }
+}
+
+impl Eq for Shared {}
+
+impl Hash for Shared {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Signature::hash(&self.0, state);
+    }
+}
+
+impl Runtime {
+    /// The one copy of a signature.
+    pub(crate) fn share(&self, signature: Signature) -> Ptr<Signature> {
+        let mut all = self.signatures.0.lock();
+        all.get(&signature).map(|known| known.0).unwrap_or_else(|| {
+            let kept = self.keep(signature);
+            all.insert(Shared(kept));
+            kept
+        })
+    }
+
+    /// The memory that its signatures take.
+    pub fn signature_bytes(&self) -> usize {
+        let abi = |abi: &Abi| size_of::<Abi>() + size_of_val(&*abi.arguments);
+        let bytes = |it: &Signature| {
+            size_of::<Signature>()
+                + size_of_val(&*it.parameters)
+                + size_of_val(&*it.slots)
+                + it.abi.get().map_or(0, abi)
+        };
+        self.arena.all::<Signature>().iter().map(|signature| bytes(signature)).sum()
     }
 }

@@ -8,11 +8,11 @@
 use super::Translator;
 use super::stack::{Source, Value};
 use crate::is_optimized;
-use crate::{BinaryOp, BlockId, Body, Inst, Operand, Place, Reg, Terminator};
+use crate::{BinaryOp, BlockId, Body, Inst, OpenBody, Operand, Place, Reg, Terminator};
 use cranelift_entity::EntityRef;
 use ilrun_metadata::flags::method_impls::{NO_INLINING, NO_OPTIMIZATION, SYNCHRONIZED};
 use ilrun_metadata::{Opcode, Table, Token, decode};
-use ilrun_vm::{Method, Origin, Ptr, Repr, Result, Scalar};
+use ilrun_vm::{Method, Origin, Repr, Result, Scalar};
 use smallvec::SmallVec;
 
 const MAX_IL_BYTES: usize = 128;
@@ -43,13 +43,13 @@ fn looks_like_leaf(method: Method) -> Option<bool> {
 }
 
 /// The IR of a method, if it is one block that can fail only on a null `this`.
-pub(super) fn leaf(method: Method) -> Option<Ptr<Body>> {
+pub(super) fn leaf(method: Method) -> Option<OpenBody> {
     let is_plain = method.impl_flags & (NO_INLINING | NO_OPTIMIZATION | SYNCHRONIZED) == 0;
     let assembly = method.owner.assembly;
     if !is_plain || method.origin != Origin::Definition || !looks_like_leaf(method)? || !is_optimized(assembly) {
         return None;
     }
-    let body = crate::prepare(method).ok()?;
+    let body = OpenBody::prepare(method).ok()?;
     let [block] = body.blocks.as_values_slice() else { return None };
     let Terminator::Return(result) = block.terminator else { return None };
     let this = body.signature.has_this.then_some(Operand::Reg(Reg(0)));

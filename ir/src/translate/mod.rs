@@ -27,7 +27,8 @@ mod verify_il;
 pub use memory::constant_static;
 pub use verify_il::{stack_type, verify_il};
 
-use crate::{Block, BlockId, Body, Inst, Located, Operand, Profile, Reg, RegInfo, Terminator};
+use crate::body::Draft;
+use crate::{Block, BlockId, Body, Inst, Located, Operand, Reg, RegInfo, Terminator};
 use cranelift_entity::PrimaryMap;
 use flow::Flow;
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
@@ -93,7 +94,8 @@ struct Translator<'a> {
 /// For the IL offset of each instruction that was simulated by itself, the stack after it, with the top last.
 pub type StackStates = std::collections::BTreeMap<u32, Vec<Repr>>;
 
-pub(crate) fn translate(method: Method, il: &IlBody, mut states: Option<&mut StackStates>) -> Result<Body> {
+/// Gives the IR, and how many virtual and delegate calls it has.
+pub(crate) fn translate(method: Method, il: &IlBody, mut states: Option<&mut StackStates>) -> Result<(Draft, u32)> {
     let mut widened = Vec::new();
     loop {
         let mut translator = Translator::new(&method, il, widened)?;
@@ -261,30 +263,25 @@ impl<'a> Translator<'a> {
         decode(&self.il.code, self.next).ok().filter(|_| !self.flow.is_leader(self.next))
     }
 
-    fn finish(mut self) -> Result<Body> {
+    fn finish(mut self) -> Result<(Draft, u32)> {
         for block in self.blocks.values_mut() {
-            block.insts.shrink_to_fit();
             // IL may branch back to a return. As a loop, that would be left before it had made any progress.
             block.loop_end = block.loop_end.filter(|_| !block.ends_method());
         }
-        self.blocks.shrink_to_fit();
-        self.regs.shrink_to_fit();
         if self.frame_size > MAX_FRAME_SIZE {
             return Err(self.invalid("its locals are too large"));
         }
         let first_local = self.signature.slots.len() as u32;
-        Ok(Body {
-            method: self.method,
-            signature: self.method.shared_signature()?,
+        let draft = Draft {
             locals: first_local..first_local + self.il.locals.len() as u32,
             init_locals: self.il.init_locals,
             frame_size: self.frame_size.max(self.signature.buffer_size()) + Body::SCRATCH_SIZE,
             regs: self.regs,
             handlers: self.handlers.iter().map(|state| (state.entry, state.filter)).collect(),
-            profile: Profile::new(self.blocks.len(), self.call_sites),
             blocks: self.blocks,
-            spliced: self.spliced.into(),
-        })
+            spliced: self.spliced,
+        };
+        Ok((draft, self.call_sites))
     }
 
     #[cold]

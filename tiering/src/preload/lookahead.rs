@@ -9,16 +9,16 @@
 //! remembers the call that led to it, and when it comes to the top its odds are worked out again along that chain. If
 //! they have fallen, it goes back in.
 //!
-//! A wrong guess costs time on a spare core, and never changes a result.
+//! A wrong guess costs memory, and time on a spare core. It never changes a result.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use ilrun_ir::{Block, Body, Inst, Terminator};
+use ilrun_ir::{Body, PackedBody};
 use ilrun_vm::{Implementation, Method, Origin, Runtime, Ty};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::outline::{Outline, Target};
+use super::outline::{Outline, Target, is_over};
 
 /// Odds count as changed when they have by this factor.
 const CHANGE: f32 = 1.25;
@@ -28,6 +28,8 @@ const MAX_TYPES: usize = 24;
 const MAX_CAUSES: usize = 16;
 /// How many of the latest methods that have not returned are watched for the way that they go.
 const WATCHED: usize = 6;
+/// A search that races the program remembers the outlines of this many of the latest methods, or up to twice as many.
+const REMEMBERED: usize = 1500;
 
 /// How far to look.
 #[derive(Clone, Copy)]
@@ -61,6 +63,8 @@ struct Followed {
     outline: Outline,
     /// The likeliest way to it.
     guess: Guess,
+    /// How many had been followed before it last was.
+    serial: usize,
 }
 
 pub(super) struct Lookahead {
@@ -70,6 +74,9 @@ pub(super) struct Lookahead {
     queue: BinaryHeap<(u32, Reverse<usize>)>,
     guesses: Vec<Guess>,
     followed: FxHashMap<Method, Followed>,
+    next_serial: usize,
+    /// Followed long ago. Only the program's entering one leads there again.
+    forgotten: FxHashSet<Method>,
     /// Those that the program has entered and not left, as far as is known.
     running: Vec<Method>,
     /// What could not be prepared, perhaps for want of an assembly, and what has ever been among that.
@@ -99,7 +106,25 @@ impl Guess {
 impl Lookahead {
     pub fn new(horizon: Horizon) -> Self {
         let (queue, guesses, followed, running, refused, tried, instantiated, noticed, families) = Default::default();
-        Self { horizon, queue, guesses, followed, running, refused, tried, instantiated, noticed, families }
+        let (next_serial, forgotten) = Default::default();
+        Self {
+            horizon,
+            queue,
+            guesses,
+            followed,
+            next_serial,
+            forgotten,
+            running,
+            refused,
+            tried,
+            instantiated,
+            noticed,
+            families,
+        }
+    }
+
+    pub fn set_least_odds(&mut self, odds: f32) {
+        self.horizon.least_odds = odds;
     }
 
     /// Starts from a method that is sure to be called.
@@ -112,11 +137,15 @@ impl Lookahead {
 
     /// Starts from the calls in a method that the program has entered.
     pub fn enter(&mut self, method: Method) {
-        let Some(body) = ilrun_ir::prepared(method) else { return };
-        let mut outline = if is_over(&body) { Outline::default() } else { self.outline_of(&body) };
-        outline.catch_up(&body);
+        let Some(packed) = PackedBody::of(method) else { return };
+        let outline = match self.followed.remove(&method) {
+            Some(followed) => Some(followed.outline).filter(|outline| !outline.is_over(&packed.profile)),
+            None => Some(PackedBody::open(packed)).filter(|body| !is_over(body)).map(|body| Outline::of(&body)),
+        };
+        let mut outline = outline.unwrap_or_default();
+        outline.catch_up(&packed.profile);
         self.running.extend((!outline.is_finished()).then_some(method));
-        self.spread(Followed { outline, guess: Guess::sure(method) });
+        self.spread(outline, Guess::sure(method));
     }
 
     /// Learns which way the running methods have gone.
@@ -125,17 +154,17 @@ impl Lookahead {
         while position > 0 && watched < WATCHED {
             position -= 1;
             let method = self.running[position];
-            let (Some(body), Some(followed)) = (ilrun_ir::prepared(method), self.followed.get_mut(&method)) else {
+            let (Some(packed), Some(followed)) = (PackedBody::of(method), self.followed.get_mut(&method)) else {
                 continue;
             };
-            let has_moved = followed.outline.catch_up(&body);
+            let has_moved = followed.outline.catch_up(&packed.profile);
             if has_moved && followed.outline.is_finished() {
                 self.running.remove(position);
             } else {
                 watched += 1;
             }
             if has_moved && let Some(followed) = self.followed.remove(&method) {
-                self.spread(followed);
+                self.spread(followed.outline, followed.guess);
             }
         }
     }
@@ -143,14 +172,21 @@ impl Lookahead {
     /// The likeliest method that has not been followed. Prepare it, and then [follow](Self::follow) or
     /// [refuse](Self::refuse) it.
     pub fn next(&mut self) -> Option<Guess> {
+        if self.horizon.is_racing && self.followed.len() > 2 * REMEMBERED {
+            self.forget_oldest();
+        }
         while let Some((_, Reverse(index))) = self.queue.pop() {
             let guess = self.guesses[index];
-            if !self.is_news(guess) {
+            if guess.odds < self.horizon.least_odds || !self.is_news(guess) {
                 continue;
             }
             let odds = self.odds_now(guess);
             if odds * CHANGE < guess.odds {
                 self.offer(Guess { odds, ..guess });
+            } else if self.horizon.is_racing
+                && let Some(followed) = self.followed.remove(&guess.method)
+            {
+                self.spread(followed.outline, guess);
             } else if !(self.horizon.is_racing && self.is_taken(guess.method)) && can_be_prepared(guess.method) {
                 return Some(guess);
             }
@@ -160,8 +196,8 @@ impl Lookahead {
     }
 
     pub fn follow(&mut self, guess: Guess, body: &Body) {
-        let outline = self.outline_of(body);
-        self.spread(Followed { outline, guess });
+        let outline = self.followed.remove(&body.method).map_or_else(|| Outline::of(body), |known| known.outline);
+        self.spread(outline, guess);
     }
 
     /// Sets aside a guess that could not be prepared.
@@ -185,13 +221,15 @@ impl Lookahead {
         }
     }
 
-    fn outline_of(&mut self, body: &Body) -> Outline {
-        self.followed.remove(&body.method).map_or_else(|| Outline::of(body), |followed| followed.outline)
+    fn forget_oldest(&mut self) {
+        let old = self.followed.extract_if(|_, followed| followed.serial + REMEMBERED < self.next_serial);
+        self.forgotten.extend(old.map(|(method, _)| method));
+        self.running.retain(|method| self.followed.contains_key(method));
     }
 
     /// Offers all that a method leads to.
-    fn spread(&mut self, followed: Followed) {
-        let Followed { ref outline, guess: Guess { method: caller, odds, .. } } = followed;
+    fn spread(&mut self, outline: Outline, guess: Guess) {
+        let Guess { method: caller, odds, .. } = guess;
         for (step, edge) in outline.edges() {
             let site = Site { caller, step, share: edge.odds * self.horizon.per_call };
             let odds = odds * outline.odds(step) * site.share;
@@ -202,7 +240,8 @@ impl Lookahead {
                 Target::Instance(ty) => self.instantiate(ty, odds),
             }
         }
-        self.followed.insert(caller, followed);
+        self.followed.insert(caller, Followed { outline, guess, serial: self.next_serial });
+        self.next_serial += 1;
     }
 
     /// Notes that there may be objects of a type.
@@ -247,12 +286,13 @@ impl Lookahead {
 
     /// Whether another thread has begun to prepare the method, and not finished.
     fn is_taken(&self, method: Method) -> bool {
-        method.known_il().is_some() && ilrun_ir::prepared(method).is_none() && !self.tried.contains(&method)
+        method.known_il().is_some() && PackedBody::of(method).is_none() && !self.tried.contains(&method)
     }
 
     fn is_news(&self, Guess { method, odds, .. }: Guess) -> bool {
         self.followed.get(&method).is_none_or(|followed| odds > followed.guess.odds * CHANGE)
             && !self.refused.contains_key(&method)
+            && !self.forgotten.contains(&method)
     }
 
     /// The odds of a guess, given the way that the program has gone since it was made.
@@ -274,16 +314,6 @@ impl Lookahead {
 /// since the code that makes an object tends to run together with the code that uses it.
 fn receiver_share(odds: f32, count: usize) -> f32 {
     odds.sqrt() / count as f32
-}
-
-/// Whether a method has returned, or has no more calls to make before it does.
-fn is_over(body: &Body) -> bool {
-    body.block_ids().any(|id| {
-        let Block { insts, terminator, .. } = body.block(id);
-        matches!(terminator, Terminator::Return(_))
-            && body.profile.count(id) > 0
-            && !insts.iter().any(|inst| matches!(inst.item, Inst::Call(_)))
-    })
 }
 
 fn can_be_prepared(method: Method) -> bool {

@@ -25,9 +25,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ilrun_corelib::icu;
-use ilrun_ir::Body;
+use ilrun_ir::OpenBody;
 use ilrun_vm::events::{Event, Observer, Trigger};
-use ilrun_vm::{BriefMutex, Method, Ptr, Runtime};
+use ilrun_vm::{BriefMutex, Method, Runtime};
 use parking_lot::Condvar;
 use rustc_hash::FxHashSet;
 
@@ -44,6 +44,10 @@ const SPIN: Duration = Duration::from_millis(1);
 const LINGER: Duration = Duration::from_millis(100);
 /// After a pause, it follows only this many of the methods that were entered meanwhile. Most of the others are over.
 const MAX_BACKLOG: usize = 64;
+/// A wrong guess keeps its memory. Once this many preloaded methods have not run, the search narrows, down to guesses
+/// with the odds below.
+const AFFORDABLE_MISSES: usize = 1500;
+const NARROWEST: f32 = 0.6;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
@@ -194,6 +198,7 @@ impl Shared {
                     break;
                 }
                 std::mem::swap(&mut news, &mut state.news);
+                lookahead.set_least_odds(least_odds(state.ready.len()));
                 drop(state);
                 hear(&mut lookahead, runtime, &news);
                 news.clear();
@@ -218,7 +223,7 @@ impl Shared {
     }
 
     /// Prepares a method, and counts it unless that was done already.
-    fn prepare(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<Ptr<Body>> {
+    fn prepare(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<OpenBody> {
         let was_ready = if tiers.tier == Tier::Jit { method.ir.get() } else { method.bytecode.get() }.is_some();
         let body = tiers.prepare(method)?;
         if !was_ready && method.interpreted_entry() == 0 {
@@ -239,6 +244,12 @@ impl Shared {
         let mut state = self.state.lock();
         self.has_news.load(Relaxed) || !self.woken.wait_for(&mut state, LINGER).timed_out()
     }
+}
+
+/// The odds that a guess needs, given how many methods were preloaded and have not run.
+fn least_odds(unused: usize) -> f32 {
+    let excess = (unused as f32 / AFFORDABLE_MISSES as f32).max(1.0);
+    (HORIZON.least_odds * excess * excess).min(NARROWEST)
 }
 
 fn hear(lookahead: &mut Lookahead, runtime: &Runtime, news: &[News]) {

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use ilrun_ir::{Block, BlockId, Body, Callee, Inst, Operand, Terminator};
+use ilrun_ir::{Block, BlockId, Body, Callee, Inst, Operand, Profile, Terminator};
 use ilrun_vm::{Helper, Method, Ty};
 use smallvec::SmallVec;
 
@@ -44,6 +44,7 @@ struct Step {
     block: BlockId,
     next: SmallVec<[u32; 2]>,
     edges: Range<u32>,
+    is_last: bool,
     is_in_loop: bool,
     has_run: bool,
     odds: f32,
@@ -68,7 +69,8 @@ impl Outline {
             outline.edges.extend(insts.iter().filter_map(|inst| edge_of(&inst.item)));
             let next: SmallVec<_> = terminator.successors().iter().filter_map(|id| positions[id.0 as usize]).collect();
             let (edges, earliest) = (start..outline.edges.len() as u32, next.iter().min().map(|&step| step as usize));
-            outline.steps.push(Step { block, next, edges, is_in_loop: false, has_run: false, odds: 0.0 });
+            let is_last = is_last(body.block(block));
+            outline.steps.push(Step { block, next, edges, is_last, is_in_loop: false, has_run: false, odds: 0.0 });
             let looped = earliest.and_then(|header| outline.steps.get_mut(header..)).unwrap_or_default();
             looped.iter_mut().for_each(|step| step.is_in_loop = true);
         }
@@ -93,10 +95,15 @@ impl Outline {
         self.edges.is_empty() || self.steps.iter().any(|step| step.has_run && step.next.is_empty())
     }
 
+    /// As [`is_over`].
+    pub fn is_over(&self, profile: &Profile) -> bool {
+        self.steps.iter().any(|step| step.is_last && profile.count(step.block) > 0)
+    }
+
     /// Learns from the interpreter's counts which way the method has gone, and tells whether that was news.
-    pub fn catch_up(&mut self, body: &Body) -> bool {
+    pub fn catch_up(&mut self, profile: &Profile) -> bool {
         let mut has_moved = false;
-        for step in self.steps.iter_mut().filter(|step| !step.has_run && body.profile.count(step.block) > 0) {
+        for step in self.steps.iter_mut().filter(|step| !step.has_run && profile.count(step.block) > 0) {
             (step.has_run, has_moved) = (true, true);
         }
         if has_moved {
@@ -126,6 +133,16 @@ impl Outline {
             self.steps[position].odds = here;
         }
     }
+}
+
+/// Whether a method has returned, or has no more calls to make before it does.
+pub(super) fn is_over(body: &Body) -> bool {
+    body.block_ids().any(|id| body.profile.count(id) > 0 && is_last(body.block(id)))
+}
+
+/// Whether a block returns, and calls nothing before.
+fn is_last(Block { insts, terminator, .. }: &Block) -> bool {
+    matches!(terminator, Terminator::Return(_)) && !insts.iter().any(|inst| matches!(inst.item, Inst::Call(_)))
 }
 
 fn edge_of(inst: &Inst) -> Option<Edge> {

@@ -8,11 +8,11 @@
 //!
 //! Types come out of the `declare_` functions with an address and nothing more. See [`crate::types`] for the later stages.
 
-use crate::arena::{Ptr, lazily};
+use crate::arena::{OncePtr, Ptr};
 use crate::brief::BriefMutex;
 use crate::loader::index::{RowIndex, key_of};
 use crate::types::access::{Grant, MAX_NESTING};
-use crate::{Error, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty};
+use crate::{Error, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty, TypeData};
 use ilrun_metadata::{Image, Table, Token};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
@@ -36,10 +36,10 @@ pub struct AssemblyData {
     /// What it has been found to be allowed in other assemblies.
     pub(crate) grants: BriefMutex<Vec<(Assembly, Grant)>>,
     name: &'static str,
-    type_defs: PerRow<Ty>,
-    type_refs: PerRow<Ty>,
-    references: PerRow<Assembly>,
-    parameters: PerRow<Ty>,
+    type_defs: PerRow<TypeData>,
+    type_refs: PerRow<TypeData>,
+    references: PerRow<AssemblyData>,
+    parameters: PerRow<TypeData>,
     /// The TypeDef rows, by their enclosing row and their name.
     nested: RowIndex,
     /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
@@ -48,14 +48,14 @@ pub struct AssemblyData {
 
 /// What each row of a table has been found to stand for.
 struct PerRow<T> {
-    cells: Box<[OnceLock<T>]>,
+    cells: Box<[OncePtr<T>]>,
     /// For rows beyond those, such as the ones that a dynamic assembly gains.
-    later: BriefMutex<FxHashMap<u32, T>>,
+    later: BriefMutex<FxHashMap<u32, Ptr<T>>>,
 }
 
-impl<T: Copy> PerRow<T> {
+impl<T> PerRow<T> {
     fn new(image: &Image, table: Table) -> Self {
-        PerRow { cells: (0..image.row_count(table)).map(|_| OnceLock::new()).collect(), ..PerRow::sparse() }
+        PerRow { cells: (0..image.row_count(table)).map(|_| OncePtr::default()).collect(), ..PerRow::sparse() }
     }
 
     /// For a large table of which few rows are used.
@@ -63,10 +63,10 @@ impl<T: Copy> PerRow<T> {
         PerRow { cells: Box::default(), later: BriefMutex::default() }
     }
 
-    /// As [`lazily`]. If there is no such row, `make` finds that out.
-    fn get_or_make(&self, row: u32, make: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// As [`OncePtr::get_or_make`]. If there is no such row, `make` finds that out.
+    fn get_or_make(&self, row: u32, make: impl FnOnce() -> Result<Ptr<T>>) -> Result<Ptr<T>> {
         if let Some(cell) = self.cells.get(row.wrapping_sub(1) as usize) {
-            return lazily(cell, make).copied();
+            return cell.get_or_make(make);
         }
         let known = self.later.lock().get(&row).copied();
         known.map_or_else(|| make().map(|new| *self.later.lock().entry(row).or_insert(new)), Ok)

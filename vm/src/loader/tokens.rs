@@ -72,7 +72,7 @@ impl Tokens for Scope<'_> {
             }
             Some(Table::StandAloneSig) => {
                 let signature = self.method_signature(image.stand_alone_sig(row)?.signature, Scalar::ByRef)?;
-                Member::Signature(assembly.runtime().keep(signature))
+                Member::Signature(assembly.runtime().share(signature))
             }
             _ if token.0 >> 24 == USER_STRING => {
                 let (pairs, _) = image.user_string(row)?.as_chunks();

@@ -21,6 +21,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const BUCKETS: u32 = 16;
+/// Stands for the word of a method that has not been given one.
+pub(crate) const UNASSIGNED: u32 = u32::MAX;
 
 /// Which word of the receiver's dispatch table leads to the target of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,20 +43,26 @@ pub struct InterfaceEntry {
 
 static END_OF_CHAIN: InterfaceEntry = InterfaceEntry { declared: 0, target: None, next: None };
 
-pub(super) struct DispatchTable(Box<[AtomicUsize]>);
+pub(super) struct DispatchTable(pub(super) Box<[AtomicUsize]>);
 
 impl Method {
     /// Where receivers keep their implementation of this virtual method.
     #[inline]
     pub fn dispatch(self) -> Dispatch {
-        *self.dispatch.get_or_init(|| {
-            let owner = self.owner;
-            if owner.is_interface() || !self.arguments().is_empty() {
-                // Methods first called at about the same time get different buckets.
-                return Dispatch::Bucket(owner.runtime().next_selector.fetch_add(1, Relaxed) % BUCKETS);
-            }
-            Dispatch::Slot(BUCKETS + self.slot())
-        })
+        let known = self.dispatch.load(Relaxed);
+        let index = if known == UNASSIGNED { self.assign_word() } else { known };
+        if index < BUCKETS { Dispatch::Bucket(index) } else { Dispatch::Slot(index) }
+    }
+
+    #[cold]
+    fn assign_word(self) -> u32 {
+        let index = if self.owner.is_interface() || !self.arguments().is_empty() {
+            // Methods first called at about the same time get different buckets.
+            self.runtime().next_selector.fetch_add(1, Relaxed) % BUCKETS
+        } else {
+            BUCKETS + self.slot()
+        };
+        self.dispatch.compare_exchange(UNASSIGNED, index, Relaxed, Relaxed).err().unwrap_or(index)
     }
 
     /// The number of this virtual method among those of its owner, inherited ones first.

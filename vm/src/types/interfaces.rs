@@ -9,7 +9,6 @@
 use super::Ty;
 use super::layout::{MAX_DEPTH, TOO_DEEP};
 use crate::Result;
-use crate::arena::lazily;
 use crate::loader::index::SHORT_RUN;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -99,7 +98,7 @@ impl Ty {
 
     /// The allowance is for both classes and interfaces. A cycle, or an interface that expands for ever, uses it up.
     fn interfaces_within(&self, allowance: u32) -> Result<&Interfaces> {
-        let found = lazily(&self.interfaces, || {
+        self.interfaces.get_or_try_init(|| {
             let allowance = allowance.checked_sub(1).ok_or_else(|| self.load_error(TOO_DEEP))?;
             let has_parent = (self.is_named() && !self.is_interface()) || self.is_array();
             let parent = if has_parent { self.declared_parent()? } else { None };
@@ -120,8 +119,7 @@ impl Ty {
                 }
             }
             if found.depth > MAX_DEPTH { Err(self.load_error(TOO_DEEP)) } else { Ok(found) }
-        })?;
-        Ok(found)
+        })
     }
 
     /// Those that its own rows of metadata name.

@@ -7,7 +7,6 @@
 //! A generic definition is its own instantiation over its own parameters: `List<T>` inside `List<T>` is no second type.
 
 use super::{Ty, TypeData, TypeKind};
-use crate::arena::lazily;
 use crate::brief::BriefMutex;
 use crate::{Assembly, Error, Result};
 use ilrun_metadata::flags::types::{PUBLIC, SEALED};
@@ -47,13 +46,13 @@ impl TypeData {
             name: "",
             namespace: "",
             shape: OnceLock::new(),
-            members: OnceLock::new(),
+            members: Default::default(),
             methods: OnceLock::new(),
-            indexes: OnceLock::new(),
-            interfaces: OnceLock::new(),
-            statics: OnceLock::new(),
+            indexes: Default::default(),
+            interfaces: Default::default(),
+            statics: Default::default(),
             dispatch_table: OnceLock::new(),
-            vector: OnceLock::new(),
+            vector: Default::default(),
             named: Default::default(),
         }
     }
@@ -162,7 +161,7 @@ impl Ty {
 
     /// `T[]`.
     pub fn vector(self) -> Result<Ty> {
-        lazily(&self.vector, || self.assembly.declare(TypeKind::Vector(self)).load()).copied()
+        self.vector.get_or_make(|| self.assembly.declare(TypeKind::Vector(self)).load())
     }
 
     /// `T[*]`, `T[,]` and so on.

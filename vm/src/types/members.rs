@@ -5,7 +5,7 @@
 //! when it is first asked for, and only once, so that its address is its identity.
 
 use super::Ty;
-use crate::arena::lazily;
+use crate::arena::OncePtr;
 use crate::brief::race;
 use crate::loader::index::{RowIndex, SHORT_RUN, candidates, key_of};
 use crate::{Error, Field, Method, MethodData, Result, Scope};
@@ -53,9 +53,9 @@ pub(super) enum Named {
 
 impl Ty {
     pub(super) fn members(&self) -> &Members {
-        race(&self.definition_ref().members, || {
+        self.definition_ref().members.get_or_init(|| {
             if !self.is_named() {
-                return Members::default();
+                return Box::default();
             }
             let image = self.assembly.image();
             let has_no_parameters = |row| {
@@ -82,12 +82,12 @@ impl Ty {
             };
             members.has_finalizer |=
                 !self.assembly.is_framework && image.method_impls_of(self.row).any(overrides_finalize);
-            members
+            Box::new(members)
         })
     }
 
     pub(super) fn indexes(&self) -> &Indexes {
-        race::<Box<Indexes>>(&self.indexes, Box::default)
+        self.indexes.get_or_init(Box::default)
     }
 
     /// The rows of the virtual methods that it declares, in order.
@@ -114,10 +114,10 @@ impl Ty {
     /// The method of a MethodDef row, as a member of this instantiation.
     pub fn method(self, row: u32) -> Result<Method> {
         let rows = self.method_rows();
-        let methods = race(&self.methods, || rows.clone().map(|_| OnceLock::new()).collect());
+        let methods = race(&self.methods, || rows.clone().map(|_| OncePtr::default()).collect());
         let cell = methods.get(row.wrapping_sub(rows.start) as usize);
         let cell = cell.ok_or_else(|| Error::bad_image(format!("Method row {row} does not belong to '{self}'.")))?;
-        lazily(cell, || Ok(self.runtime().keep(MethodData::from_metadata(self, row)?))).copied()
+        cell.get_or_make(|| Ok(self.runtime().keep(MethodData::from_metadata(self, row)?)))
     }
 
     /// The rows of the methods of this name that it declares.

@@ -38,12 +38,13 @@ mod overrides;
 pub(crate) mod statics;
 mod validate;
 
-use crate::arena::Ptr;
+use crate::arena::{OncePtr, Ptr};
 use crate::memo::Memo;
-use crate::{Assembly, FieldData, Method, Repr, Runtime, Scalar};
+use crate::{Assembly, FieldData, MethodData, Repr, Runtime, Scalar};
 use ilrun_metadata::flags::types as attributes;
 use ilrun_metadata::{Element, Table, Token};
 use method_table::Header;
+use once_cell::race::OnceBox;
 use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -131,13 +132,13 @@ pub struct TypeData {
     name: &'static str,
     namespace: &'static str,
     shape: OnceLock<Shape>,
-    members: OnceLock<members::Members>,
-    methods: OnceLock<Box<[OnceLock<Method>]>>,
-    indexes: OnceLock<Box<members::Indexes>>,
-    interfaces: OnceLock<Box<interfaces::Interfaces>>,
-    statics: OnceLock<statics::Statics>,
+    members: OnceBox<members::Members>,
+    methods: OnceLock<Box<[OncePtr<MethodData>]>>,
+    indexes: OnceBox<members::Indexes>,
+    interfaces: OnceBox<interfaces::Interfaces>,
+    statics: OnceBox<statics::Statics>,
     dispatch_table: OnceLock<dispatch::DispatchTable>,
-    vector: OnceLock<Ty>,
+    vector: OncePtr<TypeData>,
     named: Memo<members::Named>,
 }
 
@@ -172,6 +173,24 @@ impl TypeData {
     #[inline]
     fn shape(&self) -> &Shape {
         self.shape.get().expect("a type is loaded before its layout is used")
+    }
+
+    /// The memory that it takes, with its fields and its main tables.
+    fn bytes(&self) -> usize {
+        let interfaces = |known: &interfaces::Interfaces| size_of_val(known) + size_of_val(known.all.as_slice());
+        size_of::<TypeData>()
+            + size_of_val(self.kind.parts())
+            + self.shape.get().map_or(0, |shape| size_of_val(&*shape.fields) + size_of_val(&*shape.references))
+            + self.methods.get().map_or(0, |cells| size_of_val(&**cells))
+            + self.interfaces.get().map_or(0, interfaces)
+            + self.dispatch_table.get().map_or(0, |table| size_of_val(&*table.0))
+    }
+}
+
+impl Runtime {
+    /// The memory that its types take. It takes time for everything that is loaded.
+    pub fn type_bytes(&self) -> usize {
+        self.arena.all::<TypeData>().iter().map(|ty| ty.bytes()).sum()
     }
 }
 

@@ -10,7 +10,6 @@
 //! Running the static constructor is left to whoever uses the address.
 
 use super::{Ty, TypeData, TypeKind};
-use crate::arena::lazily;
 use crate::{Error, Field, Result, Scalar, offsets};
 use ilrun_metadata::flags::fields::{HAS_FIELD_RVA, LITERAL};
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -56,7 +55,7 @@ impl Ty {
     }
 
     pub(crate) fn statics(&self) -> Result<&Statics> {
-        lazily(&self.statics, || self.place_statics())
+        self.statics.get_or_try_init(|| self.place_statics().map(Box::new))
     }
 
     fn place_statics(self) -> Result<Statics> {

@@ -1,0 +1,161 @@
+//! Makes a method's IR once, and keeps it.
+//!
+//! What every prepared method keeps is a [`PackedBody`]: its profile, and its IR in the dense form of `packing`. There
+//! are two ways to read that IR. [`prepare`] and [`prepared`] give a pointer, so the unpacked body then stays for as long
+//! as the method does. [`PackedBody::open`] lends one that is freed after use, and suits whoever only takes a look.
+//!
+//! All bodies of one method are equal, and share one profile.
+
+use crate::body::Draft;
+use crate::packing::Bytes;
+use crate::{Block, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
+use ilrun_vm::events::Event;
+use ilrun_vm::{Error, Implementation, Method, Ptr, Result};
+use once_cell::race::OnceBox;
+use std::ops::Deref;
+
+/// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
+#[inline]
+pub fn prepare(method: Method) -> Result<Ptr<Body>> {
+    Ok(PackedBody::kept(PackedBody::make(method)?.0))
+}
+
+/// The IR of a method, if it has been made already.
+#[inline]
+pub fn prepared(method: Method) -> Option<Ptr<Body>> {
+    PackedBody::of(method).map(PackedBody::kept)
+}
+
+/// What is kept of the IR of a method, whether or not anybody needs that again.
+pub struct PackedBody {
+    pub method: Method,
+    pub profile: Profile,
+    bytes: Bytes,
+    kept: OnceBox<Body>,
+}
+
+/// A body for the time being.
+pub enum OpenBody {
+    Kept(Ptr<Body>),
+    Own(Body),
+}
+
+impl Deref for OpenBody {
+    type Target = Body;
+
+    #[inline]
+    fn deref(&self) -> &Body {
+        match self {
+            OpenBody::Kept(body) => body,
+            OpenBody::Own(body) => body,
+        }
+    }
+}
+
+impl OpenBody {
+    /// As [`prepare`], but the body need not stay.
+    pub fn prepare(method: Method) -> Result<OpenBody> {
+        let (packed, fresh) = PackedBody::make(method)?;
+        Ok(fresh.map_or_else(|| PackedBody::open(packed), OpenBody::Own))
+    }
+
+    /// As [`prepared`], but the body need not stay.
+    pub fn prepared(method: Method) -> Option<OpenBody> {
+        PackedBody::of(method).map(PackedBody::open)
+    }
+}
+
+impl Body {
+    /// What stays of it.
+    pub fn packed(&self) -> Ptr<PackedBody> {
+        PackedBody::of(self.method).expect("a body is made from its method's packed one")
+    }
+
+    /// The memory that it takes, without its profile.
+    fn bytes(&self) -> usize {
+        let of_inst = |inst: &Located<Inst>| match &inst.item {
+            Inst::Call(call) => size_of::<Call>() + if call.args.spilled() { size_of_val(&call.args[..]) } else { 0 },
+            _ => 0,
+        };
+        let of_block = |block: &Block| {
+            let cases = if let Terminator::Switch { cases, .. } = &block.terminator { &cases[..] } else { &[] };
+            size_of_val(&block.insts[..]) + block.insts.iter().map(of_inst).sum::<usize>() + size_of_val(cases)
+        };
+        size_of::<Body>()
+            + self.regs.len() * size_of::<RegInfo>()
+            + self.blocks.values().map(|block| size_of::<Block>() + of_block(block)).sum::<usize>()
+    }
+}
+
+impl PackedBody {
+    /// That of a method which has been prepared.
+    #[inline]
+    pub fn of(method: Method) -> Option<Ptr<PackedBody>> {
+        method.filter_map(|method| method.ir.get()?.downcast_ref())
+    }
+
+    /// Also gives the body, if this call was the one that made it.
+    fn make(method: Method) -> Result<(Ptr<PackedBody>, Option<Body>)> {
+        if let Some(packed) = PackedBody::of(method) {
+            return Ok((packed, None));
+        }
+        let events = &method.runtime().events;
+        let start = events.start();
+        let Implementation::Il(il) = method.implementation()? else {
+            return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
+        };
+        let (draft, sites) = translate::translate(method, il, None)?;
+        let bytes = Bytes::pack(&draft);
+        debug_assert!(bytes.unpack() == draft, "packing changed the IR of {method}");
+        let profile = Profile::new(draft.blocks.len(), sites);
+        // Another thread's IR may differ from this one's, having folded more or less.
+        let is_first = method.ir.set(Box::new(PackedBody { method, profile, bytes, kept: OnceBox::new() })).is_ok();
+        let packed = PackedBody::of(method).expect("set just above");
+        let body = is_first.then(|| PackedBody::complete(packed, draft));
+        if cfg!(debug_assertions)
+            && let Some(body) = &body
+            && let Err(fault) = verify(body)
+        {
+            panic!("the front end made invalid IR: {fault}\n{body}");
+        }
+        if let (true, Some(start)) = (is_first, start) {
+            events.emit(Event::MethodLoaded(method, start.elapsed()));
+        }
+        Ok((packed, body))
+    }
+
+    fn complete(packed: Ptr<PackedBody>, draft: Draft) -> Body {
+        let Draft { regs, locals, init_locals, frame_size, blocks, handlers, spliced } = draft;
+        let (method, profile) = (packed.method, packed.map(|packed| &packed.profile));
+        let signature = method.shared_signature().expect("the front end has loaded it");
+        Body { method, signature, regs, locals, init_locals, frame_size, blocks, handlers, profile, spliced }
+    }
+
+    /// The body, which from now on stays.
+    #[inline]
+    pub fn kept(packed: Ptr<PackedBody>) -> Ptr<Body> {
+        packed.map(|it| it.kept.get_or_init(|| Box::new(PackedBody::complete(packed, it.bytes.unpack()))))
+    }
+
+    /// The body, which is unpacked for the caller unless it is kept.
+    pub fn open(packed: Ptr<PackedBody>) -> OpenBody {
+        match packed.filter_map(|packed| packed.kept.get()) {
+            Some(body) => OpenBody::Kept(body),
+            None => OpenBody::Own(PackedBody::complete(packed, packed.bytes.unpack())),
+        }
+    }
+
+    /// The memory that the IR takes in its dense form.
+    pub fn packed_bytes(&self) -> usize {
+        size_of::<PackedBody>() - size_of::<Profile>() + self.bytes.len()
+    }
+
+    /// The memory that the unpacked body takes, if that is kept.
+    pub fn unpacked_bytes(&self) -> usize {
+        self.kept.get().map_or(0, Body::bytes)
+    }
+
+    pub fn profile_bytes(&self) -> usize {
+        size_of::<Profile>() + size_of_val(&*self.profile.blocks) + size_of_val(&*self.profile.receivers)
+    }
+}
