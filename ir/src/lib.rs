@@ -49,5 +49,7 @@ pub fn stack_states(method: Method, il: &IlBody) -> (StackStates, Option<Error>)
 pub fn is_optimized(assembly: Assembly) -> bool {
     let attribute =
         || assembly.image().find_attribute(Token::new(Table::Assembly, 1), "System.Diagnostics", "DebuggableAttribute");
-    assembly.is_corelib() || !matches!(attribute(), Some([1, 0, _, 1, ..]))
+    let find = || assembly.is_corelib() || !matches!(attribute(), Some([1, 0, _, 1, ..]));
+    // A dynamic assembly may yet gain the attribute.
+    if assembly.image().draft().is_some() { find() } else { *assembly.is_optimized.get_or_init(find) }
 }

@@ -139,8 +139,13 @@ impl<T> From<Ptr<T>> for OncePtr<T> {
 
 impl<T> OncePtr<T> {
     #[inline]
+    pub fn get(&self) -> Option<Ptr<T>> {
+        NonNull::new(self.0.load(Acquire)).map(Ptr)
+    }
+
+    #[inline]
     pub fn get_or_make(&self, make: impl FnOnce() -> crate::Result<Ptr<T>>) -> crate::Result<Ptr<T>> {
-        NonNull::new(self.0.load(Acquire)).map_or_else(|| self.fill(make), |known| Ok(Ptr(known)))
+        self.get().map_or_else(|| self.fill(make), Ok)
     }
 
     /// As [`OncePtr::get_or_make`], for borrowing from.

@@ -17,7 +17,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 pub type Method = Ptr<MethodData>;
 
@@ -41,6 +41,8 @@ pub struct MethodData {
     implementation: OnceBox<Implementation>,
     /// Its word in dispatch tables, or [`UNASSIGNED`].
     pub(crate) dispatch: AtomicU32,
+    /// Set once the front end has seen from its IL that calls of it cannot be spliced.
+    pub is_never_spliced: AtomicBool,
     /// The stubs that call it, by name.
     pub(crate) stubs: Memo<(&'static str, Method)>,
     /// What the front end made of the method.
@@ -144,6 +146,7 @@ impl MethodData {
             implementation: OnceBox::new(),
             dispatch: UNASSIGNED.into(),
             stubs: Memo::default(),
+            is_never_spliced: false.into(),
             ir: OnceLock::new(),
             bytecode: OnceLock::new(),
         }

@@ -11,6 +11,7 @@ use ilrun_metadata::Token;
 use ilrun_metadata::flags::method_impls::{NO_INLINING, SYNCHRONIZED};
 use ilrun_metadata::flags::methods::SPECIAL_NAME;
 use ilrun_vm::{Member, Method, Origin, Result, Tokens};
+use std::sync::atomic::Ordering::Relaxed;
 
 const LDARG_0: u8 = 0x02;
 const LDARG_1: u8 = 0x03;
@@ -21,6 +22,9 @@ const STFLD: u8 = 0x7D;
 impl Translator<'_> {
     /// Expands a call that is not virtual, of an accessor or another leaf. If it gives false, it has changed nothing.
     pub(super) fn accessor(&mut self, method: Method) -> Result<bool> {
+        if method.is_never_spliced.load(Relaxed) {
+            return Ok(false);
+        }
         self.splicing(method, |this| {
             Ok(this.field_accessor(method)? || leaf(method).map(|body| this.call_leaf(&body)).transpose()?.is_some())
         })

@@ -14,6 +14,7 @@ use ilrun_metadata::flags::method_impls::{NO_INLINING, NO_OPTIMIZATION, SYNCHRON
 use ilrun_metadata::{Opcode, Table, Token, decode};
 use ilrun_vm::{Method, Origin, Repr, Result, Scalar};
 use smallvec::SmallVec;
+use std::sync::atomic::Ordering::Relaxed;
 
 const MAX_IL_BYTES: usize = 128;
 
@@ -46,7 +47,15 @@ fn looks_like_leaf(method: Method) -> Option<bool> {
 pub(super) fn leaf(method: Method) -> Option<OpenBody> {
     let is_plain = method.impl_flags & (NO_INLINING | NO_OPTIMIZATION | SYNCHRONIZED) == 0;
     let assembly = method.owner.assembly;
-    if !is_plain || method.origin != Origin::Definition || !looks_like_leaf(method)? || !is_optimized(assembly) {
+    if !is_plain || method.origin != Origin::Definition || method.is_never_spliced.load(Relaxed) {
+        return None;
+    }
+    if !looks_like_leaf(method)? {
+        // An accessor looks like a leaf too, so this is none.
+        method.is_never_spliced.store(true, Relaxed);
+        return None;
+    }
+    if !is_optimized(assembly) {
         return None;
     }
     let body = OpenBody::prepare(method).ok()?;

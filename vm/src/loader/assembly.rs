@@ -11,6 +11,7 @@
 use crate::arena::{OncePtr, Ptr};
 use crate::brief::BriefMutex;
 use crate::loader::index::{RowIndex, key_of};
+use crate::loader::member_refs::Bindings;
 use crate::types::access::{Grant, MAX_NESTING};
 use crate::{Error, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty, TypeData};
 use ilrun_metadata::{Image, Table, Token};
@@ -40,8 +41,11 @@ pub struct AssemblyData {
     type_refs: PerRow<TypeData>,
     references: PerRow<AssemblyData>,
     parameters: PerRow<TypeData>,
+    pub(super) bindings: Bindings,
     /// The TypeDef rows, by their enclosing row and their name.
     nested: RowIndex,
+    /// Whether it was built with optimisation, once the front end has found out.
+    pub is_optimized: OnceLock<bool>,
     /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
     pub objects: OnceLock<(Rooted, Rooted)>,
 }
@@ -112,6 +116,8 @@ impl AssemblyData {
             type_refs: PerRow::new(image, Table::TypeRef),
             references: PerRow::new(image, Table::AssemblyRef),
             parameters: PerRow::sparse(),
+            bindings: Bindings::new(image),
+            is_optimized: OnceLock::new(),
             objects: OnceLock::new(),
             file,
         })

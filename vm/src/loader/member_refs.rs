@@ -7,20 +7,79 @@
 //! A reference to a member of `List<int>` has that as its parent, but the signature as `List<T>` declares it: `Add(!0)`.
 //! So signatures are compared with the parent's parameters left open, and the match is then taken from the instantiation.
 //! An array's methods have no rows at all (II.14.2), and are generated.
+//!
+//! Which row matches therefore does not depend on the parent's arguments. So the first match is remembered, and serves
+//! every instantiation.
 
-use crate::{Assembly, Error, Field, Member, Method, Result, Scope, Ty, stubs};
+use crate::arena::OncePtr;
+use crate::{Assembly, Error, Field, FieldData, Member, Method, MethodData, Result, Scope, Ty, stubs};
 use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::flags::signatures::FIELD;
-use ilrun_metadata::{Blob, Element, MemberRefRow, Table, Token};
+use ilrun_metadata::{Blob, Element, Image, MemberRefRow, Table, Token};
+use once_cell::race::OnceBox;
+
+/// Most rows are never used, so room is made for this many at a time.
+const ROWS_IN_PAGE: usize = 32;
+
+/// For each MemberRef row, the first member that it was bound to, if the named class itself declares that.
+pub(super) struct Bindings(Box<[OnceBox<[Binding; ROWS_IN_PAGE]>]>);
+
+#[derive(Default)]
+struct Binding {
+    method: OncePtr<MethodData>,
+    field: OncePtr<FieldData>,
+}
+
+impl Bindings {
+    pub fn new(image: &Image) -> Bindings {
+        let pages = image.row_count(Table::MemberRef) as usize / ROWS_IN_PAGE + 1;
+        Bindings((0..pages).map(|_| OnceBox::new()).collect())
+    }
+
+    fn of(&self, row: u32) -> Option<&Binding> {
+        let page = self.0.get(row as usize / ROWS_IN_PAGE)?;
+        Some(&page.get_or_init(Box::default)[row as usize % ROWS_IN_PAGE])
+    }
+}
+
+impl Binding {
+    /// The parent is compared, since a reference may name a generic parameter, which stands for any class.
+    fn recall(&self, parent: Ty) -> Option<Result<Member>> {
+        let is_like = |owner: Ty| owner.definition() == parent.definition();
+        let method = self.method.get().filter(|method| is_like(method.owner));
+        let field = || self.field.get().filter(|field| is_like(field.owner));
+        method
+            .map(|method| parent.method(method.row).map(Member::Method))
+            .or_else(|| Some(parent.field(field()?.row).map(Member::Field)))
+    }
+
+    fn remember(&self, parent: Ty, member: Member) {
+        match member {
+            Member::Method(method) if method.owner == parent => _ = self.method.get_or_make(|| Ok(method)),
+            Member::Field(field) => _ = self.field.get_or_make(|| Ok(field)),
+            _ => {}
+        }
+    }
+}
 
 impl Scope<'_> {
     pub(super) fn member_ref(self, row: u32) -> Result<Member> {
         let reference = self.assembly.image().member_ref(row)?;
         let parent = self.declare_token(parent_of(&reference)?)?.load()?;
-        if reference.signature.first() == Some(&FIELD) {
-            return self.assembly.bind_field(parent, &reference).map(Member::Field);
+        // The rows of a dynamic assembly may yet change.
+        let is_settled =
+            parent.is_named() && [self.assembly, parent.assembly].iter().all(|it| it.image().draft().is_none());
+        let binding = is_settled.then(|| self.assembly.bindings.of(row)).flatten();
+        if let Some(known) = binding.and_then(|binding| binding.recall(parent)) {
+            return known;
         }
-        self.assembly.bind_method(parent, &reference).map(Member::Method)
+        let member = if reference.signature.first() == Some(&FIELD) {
+            Member::Field(self.assembly.bind_field(parent, &reference)?)
+        } else {
+            Member::Method(self.assembly.bind_method(parent, &reference)?)
+        };
+        binding.inspect(|binding| binding.remember(parent, member));
+        Ok(member)
     }
 
     /// The method of a MethodDef or a MemberRef. Its owner is laid out, and may not be loaded.
