@@ -3,7 +3,7 @@
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 use ilrun::{Api, Engine, Instance, Options, Script, Tier};
 use ilrun_corelib::{Library, LibraryOptions};
-use ilrun_jit::{Compiler, Settings};
+use ilrun_jit::{Compiler, Job, Linker, Settings};
 use ilrun_vm::{Arguments, Config, Executor, Frame, Implementation, Method, Runtime, Thread};
 use std::sync::{Arc, LazyLock};
 
@@ -96,10 +96,14 @@ fn preparation(criterion: &mut Criterion) {
     group.bench_function("compile", |bencher| {
         let translated = || {
             let runtime = runtime();
-            (Compiler::new(Settings::default()).unwrap(), translate(&runtime.0), runtime)
+            (
+                Compiler::new(Settings::default(), Linker::new(&Settings::default()).unwrap().into()).unwrap(),
+                translate(&runtime.0),
+                runtime,
+            )
         };
         let compile = |(compiler, methods, _): &mut (Compiler, Vec<Method>, _)| {
-            methods.iter().for_each(|&method| _ = compiler.compile(method, None).unwrap());
+            methods.iter().for_each(|&method| _ = compiler.compile(Job::final_code(method)).unwrap());
         };
         bencher.iter_batched_ref(translated, compile, BatchSize::PerIteration);
     });

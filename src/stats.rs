@@ -13,8 +13,12 @@ impl Stats {
         let bytes = Footprint::of(runtime);
         Stats(vec![
             ("methods_interpreted", tiers.methods_interpreted),
-            ("methods_compiled", tiers.methods_compiled),
-            ("loops_compiled", tiers.loops_compiled),
+            ("methods_compiled", tiers.code.methods),
+            ("loops_compiled", tiers.code.loops),
+            ("methods_optimized", tiers.code.optimizations),
+            ("recompilations", tiers.code.recompilations),
+            ("code_bytes", tiers.code.bytes),
+            ("code_bytes_freed", tiers.code.freed_bytes),
             ("osr_entries", tiers.osr_entries),
             ("jit_failures", tiers.failures),
             ("jit_refusals", tiers.refusals),

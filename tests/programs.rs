@@ -21,9 +21,6 @@ use support::{Run, Sandbox, compile};
 
 /// Waiting for each compilation takes long, so the quick tests run only these folders in [`Mode::LowThresholds`].
 const QUICK_TO_COMPILE: [&str; 3] = ["language", "reports", "kernels"];
-/// The programs that must collect under stress. Many others end before they have filled even that small nursery.
-const ALLOCATING: [&str; 6] =
-    ["collections_and_linq", "gc_stress", "generics", "iterators_and_records", "json", "regex"];
 /// How often a program may end before any compiled code has arrived, as it can on a busy machine.
 const MAX_LOST_RACES: usize = 10;
 
@@ -38,28 +35,36 @@ enum Mode {
     LowThresholds,
     /// The program does not wait, so code is installed while threads are running what it replaces.
     Racing,
+    /// Code is replaced and freed as often as can be, between as many collections.
+    Replacing,
     GcStress,
     /// Tests the maps of compiled frames.
     CompiledStress,
 }
 
 impl Mode {
-    const ALL: [(Mode, &str, &str); 7] = [
+    const ALL: [(Mode, &str, &str); 8] = [
         (Mode::Interp, "interp", "--tier interp"),
         (Mode::Jit, "jit", "--tier jit"),
         (Mode::Tiered, "tiered", "--tier tiered"),
         (Mode::LowThresholds, "low_thresholds", "--tier tiered --tier-threshold 8 --osr-threshold 8 --deterministic"),
-        (Mode::Racing, "racing", "--tier tiered --tier-threshold 2 --osr-threshold 3"),
+        (Mode::Racing, "racing", "--tier tiered --tier-threshold 2 --osr-threshold 3 --tier-stress"),
+        (
+            Mode::Replacing,
+            "replacing",
+            "--tier-threshold 60 --osr-threshold 60 --deterministic --tier-stress --gc-stress",
+        ),
         (Mode::GcStress, "gc_stress", "--tier tiered --gc-stress"),
         (Mode::CompiledStress, "compiled_stress", "--tier jit --gc-stress"),
     ];
 
     fn is_slow_for(self, folder: &str) -> bool {
-        self == Mode::CompiledStress || (self == Mode::LowThresholds && !QUICK_TO_COMPILE.contains(&folder))
+        matches!(self, Mode::CompiledStress | Mode::Replacing)
+            || (self == Mode::LowThresholds && !QUICK_TO_COMPILE.contains(&folder))
     }
 
     /// Requires the counts that show that a run was what this mode says.
-    fn check_counts(self, program: &str, sandbox: &Sandbox) {
+    fn check_counts(self, sandbox: &Sandbox) {
         let require = |name: &str, holds: fn(u64) -> bool| {
             assert!(holds(sandbox.stat(name)), "unexpected {name} in {}", read(&sandbox.path("stats.json")));
         };
@@ -77,7 +82,10 @@ impl Mode {
                 );
             }
             Mode::LowThresholds => some("loops_compiled"),
-            Mode::Tiered | Mode::Racing | Mode::GcStress => {}
+            Mode::Tiered | Mode::Racing | Mode::Replacing | Mode::GcStress => {}
+        }
+        if self == Mode::Replacing && sandbox.stat("methods_compiled") > 100 {
+            ["methods_optimized", "code_bytes_freed"].into_iter().for_each(some);
         }
         if !matches!(self, Mode::Jit | Mode::CompiledStress) {
             some("methods_interpreted");
@@ -85,7 +93,7 @@ impl Mode {
         if matches!(self, Mode::Jit | Mode::CompiledStress | Mode::LowThresholds) {
             some("methods_compiled");
         }
-        if matches!(self, Mode::GcStress | Mode::CompiledStress) && ALLOCATING.contains(&program) {
+        if matches!(self, Mode::GcStress | Mode::CompiledStress | Mode::Replacing) {
             some("gc_young_collections");
         }
     }
@@ -122,7 +130,7 @@ impl Program {
     fn check(&self, mode: Mode, options: &str) {
         for _ in 0..MAX_LOST_RACES {
             let sandbox = self.run(options);
-            mode.check_counts(&stem(&self.source), &sandbox);
+            mode.check_counts(&sandbox);
             if mode != Mode::Racing || sandbox.stat("methods_compiled") > 0 {
                 return;
             }

@@ -1,7 +1,9 @@
 //! Times ilrun beside dotnet and Mono, and prints the tables of `docs/performance.md`.
 //!
-//! `cargo bench --bench peers` runs every section, and `cargo bench --bench peers -- kernels pauses` only those.
+//! `cargo bench --bench peers` runs every section, and `cargo bench --bench peers -- kernels pauses` only those. `ILRUN`
+//! may name another build to time.
 
+mod large;
 mod process;
 mod services;
 
@@ -14,12 +16,13 @@ use tempfile::TempDir;
 
 type Section = fn(&Bench);
 
-const SECTIONS: [(&str, Section); 12] = [
+const SECTIONS: [(&str, Section); 13] = [
     ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
     ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
     ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
     ("heap", |bench| bench.against_dotnet(&["heap"], "300", 3)),
-    ("csc", Bench::csharp_compiler),
+    ("large", large::programs),
+    ("tiering", |bench| bench.against_dotnet(&["tiering"], "100", 3)),
     ("mono", |bench| bench.against_mono("tiered", &[], "100")),
     ("interpreters", |bench| bench.against_mono("interp", &["--interpreter"], "10")),
     ("tenfold", |bench| bench.against_dotnet(&["kernels", "apps"], "1000", 1)),
@@ -59,7 +62,7 @@ impl Bench {
     }
 
     fn ilrun(&self) -> Command {
-        self.command(env!("CARGO_BIN_EXE_ilrun"))
+        self.command(ilrun_path())
     }
 
     fn dotnet(&self) -> Command {
@@ -98,7 +101,7 @@ impl Bench {
         let mut row = |name: &Path, arguments: Vec<OsString>| {
             let [mut with, mut without] = [&[][..], &["--no-preload"]].map(|options| {
                 let mut command = self.command("taskset");
-                command.args(["-c", cores, env!("CARGO_BIN_EXE_ilrun")]).args(options).args(&arguments);
+                command.args(["-c", cores]).arg(ilrun_path()).args(options).args(&arguments);
                 command
             });
             table.row(name, &mut with, &mut without);
@@ -106,27 +109,30 @@ impl Bench {
         for source in files(&program("startup"), "cs") {
             row(&source, vec![self.compile(&source, Dialect::Plain).into()]);
         }
-        row(Path::new("csc"), self.csc_compiling("startup/hello.cs"));
+        row(Path::new("csc"), self.csc_compiling(&[program("startup/hello.cs")]));
         table.finish();
     }
 
-    fn csharp_compiler(&self) {
-        let arguments = self.csc_compiling("apps/linq_pipeline.cs");
-        Table::new("dotnet", 5).row(Path::new("csc"), self.ilrun().args(&arguments), self.dotnet().args(&arguments));
+    fn sdk_file(&self, name: &str) -> OsString {
+        self.sdk.root().join("sdk").join(self.sdk.version().to_string()).join(name).into()
     }
 
     /// `csc.dll` and its arguments.
-    fn csc_compiling(&self, source: &str) -> Vec<OsString> {
-        let csc = self.sdk.root().join(format!("sdk/{}/Roslyn/bincore/csc.dll", self.sdk.version()));
+    fn csc_compiling(&self, sources: &[PathBuf]) -> Vec<OsString> {
         let packs = std::fs::read_dir(self.sdk.root().join("packs/Microsoft.NETCore.App.Ref")).unwrap();
         let pack = packs.map(|entry| entry.unwrap().path().join("ref/net10.0")).filter(|pack| pack.is_dir()).max();
         let references = files(&pack.expect("the SDK has a reference pack"), "dll");
-        let mut arguments = vec![csc.into(), program(source).into()];
+        let mut arguments = vec![self.sdk_file("Roslyn/bincore/csc.dll")];
+        arguments.extend(sources.iter().map(OsString::from));
         arguments
             .extend(["-nologo", "-noconfig", "-nostdlib", "-optimize+", "-warn:0", "-out:out.dll"].map(Into::into));
         arguments.extend(references.iter().map(|dll| format!("-r:{}", dll.display()).into()));
         arguments
     }
+}
+
+fn ilrun_path() -> OsString {
+    std::env::var_os("ILRUN").unwrap_or(env!("CARGO_BIN_EXE_ilrun").into())
 }
 
 fn program(name: &str) -> PathBuf {

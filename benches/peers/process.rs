@@ -6,6 +6,7 @@ use std::time::Instant;
 pub struct Outcome {
     pub stdout: String,
     pub seconds: f64,
+    pub processor_seconds: f64,
     pub peak_mib: f64,
 }
 
@@ -27,7 +28,9 @@ impl Outcome {
         };
         let seconds = start.elapsed().as_secs_f64();
         assert!(status == 0, "{command:?} failed\n{stdout}");
-        Outcome { stdout, seconds, peak_mib: usage.ru_maxrss as f64 / 1024.0 }
+        let processor_seconds =
+            [usage.ru_utime, usage.ru_stime].iter().map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6).sum();
+        Outcome { stdout, seconds, processor_seconds, peak_mib: usage.ru_maxrss as f64 / 1024.0 }
     }
 }
 

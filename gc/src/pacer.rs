@@ -22,6 +22,8 @@ const MIN_HEADROOM: usize = 8 * MIB;
 /// An old generation that does not grow is still collected once this many times its limit has been allocated, so
 /// that what died in it is finalized and given back in the end.
 const TURNOVER: usize = 128;
+/// Under stress the nursery doubles from the first size to the second, so that even a tiny program collects.
+const FIRST_STRESS_NURSERY: usize = 1 << 10;
 const STRESS_NURSERY: usize = 64 << 10;
 const STRESS_FULL_EVERY: u64 = 32;
 
@@ -68,7 +70,7 @@ impl Pacer {
     pub fn new(stress: bool) -> Self {
         Self {
             stress,
-            nursery: if stress { STRESS_NURSERY } else { MIN_NURSERY },
+            nursery: if stress { FIRST_STRESS_NURSERY } else { MIN_NURSERY },
             young_bytes: 0,
             charged_bytes: 0,
             allocators: 0,
@@ -139,6 +141,9 @@ impl Pacer {
 
     pub fn finish(&mut self, collection: &Collection, old_bytes: usize, table_bytes: usize) {
         self.table_bytes = table_bytes;
+        if self.stress {
+            self.nursery = STRESS_NURSERY.min(2 * self.nursery);
+        }
         self.external.old = self.external.old.saturating_add(std::mem::take(&mut self.external.young));
         match collection.generation {
             Generation::Young => {

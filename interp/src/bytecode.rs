@@ -160,7 +160,7 @@ macro_rules! define_ops {
             Unreachable,
 
             /// Count entries to a method, to a block, and to a loop's header.
-            CountCall,
+            CountCall { counter: Ptr<Counter> },
             Count { counter: Ptr<Counter> },
             CountLoop { state: Ptr<Loop> },
         }

@@ -178,7 +178,9 @@ impl Emitter<'_> {
         match state {
             // SAFETY: the loop goes into the same `Code` as the instruction, and its box is not moved from.
             Some(state) => self.push(Op::CountLoop { state: unsafe { Ptr::to(state) } }),
-            None if self.counts && id.0 == 0 => self.push(Op::CountCall),
+            None if self.counts && id.0 == 0 => {
+                self.push(Op::CountCall { counter: body.profile.map(|profile| &profile.blocks[0]) })
+            }
             None if self.counts => {
                 self.push(Op::Count { counter: body.profile.map(|profile| &profile.blocks[id.0 as usize]) })
             }

@@ -64,7 +64,7 @@ impl MethodCounters<'_> {
         self.0.was_requested.load(Relaxed)
     }
 
-    /// Answers true only once, to the thread that is then to ask for the method's compilation.
+    /// Answers true only once for each time that it gets hot, to the thread that is then to ask for the method's compilation.
     pub fn claim(self) -> bool {
         !self.0.was_requested.swap(true, Relaxed)
     }
@@ -110,7 +110,8 @@ impl Loop {
 /// Makes interpreted frames that reach a loop's header go on in compiled code.
 ///
 /// # Safety
-/// `entry` is registered code for this loop: it takes the address of the frame's locals, and returns a block.
+/// `entry` is registered code for this loop: it takes the address of the frame's locals, and returns a block. It
+/// stays as long as [`Method::redirect`] asks.
 pub unsafe fn install_loop(method: Method, header: BlockId, entry: usize) {
     let code = Code::of(method);
     let mut loops = code.iter().flat_map(|code| &code.loops);
@@ -118,6 +119,25 @@ pub unsafe fn install_loop(method: Method, header: BlockId, entry: usize) {
         state.entry.store(entry, Release);
         state.next_look.store(0, Release);
     }
+}
+
+/// Makes interpreted frames stay in the interpreter at a loop's header.
+pub fn withdraw_loop(method: Method, header: BlockId) {
+    let code = Code::of(method);
+    let loops = code.iter().flat_map(|code| &code.loops);
+    loops.filter(|state| state.header == header).for_each(|state| state.entry.store(0, Release));
+}
+
+/// Makes interpreted callers interpret a method, whatever code it has, until it gets hot again. Its counts so far
+/// shrink to at most `kept`.
+pub fn profile_again(method: Method, kept: u32) {
+    let Some(code) = Code::of(method) else { return };
+    code.body.profile.fade(kept);
+    code.heat.reset();
+    code.loops.iter().for_each(|state| state.next_look.store(0, Relaxed));
+    code.was_requested.store(false, Relaxed);
+    // SAFETY: it is this method's code.
+    unsafe { method.set_interpreted_entry(code.address()) };
 }
 
 impl Interpreter {
@@ -168,6 +188,11 @@ impl Interpreter {
             events.emit(Event::LoopEntered(Unit { method: body.method, loop_offset }));
         }
         tiering.loop_is_entered(thread, MethodCounters(&code));
+        // The thread may have parked meanwhile, and the code been replaced.
+        let entry = state.entry.load(Acquire);
+        if entry == 0 {
+            return Ok(None);
+        }
         let mut registers = Registers::default();
         registers.integers[0] = locals.0 as u64;
         // SAFETY: this is what `install_loop` was promised, and the frame is ours.
@@ -176,6 +201,7 @@ impl Interpreter {
             thread.enter_compiled(Caller::Managed, entry, &mut registers)?;
             (*frame).is_replaced = false;
         }
+        thread.note_loop_left();
         Ok(Some(code.start_of(BlockId(registers.integers[0] as u32))))
     }
 }

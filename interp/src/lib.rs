@@ -11,8 +11,9 @@ mod fuse;
 mod hot;
 mod roots;
 mod run;
+mod tail_calls;
 
-pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop};
+pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop, profile_again, withdraw_loop};
 
 use bytecode::Code;
 use frame::Header;
@@ -20,6 +21,7 @@ use ilrun_ir::{Body, OpenBody};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,7 +30,7 @@ pub enum Role {
     /// It runs everything, and counts nothing.
     Only,
     /// It runs each method until that is compiled, and reports what gets hot.
-    FirstTier(Thresholds, Box<dyn Tiering>),
+    FirstTier(Thresholds, Arc<dyn Tiering>),
     /// It runs only what it is given, and sends each call back to the runtime.
     Fallback,
 }
@@ -135,6 +137,8 @@ impl Interpreter {
             method.runtime().events.emit(Event::Interpreted(method));
             // SAFETY: it is this method's code.
             unsafe { method.set_interpreted_entry(code.address()) };
+            // It may have been compiled before it was ever entered.
+            method.prefer_compiled();
         }
         Ok(code)
     }

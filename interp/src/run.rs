@@ -5,7 +5,7 @@
 
 use crate::bytecode::{CallSite, Code, FrameOffset, Op, with_quick_ops};
 use crate::frame::{Header, Locals};
-use crate::{Interpreter, Role};
+use crate::{Interpreter, Role, tail_calls};
 use ilrun_gc::{Address, Slot};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
 use ilrun_vm::{
@@ -15,27 +15,23 @@ use ilrun_vm::{
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
-/// Past this much native stack a tail call stays in the interpreter, where it takes no more.
-const TAIL_CROSSING_STACK: usize = 256 << 10;
-
 /// Runs a new activation until its first frame returns or is unwound.
 ///
 /// # Safety
 /// `frame` is a new frame with no calling frame, at the top of the thread's stack, and the caller is as said.
 pub unsafe fn run(interpreter: &Interpreter, thread: &Thread, caller: Caller, frame: *mut Header) -> Result<()> {
-    // SAFETY: the caller's promise.
-    let (activation, outer_top) = (unsafe { Activation::interpreted(caller) }, thread.frames_top());
-    let result = thread.activate(&activation, || {
-        let mut frame = frame;
-        // SAFETY: the caller's promise, and after an error the activation names its top frame.
-        unsafe {
-            while let Err(error) = dispatch(interpreter, thread, &activation, frame) {
+    let outer_top = thread.frames_top();
+    // SAFETY: the caller's promise, and after an error the activation names its top frame.
+    let result = unsafe {
+        thread.activate_interpreter(caller, |activation| {
+            let mut frame = frame;
+            while let Err(error) = dispatch(interpreter, thread, activation, frame) {
                 thread.start_unwinding(error);
                 frame = find_handler(thread, activation.top_frame() as *mut Header).ok_or(Error::Unwinding)?;
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        })
+    };
     // SAFETY: the activation's frames are gone.
     unsafe { thread.set_frames_top(outer_top) };
     result
@@ -348,9 +344,9 @@ unsafe fn dispatch(
                 Op::Switch { value, cases } => ip = ip.add(locals.get::<u32>(value).min(cases) as usize),
                 Op::Unreachable => unreachable!("{} ran past an instruction that throws", (*frame).describe().method),
 
-                Op::CountCall => {
+                Op::CountCall { counter } => {
                     let code = (*frame).code;
-                    code.body.profile.blocks[0].add(1);
+                    counter.add(1);
                     if code.heat.add(1) >= interpreter.call_threshold() && !code.was_requested.load(Relaxed) {
                         publish!();
                         interpreter.request_method(thread, &code);
@@ -406,8 +402,9 @@ unsafe fn call_out(
     locals: Locals,
     arguments: Locals,
 ) -> Result<Option<Ptr<Code>>> {
-    let stays = site.is_tail && thread.native_stack_used() > TAIL_CROSSING_STACK;
-    if (stays || method.compiled_entry().is_none())
+    let is_compiled = method.compiled_entry().is_some();
+    let permit = (site.is_tail && is_compiled).then(|| tail_calls::may_cross(thread));
+    if (!is_compiled || matches!(permit, Some(None)))
         && !matches!(interpreter.role, Role::Fallback)
         && matches!(method.implementation()?, Implementation::Il(_))
     {

@@ -24,6 +24,15 @@ impl Counter {
     pub fn get(&self) -> u32 {
         self.0.load(Relaxed)
     }
+
+    /// Divides the count, but leaves at least one of any.
+    fn divide(&self, by: u32) {
+        self.0.store(self.get().div_ceil(by), Relaxed);
+    }
+
+    pub fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -44,6 +53,14 @@ impl Profile {
 
     pub fn count(&self, block: BlockId) -> u32 {
         self.blocks[block.index()].get()
+    }
+
+    /// Shrinks all counts in proportion until none is above `most`, so that what comes next outweighs them. What has
+    /// run is still known to have.
+    pub fn fade(&self, most: u32) {
+        let by = self.blocks.iter().map(Counter::get).max().unwrap_or(0).div_ceil(most.max(1)).max(1);
+        self.blocks.iter().for_each(|count| count.divide(by));
+        self.receivers.iter().for_each(|site| site.fade(most));
     }
 }
 
@@ -67,21 +84,43 @@ pub struct Receivers {
 impl Receivers {
     #[inline]
     pub fn record_type(&self, ty: Ty) {
-        self.record(ty.address());
+        self.record(ty.address(), 1);
     }
 
     #[inline]
-    fn record(&self, address: usize) {
+    fn record(&self, address: usize, calls: u32) {
         for (known, count) in &self.seen {
             if known.load(Relaxed) == 0 {
                 known.store(address, Relaxed);
             }
             if known.load(Relaxed) == address {
-                count.add(1);
+                count.add(calls);
                 return;
             }
         }
-        self.others.add(1);
+        self.others.add(calls);
+    }
+
+    /// Records a sample, which stands for several calls.
+    pub fn record_sample(&self, receiver: Receiver, calls: u32) {
+        match receiver {
+            Receiver::Type(ty) => self.record(ty.address(), calls),
+            Receiver::Method(method) if method.is_collectible() => _ = self.others.add(calls),
+            Receiver::Method(method) => self.record(method.address() | METHOD_TAG, calls),
+        }
+    }
+
+    /// Keeps only the two commonest receivers, which leaves room for new ones.
+    fn fade(&self, most: u32) {
+        let by = u32::try_from(self.total().div_ceil(most.max(1).into())).unwrap_or(u32::MAX).max(1);
+        let mut old = self.seen.each_ref().map(|(word, count)| (count.get(), word.load(Relaxed)));
+        old.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+        for (place, (word, count)) in self.seen.iter().enumerate() {
+            let (calls, address) = if place < 2 { old[place] } else { (0, 0) };
+            word.store(address, Relaxed);
+            count.0.store(calls.div_ceil(by), Relaxed);
+        }
+        self.others.reset();
     }
 
     /// How many calls were recorded.
@@ -92,7 +131,7 @@ impl Receivers {
     /// A profile outlasts a method that can be freed, so it must not name one.
     #[inline]
     pub fn record_method(&self, method: Method) {
-        if method.is_collectible() { _ = self.others.add(1) } else { self.record(method.address() | METHOD_TAG) }
+        if method.is_collectible() { _ = self.others.add(1) } else { self.record(method.address() | METHOD_TAG, 1) }
     }
 
     /// Each receiver with its share of all calls, the commonest first.

@@ -4,15 +4,14 @@
 //! with no system call. Tools need private pages instead, which are written and then sealed. Either way it is one
 //! reservation, so that functions can call each other directly.
 //!
-//! The code of a collectible method holds a lease, and its room is used again once the method has been freed. Other code
-//! stays until the memory is dropped. Whoever makes a method enter this code promises that the memory outlives each call.
+//! Each function holds a [`Lease`], and its room is used again once that is dropped. Tools keep names for addresses, so
+//! theirs never is. Whoever makes a method enter this code promises that the memory outlives each call.
 
 use crate::Error;
 use crate::placement::CACHE_LINE;
-use ilrun_vm::Method;
 use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -24,34 +23,67 @@ const SIZE: usize = 128 << 20;
 /// Where each function takes at least a page. A call on x86-64 reaches this far too.
 const PAGED_SIZE: usize = 1 << 30;
 
+/// That of the vector constants within a function.
+const ALIGNMENT: usize = 16;
+
 pub enum CodeMemory {
     Packed(Packed),
     Paged(Paged),
 }
 
 impl CodeMemory {
-    /// Has `write` fill in a function, given its room and the address at which it will run, and gives those addresses.
-    /// It begins `shift` bytes into a cache line.
+    /// Has `write` fill in a function, given its room and the address at which it will run, and gives that address. With
+    /// a `shift` it begins that many bytes into a cache line.
     pub fn place(
         &mut self,
-        method: Method,
         size: usize,
-        shift: usize,
+        shift: Option<usize>,
         write: impl FnOnce(&mut [u8], usize) -> Result<(), Error>,
-    ) -> Result<Range<usize>, Error> {
-        let (room, entry) = match self {
-            CodeMemory::Packed(memory) => memory.allocate(method, shift + size),
-            CodeMemory::Paged(memory) => memory.allocate(shift + size),
-        }
-        .ok_or(Error::MemoryFull)?;
-        let entry = entry + shift;
-        write(&mut room[shift..], entry)?;
-        if let CodeMemory::Paged(memory) = self {
-            memory.seal()?;
-        }
+    ) -> Result<(usize, Lease), Error> {
+        let (entry, lease) = match self {
+            CodeMemory::Packed(memory) => {
+                let (start, lease) = memory.allocate(size, shift).ok_or(Error::MemoryFull)?;
+                let entry = memory.executable.as_ptr() as usize + start;
+                write(&mut memory.writable[start..start + size], entry)?;
+                (entry, lease)
+            }
+            CodeMemory::Paged(memory) => {
+                let shift = shift.unwrap_or(0);
+                let (room, start) = memory.allocate(shift + size).ok_or(Error::MemoryFull)?;
+                write(&mut room[shift..], start + shift)?;
+                memory.seal()?;
+                (start + shift, Lease(None))
+            }
+        };
         ilrun_vm::flush_code(entry..entry + size);
         ilrun_vm::synchronize_cores()?;
-        Ok(entry..entry + size)
+        Ok((entry, lease))
+    }
+
+    /// Changes the four bytes at an address. Other cores see that after [`ilrun_vm::synchronize_cores`].
+    ///
+    /// # Safety
+    /// They lie in a function that was placed here and has its lease, and no thread is running managed code.
+    pub unsafe fn patch(
+        &mut self,
+        at: usize,
+        change: impl FnOnce(&mut [u8; 4]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match self {
+            CodeMemory::Packed(memory) => {
+                let offset = at - memory.executable.as_ptr() as usize;
+                change(memory.writable[offset..].first_chunk_mut().expect("a call lies within its function"))?;
+            }
+            // SAFETY: the caller's promise, and the pages can be run again before any thread goes on.
+            CodeMemory::Paged(_) => unsafe {
+                let bytes = at as *mut [u8; 4];
+                let _writable =
+                    region::protect_with_handle(bytes, 4, region::Protection::READ_WRITE).map_err(io::Error::other)?;
+                change(&mut *bytes)?;
+            },
+        }
+        ilrun_vm::flush_code(at..at + 4);
+        Ok(())
     }
 }
 
@@ -60,22 +92,52 @@ pub struct Packed {
     writable: MmapMut,
     executable: MmapRaw,
     used: usize,
-    vacant: Vacancies,
+    vacant: Arc<Mutex<Vacancies>>,
 }
 
-/// The room that freed methods have left: for each size, which is a power of two, where it starts.
-type Vacancies = Arc<Mutex<FxHashMap<usize, Vec<usize>>>>;
-
-/// The room of a method that can be freed, which is vacant again when this is dropped.
-struct Lease {
-    size: usize,
-    start: usize,
-    vacant: Vacancies,
+/// The room that functions have left. Neighbours are joined, and a function takes the smallest that fits it.
+#[derive(Default)]
+struct Vacancies {
+    /// Each size with its start, and each end with its start.
+    by_size: BTreeSet<(usize, usize)>,
+    by_end: BTreeMap<usize, usize>,
 }
+
+impl Vacancies {
+    fn add(&mut self, mut room: Range<usize>) {
+        if room.is_empty() {
+            return;
+        }
+        if let Some(&start) = self.by_end.get(&room.start) {
+            self.remove(start..room.start);
+            room.start = start;
+        }
+        if let Some((&end, _)) = self.by_end.range(room.end..).next().filter(|&(_, &start)| start == room.end) {
+            self.remove(room.end..end);
+            room.end = end;
+        }
+        self.by_size.insert((room.len(), room.start));
+        self.by_end.insert(room.end, room.start);
+    }
+
+    fn remove(&mut self, room: Range<usize>) {
+        self.by_size.remove(&(room.len(), room.start));
+        self.by_end.remove(&room.end);
+    }
+
+    fn take(&mut self, least: usize) -> Option<Range<usize>> {
+        let &(size, start) = self.by_size.range((least, 0)..).next()?;
+        self.remove(start..start + size);
+        Some(start..start + size)
+    }
+}
+
+/// The room of a function, which is vacant again when this is dropped.
+pub struct Lease(Option<(Range<usize>, Arc<Mutex<Vacancies>>)>);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.vacant.lock().entry(self.size).or_default().push(self.start);
+        self.0.take().into_iter().for_each(|(room, vacant)| vacant.lock().add(room));
     }
 }
 
@@ -97,22 +159,24 @@ impl Packed {
                 writable: MmapMut::map_mut(&file)?,
                 executable: MmapOptions::new().map_exec(&file)?.into(),
                 used: 0,
-                vacant: Vacancies::default(),
+                vacant: Arc::default(),
             })
         }
     }
 
-    /// Room for a function, and the address at which it will run. There is none once the memory is full.
-    fn allocate(&mut self, method: Method, size: usize) -> Option<(&mut [u8], usize)> {
-        let taken = if method.is_collectible() { size.next_power_of_two() } else { size };
-        let vacancy = method.is_collectible().then(|| self.vacant.lock().get_mut(&taken)?.pop()).flatten();
-        let start = vacancy.unwrap_or(self.used.next_multiple_of(CACHE_LINE));
-        let room = &mut self.writable.get_mut(start..start + taken)?[..size];
-        self.used = self.used.max(start + taken);
-        if method.is_collectible() {
-            method.keep(Lease { size: taken, start, vacant: self.vacant.clone() });
-        }
-        Some((room, self.executable.as_ptr() as usize + start))
+    /// The offset of room for a function. There is none once the memory is full.
+    fn allocate(&mut self, size: usize, shift: Option<usize>) -> Option<(usize, Lease)> {
+        let (alignment, shift) = shift.map_or((ALIGNMENT, 0), |shift| (CACHE_LINE, shift));
+        let taken = (shift + size).next_multiple_of(ALIGNMENT);
+        let mut vacant = self.vacant.lock();
+        let room = vacant.take(taken + alignment - ALIGNMENT).or_else(|| {
+            let end = Some(self.used.next_multiple_of(alignment) + taken).filter(|&end| end <= self.writable.len())?;
+            Some(std::mem::replace(&mut self.used, end)..end)
+        })?;
+        let start = room.start.next_multiple_of(alignment);
+        vacant.add(room.start..start);
+        vacant.add(start + taken..room.end);
+        Some((start + shift, Lease(Some((start..start + taken, self.vacant.clone())))))
     }
 }
 
@@ -149,5 +213,28 @@ impl Paged {
             .map_err(io::Error::other)?;
         self.sealed = end;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn functions_never_overlap_and_all_their_room_comes_back_in_one_piece() {
+        let (mut memory, mut live) = (Packed::new().unwrap(), Vec::<(Range<usize>, Lease)>::new());
+        for step in 0..2000_usize {
+            let (size, shift) = (1 + step * 7919 % 900, step.is_multiple_of(3).then_some(step % 4 * 16));
+            let (start, lease) = memory.allocate(size, shift).unwrap();
+            assert_eq!(start % shift.map_or(ALIGNMENT, |_| CACHE_LINE), shift.unwrap_or(0));
+            assert!(live.iter().all(|(other, _)| other.end <= start || start + size <= other.start));
+            live.push((start..start + size, lease));
+            if live.len() > 50 {
+                live.swap_remove(step * 31 % 50);
+            }
+        }
+        assert!(memory.used < 60 << 10, "{} bytes were taken for some 25 KB of code", memory.used);
+        live.clear();
+        assert!(memory.vacant.lock().by_size.iter().eq(&[(memory.used, 0)]));
     }
 }

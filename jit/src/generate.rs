@@ -7,12 +7,12 @@ use crate::graph::Graph;
 use crate::lower::{Lowered, lower};
 use crate::optimize::optimize;
 use crate::target::{self, Target};
-use crate::{Error, Settings};
+use crate::{Error, Job, Settings};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::{CodegenError, CompiledCode, Context, ir as clif};
-use ilrun_ir::BlockId;
 use ilrun_vm::Method;
+use ilrun_vm::events::Level;
 
 /// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
 const MAX_INSTRUCTIONS: usize = 40_000;
@@ -30,6 +30,7 @@ pub struct Generator {
 
 /// A function that is still to be linked, with what each stage has said about it.
 pub struct MachineCode<'a> {
+    pub level: Level,
     pub graph: Graph,
     pub cfg: Cfg,
     pub lowered: Lowered,
@@ -50,30 +51,30 @@ impl Generator {
         })
     }
 
-    pub fn generate(
-        &mut self,
-        method: Method,
-        loop_header: Option<BlockId>,
-        is_listed: bool,
-    ) -> Result<MachineCode<'_>, Error> {
-        let mut graph = self.build_ssa(method, loop_header)?;
-        let cfg = optimize(&mut graph, &self.settings)?;
-        let lowered = self.lower(&graph, &cfg, loop_header.is_none().then_some(method))?;
+    pub fn generate(&mut self, mut job: Job, is_listed: bool) -> Result<MachineCode<'_>, Error> {
+        let mut graph = self.build_ssa(job)?;
+        if job.level == Level::Quick && !graph.is_provisional {
+            // With nothing more to inline, the best code costs about the same, and needs no second compilation.
+            job.level = Level::Optimized;
+            graph = self.build_ssa(job)?;
+        }
+        let cfg = optimize(&mut graph, job.level, &self.settings)?;
+        let lowered = self.lower(&graph, &cfg, job.loop_header.is_none().then_some(job.method))?;
         let clif = is_listed.then(|| self.context.func.to_string());
         self.emit(is_listed)?;
         let emitted = self.context.compiled_code().expect("emitted just above");
-        Ok(MachineCode { graph, cfg, lowered, function: &self.context.func, clif, emitted })
+        Ok(MachineCode { level: job.level, graph, cfg, lowered, function: &self.context.func, clif, emitted })
     }
 
-    fn build_ssa(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Graph, Error> {
-        let body = ilrun_ir::prepare(method)?;
+    fn build_ssa(&mut self, job: Job) -> Result<Graph, Error> {
+        let body = ilrun_ir::prepare(job.method)?;
         if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
             return Err(Error::TooLarge);
         }
         if self.settings.verify {
             ilrun_ir::verify(&body).map_err(|fault| Error::Internal(format!("invalid IR: {fault}")))?;
         }
-        Ok(build(body, loop_header, &mut self.flows, &self.settings))
+        Ok(build(body, job, &mut self.flows, &self.settings))
     }
 
     fn lower(&mut self, graph: &Graph, cfg: &Cfg, own_method: Option<Method>) -> Result<Lowered, Error> {

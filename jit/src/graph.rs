@@ -14,7 +14,7 @@
 use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, Operand, UnaryOp, Vector, VectorOp};
 use ilrun_vm::events::Inlining;
-use ilrun_vm::{Fault, Helper, Method, Position, Ptr, Scalar, Signature, Ty};
+use ilrun_vm::{Fault, Helper, Method, Position, Probe, Ptr, Scalar, Signature, Ty};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::fmt;
@@ -53,6 +53,8 @@ pub struct Graph {
     /// In debuggable code, the slot of each argument and local, and its offset there.
     pub variables: Vec<(StackSlot, i32)>,
     pub inlining: Vec<Inlining>,
+    /// Whether it is quick code that has left out what optimised code would inline.
+    pub is_provisional: bool,
     /// The blocks that poll, once the optimiser has done.
     pub polls: EntitySet<BlockRef>,
     /// The headers of the loops that end too soon to need a poll.
@@ -115,6 +117,8 @@ pub enum Op {
     Fence(bool),
     /// Uses an object, and does nothing.
     KeepAlive,
+    /// Takes this much of the thread's fuel, and reports its argument if that runs out. The program cannot notice.
+    Probe(Probe, u16),
 
     New(Ty),
     NewVector(Ty),
@@ -274,7 +278,7 @@ impl Op {
     pub fn has_value(self) -> bool {
         use Op::*;
         let is_check = matches!(self, Check(..) | CheckBox(_) | CheckElement | Initialize(_));
-        !is_check && !matches!(self, Store(..) | Copy(_) | Zero(_) | Fence(_) | KeepAlive | Call(_))
+        !is_check && !matches!(self, Store(..) | Copy(_) | Zero(_) | Fence(_) | KeepAlive | Probe(..) | Call(_))
     }
 
     pub fn may_throw(self) -> bool {
@@ -296,7 +300,7 @@ impl Op {
             Op::Cast { throws, .. } => !throws,
             Op::TypeObject | Op::Helper(Helper::ThreadStatics) => true,
             Op::Store(..) | Op::Copy(_) | Op::Zero(_) | Op::Atomic(..) | Op::Fence(_) | Op::Foreign(_) => false,
-            Op::KeepAlive => false,
+            Op::KeepAlive | Op::Probe(..) => false,
             _ => !self.may_throw(),
         }
     }

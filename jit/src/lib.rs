@@ -32,14 +32,15 @@ mod target;
 mod verify;
 
 pub use error::{Error, ErrorKind};
+pub use link::{Function, Linker};
 pub use rehearsal::Rehearsal;
 pub use settings::{MethodFilter, Optimization, Settings};
 
-use code_memory::{CodeMemory, Packed, Paged};
 use generate::Generator;
 use ilrun_ir::BlockId;
 use ilrun_vm::Method;
-use ilrun_vm::events::{Compilation, Unit};
+use ilrun_vm::events::{Compilation, Level, Unit};
+use std::sync::Arc;
 
 /// How events name a method, or its loop with this header.
 pub fn unit(method: Method, loop_header: Option<BlockId>) -> Unit {
@@ -47,36 +48,51 @@ pub fn unit(method: Method, loop_header: Option<BlockId>) -> Unit {
     Unit { method, loop_offset: loop_header.and_then(offset) }
 }
 
-/// Compiles for one runtime, and owns the code. It must outlive every thread that may run that code.
+/// What to compile, and how.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub method: Method,
+    /// To compile only this loop.
+    pub loop_header: Option<BlockId>,
+    pub level: Level,
+    /// Whether optimised code tells of the guesses that fail.
+    pub counts_misses: bool,
+}
+
+impl Job {
+    /// The best code for a whole method, not meant to be replaced.
+    pub fn final_code(method: Method) -> Job {
+        Job { method, loop_header: None, level: Level::Optimized, counts_misses: false }
+    }
+
+    pub fn unit(self) -> Unit {
+        unit(self.method, self.loop_header)
+    }
+}
+
+/// Compiles for one runtime, on one thread.
 pub struct Compiler {
     generator: Generator,
-    memory: CodeMemory,
+    linker: Arc<Linker>,
 }
 
 impl Compiler {
-    pub fn new(settings: Settings) -> Result<Compiler, Error> {
-        // A system that refuses this could never be given code.
-        ilrun_vm::synchronize_cores()?;
-        let memory = if settings.needs_paged_code() {
-            CodeMemory::Paged(Paged::new()?)
-        } else {
-            CodeMemory::Packed(Packed::new()?)
-        };
-        Ok(Compiler { generator: Generator::new(None, settings)?, memory })
+    pub fn new(settings: Settings, linker: Arc<Linker>) -> Result<Compiler, Error> {
+        Ok(Compiler { generator: Generator::new(None, settings)?, linker })
     }
 
-    /// Compiles a method, or just its loop with this header, and describes the code, which is registered.
+    /// Gives the code, which is registered, and a description of it. Its level may be higher than the job's.
     ///
     /// A method's code follows its [`ilrun_vm::Abi`]. A loop's takes the address of an interpreter frame's
     /// locals, and returns the block at which the interpreter is to go on.
-    pub fn compile(&mut self, method: Method, loop_header: Option<BlockId>) -> Result<Compilation, Error> {
-        let is_debuggable = self.generator.settings.is_debuggable;
-        let mut code = self.generator.generate(method, loop_header, method.runtime().events.wants_listing(method))?;
+    pub fn compile(&mut self, job: Job) -> Result<(Arc<Function>, Compilation), Error> {
+        let (method, is_debuggable) = (job.method, self.generator.settings.is_debuggable);
+        let mut code = self.generator.generate(job, method.runtime().events.wants_listing(method))?;
         let listing = listing::list(method, &code);
         let layout = is_debuggable.then(|| listing::debug_layout(&code));
-        let inlining = std::mem::take(&mut code.graph.inlining);
-        let addresses = link::link(method, &code, &mut self.memory)?;
-        link::register(method, code, addresses.clone());
-        Ok(Compilation { unit: unit(method, loop_header), addresses, inlining, listing, layout })
+        let (level, inlining) = (code.level, std::mem::take(&mut code.graph.inlining));
+        let function = self.linker.link(method, code)?;
+        let addresses = function.addresses();
+        Ok((function, Compilation { unit: job.unit(), level, addresses, inlining, listing, layout }))
     }
 }

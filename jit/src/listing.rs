@@ -42,9 +42,6 @@ impl Symbols {
         let mut addresses = FxHashMap::default();
         for operand in operands {
             addresses.extend(operand.bits().map(|bits| (bits as u64, operand.to_string())));
-            if let Operand::Method(callee) = operand {
-                addresses.extend(callee.compiled_entry().map(|entry| (entry as u64, callee.to_string())));
-            }
         }
         addresses
             .extend(Helper::ALL.iter().map(|helper| (helper.function() as usize as u64, format!("helper {helper:?}"))));
@@ -58,11 +55,7 @@ impl Symbols {
                 addresses.insert(address as u64, field.to_string());
             }
         }
-        let name = |entry: &Option<usize>| match entry {
-            Some(entry) => addresses.get(&(*entry as u64)).cloned().unwrap_or_default(),
-            None => method.to_string(),
-        };
-        Symbols { callees: lowered.callees.iter().map(name).collect(), addresses }
+        Symbols { callees: lowered.callees.iter().map(Method::to_string).collect(), addresses }
     }
 
     /// Names, at the end of each line, the address or the function in it.

@@ -8,6 +8,7 @@ use crate::graph::{Access, Barrier, BlockRef, Edge, Exit, Graph, Op, Region, Sta
 use crate::lower::{Safepoint, nodes_before_poll, roots_at_safepoints};
 use cranelift_entity::SecondaryMap;
 use ilrun_ir::{Num, Operand};
+use ilrun_vm::Probe;
 use ilrun_vm::Thread;
 use rustc_hash::FxHashMap;
 
@@ -150,6 +151,9 @@ impl Printer<'_> {
             Op::Atomic(op, scalar) => format!("atomic {op:?}.{scalar:?} {all}"),
             Op::Fence(is_full) => if is_full { "full fence" } else { "fence" }.to_owned(),
             Op::KeepAlive => format!("keep alive {all}"),
+            Op::Probe(Probe::Miss, _) => "count a miss".to_owned(),
+            Op::Probe(Probe::Work, cost) => format!("count work of {cost}"),
+            Op::Probe(..) => format!("count receiver {all}"),
             Op::New(ty) => format!("new {ty}"),
             Op::NewVector(ty) => format!("new {ty} of {all}"),
             Op::Cast { ty, throws } => format!("{all} {} {ty}", if throws { "cast to" } else { "as" }),

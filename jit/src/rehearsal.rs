@@ -1,7 +1,7 @@
 //! Compiles for any supported machine and drops the code, to show that a method can be compiled.
 
 use crate::generate::Generator;
-use crate::{Error, Settings};
+use crate::{Error, Job, Settings};
 use ilrun_vm::Method;
 
 /// A compiler that needs no executable memory, changes no method, and always runs the verifiers.
@@ -16,6 +16,6 @@ impl Rehearsal {
     }
 
     pub fn compile(&mut self, method: Method) -> Result<(), Error> {
-        self.0.generate(method, None, false).map(drop)
+        self.0.generate(Job::final_code(method), false).map(drop)
     }
 }

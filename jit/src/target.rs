@@ -48,7 +48,7 @@ pub fn link_call(kind: Reloc, bytes: &mut [u8; 4], distance: i64) -> Result<(), 
     let linked = match kind {
         Reloc::X86CallPCRel4 if let Ok(distance) = i32::try_from(distance) => distance as u32,
         Reloc::Arm64Call if (-1 << 27..1 << 27).contains(&distance) => {
-            u32::from_le_bytes(*bytes) | (distance >> 2) as u32 & ((1 << 26) - 1)
+            u32::from_le_bytes(*bytes) & !((1 << 26) - 1) | (distance >> 2) as u32 & ((1 << 26) - 1)
         }
         _ => return Err(internal((kind, distance))),
     };
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn an_arm_call_is_linked_within_its_reach_and_refused_beyond() {
         let link = |distance| {
-            let mut call = 0x9400_0000_u32.to_le_bytes();
+            let mut call = 0x9400_0123_u32.to_le_bytes();
             link_call(Reloc::Arm64Call, &mut call, distance).ok().map(|()| u32::from_le_bytes(call))
         };
         assert_eq!([-4, (1 << 27) - 4, -1 << 27].map(link), [0x97FF_FFFF, 0x95FF_FFFF, 0x9600_0000].map(Some));

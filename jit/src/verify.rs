@@ -78,6 +78,7 @@ fn signature(graph: &Graph, node: &Node) -> (Nums, Option<Num>) {
         Op::Vector(op, lane) => return (op.operands(lane).collect(), Some(op.result(lane))),
         Op::Select(_, num) => (&[num, num, node.num, node.num], None),
         Op::Check(_, num, _) => (&[num, num], None),
+        Op::Probe(..) => (&[I64], None),
         Op::Scaled(_) => (&[I64, I32], Some(I64)),
         Op::Load(access) => (&[I64], Some(Num::of(access.scalar))),
         Op::Store(access, _) => (&[I64, Num::of(access.scalar)], None),

@@ -42,12 +42,13 @@ const SHRINKING_BATCH: usize = 60;
 const TIME_LIMIT: &str = "170";
 const SHRINKING_TIME_LIMIT: &str = "30";
 
-/// Interpreted, compiled with no profile, compiled with one, and each loop entered at its first turn.
-const MODES: [&str; 4] = [
+/// Interpreted, compiled with no profile, compiled with one, each loop entered at its first turn, and replaced again and again.
+const MODES: [&str; 5] = [
     "--tier interp",
     "--tier jit",
-    "--deterministic --tier-threshold 3 --osr-threshold 1000000 --gc-stress",
+    "--deterministic --tier-threshold 3 --osr-threshold 1000000 --optimize-threshold 0 --gc-stress",
     "--deterministic --tier-threshold 1000000 --osr-threshold 1",
+    "--deterministic --tier-threshold 2 --osr-threshold 40 --tier-stress --gc-stress",
 ];
 
 #[test]

@@ -32,7 +32,8 @@ use support::{Run, Sandbox, compile};
 
 /// Each case is called this often, and is compiled at the last call. No loop is compiled by itself.
 const CALLS: &str = "100";
-const TIERING: [&str; 5] = ["--deterministic", "--tier-threshold", CALLS, "--osr-threshold", "1000000"];
+const TIERING: [&str; 6] =
+    ["--deterministic", "--optimize-threshold=0", "--tier-threshold", CALLS, "--osr-threshold", "1000000"];
 
 struct GoldenFile {
     path: PathBuf,

@@ -10,6 +10,7 @@ mod profiler;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace;
+mod versions;
 
 use std::fs;
 use std::path::{Path, PathBuf};

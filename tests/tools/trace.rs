@@ -41,7 +41,7 @@ impl Trace {
 
 #[test]
 fn it_tells_the_life_of_a_method() {
-    let trace = Trace::of_shapes("--tier-threshold 100");
+    let trace = Trace::of_shapes("--tier-threshold 100 --optimize-threshold 0");
     let life = ["load", "interpret", "queue", "compile"].map(|kind| format!("{kind} Shapes.Total()\n"));
     has(&trace.names(), &life.each_ref().map(String::as_str));
     assert_eq!(trace.details("queue Shapes.Total()"), &json!({ "counter": "calls", "count": 100 }));
@@ -135,7 +135,7 @@ fn every_optimisation_can_be_switched_off_by_its_released_name() {
 
 #[test]
 fn a_method_that_is_kept_interpreted_is_not_compiled_inlined_or_spliced() {
-    let trace = Trace::of_shapes("--interpret Square.* --interpret Shapes.Twice");
+    let trace = Trace::of_shapes("--interpret Square.* --interpret Shapes.Twice --optimize-threshold 0");
     for method in ["Square.Area()", "Shapes.Twice(System.Int32)"] {
         assert_eq!(trace.details(&format!("refuse {method}"))["reason"], "it is kept interpreted");
         assert!(trace.find(&format!("compile {method}")).is_none());

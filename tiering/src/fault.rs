@@ -4,6 +4,7 @@
 //! reason a test would pass with a broken compiler. So in a build with debug assertions, as every test's is, a fault
 //! ends the process, whichever thread meets it and whether ilrun is the program or is embedded in it.
 
+use ilrun_jit::Error;
 use std::fmt::Display;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
@@ -21,6 +22,18 @@ pub(crate) fn check(task: impl Display, cause: impl Display) {
         let _ = std::io::stderr().write_all(format!("ilrun: internal error while {task}: {cause}\n").as_bytes());
         // SAFETY: it has no requirements. Unlike `exit`, it frees nothing that the other threads are using.
         unsafe { libc::_exit(INTERNAL_ERROR) }
+    }
+}
+
+/// Whether the compiler is right to give up. A method is prepared before it is requested, so even a failure to load it
+/// is a fault.
+pub(crate) fn is_limit(error: &Error) -> bool {
+    matches!(error, Error::TooLarge | Error::MemoryFull | Error::NoMemory(_))
+}
+
+pub(crate) fn check_unless_limit(task: &str, cause: &Error) {
+    if !is_limit(cause) {
+        check(task, cause);
     }
 }
 

@@ -11,10 +11,13 @@
 //! 4. **Queued.** The request waits in `queue` for the compiler's thread, while the method goes on being interpreted.
 //! 5. **Compiled.** New calls of a compiled method go to its code, and frames that are running stay in the interpreter.
 //!    A compiled loop is entered by any frame that reaches its header, which is on-stack replacement.
+//! 6. **Optimised.** A method's first code is as a rule *quick* code, which costs little to make and samples itself. If
+//!    time is still being spent there, it is compiled again with inlining and the whole optimiser.
+//! 7. **Recompiled.** If optimised code keeps missing its guesses, the method is profiled and compiled once more.
 //!
-//! A method or a loop is requested once. If the compiler refuses it for a limit, or fails, it stays interpreted, and
-//! `fault` says who hears of that. [`Tier::Interp`] stops at the second step, and [`Tier::Jit`] goes from the first to
-//! the fifth.
+//! `versions` puts each piece of code to use and frees what it replaces. If the compiler refuses a method for a limit, or
+//! fails, the method stays as it is, and `fault` says who hears of that. [`Tier::Interp`] stops at the second step, and
+//! [`Tier::Jit`] goes from the first to the sixth.
 //!
 //! # Background work
 //!
@@ -32,9 +35,11 @@ mod preload;
 mod queue;
 mod settings;
 mod tiers;
+mod versions;
 
 pub use fault::silence_background_panics;
 pub use footprint::Footprint;
 pub use preload::start_on_icu;
 pub use settings::{Settings, Tier};
 pub use tiers::{Counts, Tiers};
+pub use versions::Totals;

@@ -1,18 +1,29 @@
-//! Chooses what to compile when one of the interpreter's counters trips.
+//! Chooses what to compile, and how well, from the interpreter's counters and the samples of compiled code.
 //!
-//! A method that is called often is compiled whole. A hot loop leaves a choice. If its method has been called only a
-//! few times, as `Main` is, the loop alone is compiled, since the rest may never run again. Otherwise the method is
+//! **What.** A method that is called often is compiled whole. A hot loop leaves a choice. If its method has been called only
+//! a few times, as `Main` is, the loop alone is compiled, since the rest may never run again. Otherwise the method is
 //! compiled, which serves all its later calls, and the loop gets code of its own only if a frame is still spinning in it
-//! once that has arrived, or has waited very long.
+//! once that has arrived, or has waited very long. A method whose loops are compiled may still be slow in between them. So
+//! each entry into a compiled loop adds to the method's *heat*, the count that is compared with the threshold for calls.
 //!
-//! A method whose loops are compiled may still be slow in between them. So each entry into a compiled loop adds to the
-//! method's *heat*, the count that is compared with the threshold for calls.
+//! **How well.** Optimising costs about ten times what quick code does, and most warm methods of a large program never
+//! repay that. So a method gets quick code first, and is optimised once enough samples have fallen in it. How many are
+//! enough grows with the effort spent so far: a small program has its best code almost at once, and a large one pays
+//! only where the time goes. A frame cannot leave quick code, so a loop, and a method whose calls are long, is optimised
+//! straight away.
+//!
+//! **Again.** Optimised code samples the paths that it took to be rare. Those samples show that the profile is wrong, but
+//! not what is right. So the method, with those inlined on the way to the miss, goes back to the interpreter until it is
+//! hot again, and is then compiled from what that saw. Each further time takes more evidence, and there is a last.
 
+use crate::Settings;
 use crate::queue::CompileQueue;
-use ilrun_interp::{LoopCounters, MethodCounters, Thresholds, Tiering};
-use ilrun_ir::BlockId;
-use ilrun_vm::events::Trigger;
-use ilrun_vm::{Method, Thread};
+use ilrun_interp::{LoopCounters, MethodCounters, Tiering};
+use ilrun_ir::{BlockId, Receiver};
+use ilrun_jit::Job;
+use ilrun_vm::events::{Event, Level, Trigger};
+use ilrun_vm::{Hold, Method, Sample, Seen, Thread};
+use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// A method that has been called this often will likely be called again.
@@ -21,53 +32,171 @@ const RECURRING_CALLS: u32 = 4;
 const HEAT_OF_LOOP_ENTRY: u32 = 8;
 /// A loop waits for its method's code until its count is this many times the threshold.
 const PATIENCE: u32 = 64;
+/// A call that goes round a loop this often is a long one.
+const LONG_CALL: u32 = 200;
+
+/// The work between two samples, in instructions of the IR: some 20 µs of quick code. And the same under stress.
+const SAMPLE_PERIOD: u32 = 1 << 15;
+const STRESSED_PERIOD: u32 = 1 << 6;
+/// The samples that the first method needs to be optimised. Each so many bytes of optimised code add one, up to a limit.
+const FIRST_SAMPLES: u64 = 8;
+const BYTES_PER_SAMPLE: u64 = 2 << 10;
+const MAX_SAMPLES: u64 = 1 << 10;
+/// What a sampled receiver counts for in a profile.
+const CALLS_PER_SAMPLE: u32 = 64;
+
+/// The sampled misses that lead to the first recompilation. Half a million misses cost about what it does.
+const MISSES: u32 = 128;
+const MAX_RECOMPILATIONS: u32 = 3;
+/// An outdated profile shrinks to this fraction of the threshold for calls.
+const FADING: u32 = 8;
 
 pub(crate) struct Policy {
-    pub queue: Arc<CompileQueue>,
-    pub thresholds: Thresholds,
-    /// Whether the thread waits for the code, or goes on meanwhile.
-    pub waits: bool,
+    queue: Arc<CompileQueue>,
+    settings: Settings,
+    /// The requests of a deterministic run that were made where the thread could not wait.
+    deferred: Mutex<Vec<(Job, Trigger, Hold)>>,
 }
 
 impl Policy {
-    fn request(&self, thread: &Thread, method: Method, header: Option<BlockId>, trigger: Trigger) {
-        if self.waits {
-            thread.blocking(|| self.queue.compile_now(method, header, trigger));
+    pub fn new(queue: Arc<CompileQueue>, settings: &Settings) -> Policy {
+        Policy { queue, settings: settings.clone(), deferred: Mutex::default() }
+    }
+
+    fn job(&self, method: Method, loop_header: Option<BlockId>, level: Level) -> Job {
+        let recompilations = self.queue.versions().lock().history(method).map_or(0, |history| history.recompilations);
+        let level = if self.settings.optimize_threshold == Some(0) { Level::Optimized } else { level };
+        Job { method, loop_header, level, counts_misses: recompilations < MAX_RECOMPILATIONS }
+    }
+
+    fn request(&self, thread: &Thread, job: Job, trigger: Trigger) {
+        if self.settings.is_deterministic {
+            thread.blocking(|| self.queue.compile_now(job, trigger));
         } else {
-            self.queue.request(method, header, trigger);
+            self.queue.request(job, trigger);
         }
     }
+
+    /// Asks for the first code of a method that has been claimed.
+    fn request_method(&self, thread: &Thread, method: Method, level: Level, trigger: Trigger) {
+        // It may have got hot once more only because it was profiled again, for the sake of a caller.
+        method.prefer_compiled();
+        if method.compiled_entry().is_none() {
+            self.request(thread, self.job(method, None, level), trigger);
+        }
+    }
+
+    /// Tells whether the method was suspended. It now has its new profile, and is compiled again.
+    fn resume(&self, thread: &Thread, counters: MethodCounters) -> bool {
+        let method = counters.method();
+        let outdated = self.queue.versions().lock().resume(method).map(|version| (version.header, version.samples));
+        let Some((header, misses)) = outdated else { return false };
+        if method.compiled_entry().is_some() {
+            counters.claim();
+        }
+        self.request(thread, self.job(method, header, Level::Optimized), Trigger::Misses(misses));
+        true
+    }
+
+    /// See [`ilrun_vm::Executor::sample`].
+    pub fn sample(&self, thread: &Thread, sample: Sample) -> u32 {
+        let seen = match sample.seen {
+            Seen::Receiver { site, ty } => Some((site, Receiver::Type(ty))),
+            Seen::Target { site, method } => Some((site, Receiver::Method(method))),
+            Seen::Work | Seen::Miss => None,
+        };
+        if let Some((site, receiver)) = seen
+            && let Some(body) = sample.inlining().next().and_then(ilrun_ir::prepared)
+        {
+            body.profile.receivers[site as usize].record_sample(receiver, CALLS_PER_SAMPLE);
+        }
+        self.count(thread, &sample);
+        if self.settings.is_stressed { STRESSED_PERIOD } else { SAMPLE_PERIOD }
+    }
+
+    fn count(&self, thread: &Thread, sample: &Sample) {
+        let (method, Some(mut table)) = (sample.method(), self.queue.versions().try_lock()) else { return };
+        let effort = table.totals.replacing_bytes;
+        let Some(history) = table.history(method) else { return };
+        let (is_suspended, recompilations) = (history.suspended_for.is_some(), history.recompilations);
+        let version = history.versions.iter_mut().find(|version| version.entry() == sample.entry());
+        let Some(version) = version.filter(|_| !is_suspended) else { return thread.ask_to_leave_loop() };
+        version.samples = version.samples.saturating_add(1);
+        let (header, samples) = (version.header, version.samples);
+        let enough = match version.level {
+            _ if self.settings.is_stressed => 1,
+            Level::Quick => self.settings.optimize_threshold.unwrap_or_else(|| samples_to_optimize(effort)),
+            Level::Optimized => MISSES.max(samples_to_optimize(effort)) << (2 * recompilations.min(MAX_RECOMPILATIONS)),
+        };
+        if samples < enough || std::mem::replace(&mut version.is_outdated, true) {
+            return;
+        }
+        if version.level == Level::Quick {
+            drop(table);
+            let (job, trigger) = (self.job(method, header, Level::Optimized), Trigger::Samples(samples));
+            if !self.settings.is_deterministic {
+                return self.queue.request(job, trigger);
+            }
+            self.deferred.lock().push((job, trigger, method.hold()));
+        } else {
+            history.recompilations += 1;
+            table.suspend(method, header);
+            // Under the lock, so that no thread resumes the method before this is done.
+            sample
+                .inlining()
+                .for_each(|within| ilrun_interp::profile_again(within, self.settings.thresholds.calls / FADING));
+            drop(table);
+            method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header)));
+            thread.ask_to_leave_loop();
+        }
+        thread.request_errands();
+    }
+
+    /// See [`ilrun_vm::Executor::run_errands`].
+    pub fn run_errands(&self, thread: &Thread) {
+        let deferred = std::mem::take(&mut *self.deferred.lock());
+        deferred.into_iter().for_each(|(job, trigger, _hold)| self.request(thread, job, trigger));
+        self.queue.tidy(thread);
+    }
+}
+
+fn samples_to_optimize(effort: u64) -> u32 {
+    (FIRST_SAMPLES + effort / BYTES_PER_SAMPLE).min(MAX_SAMPLES) as u32
 }
 
 impl Tiering for Policy {
     fn method_is_hot(&self, thread: &Thread, counters: MethodCounters) {
         let calls = counters.calls();
-        let trigger = match counters.heat().saturating_sub(calls) / HEAT_OF_LOOP_ENTRY {
-            0 => Trigger::Calls(calls),
-            entries => Trigger::LoopEntries(entries),
+        let (level, trigger) = match counters.heat().saturating_sub(calls) / HEAT_OF_LOOP_ENTRY {
+            0 => (Level::Quick, Trigger::Calls(calls)),
+            entries => (Level::Optimized, Trigger::LoopEntries(entries)),
         };
-        if counters.claim() {
-            self.request(thread, counters.method(), None, trigger);
+        if !self.resume(thread, counters) && counters.claim() {
+            self.request_method(thread, counters.method(), level, trigger);
         }
     }
 
     fn loop_is_hot(&self, thread: &Thread, counters: MethodCounters, hot_loop: LoopCounters) {
+        if self.resume(thread, counters) {
+            return;
+        }
         let (method, iterations) = (counters.method(), hot_loop.iterations());
         let (recurs, trigger) = (counters.calls() >= RECURRING_CALLS, Trigger::Iterations(iterations));
         if recurs && counters.claim() {
-            return self.request(thread, method, None, trigger);
+            let level = if iterations / counters.calls().max(1) >= LONG_CALL { Level::Optimized } else { Level::Quick };
+            return self.request_method(thread, method, level, trigger);
         }
         let awaits_method =
-            recurs && method.compiled_entry().is_none() && iterations / PATIENCE < self.thresholds.iterations;
+            recurs && method.compiled_entry().is_none() && iterations / PATIENCE < self.settings.thresholds.iterations;
         if !awaits_method && hot_loop.claim() {
-            self.request(thread, method, Some(hot_loop.header()), trigger);
+            self.request(thread, self.job(method, Some(hot_loop.header()), Level::Optimized), trigger);
         }
     }
 
     fn loop_is_entered(&self, thread: &Thread, counters: MethodCounters) {
         // Code for the whole method helps only later calls, and one that has been called once may have none.
         if counters.calls() > 1
-            && counters.add_heat(HEAT_OF_LOOP_ENTRY) >= self.thresholds.calls
+            && counters.add_heat(HEAT_OF_LOOP_ENTRY) >= self.settings.thresholds.calls
             && !counters.is_claimed()
         {
             self.method_is_hot(thread, counters);

@@ -1,36 +1,44 @@
-//! The requests for compilation, and the thread that serves them.
+//! The requests for compilation, and the threads that serve them.
 //!
-//! The thread starts with the first request, so a short program never pays for it. It does not serve requests in their
-//! order. A program's phases pass faster than the compiler can follow, so before each compilation it measures what the
-//! interpreter has lately done in each waiting method, and takes the busiest.
+//! The first thread starts with the first request, so a short program never pays for it. More start while the backlog is
+//! long and there are cores for them. Requests are not served in their order. A program's phases pass faster than the
+//! compiler can follow, so the queue measures the work lately done in each waiting method, and serves first those that
+//! promise most for their cost.
 //!
 //! Dropping a [`Request`] is what completes it, whether it was served, withdrawn or never started on. That wakes whoever
 //! waits for it and releases its method, so no path can leave a thread waiting. A request that is served is dropped only
 //! after its code has been installed and counted.
 //!
-//! The compiler owns the code. So when the queue is closed the thread hands the compiler back, to live as long as the
-//! runtime, in which other threads may still be unwinding through that code.
+//! The queue owns the code, which so lives as long as the runtime, in which other threads may still be unwinding through
+//! it after the queue has been closed.
 
 use crate::fault;
-use ilrun_ir::BlockId;
-use ilrun_jit::{Compiler, Error, Settings, unit};
-use ilrun_vm::events::{Event, Trigger};
-use ilrun_vm::{Hold, Method};
+use crate::versions::Versions;
+use ilrun_jit::{Compiler, Error, Job, Linker, Settings};
+use ilrun_vm::events::{Event, Level, Trigger};
+use ilrun_vm::{Hold, Method, Thread};
 use parking_lot::{Condvar, Mutex};
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
 /// The optimiser recurses over the graphs of large methods.
 const STACK_SIZE: usize = 256 << 20;
+/// Another thread starts when this many requests are waiting for each that there is.
+const BACKLOG_PER_THREAD: usize = 64;
+const MAX_THREADS: usize = 4;
+/// Looking at a long backlog takes longer than a quick compilation, so one look decides at most this many.
+const MAX_BATCH: usize = 32;
+/// What one sample of quick code promises, in instructions of the interpreter. It stands for many more, but optimising
+/// costs more than quick code does, and gains less.
+const WORK_PER_SAMPLE: u64 = 512;
 
 struct Request {
-    method: Method,
-    /// To compile only this loop.
-    header: Option<BlockId>,
+    job: Job,
+    trigger: Trigger,
     /// Dropped when the request has been dealt with.
     _waiter: Option<Sender<()>>,
     _hold: Hold,
@@ -38,53 +46,56 @@ struct Request {
 }
 
 /// Counts a request as pending until it is dropped.
-struct Ticket(Arc<Shared>);
+struct Ticket(Arc<Pending>);
+
+#[derive(Default)]
+struct Pending {
+    count: Mutex<usize>,
+    progressed: Condvar,
+}
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        *self.0.pending.lock() -= 1;
+        *self.0.count.lock() -= 1;
         self.0.progressed.notify_all();
     }
 }
 
 #[derive(Default)]
 pub(crate) struct CompileCounts {
-    pub methods: AtomicU64,
-    pub loops: AtomicU64,
     pub failures: AtomicU64,
     pub refusals: AtomicU64,
     pub microseconds: AtomicU64,
 }
 
 pub(crate) struct CompileQueue {
-    worker: Mutex<Worker>,
+    threads: Mutex<Threads>,
     shared: Arc<Shared>,
+    pending: Arc<Pending>,
 }
 
 #[derive(Default)]
+struct Threads {
+    running: Vec<JoinHandle<()>>,
+    /// How many there may be, once that has been asked.
+    limit: Option<usize>,
+}
+
 struct Shared {
     settings: Settings,
     counts: CompileCounts,
     backlog: Mutex<Backlog>,
     has_work: Condvar,
-    pending: Mutex<usize>,
-    progressed: Condvar,
-}
-
-#[derive(Default)]
-enum Worker {
-    #[default]
-    NotStarted,
-    /// The thread gives back the compiler, which owns the code.
-    Running(JoinHandle<Option<Compiler>>),
-    Closed {
-        _code: Option<Box<Compiler>>,
-    },
+    versions: Versions,
+    linker: OnceLock<Arc<Linker>>,
 }
 
 impl CompileQueue {
-    pub fn new(settings: Settings) -> CompileQueue {
-        CompileQueue { worker: Mutex::default(), shared: Arc::new(Shared { settings, ..Shared::default() }) }
+    pub fn new(settings: &crate::Settings) -> CompileQueue {
+        let (counts, backlog, has_work, linker) = Default::default();
+        let (versions, settings) = (Versions::new(settings.is_stressed), settings.compiler.clone());
+        let shared = Arc::new(Shared { settings, counts, backlog, has_work, versions, linker });
+        CompileQueue { threads: Mutex::default(), shared, pending: Arc::default() }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -95,72 +106,93 @@ impl CompileQueue {
         &self.shared.counts
     }
 
+    pub fn versions(&self) -> &Versions {
+        &self.shared.versions
+    }
+
+    /// See [`Versions::tidy`].
+    pub fn tidy(&self, thread: &Thread) {
+        self.shared.linker.get().inspect(|linker| self.shared.versions.tidy(thread, linker));
+    }
+
     /// Asks for a method, or one of its loops, to be compiled and put to use.
-    pub fn request(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
-        self.send(Request { method, header, _waiter: None, _hold: method.hold(), _ticket: self.ticket() }, trigger);
+    pub fn request(&self, job: Job, trigger: Trigger) {
+        self.send(job, trigger, None);
     }
 
     /// As [`CompileQueue::request`], and returns only when that has been dealt with.
-    pub fn compile_now(&self, method: Method, header: Option<BlockId>, trigger: Trigger) {
+    pub fn compile_now(&self, job: Job, trigger: Trigger) {
         let (waiter, done) = channel();
-        self.send(
-            Request { method, header, _waiter: Some(waiter), _hold: method.hold(), _ticket: self.ticket() },
-            trigger,
-        );
+        self.send(job, trigger, Some(waiter));
         // Nothing is ever sent: this ends when the request is dropped.
         let _ = done.recv();
     }
 
     /// Waits until every request has been dealt with.
     pub fn wait_until_idle(&self) {
-        self.shared.progressed.wait_while(&mut self.shared.pending.lock(), |pending| *pending > 0);
+        self.pending.progressed.wait_while(&mut self.pending.count.lock(), |count| *count > 0);
     }
 
-    fn ticket(&self) -> Ticket {
-        *self.shared.pending.lock() += 1;
-        Ticket(self.shared.clone())
-    }
-
-    fn send(&self, request: Request, trigger: Trigger) {
-        let (events, unit) = (&request.method.runtime().events, unit(request.method, request.header));
-        if self.shared.settings.keeps_interpreted(request.method) {
-            return events.emit(Event::NotCompiled(unit, "it is kept interpreted"));
+    fn send(&self, job: Job, trigger: Trigger, waiter: Option<Sender<()>>) {
+        let events = &job.method.runtime().events;
+        if self.shared.settings.keeps_interpreted(job.method) {
+            return events.emit(Event::NotCompiled(job.unit(), "it is kept interpreted"));
         }
-        events.emit(Event::Queued(unit, trigger));
-        let mut worker = self.worker.lock();
-        if let Worker::NotStarted = *worker {
-            let shared = self.shared.clone();
-            let thread = std::thread::Builder::new().name(fault::COMPILER_THREAD.to_owned()).stack_size(STACK_SIZE);
-            *worker = match thread.spawn(move || serve(&shared)) {
-                Ok(handle) => Worker::Running(handle),
-                Err(cause) => {
-                    eprintln!("ilrun: warning: only interpreting, since the compiler's thread cannot start: {cause}");
-                    Worker::Closed { _code: None }
-                }
-            };
-        }
+        events.emit(Event::Queued(job.unit(), trigger));
+        *self.pending.count.lock() += 1;
+        let request =
+            Request { job, trigger, _waiter: waiter, _hold: job.method.hold(), _ticket: Ticket(self.pending.clone()) };
         let mut backlog = self.shared.backlog.lock();
-        // If the compiler could not start, the method stays interpreted.
-        if matches!(*worker, Worker::Running(_)) && !backlog.is_closed {
-            backlog.waiting.push(Waiting { request, work: 0, urgency: 0 });
-            self.shared.has_work.notify_one();
+        if backlog.is_closed {
+            return;
+        }
+        // A frame may be spinning for what is not to be quick code, so that is not kept behind a batch.
+        if job.level == Level::Optimized && !matches!(trigger, Trigger::Samples(_)) {
+            backlog.batch = 0;
+        }
+        let place = backlog.waiting.len() - backlog.batch;
+        backlog.waiting.insert(place, Waiting { request, work: 0, urgency: 0 });
+        let length = backlog.waiting.len();
+        drop(backlog);
+        self.shared.has_work.notify_one();
+        self.add_thread_for(length);
+    }
+
+    fn add_thread_for(&self, backlog: usize) {
+        let threads = &mut *self.threads.lock();
+        let count = threads.running.len();
+        // Half the cores are left to the program.
+        let limit = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, MAX_THREADS);
+        let may_add = count == 0 && threads.limit.is_none();
+        if !may_add && (backlog <= count * BACKLOG_PER_THREAD || count >= *threads.limit.get_or_insert_with(limit)) {
+            return;
+        }
+        let shared = self.shared.clone();
+        let thread = std::thread::Builder::new().name(fault::COMPILER_THREAD.to_owned()).stack_size(STACK_SIZE);
+        match thread.spawn(move || shared.serve()) {
+            Ok(handle) => threads.running.push(handle),
+            Err(cause) => {
+                threads.limit = Some(count);
+                if count == 0 {
+                    eprintln!("ilrun: warning: only interpreting, since the compiler's thread cannot start: {cause}");
+                    self.shared.close();
+                }
+            }
         }
     }
 
     /// Drops the requests for some methods, unless they have been started on.
     pub fn withdraw(&self, is_unwanted: &dyn Fn(Method) -> bool) {
-        self.shared.backlog.lock().waiting.retain(|waiting| !is_unwanted(waiting.request.method));
+        let mut backlog = self.shared.backlog.lock();
+        backlog.waiting.retain(|waiting| !is_unwanted(waiting.request.job.method));
+        backlog.batch = 0;
     }
 
-    /// Ends the thread, which must happen before the runtime that it reads is dropped. The code stays.
+    /// Ends the threads, which must happen before the runtime that they read is dropped. The code stays.
     pub fn close(&self) {
         self.shared.close();
-        let mut worker = self.worker.lock();
-        *worker = match std::mem::take(&mut *worker) {
-            Worker::Running(thread) => Worker::Closed { _code: thread.join().ok().flatten().map(Box::new) },
-            Worker::NotStarted => Worker::Closed { _code: None },
-            closed => closed,
-        };
+        let threads = std::mem::replace(&mut *self.threads.lock(), Threads { running: Vec::new(), limit: Some(0) });
+        threads.running.into_iter().for_each(|thread| _ = thread.join());
     }
 }
 
@@ -168,100 +200,105 @@ impl CompileQueue {
 #[derive(Default)]
 struct Backlog {
     waiting: Vec<Waiting>,
+    /// So many at the end are the most urgent, in rising order.
+    batch: usize,
     is_closed: bool,
 }
 
 struct Waiting {
     request: Request,
-    /// The interpreter's work in the method when last looked at, and a decaying sum of what it has done lately.
+    /// The work done in the method when last looked at, and a decaying sum of what has been done lately.
     work: u64,
     urgency: u64,
 }
 
 impl Shared {
-    /// Waits for a request. Of several, it takes the one that the interpreter is now spending most time on,
-    /// which leaves for last those that have meanwhile been inlined into their callers.
-    fn take_hottest(&self) -> Option<Request> {
-        /// Looking at a long backlog would take longer than compiling, so only its two ends are looked at.
-        const LOOKED_AT: usize = 512;
-        let mut backlog = self.backlog.lock();
-        self.has_work.wait_while(&mut backlog, |backlog| backlog.waiting.is_empty() && !backlog.is_closed);
-        let all = &mut backlog.waiting;
-        let middle = LOOKED_AT / 2..all.len().saturating_sub(LOOKED_AT / 2);
-        for (_, waiting) in all.iter_mut().enumerate().filter(|(index, _)| !middle.contains(index)) {
-            let work = ilrun_ir::prepared(waiting.request.method).map_or(0, |body| body.work_done());
-            waiting.urgency = waiting.urgency - waiting.urgency / 4 + work.saturating_sub(waiting.work);
-            waiting.work = work;
+    /// Waits for a request, and takes the most urgent. That leaves for last those that have meanwhile been inlined into
+    /// their callers.
+    fn take(&self) -> Option<Request> {
+        let backlog = &mut self.backlog.lock();
+        self.has_work.wait_while(backlog, |backlog| backlog.waiting.is_empty() && !backlog.is_closed);
+        if backlog.batch == 0 && backlog.waiting.len() > 1 {
+            for waiting in &mut backlog.waiting {
+                let work = self.work_done(&waiting.request);
+                waiting.urgency = waiting.urgency / 2 + work.saturating_sub(waiting.work);
+                waiting.work = work;
+            }
+            backlog.waiting.sort_by_key(|waiting| waiting.urgency);
+            backlog.batch = (backlog.waiting.len() / 8).min(MAX_BATCH);
         }
-        let hottest = (0..all.len()).max_by_key(|&index| all[index].urgency)?;
-        Some(all.swap_remove(hottest).request)
+        backlog.batch = backlog.batch.saturating_sub(1);
+        backlog.waiting.pop().map(|waiting| waiting.request)
+    }
+
+    fn work_done(&self, request: &Request) -> u64 {
+        let Job { method, loop_header, .. } = request.job;
+        if !matches!(request.trigger, Trigger::Samples(_) | Trigger::Misses(_)) {
+            return ilrun_ir::prepared(method).map_or(0, |body| body.work_done());
+        }
+        let samples = self.versions.lock().history(method).and_then(|it| Some(it.version(loop_header)?.samples));
+        u64::from(samples.unwrap_or(0)) * WORK_PER_SAMPLE
     }
 
     /// Drops every request, now and from now on.
     fn close(&self) {
-        *self.backlog.lock() = Backlog { waiting: Vec::new(), is_closed: true };
-        self.has_work.notify_one();
+        *self.backlog.lock() = Backlog { is_closed: true, ..Backlog::default() };
+        self.has_work.notify_all();
     }
-}
 
-fn serve(shared: &Shared) -> Option<Compiler> {
-    let mut compiler = match Compiler::new(shared.settings.clone()) {
-        Ok(compiler) => compiler,
-        Err(cause) => {
-            if !is_limit(&cause) {
-                fault::check("starting the compiler", &cause);
-            }
-            eprintln!("ilrun: warning: only interpreting, since {cause}");
-            shared.close();
-            return None;
+    fn start_compiler(&self) -> Result<(Compiler, &Linker), Error> {
+        if self.linker.get().is_none() {
+            _ = self.linker.set(Arc::new(Linker::new(&self.settings)?));
         }
-    };
-    while let Some(request) = shared.take_hottest() {
-        let Request { method, header, .. } = request;
-        if header.is_some() || method.compiled_entry().is_none() {
-            // A callee that has never run may name an assembly that the program has yet to load. Observers that put
-            // methods into words are held to that too.
-            method.runtime().scouting(|| compile(&mut compiler, method, header, &shared.counts));
+        let linker = self.linker.wait();
+        Ok((Compiler::new(self.settings.clone(), linker.clone())?, linker))
+    }
+
+    fn serve(&self) {
+        let (mut compiler, linker) = match self.start_compiler() {
+            Ok(started) => started,
+            Err(cause) => {
+                fault::check_unless_limit("starting the compiler", &cause);
+                eprintln!("ilrun: warning: only interpreting, since {cause}");
+                return self.close();
+            }
+        };
+        while let Some(request) = self.take() {
+            let Job { method, loop_header, .. } = request.job;
+            let level = self.versions.lock().history(method).and_then(|it| Some(it.version(loop_header)?.level));
+            let is_done = match request.trigger {
+                Trigger::Misses(_) => false,
+                _ => level == Some(Level::Optimized) || level == Some(request.job.level),
+            };
+            if !is_done {
+                // A callee that has never run may name an assembly that the program has yet to load. Observers that put
+                // methods into words are held to that too.
+                method.runtime().scouting(|| self.compile(&mut compiler, linker, request.job));
+            }
         }
     }
-    Some(compiler)
-}
 
-/// Compiles a method or one of its loops, and puts the code to use.
-fn compile(compiler: &mut Compiler, method: Method, header: Option<BlockId>, counts: &CompileCounts) {
-    let (start, events) = (Instant::now(), &method.runtime().events);
-    let outcome = fault::catch(|| compiler.compile(method, header)).unwrap_or_else(|panic| Err(Error::Internal(panic)));
-    let took = start.elapsed();
-    counts.microseconds.fetch_add(took.as_micros() as u64, Relaxed);
-    let count = match outcome {
-        Ok(compilation) => {
-            events.emit(Event::Compiled(&compilation, took));
-            let entry = compilation.addresses.start;
-            // SAFETY: the code was compiled for exactly this, and lives as long as the queue and so the runtime.
-            unsafe {
-                match header {
-                    Some(header) => ilrun_interp::install_loop(method, header, entry),
-                    None => method.redirect(entry),
-                }
+    /// Compiles a method or one of its loops, and puts the code to use.
+    fn compile(&self, compiler: &mut Compiler, linker: &Linker, job: Job) {
+        let (start, events) = (Instant::now(), &job.method.runtime().events);
+        let outcome = fault::catch(|| compiler.compile(job)).unwrap_or_else(|panic| Err(Error::Internal(panic)));
+        let took = start.elapsed();
+        self.counts.microseconds.fetch_add(took.as_micros() as u64, Relaxed);
+        match outcome {
+            Ok((function, compilation)) => {
+                events.emit(Event::Compiled(&compilation, took));
+                // SAFETY: the code was compiled for exactly this, and the linker lives as long as the runtime.
+                unsafe { self.versions.install(job.method, job.loop_header, compilation.level, function, linker) };
             }
-            if header.is_some() { &counts.loops } else { &counts.methods }
+            Err(cause) if fault::is_limit(&cause) => {
+                events.emit(Event::NotCompiled(job.unit(), &cause.to_string()));
+                self.counts.refusals.fetch_add(1, Relaxed);
+            }
+            Err(cause) => {
+                events.emit(Event::NotCompiled(job.unit(), &format!("internal error: {cause}")));
+                fault::check(format_args!("compiling {}", job.unit()), &cause);
+                self.counts.failures.fetch_add(1, Relaxed);
+            }
         }
-        Err(cause) if is_limit(&cause) => {
-            events.emit(Event::NotCompiled(unit(method, header), &cause.to_string()));
-            &counts.refusals
-        }
-        Err(cause) => {
-            let unit = unit(method, header);
-            events.emit(Event::NotCompiled(unit, &format!("internal error: {cause}")));
-            fault::check(format_args!("compiling {unit}"), &cause);
-            &counts.failures
-        }
-    };
-    count.fetch_add(1, Relaxed);
-}
-
-/// Whether the compiler is right to give up. A method is prepared before it is requested, so even a failure to load it
-/// is a fault.
-fn is_limit(error: &Error) -> bool {
-    matches!(error, Error::TooLarge | Error::MemoryFull | Error::NoMemory(_))
+    }
 }

@@ -20,6 +20,11 @@ pub enum Tier {
 pub struct Settings {
     pub tier: Tier,
     pub thresholds: Thresholds,
+    /// The samples that make quick code worth optimising. With zero there is no quick code. By default it is few at first,
+    /// and grows as more is optimised.
+    pub optimize_threshold: Option<u32>,
+    /// Whether to replace and free code as often as possible.
+    pub is_stressed: bool,
     /// Whether the thread that trips a counter waits until the code is installed, for a loop as for a method.
     pub is_deterministic: bool,
     pub allows_preloading: bool,
@@ -31,6 +36,8 @@ impl Default for Settings {
         Settings {
             tier: Tier::default(),
             thresholds: Thresholds { calls: 1000, iterations: 5000 },
+            optimize_threshold: None,
+            is_stressed: false,
             is_deterministic: false,
             allows_preloading: true,
             compiler: Default::default(),

@@ -3,12 +3,12 @@
 use crate::policy::Policy;
 use crate::preload::Preloader;
 use crate::queue::CompileQueue;
-use crate::{Settings, Tier};
+use crate::{Settings, Tier, Totals};
 use ilrun_interp::{Interpreter, Role};
 use ilrun_ir::OpenBody;
-use ilrun_jit::Optimization;
+use ilrun_jit::{Job, Optimization};
 use ilrun_vm::events::Trigger;
-use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Thread};
+use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Sample, Thread};
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The interpreter, the compiler and the preloader of one runtime. [Close](Tiers::close) it before that is dropped.
 pub struct Tiers {
     interpreter: Interpreter,
+    policy: Arc<Policy>,
     pub(crate) queue: Arc<CompileQueue>,
     pub(crate) preloader: Preloader,
     pub(crate) tier: Tier,
@@ -26,8 +27,7 @@ pub struct Tiers {
 #[derive(Clone, Copy, Debug)]
 pub struct Counts {
     pub methods_interpreted: u64,
-    pub methods_compiled: u64,
-    pub loops_compiled: u64,
+    pub code: Totals,
     pub osr_entries: u64,
     /// Compilations that met a fault in ilrun.
     pub failures: u64,
@@ -42,17 +42,14 @@ pub struct Counts {
 
 impl Tiers {
     pub fn new(settings: &Settings) -> Tiers {
-        let Settings { tier, thresholds, is_deterministic, .. } = *settings;
-        let queue = Arc::new(CompileQueue::new(settings.compiler.clone()));
+        let (tier, queue) = (settings.tier, Arc::new(CompileQueue::new(settings)));
+        let policy = Arc::new(Policy::new(queue.clone(), settings));
         let role = match tier {
-            Tier::Tiered => Role::FirstTier(
-                thresholds,
-                Box::new(Policy { queue: queue.clone(), thresholds, waits: is_deterministic }),
-            ),
+            Tier::Tiered => Role::FirstTier(settings.thresholds, policy.clone()),
             Tier::Interp => Role::Only,
             Tier::Jit => Role::Fallback,
         };
-        Tiers { interpreter: Interpreter::new(role), queue, preloader: Preloader::default(), tier }
+        Tiers { interpreter: Interpreter::new(role), policy, queue, preloader: Preloader::default(), tier }
     }
 
     pub fn of(runtime: &Runtime) -> &Tiers {
@@ -73,7 +70,7 @@ impl Tiers {
     /// unless that is blocking or is not attached.
     pub fn compile_now(&self, method: Method) -> Result<()> {
         ilrun_ir::prepare(method)?;
-        self.queue.compile_now(method, None, Trigger::Demand);
+        self.queue.compile_now(Job::final_code(method), Trigger::Demand);
         Ok(())
     }
 
@@ -93,8 +90,7 @@ impl Tiers {
         let (compiled, preloads) = (self.queue.counts(), self.preloader.counts());
         Counts {
             methods_interpreted: self.interpreter.methods_entered(),
-            methods_compiled: compiled.methods.load(Relaxed),
-            loops_compiled: compiled.loops.load(Relaxed),
+            code: self.queue.versions().lock().totals,
             osr_entries: self.interpreter.osr_entries(),
             failures: compiled.failures.load(Relaxed),
             refusals: compiled.refusals.load(Relaxed),
@@ -123,7 +119,7 @@ impl Tiers {
         }
         // Only this thread may load what the program would notice, and it must hear of a failure.
         ilrun_ir::prepare(method)?;
-        thread.blocking(|| self.queue.compile_now(method, None, Trigger::Demand));
+        thread.blocking(|| self.queue.compile_now(Job::final_code(method), Trigger::Demand));
         Ok(method.compiled_entry().is_some())
     }
 }
@@ -163,6 +159,14 @@ impl Executor for Tiers {
     unsafe fn trace_frame(&self, frame: usize, visit: &mut dyn FnMut(Range<usize>)) -> (Range<usize>, usize) {
         // SAFETY: the caller's promise is the interpreter's need.
         unsafe { self.interpreter.trace_frame(frame, visit) }
+    }
+
+    fn sample(&self, thread: &Thread, sample: Sample) -> u32 {
+        self.policy.sample(thread, sample)
+    }
+
+    fn run_errands(&self, thread: &Thread) {
+        self.policy.run_errands(thread);
     }
 
     fn abandon(&self, is_dropped: &dyn Fn(Method) -> bool) {

@@ -4,7 +4,7 @@ use crate::MethodPattern;
 use ilrun_ir::{Body, Callee, Inst, Receiver, Receivers, stack_type};
 use ilrun_metadata::{Instruction, Opcode, Operand, decode};
 use ilrun_tiering::Tiers;
-use ilrun_vm::events::{Compilation, Event, Observer, Trigger, Unit};
+use ilrun_vm::events::{Compilation, Event, Level, Observer, Trigger, Unit};
 use ilrun_vm::{HandlerKind, IlBody, Implementation, Member, Method, Tokens};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -216,6 +216,7 @@ impl Listings {
     fn compiled(&self, code: &Compilation, f: &mut Formatter) -> fmt::Result {
         let trigger = self.seen.lock().triggers.get(&code.unit).and_then(|trigger| trigger.counter());
         let cause = trigger.map(|(counter, count)| format!(" after {count} {counter}")).unwrap_or_default();
+        let cause = if code.level == Level::Quick { format!(" quickly{cause}") } else { cause };
         let Some(listing) = &code.listing else { return writeln!(f, "  ; compiled{cause}: {}", code.unit) };
         writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
         if let Some(body) = ilrun_ir::prepared(code.unit.method) {
@@ -257,6 +258,9 @@ impl Observer for Listings {
                 for call in ilrun_ir::OpenBody::prepared(caller).iter().flat_map(|body| &body.spliced) {
                     remark(call.item, format_args!("spliced into {caller}"));
                 }
+            }
+            Event::Reprofiling(unit) => {
+                remark(unit.method, format_args!("{unit} missed its guesses, and was profiled again"))
             }
             Event::NotCompiled(unit, reason) => remark(unit.method, format_args!("{unit} was not compiled: {reason}")),
             Event::LoopEntered(unit) => remark(unit.method, format_args!("the interpreter entered the code of {unit}")),

@@ -47,7 +47,11 @@ impl Category {
             Event::AssemblyLoaded(_) => Category::Assembly,
             Event::MethodLoaded(..) | Event::Preloaded(_) => Category::Load,
             Event::Interpreted(_) => Category::Interp,
-            Event::Queued(..) | Event::Compiled(..) | Event::NotCompiled(..) | Event::LoopEntered(_) => Category::Jit,
+            Event::Queued(..)
+            | Event::Compiled(..)
+            | Event::NotCompiled(..)
+            | Event::LoopEntered(_)
+            | Event::Reprofiling(_) => Category::Jit,
             Event::Collected(_) => Category::Gc,
         }
     }
@@ -178,6 +182,7 @@ impl Entry {
             }
             Event::Compiled(code, took) => ("compile", code.unit.to_string(), Some(took), compilation(code)),
             Event::NotCompiled(unit, reason) => ("refuse", unit.to_string(), None, json!({ "reason": reason })),
+            Event::Reprofiling(unit) => ("reprofile", unit.to_string(), None, json!({})),
             Event::LoopEntered(unit) => ("enter", unit.to_string(), None, json!({})),
             Event::Collected(collection) => {
                 let generation = if collection.generation == Generation::Young { "young" } else { "full" };
@@ -200,7 +205,7 @@ fn compilation(code: &Compilation) -> Value {
             list.push(entry);
         }
     }
-    json!({ "code_bytes": code.addresses.len(), "inlined": inlined, "not_inlined": refused })
+    json!({ "level": code.level.name(), "code_bytes": code.addresses.len(), "inlined": inlined, "not_inlined": refused })
 }
 
 fn microseconds(duration: Duration) -> String {

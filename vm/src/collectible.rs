@@ -11,9 +11,7 @@ use crate::arena::{Aliased, Arena, Ptr};
 use crate::exec::safepoint::Member;
 use crate::exec::stack_walk::Step;
 use crate::stubs::IlBuilder;
-use crate::{
-    CompiledCode, Implementation, Method, MethodData, Object, Origin, Resolver, Result, Signature, Thread, Ty,
-};
+use crate::{Implementation, Method, MethodData, Object, Origin, Resolver, Result, Signature, Thread, Ty};
 use ilrun_gc::{Handle, HandleKind};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -30,7 +28,6 @@ const BATCH: usize = 128;
 /// All that is freed together.
 pub(crate) struct Collectible {
     holds: AtomicU32,
-    pub code: Mutex<Vec<Ptr<CompiledCode>>>,
     /// A dependent handle for each stack trace that names the method, which keeps the resolver alive meanwhile.
     traces: Mutex<Vec<Handle>>,
     arena: Arena,
@@ -79,7 +76,6 @@ impl Drop for DynamicMethod {
     fn drop(&mut self) {
         let runtime = self.method.runtime();
         runtime.heap.remove_external_bytes(TYPICAL_SIZE);
-        self.owner.code.lock().iter().for_each(|&code| runtime.code.remove(code));
         let own = if let Origin::Dynamic(Resolver(handle)) = self.method.origin { Some(handle) } else { None };
         // SAFETY: these handles are the method's own, and it is going.
         self.owner.traces.lock().drain(..).chain(own).for_each(|handle| unsafe { runtime.heap.free_handle(handle) });
@@ -96,8 +92,8 @@ impl Method {
         let mut data = MethodData::generated(class, name.into(), Origin::Dynamic(Resolver(handle)), signature, None);
         // SAFETY: the runtime has the owner, and drops it only when the method or the runtime has been released.
         let owner = unsafe {
-            let (holds, code, traces) = Default::default();
-            let owner = Aliased::from(Box::new(Collectible { holds, code, traces, arena: Arena::new() }));
+            let (holds, traces) = Default::default();
+            let owner = Aliased::from(Box::new(Collectible { holds, traces, arena: Arena::new() }));
             data.collectible = Some(Ptr::to(&*owner));
             owner
         };

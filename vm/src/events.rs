@@ -27,6 +27,8 @@ pub enum Event<'a> {
     Compiled(&'a Compilation, Duration),
     /// It stays interpreted, for this reason.
     NotCompiled(Unit, &'a str),
+    /// Its optimised code has often gone where it was not expected to, so it is interpreted for a while, for a new profile.
+    Reprofiling(Unit),
     /// A running loop is moving into its compiled code for the first time.
     LoopEntered(Unit),
     Collected(Collection),
@@ -36,7 +38,10 @@ impl Event<'_> {
     fn method(self) -> Option<Method> {
         match self {
             Event::MethodLoaded(method, _) | Event::Preloaded(method) | Event::Interpreted(method) => Some(method),
-            Event::Queued(unit, _) | Event::NotCompiled(unit, _) | Event::LoopEntered(unit) => Some(unit.method),
+            Event::Queued(unit, _)
+            | Event::NotCompiled(unit, _)
+            | Event::LoopEntered(unit)
+            | Event::Reprofiling(unit) => Some(unit.method),
             Event::Compiled(compilation, _) => Some(compilation.unit.method),
             Event::AssemblyLoaded(_) | Event::Collected(_) => None,
         }
@@ -77,12 +82,34 @@ pub enum Trigger {
     Iterations(u32),
     /// Entries into the compiled code of its loops, which warm a method faster than calls.
     LoopEntries(u32),
+    /// Samples that fell in its quick code.
+    Samples(u32),
+    /// Samples that fell on paths which its optimised code took to be rare.
+    Misses(u32),
     /// No counter: it is compiled before it runs.
     Demand,
 }
 
+/// How much effort goes into a compilation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// Little inlining and few passes. The code takes samples, which tell whether it is worth more.
+    Quick,
+    Optimized,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Level::Quick => "quick",
+            Level::Optimized => "optimized",
+        }
+    }
+}
+
 pub struct Compilation {
     pub unit: Unit,
+    pub level: Level,
     pub addresses: Range<usize>,
     /// In the order of the code, with the calls in an inlined method after the call to it.
     pub inlining: Vec<Inlining>,
@@ -130,6 +157,8 @@ impl Trigger {
             Trigger::Calls(count) => Some(("calls", count)),
             Trigger::Iterations(count) => Some(("iterations", count)),
             Trigger::LoopEntries(count) => Some(("loop entries", count)),
+            Trigger::Samples(count) => Some(("samples", count)),
+            Trigger::Misses(count) => Some(("misses", count)),
             Trigger::Demand => None,
         }
     }

@@ -34,8 +34,8 @@ pub mod stubs;
 mod types;
 
 pub use arch::{
-    IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, preserving_stub,
-    synchronize_cores,
+    IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, forwarder,
+    preserving_stub, synchronize_cores,
 };
 pub use arena::{Ptr, lazily};
 pub use brief::BriefMutex;
@@ -43,12 +43,13 @@ pub use collectible::Hold;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
 pub use exec::call::Passed;
-pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position};
+pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position, Registration};
 pub use exec::exceptions::TraceEntry;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
 pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
 pub use exec::roots::wipe_stack;
-pub use exec::safepoint::assume_unmanaged;
+pub use exec::safepoint::{StoppedWorld, assume_unmanaged};
+pub use exec::sampling::{Probe, Sample, Seen};
 pub use exec::stack_walk::{Activation, Caller, Frame};
 pub use exec::stop::{Cause, ExceptionText, Report, Stop};
 pub use exec::thread::{Attached, Thread};

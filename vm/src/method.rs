@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 pub type Method = Ptr<MethodData>;
@@ -315,16 +315,29 @@ impl Method {
     /// # Safety
     /// `code` is the address of what the runtime's interpreter has made of this method.
     pub unsafe fn set_interpreted_entry(self, code: usize) {
-        self.interpreted.store(code, Release);
+        self.interpreted.store(code, SeqCst);
     }
 
     /// Sends all later calls to machine code.
     ///
     /// # Safety
-    /// The code implements this method by its [`crate::Abi`], is registered, and lives as long as the runtime.
+    /// The code implements this method by its [`crate::Abi`], is registered, and stays until it has been replaced, every
+    /// thread has parked since, and no stack holds it.
     pub unsafe fn redirect(self, entry: usize) {
-        self.entry.store(entry, Release);
-        self.interpreted.store(0, Release);
+        self.entry.store(entry, SeqCst);
+        self.interpreted.store(0, SeqCst);
+    }
+
+    /// Sends all later calls through its entry word back to the runtime.
+    pub fn withdraw_code(self) {
+        self.entry.store(arch::runtime_entry(), SeqCst);
+    }
+
+    /// Sends interpreted callers to its machine code, if it has any.
+    pub fn prefer_compiled(self) {
+        if self.entry.load(SeqCst) != arch::runtime_entry() {
+            self.interpreted.store(0, SeqCst);
+        }
     }
 
     #[inline]

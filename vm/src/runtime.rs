@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use std::any::{Any, TypeId};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 pub struct Config {
@@ -71,6 +71,15 @@ pub trait Executor: Any + Send + Sync {
     /// # Safety
     /// As for [`Executor::interpreted_frame`].
     unsafe fn trace_frame(&self, frame: usize, visit: &mut dyn FnMut(Range<usize>)) -> (Range<usize>, usize);
+
+    /// Hears from a [probe](crate::Probe) that has used up the thread's fuel, and says how much to refill on average.
+    /// The thread is not at a safepoint, so this must not park or collect.
+    fn sample(&self, _: &Thread, _: crate::Sample) -> u32 {
+        unreachable!("this executor has made no probes")
+    }
+
+    /// Does, at a safepoint, what it has [asked for](Runtime::request_errands).
+    fn run_errands(&self, _: &Thread) {}
 
     /// Gives up work that is waiting to be done for these methods, which the program has dropped.
     fn abandon(&self, _is_dropped: &dyn Fn(Method) -> bool) {}
@@ -159,7 +168,9 @@ pub struct Runtime {
     /// The address of the [`Thread`] of each system thread that is attached.
     pub(crate) attached: BriefMutex<FxHashMap<libc::pthread_t, usize>>,
     pub(crate) foreign_threads: ForeignThreads,
-    pub(crate) code: CodeMap,
+    pub(crate) code: Arc<CodeMap>,
+    /// Whether the next thread to poll is to call [`Executor::run_errands`].
+    pub(crate) has_errands: AtomicBool,
     pub(crate) stop: OnceLock<Stop>,
     pub(crate) out_of_memory: OnceLock<Rooted>,
     pub(crate) next_selector: AtomicU32,
@@ -199,7 +210,8 @@ impl Runtime {
             world: World::default(),
             attached: BriefMutex::default(),
             foreign_threads: ForeignThreads::default(),
-            code: CodeMap::default(),
+            code: Arc::default(),
+            has_errands: false.into(),
             stop: OnceLock::new(),
             out_of_memory: OnceLock::new(),
             next_selector: AtomicU32::new(0),

@@ -2,7 +2,7 @@
 //!
 //! Guessing is guarded devirtualisation. Each likely target of a virtual or delegate call is inlined behind a test of the
 //! receiver's exact type, or of the delegate's method. The ordinary call stays behind the last test, so a wrong guess costs
-//! only time, and compiled code never has to be thrown away.
+//! only time, until the code is made again.
 
 use super::entry::spill_offset;
 use super::memory::Address;
@@ -11,8 +11,10 @@ use crate::Optimization;
 use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Values};
 use crate::optimize::simplify::exact_type;
 use ilrun_ir::{Call, Callee, Cond, Num, Operand, Receiver};
+use ilrun_vm::events::Level;
 use ilrun_vm::{
-    ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Ptr, Repr, Scalar, Signature, offsets,
+    ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Probe, Ptr, Repr, Scalar, Signature,
+    offsets,
 };
 
 /// A target is worth a guard if it had this share of a site's calls. At most this many are.
@@ -53,6 +55,7 @@ impl Builder<'_> {
                         Some(Guess { key: Operand::Type(ty), target: ty.known_target(method)?, share })
                     });
                     after = self.guard(ty, guesses, &args, after);
+                    self.probe_call(Probe::Virtual { site }, ty, weight);
                 }
                 self.node(Op::Target(method), Num::I64, &[args[0], ty])
             }
@@ -67,6 +70,7 @@ impl Builder<'_> {
                     Some(Guess { key: Operand::Method(target), target, share })
                 });
                 after = self.guard(entry, guesses, &args, after);
+                self.probe_call(Probe::Delegate { site }, entry, weight);
                 entry
             }
         };
@@ -101,6 +105,10 @@ impl Builder<'_> {
     ) -> Continuation {
         let total = self.weight();
         for guess in guesses.filter(|guess| guess.share >= GUARDED_SHARE).take(MAX_GUARDS) {
+            if self.job.level == Level::Quick {
+                self.graph.is_provisional |= total > 0.0;
+                break;
+            }
             let Some(callee) = self.inlinable(guess.target, args, total * guess.share) else { continue };
             let remaining = self.weight() - total * guess.share;
             let (hit, miss) = (

@@ -11,7 +11,7 @@ use crate::graph::Value;
 use ilrun_ir::{BlockId, Body, Terminator};
 use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
-use ilrun_vm::events::Inlining;
+use ilrun_vm::events::{Inlining, Level};
 use ilrun_vm::{Implementation, Method, Ptr};
 use std::sync::Arc;
 
@@ -27,6 +27,11 @@ const UNPROFILED: usize = 24;
 const RECURSIVE: usize = 45;
 /// Once the graph has this many nodes, only tiny methods are added. At twice as many, none is.
 const BUDGET: usize = 3000;
+/// What quick code takes in: at a call in a loop, where the callee asks for it, and elsewhere. Past its budget it takes none.
+const QUICK_IN_LOOP: usize = 40;
+const QUICK_REQUESTED: usize = 24;
+const QUICK: usize = 8;
+const QUICK_BUDGET: usize = 600;
 const MAX_DEPTH: usize = 16;
 /// IL is seldom longer than this for each instruction of IR, so longer IL need not be translated to be refused.
 const IL_BYTES_PER_INSTRUCTION: usize = 12;
@@ -112,6 +117,16 @@ impl Builder<'_> {
         require(size / 2 <= allowed + allowed * constants / 4, too_large)?;
         require(!body.has_filters(), "it has an exception filter")?;
         require(body.signature.slots.len() == args.len(), "the call has another signature")?;
+        if self.job.level == Level::Quick {
+            let allowed = match () {
+                () if nodes > QUICK_BUDGET || weight == 0.0 => 0,
+                () if weight >= 2.0 => QUICK_IN_LOOP,
+                () if method.impl_flags & AGGRESSIVE_INLINING != 0 => QUICK_REQUESTED,
+                () => QUICK,
+            };
+            self.graph.is_provisional |= size / 2 > allowed && weight > 0.0;
+            require(size / 2 <= allowed, "this is quick code")?;
+        }
         let flow = self.flow_of(&body);
         require(flow.returns, "it never returns")?;
         require(!flow.has_tail_calls, "it makes a tail call")?;

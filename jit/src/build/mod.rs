@@ -16,12 +16,13 @@ mod inlining;
 mod instructions;
 mod join;
 mod memory;
+mod probes;
 
-use crate::Settings;
 use crate::cfg::table;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use crate::{Job, Settings};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
 use ilrun_vm::{Method, Position, Ptr, Repr, Scalar, Thread};
@@ -39,6 +40,11 @@ struct Builder<'a> {
     graph: Graph,
     flows: &'a mut FlowCache,
     settings: &'a Settings,
+    job: Job,
+    /// Whether some guard counts its failures.
+    has_watched_guard: bool,
+    /// In code for a loop, the block that tests whether to leave it, and the flag.
+    way_out: Option<(BlockRef, Value)>,
     /// The method being compiled, then each that is being inlined into the one before.
     scopes: Vec<Scope>,
     /// The block being filled, or `None` where control cannot reach.
@@ -68,6 +74,8 @@ struct Scope {
     /// The weight of its entry, and how often the interpreter saw that.
     weight: f32,
     samples: u32,
+    /// The blocks that have never run, and that one which has leads to.
+    frontier: EntitySet<BlockId>,
     /// For an inlined method: where its result goes.
     continuation: Option<Continuation>,
 }
@@ -115,14 +123,18 @@ fn num_of(repr: Repr) -> Num {
     if let Repr::Scalar(scalar) = repr { Num::of(scalar) } else { Num::I64 }
 }
 
-/// The graph of a whole method, or of the loop with this header.
-pub fn build(body: Ptr<Body>, loop_header: Option<BlockId>, flows: &mut FlowCache, settings: &Settings) -> Graph {
+/// The graph of a whole method, or of one of its loops.
+pub fn build(body: Ptr<Body>, job: Job, flows: &mut FlowCache, settings: &Settings) -> Graph {
+    let loop_header = job.loop_header;
     let mut graph = Graph::default();
     let (entry, thread) = (graph.add_block(1.0), graph.add(Node::new(Op::Thread, Num::I64, &[])));
     let mut builder = Builder {
         graph,
         flows,
         settings,
+        job,
+        has_watched_guard: false,
+        way_out: None,
         scopes: Vec::new(),
         current: Some(entry),
         positions: FxHashMap::default(),
@@ -150,6 +162,7 @@ pub fn build(body: Ptr<Body>, loop_header: Option<BlockId>, flows: &mut FlowCach
         builder.note_variables();
     }
     builder.build_blocks(start);
+    builder.close_needless_way_out();
     builder.graph
 }
 
@@ -176,6 +189,7 @@ impl Builder<'_> {
             first_handler: self.handler_count,
             weight: self.weight(),
             samples: body.profile.count(start),
+            frontier: EntitySet::new(),
             continuation,
         });
         self.handler_count += body.handlers.len() as u32;
@@ -212,6 +226,10 @@ impl Builder<'_> {
                 self.leave_loop(id);
                 continue;
             }
+            if self.scopes.len() == 1 && self.job.loop_header == Some(id) {
+                self.offer_way_out(id);
+            }
+            self.probe_block(id);
             for inst in &body.block(id).insts {
                 if self.current.is_some() {
                     self.reach(inst.il_offset);
@@ -220,6 +238,7 @@ impl Builder<'_> {
             }
             if self.current.is_some() {
                 self.reach(body.block(id).end_offset);
+                self.mark_cold_edges(&body.block(id).terminator);
                 self.terminator(&body.block(id).terminator);
             }
         }
@@ -293,7 +312,10 @@ impl Builder<'_> {
         if let Some(value) = simplify(&mut self.graph, &mut node) {
             return value;
         }
-        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) || self.il_offset_cell.is_some() {
+        if node.op.may_throw()
+            || matches!(node.op, Op::Copy(_) | Op::Zero(_) | Op::Probe(..))
+            || self.il_offset_cell.is_some()
+        {
             node.position = self.position();
         }
         let unwind = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten();

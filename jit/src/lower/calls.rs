@@ -1,6 +1,6 @@
 //! Calls to methods, to the runtime and to C, and their landing pads.
 //!
-//! A call to a method that has code already is direct, and `link` fills in its distance. Any other goes through the first
+//! A call to a method that has code already is direct, and `link` keeps its distance up to date. Any other goes through the first
 //! word of the method, which is its entry. The runtime is reached only through two stubs, which leave a record for stack
 //! walks. The second of them saves every register, so that a cold path which rejoins costs the hot path no spills.
 
@@ -9,8 +9,8 @@ use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
-use ilrun_ir::{Num, Operand};
-use ilrun_vm::{Fault, Helper, Passing, Signature, Thread, exit_stub, preserving_stub};
+use ilrun_ir::{BinaryOp, Num, Operand};
+use ilrun_vm::{Fault, Helper, Method, Passing, Probe, Signature, Thread, exit_stub, preserving_stub};
 use smallvec::SmallVec;
 use std::iter::repeat_n;
 
@@ -70,14 +70,16 @@ impl Lowering<'_> {
         let params = values[1..].iter().map(|&value| self.graph[value].num);
         let signature =
             self.import(signature(CallConv::Tail, params, pieces.iter().map(|piece| Num::of(piece.scalar))));
-        let code = match self.graph[values[0]].op {
-            Op::Const(Operand::Method(method)) if Some(method) == self.own_method => Some(None),
-            Op::Const(Operand::Method(method)) if self.target.calls_directly => method.compiled_entry().map(Some),
-            _ => None,
+        let is_near = |method: Method| {
+            // Only the linker's table leads to direct callers, and it has no method that could be freed.
+            let has_code = self.target.calls_directly && method.compiled_entry().is_some() && !method.is_collectible();
+            has_code || Some(method) == self.own_method
         };
-        let target = if let Some(code) = code {
+        let target = if let Op::Const(Operand::Method(method)) = self.graph[values[0]].op
+            && is_near(method)
+        {
             let name = clif::UserExternalName::new(0, self.callees.len() as u32);
-            self.callees.push(code);
+            self.callees.push(method);
             let name = clif::ExternalName::user(self.cursor.func.declare_imported_user_function(name));
             Target::Near(self.cursor.func.import_function(clif::ExtFuncData {
                 name,
@@ -163,6 +165,18 @@ impl Lowering<'_> {
         let limit = self.read_thread(Thread::STACK_LIMIT_OFFSET);
         let is_asked = self.compare(IntCC::SignedLessThan, limit, 0);
         self.answer_poll_if(is_asked);
+    }
+
+    pub(super) fn probe(&mut self, probe: Probe, cost: u16, given: Value) {
+        let thread = self.thread();
+        let fuel = self.read(types::I32, thread, Thread::FUEL_OFFSET);
+        let left = self.with(BinaryOp::Sub, fuel, cost.into());
+        self.write(thread, Thread::FUEL_OFFSET, left);
+        let is_empty = self.compare(IntCC::SignedLessThan, left, 0);
+        self.rarely(is_empty, |this| {
+            let words = [this.word(probe.to_word()), this.value(given)];
+            this.call_stub(preserving_stub(), CallConv::PreserveAll, Helper::Sample, &words);
+        });
     }
 
     fn answer_poll_if(&mut self, is_asked: clif::Value) {

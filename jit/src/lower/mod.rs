@@ -43,8 +43,8 @@ pub struct Site {
 
 /// What must be patched into the machine code once its address is known.
 pub struct Lowered {
-    /// For each of the function's user names, the code that it stands for. `None` is the function itself.
-    pub callees: Vec<Option<usize>>,
+    /// For each of the function's user names, the method that it calls directly.
+    pub callees: Vec<Method>,
     pub locals_slot: Option<clif::StackSlot>,
     /// For each of the graph's slots that is used.
     pub slots: SecondaryMap<StackSlot, Option<clif::StackSlot>>,
@@ -82,7 +82,7 @@ struct Lowering<'a> {
     /// Failed checks outside protected regions share their blocks.
     raises: FxHashMap<(Fault, u32), clif::Block>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
-    callees: Vec<Option<usize>>,
+    callees: Vec<Method>,
 }
 
 fn type_of(num: Num) -> clif::Type {
@@ -287,7 +287,7 @@ impl<'a> Lowering<'a> {
     fn node(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
         let args = &node.args[..];
-        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_)) || node.position != 0 {
+        if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_) | Op::Probe(..)) || node.position != 0 {
             self.locate(node.position);
         }
         match node.op {
@@ -328,6 +328,7 @@ impl<'a> Lowering<'a> {
             Op::Fence(true) => _ = self.cursor.ins().fence(),
             Op::Fence(false) => self.keep_order(),
             Op::KeepAlive => {}
+            Op::Probe(probe, cost) => self.probe(probe, cost, args[0]),
             Op::New(ty) => return Some(self.new_object(ty)),
             Op::NewVector(ty) => return Some(self.new_vector(ty, args[0])),
             Op::Cast { ty, throws } => return Some(self.cast(ty, throws, args[0])),

@@ -57,6 +57,7 @@ impl Lowering<'_> {
             }
             Swizzle | Permute => self.pick_bytes(args),
             And | Or | Xor | Not => self.lanewise(op, Lane::U8, args),
+            Mul if lane.size() == 1 => self.multiply_bytes(args),
             _ => self.lanewise(op, lane, args),
         };
         self.view(result, types::I8X16)
@@ -88,6 +89,19 @@ impl Lowering<'_> {
                 self.cursor.ins().bor(from_first, from_last)
             }
         }
+    }
+
+    /// x86-64 has no such instruction. The low byte of a product of pairs is that of the even bytes, and the odd ones follow.
+    fn multiply_bytes(&mut self, args: &[Value]) -> clif::Value {
+        let [a, b] = [0, 1].map(|index| self.operand(args[index], types::I16X8));
+        let evens = self.vector_constant(std::array::from_fn(|index| if index % 2 == 0 { 0xFF } else { 0 }));
+        let (evens, eight) = (self.view(evens, types::I16X8), self.int(types::I32, 8));
+        let product = self.cursor.ins().imul(a, b);
+        let even = self.cursor.ins().band(product, evens);
+        let (a, b) = (self.cursor.ins().ushr(a, eight), self.cursor.ins().ushr(b, eight));
+        let product = self.cursor.ins().imul(a, b);
+        let odd = self.cursor.ins().ishl(product, eight);
+        self.cursor.ins().bor(even, odd)
     }
 
     fn lanewise(&mut self, op: VectorOp, lane: Lane, args: &[Value]) -> clif::Value {

@@ -17,6 +17,8 @@
 //!    that move any.
 //! 8. **Placing polls** is no optimisation, and always runs. It comes last because it needs the final loops.
 //!
+//! Quick code gets only scalar replacement, value numbering and barrier elimination, which save Cranelift more than they cost.
+//!
 //! A pass need not tidy up after itself: `cleanup` runs after each that has changed anything. A pass must keep the rules
 //! in `verify`, which is run after each if the settings ask, and must leave the [`Cfg`] that it was lent up to date.
 //!
@@ -41,6 +43,7 @@ use crate::cfg::Cfg;
 use crate::graph::Graph;
 use crate::verify::{Stage, verify};
 use crate::{Error, Optimization, Settings};
+use ilrun_vm::events::Level;
 
 /// Each round of scalar replacement can uncover more: a struct that held the only reference to an object, say.
 const MAX_ROUNDS: usize = 3;
@@ -51,12 +54,13 @@ type Pass = fn(&mut Graph, &mut Cfg) -> bool;
 struct Optimizer<'a> {
     graph: &'a mut Graph,
     cfg: Cfg,
+    level: Level,
     settings: &'a Settings,
 }
 
 /// Makes a graph that has just been built ready for lowering, and gives its final control flow.
-pub fn optimize(graph: &mut Graph, settings: &Settings) -> Result<Cfg, Error> {
-    let mut optimizer = Optimizer { cfg: Cfg::new(graph), graph, settings };
+pub fn optimize(graph: &mut Graph, level: Level, settings: &Settings) -> Result<Cfg, Error> {
+    let mut optimizer = Optimizer { cfg: Cfg::new(graph), graph, level, settings };
     optimizer.run_passes()?;
     Ok(optimizer.cfg)
 }
@@ -107,7 +111,9 @@ impl Optimizer<'_> {
     }
 
     fn run_if(&mut self, optimization: Optimization, name: &str, pass: Pass) -> Result<bool, Error> {
-        let changed = self.settings.allows(optimization) && pass(self.graph, &mut self.cfg);
+        use Optimization::*;
+        let is_wanted = self.level == Level::Optimized || matches!(optimization, Promote | Number | Barriers);
+        let changed = is_wanted && self.settings.allows(optimization) && pass(self.graph, &mut self.cfg);
         if changed {
             self.verify(name, Stage::Optimizing)?;
         }
@@ -134,7 +140,8 @@ mod tests {
         let mut graph = Graph::default();
         graph.add_block(1.0);
         let settings = Settings { verify: true, ..Settings::default() };
-        let mut optimizer = Optimizer { cfg: Cfg::new(&graph), graph: &mut graph, settings: &settings };
+        let mut optimizer =
+            Optimizer { cfg: Cfg::new(&graph), graph: &mut graph, level: Level::Optimized, settings: &settings };
         let breaks: Pass = |graph, _| {
             graph[ENTRY].end = Terminator::new(Exit::Jump, &[], []);
             true

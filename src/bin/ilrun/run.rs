@@ -43,6 +43,14 @@ pub struct Settings {
     #[arg(long, value_name = "N")]
     osr_threshold: Option<u32>,
 
+    /// Samples of a method's quick code before it is optimised. 0 optimises at once [default: 8, and more as more is optimised]
+    #[arg(long, value_name = "N")]
+    optimize_threshold: Option<u32>,
+
+    /// Replace and free compiled code as often as possible, to test the runtime
+    #[arg(long)]
+    tier_stress: bool,
+
     /// Cap the managed heap, as in 64M or 2G. Past it the program gets an OutOfMemoryException
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_heap: Option<usize>,
@@ -166,6 +174,8 @@ impl Settings {
         if let Some(bytes) = self.max_heap {
             options = options.max_heap(bytes);
         }
+        let tiering = ilrun::internal::tiering_settings(&mut options);
+        (tiering.optimize_threshold, tiering.is_stressed) = (self.optimize_threshold, self.tier_stress);
         if let Some(calls) = self.tier_threshold {
             options = options.tier_threshold(calls);
         }

@@ -58,8 +58,11 @@ b1(v2): weight 0.99
   poll  ; roots v1, v2
   raise NullReference if Eq.I64 v2, 0
   v3 = load Ref field [v2+8]
-  if Ne.I64 v3, 0 then b1(v3) else b2
-b2: weight 0.99
+  if Ne.I64 v3, 0 then b2 else b3
+b2: weight 0.00
+  count a miss
+  jump b1(v3)
+b3: weight 0.99
   store Ref field [v1+8], v2 with barrier
   return v1
 */

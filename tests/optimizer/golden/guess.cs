@@ -8,6 +8,7 @@ b0(v0): weight 1.00
   v1 = load I64 immutable [v0]
   if Eq.I64 v1, type Triangle then b2(3) else b1
 b1: weight 0.00
+  count a miss
   v2 = target of Shape.Sides() for v0, v1  ; roots v0
   v3 = call *v2 (v0)
   v4 = result 0 of v3
@@ -27,6 +28,7 @@ b0(v0): weight 1.00
 b1: weight 0.25
   if Eq.I64 v1, type Triangle then b3(3) else b2
 b2: weight 0.00
+  count a miss
   v2 = target of Shape.Sides() for v0, v1  ; roots v0
   v3 = call *v2 (v0)
   v4 = result 0 of v3
@@ -46,6 +48,7 @@ b0(v0): weight 1.00
   v2 = load Ref field [v0+8]
   if Eq.I64 v1, method Triangle.Sides() then b2(3) else b1
 b1: weight 0.00
+  count a miss
   v3 = call *v1 (v2)
   v4 = result 0 of v3
   jump b2(v4)

@@ -32,6 +32,7 @@ b0(v0): weight 1.00
   poll
   if Lt.I32 v0, 0 then b1 else b2
 b1: weight 0.00
+  count a miss
   v1 = Add.I32 v0, 5
   v2 = call Cases.Ratio(System.Int32, System.Int32) (v0, v1)
   v3 = result 0 of v2

@@ -1,5 +1,6 @@
 //! Runs the preloader's search to its end, on a thread of the program's, which may load assemblies.
 
+use ilrun_jit::Job;
 use ilrun_vm::events::Trigger;
 use ilrun_vm::{Method, Thread};
 use rustc_hash::FxHashSet;
@@ -35,7 +36,7 @@ impl Tiers {
             }
         }
         for method in to_compile.into_iter().filter(|_| tiers.tier != Tier::Interp) {
-            thread.blocking(|| tiers.queue.compile_now(method, None, Trigger::Demand));
+            thread.blocking(|| tiers.queue.compile_now(Job::final_code(method), Trigger::Demand));
             thread.poll()?;
         }
         Ok(())

@@ -2,14 +2,14 @@
 //! thread in `x21`. It takes arguments in `x2`-`x7` and `d0`-`d7`, and returns in the first four of each.
 
 use super::{Landing, NativeFrame, Registers};
-use crate::Thread;
 use crate::exec::exceptions::find_landing;
 use crate::exec::invoke::enter_runtime;
+use crate::{Method, Thread};
 use std::arch::{asm, naked_asm};
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::io;
-use std::mem::offset_of;
+use std::mem::{MaybeUninit, offset_of};
 use std::ops::Range;
 
 /// Whether other threads may see plain loads and stores out of order.
@@ -39,7 +39,7 @@ macro_rules! preserved {
 
 impl SavedRegisters {
     #[inline(always)]
-    pub fn capture_into(place: &Cell<SavedRegisters>) {
+    pub fn capture_into(place: &Cell<MaybeUninit<SavedRegisters>>) {
         // SAFETY: this only copies registers into the cell.
         unsafe {
             asm!(
@@ -216,6 +216,14 @@ pub fn flush_code(addresses: Range<usize>) {
     }
     // SAFETY: this changes no memory.
     unsafe { __clear_cache(addresses.start as *mut c_char, addresses.end as *mut c_char) }
+}
+
+/// Code that enters a method by its entry word, for a direct call whose callee has no code of its own just now.
+pub fn forwarder(method: Method) -> Vec<u8> {
+    const { assert!(Thread::CALLEE_OFFSET.is_multiple_of(8) && Thread::CALLEE_OFFSET < 8 << 12) };
+    // ldr x16, the address below; str x16, [x21, callee]; ldr x16, [x16]; br x16
+    let code = [0x5800_0090, 0xF900_02B0 | (Thread::CALLEE_OFFSET / 8) << 10, 0xF940_0210, 0xD61F_0200];
+    [code.map(u32::to_le_bytes).as_flattened(), &method.address().to_le_bytes()].concat()
 }
 
 /// Makes every thread drop the instructions that it has fetched ahead.

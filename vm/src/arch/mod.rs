@@ -5,7 +5,6 @@
 mod processor;
 
 pub use processor::*;
-use std::cell::Cell;
 use std::sync::atomic::{Ordering, fence};
 
 pub const INTEGER_ARGUMENTS: usize = 6;
@@ -17,15 +16,6 @@ pub const FLOAT_ARGUMENTS: usize = 8;
 pub struct Registers {
     pub integers: [u64; INTEGER_ARGUMENTS],
     pub floats: [u64; FLOAT_ARGUMENTS],
-}
-
-impl SavedRegisters {
-    #[inline(always)]
-    pub fn capture() -> SavedRegisters {
-        let saved = Cell::default();
-        SavedRegisters::capture_into(&saved);
-        saved.get()
-    }
 }
 
 /// A function that is waiting for a call to return.

@@ -3,13 +3,13 @@
 //! `xmm0`-`xmm3`.
 
 use super::{Landing, NativeFrame, Registers};
-use crate::Thread;
 use crate::exec::exceptions::find_landing;
 use crate::exec::invoke::enter_runtime;
+use crate::{Method, Thread};
 use std::arch::{asm, naked_asm};
 use std::cell::Cell;
 use std::io;
-use std::mem::offset_of;
+use std::mem::{MaybeUninit, offset_of};
 use std::ops::Range;
 
 /// Whether other threads may see plain loads and stores out of order.
@@ -26,7 +26,7 @@ pub struct SavedRegisters {
 impl SavedRegisters {
     /// A copy of what has just been stored word by word would stall the processor.
     #[inline(always)]
-    pub fn capture_into(place: &Cell<SavedRegisters>) {
+    pub fn capture_into(place: &Cell<MaybeUninit<SavedRegisters>>) {
         // SAFETY: this only copies registers into the cell.
         unsafe {
             asm!(
@@ -182,6 +182,13 @@ pub(super) unsafe extern "C" fn call_preserving() {
         result = const Thread::CALLEE_OFFSET,
         unwind = sym unwind,
     )
+}
+
+/// Code that enters a method by its entry word, for a direct call whose callee has no code of its own just now.
+pub fn forwarder(method: Method) -> Vec<u8> {
+    let (method, callee) = (method.address().to_le_bytes(), Thread::CALLEE_OFFSET.to_le_bytes());
+    // mov r11, method; mov [r15 + callee], r11; jmp [r11]
+    [&[0x49, 0xBB], &method[..], &[0x4D, 0x89, 0x9F], &callee, &[0x41, 0xFF, 0x23]].concat()
 }
 
 /// The processor keeps its instruction caches right by itself.

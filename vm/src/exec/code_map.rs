@@ -1,16 +1,21 @@
-//! What stack walks need to know about compiled code.
+//! What stack walks need to know about compiled code, found by return address.
+//!
+//! A function is in the map for as long as its [`Registration`] lives. Whoever owns that may drop it once nothing can enter
+//! the function any more, and [no stack holds it](crate::StoppedWorld::running_code).
 
-use crate::Method;
-use crate::arena::Ptr;
+use crate::arena::{Aliased, Ptr};
+use crate::{Method, Runtime};
 use parking_lot::RwLock;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// One compiled function.
 pub struct CompiledCode {
     pub addresses: Range<usize>,
     /// In order of address.
-    pub call_sites: Vec<CallSite>,
-    pub positions: Vec<Position>,
+    pub call_sites: Box<[CallSite]>,
+    pub positions: Box<[Position]>,
     /// Where, relative to the frame pointer, it keeps the address of locals that are laid out as an
     /// interpreter frame. A function has those if it has filters or was entered by on-stack replacement.
     pub locals_slot: Option<i32>,
@@ -86,32 +91,54 @@ impl CompiledCode {
     }
 }
 
-/// In order of address.
+/// By the address at which each function starts.
 #[derive(Default)]
-pub(crate) struct CodeMap(RwLock<Vec<Ptr<CompiledCode>>>);
+pub(crate) struct CodeMap(RwLock<BTreeMap<usize, Ptr<CompiledCode>>>);
 
 impl CodeMap {
     pub fn find(&self, return_address: usize) -> Option<Ptr<CompiledCode>> {
         let all = self.0.read();
-        let candidate = all[..all.partition_point(|code| code.addresses.start < return_address)].last();
-        candidate.filter(|code| return_address <= code.addresses.end).copied()
-    }
-
-    pub fn remove(&self, code: Ptr<CompiledCode>) {
-        self.0.write().retain(|&other| other != code);
+        all.range(..return_address)
+            .next_back()
+            .map(|(_, &code)| code)
+            .filter(|code| return_address <= code.addresses.end)
     }
 }
 
-impl Method {
-    /// Makes code of this method known to stack walks. This comes before it first runs.
+/// Owns the description of a function, and keeps it known to stack walks.
+pub struct Registration {
+    code: Aliased<CompiledCode>,
+    map: Arc<CodeMap>,
+}
+
+impl Registration {
+    pub fn addresses(&self) -> Range<usize> {
+        self.code.addresses.clone()
+    }
+
+    /// The bytes that the description takes.
+    pub fn size(&self) -> usize {
+        let CompiledCode { call_sites, positions, areas, lasting_areas, .. } = &*self.code;
+        let lists = size_of_val(&**call_sites) + size_of_val(&**positions);
+        size_of::<CompiledCode>() + lists + size_of_val(&**areas) + size_of_val(&**lasting_areas)
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.map.0.write().remove(&self.code.addresses.start);
+    }
+}
+
+impl Runtime {
+    /// Makes code known to stack walks. This comes before it first runs.
     ///
     /// # Safety
-    /// The description is true of the code at these addresses, which stays there while the method is kept.
-    pub unsafe fn register_code(self, code: CompiledCode) {
-        let code = self.keep(code);
-        self.collectible.inspect(|owner| owner.code.lock().push(code));
-        let mut all = self.runtime().code.0.write();
-        let index = all.partition_point(|other| other.addresses.start < code.addresses.start);
-        all.insert(index, code);
+    /// The description is true of the code at these addresses, and the result is not dropped while that has a frame.
+    pub unsafe fn register_code(&self, code: CompiledCode) -> Registration {
+        let code = Aliased::from(Box::new(code));
+        // SAFETY: a walk uses the pointer only for a frame of the code, and the map forgets it first.
+        self.code.0.write().insert(code.addresses.start, unsafe { Ptr::to(&*code) });
+        Registration { code, map: self.code.clone() }
     }
 }

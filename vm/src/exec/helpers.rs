@@ -157,6 +157,13 @@ helpers! {
         unsafe { thread.holding_no_references(|| thread.poll()) }.map(|()| 0)
     }
 
+    /// Is called by a [probe](crate::Probe) that has used up the fuel.
+    Sample(thread, probe: usize, given: usize) {
+        // SAFETY: only a probe calls this.
+        unsafe { thread.take_sample(probe, given) };
+        Ok(0)
+    }
+
     AllocateScratch(thread, size: usize) { if size == 0 { Ok(0) } else { thread.allocate_scratch(size) } }
 
     /// Copies bytes that may overlap. No barrier runs.

@@ -9,7 +9,9 @@
 
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{self, Registers};
-use crate::{Exit, Implementation, Location, Method, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty};
+use crate::{
+    Exit, Implementation, Location, Method, Origin, Passing, Piece, Repr, Result, Scalar, Signature, Thread, Ty,
+};
 
 /// Room that the interpreter needs below a method's arguments.
 pub const FRAME_HEADER_SIZE: usize = 56;
@@ -232,6 +234,28 @@ impl Thread {
     fn call_from_compiled(&self, method: Method, registers: &mut Registers) -> Result<()> {
         let signature = method.signature()?;
         let abi = signature.abi();
+        if abi.is_words {
+            let (count, results) =
+                (signature.arguments_size as usize / 8, signature.result.map_or(0, Repr::frame_size) as usize / 8);
+            // SAFETY: the buffer is the registers' image. Volatile accesses keep these short loops from becoming calls.
+            return self.with_arguments(signature, |arguments| unsafe {
+                let words = arguments.0.cast::<u64>();
+                registers
+                    .integers
+                    .iter()
+                    .take(count)
+                    .enumerate()
+                    .for_each(|(at, &word)| words.add(at).write_volatile(word));
+                self.execute_for(Caller::Managed, method, arguments)?;
+                registers
+                    .integers
+                    .iter_mut()
+                    .take(results)
+                    .enumerate()
+                    .for_each(|(at, word)| *word = words.add(at).read_volatile());
+                Ok(())
+            });
+        }
         // SAFETY: compiled code put the arguments where the ABI says, and the buffer has room for them.
         self.with_arguments(signature, |arguments| unsafe {
             for (slot, passing) in signature.slots.iter().zip(&abi.arguments) {

@@ -10,6 +10,7 @@ pub(crate) mod helpers;
 pub(crate) mod invoke;
 pub(crate) mod roots;
 pub(crate) mod safepoint;
+pub(crate) mod sampling;
 mod stack_text;
 pub(crate) mod stack_walk;
 pub(crate) mod stop;

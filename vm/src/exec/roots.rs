@@ -9,7 +9,7 @@
 //! [`Caller::Managed`], and for code that says so with [`Thread::holding_no_references`].
 
 use super::stack_walk::{Activation, ActivationKind, Caller};
-use crate::arch::Landing;
+use crate::arch::{Landing, SavedRegisters};
 use crate::{Object, Thread};
 use ilrun_gc::{Address, Tracer};
 use std::ops::Range;
@@ -39,6 +39,11 @@ impl Thread {
         result
     }
 
+    fn registers_when_parked(&self) -> SavedRegisters {
+        // SAFETY: the cell starts with zeroes, and is only ever overwritten whole.
+        unsafe { self.parked_registers.get().assume_init() }
+    }
+
     pub(super) fn trace(&self, tracer: &mut Tracer) {
         tracer.reference(self.exception.get().map(Object::in_heap));
         self.statics.borrow().iter().flatten().for_each(|block| tracer.reference(Some(block.in_heap())));
@@ -47,7 +52,7 @@ impl Thread {
             &mut |words: Range<usize>| unsafe { tracer.scan(Address::new(words.start)..Address::new(words.end)) };
         scan(self.scratch.start..self.scratch_top.get());
 
-        let registers = self.parked_registers.get();
+        let registers = self.registers_when_parked();
         let is_empty_handed = |innermost: &Activation| {
             std::ptr::eq(innermost, self.empty_handed_callee_of.get())
                 && matches!(innermost.kind, ActivationKind::Interpreted | ActivationKind::Compiled)
@@ -61,7 +66,8 @@ impl Thread {
         for activation in self.activations() {
             let start_of_caller = match activation.kind {
                 ActivationKind::Interpreted => {
-                    let outside = activation.outside.as_ref().expect("the interpreter notes who entered it");
+                    // SAFETY: they are captured before an interpreted activation is linked.
+                    let outside = unsafe { activation.outside.get().assume_init() };
                     rust.inspect(|&start| scan(start..outside.stack_pointer));
                     frames_end = self.trace_interpreted(activation.top_frame.get(), frames_end, scan);
                     if activation.caller == Caller::Runtime {
@@ -109,7 +115,7 @@ impl Thread {
 
     /// Adds all that a parked thread has in its registers and on its stacks, stale or not.
     pub(crate) fn copy_stack_words(&self, words: &mut Vec<usize>) {
-        let registers = self.parked_registers.get();
+        let registers = self.registers_when_parked();
         words.extend(registers.words);
         let native = registers.stack_pointer..self.native_stack.end;
         let stacks = [native, self.frames.start..self.frames_top.get(), self.scratch.start..self.scratch_top.get()];

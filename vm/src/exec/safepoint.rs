@@ -11,10 +11,13 @@
 //! What a parked thread runs must be `Send`. Neither a [`Thread`] nor an [`Object`](crate::Object) can be captured so, and
 //! thus the compiler checks that it keeps off the heap.
 
-use crate::Thread;
+use super::stack_walk::ActivationKind;
 use crate::arch::SavedRegisters;
+use crate::{Runtime, Thread};
 use ilrun_gc::{Generation, Tracer};
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -56,6 +59,38 @@ impl World {
     }
 }
 
+impl Runtime {
+    /// Has one of its threads call [`Executor::run_errands`](crate::Executor::run_errands) soon. This never waits: if
+    /// the threads are being stopped just now, the next to poll sees to it.
+    pub fn request_errands(&self) {
+        self.has_errands.store(true, SeqCst);
+        for member in self.world.threads.try_lock().iter().flat_map(|threads| threads.iter()) {
+            member.thread().stack_limit.store(usize::MAX, SeqCst);
+        }
+    }
+}
+
+/// Proof that every thread is parked.
+#[derive(Clone, Copy)]
+pub struct StoppedWorld<'a>(&'a [Member]);
+
+impl StoppedWorld<'_> {
+    /// The address at which each function starts that has a frame on some stack.
+    pub fn running_code(self) -> FxHashSet<usize> {
+        let mut running = FxHashSet::default();
+        for thread in self.0.iter().map(Member::thread) {
+            let mut exit_frame = thread.exit_frame.get();
+            for activation in thread.activations() {
+                if activation.kind == ActivationKind::Compiled {
+                    running.extend(thread.native_frames(exit_frame).flatten().map(|frame| frame.code.addresses.start));
+                }
+                exit_frame = activation.outer_exit_frame.get();
+            }
+        }
+        running
+    }
+}
+
 impl Thread {
     /// Inlined, so that the registers of all callers are either saved here or in frames that get scanned.
     #[inline(always)]
@@ -66,7 +101,8 @@ impl Thread {
 
     /// Parks a thread that has no managed code on its stack.
     pub(super) fn park_idle(&self) {
-        self.parked_registers.set(SavedRegisters { stack_pointer: self.native_stack.end, ..Default::default() });
+        self.parked_registers
+            .set(MaybeUninit::new(SavedRegisters { stack_pointer: self.native_stack.end, ..Default::default() }));
         self.is_parked.store(true, SeqCst);
     }
 
@@ -164,6 +200,24 @@ impl Thread {
         is_needed: impl FnOnce() -> bool,
         action: impl FnOnce(&[Member]) -> T,
     ) -> Option<T> {
+        self.with_all_parked(is_needed, |threads| {
+            threads.iter().for_each(|member| member.thread().retire_allocator());
+            action(threads)
+        })
+    }
+
+    /// Runs `action` while no thread is running managed code.
+    pub fn stop_world<T>(&self, action: impl FnOnce(StoppedWorld) -> T + Send) -> T {
+        self.with_all_parked(|| true, |threads| action(StoppedWorld(threads))).expect("it is always needed")
+    }
+
+    /// Has the calling thread call [`Executor::run_errands`](crate::Executor::run_errands) at its next poll.
+    pub fn request_errands(&self) {
+        self.runtime().has_errands.store(true, SeqCst);
+        self.stack_limit.store(usize::MAX, SeqCst);
+    }
+
+    fn with_all_parked<T>(&self, is_needed: impl FnOnce() -> bool, action: impl FnOnce(&[Member]) -> T) -> Option<T> {
         let runtime = self.runtime();
         self.parked(|| {
             let threads = runtime.world.threads.lock();
@@ -178,7 +232,6 @@ impl Thread {
                 while !thread.is_parked.load(SeqCst) {
                     std::thread::yield_now();
                 }
-                thread.retire_allocator();
             }
             let result = action(&threads);
             runtime.world.is_stopping.store(false, SeqCst);

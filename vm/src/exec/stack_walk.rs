@@ -7,6 +7,7 @@ use crate::arch::{NativeFrame, SavedRegisters};
 use crate::arena::Ptr;
 use crate::{CallSite, CompiledCode, Method, Thread};
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ops::ControlFlow::{self, Continue};
 
 /// One running method.
@@ -59,7 +60,7 @@ pub struct Activation {
     /// The interpreter's innermost frame, which it keeps up to date whenever it calls out.
     pub(super) top_frame: Cell<usize>,
     /// For the interpreter: the registers and the native stack of the Rust code that entered it.
-    pub(super) outside: Option<SavedRegisters>,
+    pub(super) outside: Cell<MaybeUninit<SavedRegisters>>,
     outer: Cell<*const Activation>,
     pub(super) outer_exit_frame: Cell<usize>,
 }
@@ -71,7 +72,7 @@ impl Activation {
             kind,
             caller: Caller::Runtime,
             top_frame: Cell::new(0),
-            outside: None,
+            outside: Cell::new(MaybeUninit::uninit()),
             outer: Cell::new(std::ptr::null()),
             outer_exit_frame: Cell::new(0),
         }
@@ -87,13 +88,6 @@ impl Activation {
     #[inline(always)]
     pub unsafe fn set_top_frame(&self, frame: usize) {
         self.top_frame.set(frame);
-    }
-
-    /// # Safety
-    /// The caller is as said, and the result is activated in the function that made it.
-    #[inline(always)]
-    pub unsafe fn interpreted(caller: Caller) -> Activation {
-        Activation { caller, outside: Some(SavedRegisters::capture()), ..Activation::new(ActivationKind::Interpreted) }
     }
 
     #[inline]
@@ -141,9 +135,20 @@ impl CompiledFrame {
 }
 
 impl Thread {
+    /// Runs `action` as a new stretch of interpreted frames.
+    ///
+    /// # Safety
+    /// The caller is as said.
+    #[inline(always)]
+    pub unsafe fn activate_interpreter<T>(&self, caller: Caller, action: impl FnOnce(&Activation) -> T) -> T {
+        let activation = Activation { caller, ..Activation::new(ActivationKind::Interpreted) };
+        SavedRegisters::capture_into(&activation.outside);
+        self.activate(&activation, || action(&activation))
+    }
+
     /// Runs `action` as a new stretch of the stack.
     #[inline]
-    pub fn activate<T>(&self, activation: &Activation, action: impl FnOnce() -> T) -> T {
+    pub(super) fn activate<T>(&self, activation: &Activation, action: impl FnOnce() -> T) -> T {
         activation.outer.set(self.activation.replace(activation));
         activation.outer_exit_frame.set(self.exit_frame.get());
         let result = action();

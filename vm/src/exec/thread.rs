@@ -39,6 +39,9 @@ const SUFFICIENT_STACK: usize = 128 << 10;
 pub struct Thread {
     /// The lowest stack pointer allowed. Another thread raises it to the maximum to ask for a poll.
     pub(super) stack_limit: AtomicUsize,
+    /// What [probes](super::sampling) take from.
+    pub(super) fuel: Cell<i32>,
+    pub(super) should_leave_loop: Cell<u32>,
     pub(super) allocator: UnsafeCell<Allocator>,
     /// The method that an indirect call is entering, or the result of a helper that preserved all registers.
     pub(super) callee: Cell<usize>,
@@ -62,7 +65,7 @@ pub struct Thread {
     pub(super) native_stack: Range<usize>,
     /// Whether the collector need not wait for it, and what its registers then held.
     pub(super) is_parked: AtomicBool,
-    pub(super) parked_registers: Cell<SavedRegisters>,
+    pub(super) parked_registers: Cell<MaybeUninit<SavedRegisters>>,
     /// Whether it is in code that the runtime cannot make return.
     pub(super) is_in_native: AtomicBool,
     system_id: libc::pthread_t,
@@ -72,6 +75,8 @@ pub struct Thread {
     /// Whether the next throw adds to its exception's stack trace, as after an `await`.
     pub continues_trace: Cell<bool>,
     pub(super) raise_depth: Cell<u32>,
+    /// Decides the size of the next refill of fuel.
+    pub(super) refills: Cell<u32>,
     /// What the class library's native half keeps for each thread.
     library_state: OnceCell<(TypeId, Box<dyn Any>)>,
     _stacks: MmapMut,
@@ -83,6 +88,8 @@ impl Thread {
     pub const STACK_LIMIT_OFFSET: u32 = offset_of!(Thread, stack_limit) as u32;
     pub const CURSORS_OFFSET: u32 = (offset_of!(Thread, allocator) + Allocator::CURSORS_OFFSET) as u32;
     pub const LIMITS_OFFSET: u32 = (offset_of!(Thread, allocator) + Allocator::LIMITS_OFFSET) as u32;
+    pub const FUEL_OFFSET: u32 = offset_of!(Thread, fuel) as u32;
+    pub const LEAVE_LOOP_OFFSET: u32 = offset_of!(Thread, should_leave_loop) as u32;
     pub const CALLEE_OFFSET: u32 = offset_of!(Thread, callee) as u32;
     pub const EXCEPTION_OFFSET: u32 = offset_of!(Thread, exception) as u32;
     pub const TARGET_OFFSET: u32 = offset_of!(Thread, target) as u32;
@@ -151,13 +158,16 @@ impl Runtime {
             scratch: scratch..scratch + frames_size / 4,
             native_stack,
             is_parked: false.into(),
-            parked_registers: Cell::default(),
+            parked_registers: Cell::new(MaybeUninit::new(SavedRegisters::default())),
             is_in_native: false.into(),
             system_id: os::thread_id(),
             statics: RefCell::default(),
             statics_slice: Cell::default(),
             continues_trace: Cell::new(false),
             raise_depth: Cell::new(0),
+            fuel: Cell::new(0),
+            should_leave_loop: Cell::new(0),
+            refills: Cell::new(0),
             library_state: OnceCell::new(),
             _stacks: stacks,
             spill: UnsafeCell::new(MaybeUninit::uninit()),
@@ -289,6 +299,9 @@ impl Thread {
         self.blocking(|| ());
         if let Some(reason) = self.runtime().stopped() {
             return Err(self.stop(reason));
+        }
+        if self.runtime().has_errands.swap(false, std::sync::atomic::Ordering::SeqCst) {
+            self.runtime().executor.run_errands(self);
         }
         if stack_position() < self.true_stack_limit() { Err(self.overflow_stack()) } else { Ok(()) }
     }

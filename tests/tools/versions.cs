@@ -1,0 +1,73 @@
+// Programs whose code is replaced while they run. The argument picks one.
+using System;
+using System.Runtime.CompilerServices;
+
+abstract class Shape { public abstract int Area(int scale); }
+sealed class Square : Shape { public override int Area(int scale) => scale * scale; }
+sealed class Strip : Shape { public override int Area(int scale) => scale + 1; }
+
+static class Versions
+{
+    static int Mix(int x)
+    {
+        x ^= x << 3; x += x >> 5; x ^= x << 7; x += x >> 9; x ^= x << 11; x += x >> 13;
+        return x;
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int Warm(int x) => Mix(x) + 1;
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int Measure(Shape shape, int scale) => shape.Area(scale);
+
+    // Gets its code after `Measure`, and so calls that directly.
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int Caller(Shape shape, int scale) => Measure(shape, scale) + 1;
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int Clamp(int x, int most) => x > most ? Mix(x) : x;
+
+    // The deepest call is still running in the first code when that is replaced.
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static long Nest(int depth, int width)
+    {
+        long sum = Mix(depth);
+        if (depth == 0) return sum;
+        for (int i = 0; i < width; i++) sum += Nest(0, 0);
+        return sum + Nest(depth - 1, width);
+    }
+
+    static long Sum(int count, Func<int, int> term)
+    {
+        long sum = 0;
+        for (int i = 0; i < count; i++) sum += term(i);
+        return sum;
+    }
+
+    static long Endless(Shape first, Shape second)
+    {
+        long sum = 0;
+        Shape[] shapes = [first, second];
+        for (int i = 0; i < 1 << 21; i++) sum += shapes[i >> 17 == 0 ? 0 : 1].Area(i & 15);
+        return sum;
+    }
+
+    static void Main(string[] args)
+    {
+        Shape square = new Square(), strip = new Strip();
+        long sum = 0;
+        switch (args[0])
+        {
+            case "warm": for (int i = 0; i < 1500; i++) sum += Warm(i); break;
+            case "hot": for (int i = 0; i < 200_000; i++) sum += Warm(i); break;
+            case "guess":
+                for (int i = 0; i < 200_000; i++) sum += Measure(square, i & 15);
+                sum += Sum(100_000, i => Caller(square, i & 15)) + Sum(400_000, i => Caller(strip, i & 15));
+                break;
+            case "cold": sum = Sum(100_000, i => Clamp(i, int.MaxValue)) + Sum(400_000, i => Clamp(i, 0)); break;
+            case "loop": sum = Endless(square, strip); break;
+            case "frames": sum = Nest(2000, 40); break;
+        }
+        Console.WriteLine(sum);
+    }
+}
