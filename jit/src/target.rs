@@ -12,13 +12,19 @@ pub struct Target {
     pub is_weakly_ordered: bool,
     /// Whether a direct call reaches all of code memory. If not, calls go through entry cells.
     pub calls_directly: bool,
+    /// Whether it has instructions that round a float to a whole number, as x86-64 has only with SSE4.1.
+    pub can_round: bool,
 }
 
 impl Target {
     pub fn of(isa: &dyn TargetIsa, settings: &Settings) -> Target {
         let is_arm = isa.name() == "aarch64";
         // AArch64's calls reach 128 MiB, which covers packed code memory but not paged.
-        Target { is_weakly_ordered: is_arm, calls_directly: !(is_arm && settings.needs_paged_code()) }
+        Target {
+            is_weakly_ordered: is_arm,
+            calls_directly: !(is_arm && settings.needs_paged_code()),
+            can_round: isa.has_round(),
+        }
     }
 }
 

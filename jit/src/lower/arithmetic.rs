@@ -1,5 +1,6 @@
 //! Arithmetic, comparisons and conversions.
 
+use super::rounding::Rounding;
 use super::{Lowering, type_of};
 use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -101,10 +102,10 @@ impl Lowering<'_> {
             (Reinterpret, _) => ins.bitcast(to, MemFlagsData::new(), a),
             (Sqrt, _) => ins.sqrt(a),
             (Abs, _) => ins.fabs(a),
-            (Floor, _) => ins.floor(a),
-            (Ceiling, _) => ins.ceil(a),
-            (Truncate, _) => ins.trunc(a),
-            (RoundToEven, _) => ins.nearest(a),
+            (Floor, _) => self.round(Rounding::Down, a),
+            (Ceiling, _) => self.round(Rounding::Up, a),
+            (Truncate, _) => self.round(Rounding::TowardZero, a),
+            (RoundToEven, _) => self.round(Rounding::ToEven, a),
             (PopCount, _) => ins.popcnt(a),
             (LeadingZeros, _) => ins.clz(a),
             (TrailingZeros, _) => ins.ctz(a),

@@ -10,6 +10,7 @@ mod maps;
 mod memory;
 mod objects;
 mod roots;
+mod rounding;
 mod vectors;
 
 use crate::cfg::{Cfg, Dominators, Loop, table};

@@ -1,5 +1,6 @@
 //! Operations on vectors. Between operations each is 16 bytes, whatever its lanes.
 
+use super::rounding::Rounding;
 use super::{Lowering, type_of};
 use crate::graph::Value;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -21,7 +22,7 @@ impl Lowering<'_> {
         self.cursor.ins().vconst(types::I8X16, constant)
     }
 
-    fn view(&mut self, vector: clif::Value, ty: clif::Type) -> clif::Value {
+    pub(super) fn view(&mut self, vector: clif::Value, ty: clif::Type) -> clif::Value {
         if self.cursor.func.dfg.value_type(vector) == ty {
             return vector;
         }
@@ -122,10 +123,10 @@ impl Lowering<'_> {
                 Lt => ins.fcmp(FloatCC::LessThan, a, b),
                 Le => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
                 Sqrt => ins.sqrt(a),
-                Floor => ins.floor(a),
-                Ceiling => ins.ceil(a),
-                Truncate => ins.trunc(a),
-                RoundToEven => ins.nearest(a),
+                Floor => self.round(Rounding::Down, a),
+                Ceiling => self.round(Rounding::Up, a),
+                Truncate => self.round(Rounding::TowardZero, a),
+                RoundToEven => self.round(Rounding::ToEven, a),
                 FusedMultiplyAdd => ins.fma(a, b, c),
                 ToI32 => ins.fcvt_to_sint_sat(types::I32X4, a),
                 ToU32 => ins.fcvt_to_uint_sat(types::I32X4, a),
