@@ -1,4 +1,11 @@
 //! The ways that a program ends: by `Main` or `Environment.Exit`, by `FailFast`, or by an unhandled exception.
+//!
+//! An orderly end has one *leader*: the first thread to ask for it raises `ProcessExit`, and then stops the runtime
+//! with whatever exit code is set by then. Any other thread that asks waits for that stop. If the leader asks again
+//! from a handler, the runtime stops at once.
+//!
+//! `FailFast` and an unhandled exception raise no `ProcessExit`. They make a report in dotnet's words, and the embedder
+//! decides where it goes. Nothing here ends the process.
 
 use crate::arguments::{ObjectSlot, Utf16};
 use crate::{Library, threading};

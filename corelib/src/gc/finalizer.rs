@@ -1,4 +1,10 @@
 //! The finalizer thread, which starts when a collection first finds work for it.
+//!
+//! The heap queues the dead objects, and CoreLib's `RunFinalizers` drains the queue. Requests for a pass are numbered,
+//! and the thread reads the latest number before a pass and publishes it after. So whoever sees its own number served
+//! knows that a whole pass began after it asked, which is what `WaitForPendingFinalizers` promises.
+//!
+//! The thread may allocate a little past the heap's limit, since its work is what frees memory.
 
 use crate::arguments::ObjectSlot;
 use crate::threading::{self, Condition};

@@ -1,4 +1,8 @@
 //! `GCHandle` and `DependentHandle`.
+//!
+//! The program holds the heap's own handle, which is the address of a word that holds the target. CoreLib relies on
+//! that: it reads a target by following the address, with no call, and keeps flags in the low bits. Stores come here,
+//! so that the heap hears of them.
 
 use crate::arguments::{Argument, ObjectSlot};
 use ilrun_gc::{Address, HandleKind, Heap};

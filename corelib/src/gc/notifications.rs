@@ -1,4 +1,8 @@
 //! `GC.RegisterForFullGCNotification`: lets a thread hear that a full collection is near, and that it is over.
+//!
+//! After each young collection the heap's headroom is compared with the program's threshold. An approach and a
+//! completion are each one piece of news, which the first waiter takes. They always alternate: a full collection that
+//! nothing announced is announced as it ends.
 
 use super::state;
 use crate::threading::{Condition, Patience};

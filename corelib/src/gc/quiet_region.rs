@@ -1,4 +1,8 @@
 //! `GC.TryStartNoGCRegion`: a stretch in which a stated amount may be allocated with no collection.
+//!
+//! Starting one collects, checks that the amount fits, and has the heap postpone its next collection by that much.
+//! Nothing forbids a collection within it. The region remembers the heap's counts instead, and when it ends they tell
+//! whether one came, and whether the program had allocated too much or had asked for it.
 
 use super::{exact_statistics, state};
 use ilrun_gc::Generation;

@@ -1,4 +1,8 @@
 //! Calls a method for `MethodBase.Invoke`, through IL that is made for it once and tiers up like any other.
+//!
+//! CoreLib passes a target and an array of byrefs. The method's *invoker* loads each argument through its byref, makes
+//! an ordinary call, and boxes the result. So no code here knows a calling convention, and an exception passes through
+//! as from any call.
 
 use super::objects::method_of;
 use ilrun_metadata::Opcode;

@@ -1,4 +1,7 @@
 //! Converts between the runtime's types, methods and fields and the managed objects that stand for them.
+//!
+//! The program compares these objects by reference, so a type or an assembly has just one, which is made when it is
+//! first needed. The way back is a field of the object that holds the runtime's pointer.
 
 use crate::arguments::{Argument, ObjectSlot, Out};
 use crate::fields;

@@ -1,4 +1,11 @@
 //! The procedure call standard of AArch64, as Linux has it.
+//!
+//! A struct of up to four floats of one kind takes a float register for each. Any other value of at most 16 bytes takes
+//! integer registers, and a larger one is copied by the caller and passed by address. A value goes on the stack whole
+//! if it does not fit in the registers that are left. A large result is written through the address in `x8`.
+//!
+//! The stubs know nothing of signatures. They load or save every argument register, and a `Plan` says which mean
+//! anything.
 
 use crate::interop::plan::{CType, Move, Plan};
 use ilrun_vm::Scalar;
@@ -19,8 +26,9 @@ pub const RESULT_ADDRESS: usize = 8;
 pub const MAX_IN_REGISTERS: u32 = 32;
 const MAX_IN_INTEGERS: u32 = 16;
 
+/// A register, or a word of the stack, that carries an argument.
 #[derive(Clone, Copy)]
-pub enum Slot {
+pub enum Home {
     Register(u32),
     Stack(u32),
 }
@@ -28,12 +36,12 @@ pub enum Slot {
 /// Where one word of a value travels.
 #[derive(Clone, Copy)]
 pub enum Place {
-    Whole(Slot),
+    Whole(Home),
     /// Two floats, in this register and the next.
     Halves(u32),
     /// A word of a copy whose address is passed. A caller keeps the copy this far from the end of its stack words.
     Copied {
-        address: Slot,
+        address: Home,
         from_end: u32,
         word: u32,
         size: u32,
@@ -43,11 +51,11 @@ pub enum Place {
 impl Place {
     #[inline]
     pub fn put(self, bits: u64, registers: &mut Registers, stack: &mut [u64]) {
-        let (slot, bits) = match self {
-            Place::Whole(slot) => (slot, bits),
+        let (home, bits) = match self {
+            Place::Whole(home) => (home, bits),
             Place::Halves(first) => {
                 registers[first as usize + 1] = bits >> 32;
-                (Slot::Register(first), bits)
+                (Home::Register(first), bits)
             }
             Place::Copied { address, from_end, word, .. } => {
                 let start = stack.len() - from_end as usize;
@@ -55,9 +63,9 @@ impl Place {
                 (address, stack[start..].as_mut_ptr() as u64)
             }
         };
-        match slot {
-            Slot::Register(register) => registers[register as usize] = bits,
-            Slot::Stack(index) => stack[index as usize] = bits,
+        match home {
+            Home::Register(register) => registers[register as usize] = bits,
+            Home::Stack(index) => stack[index as usize] = bits,
         }
     }
 
@@ -65,13 +73,13 @@ impl Place {
     /// The registers and the stack are those of a call that has this place.
     #[inline]
     pub unsafe fn get(self, registers: &Registers, stack: *const u64) -> u64 {
-        let read = |slot| match slot {
-            Slot::Register(register) => registers[register as usize],
+        let read = |home| match home {
+            Home::Register(register) => registers[register as usize],
             // SAFETY: the caller's promise.
-            Slot::Stack(index) => unsafe { stack.add(index as usize).read() },
+            Home::Stack(index) => unsafe { stack.add(index as usize).read() },
         };
         match self {
-            Place::Whole(slot) => read(slot),
+            Place::Whole(home) => read(home),
             Place::Halves(first) => registers[first as usize + 1] << 32 | u64::from(registers[first as usize] as u32),
             Place::Copied { address, word, size, .. } => {
                 let (mut bytes, from) = ([0; 8], (read(address) + u64::from(8 * word)) as *const u8);
@@ -113,7 +121,7 @@ impl Assigner {
             if self.floats <= FLOATS {
                 let place = |index| match per_word.min(count - index) {
                     2 => Place::Halves(first + index),
-                    _ => Place::Whole(Slot::Register(first + index)),
+                    _ => Place::Whole(Home::Register(first + index)),
                 };
                 return Some((0..count).step_by(per_word as usize).map(place).collect());
             }
@@ -121,14 +129,14 @@ impl Assigner {
             let first = self.integers.next_multiple_of(alignment);
             self.integers = first + ty.words();
             if self.integers <= INTEGERS {
-                return Some((first..self.integers).map(Slot::Register).map(Place::Whole).collect());
+                return Some((first..self.integers).map(Home::Register).map(Place::Whole).collect());
             }
         } else {
             return None;
         }
         let first = self.stack_words.next_multiple_of(alignment);
         self.stack_words = first + ty.words();
-        Some((first..self.stack_words).map(Slot::Stack).map(Place::Whole).collect())
+        Some((first..self.stack_words).map(Home::Stack).map(Place::Whole).collect())
     }
 
     fn by_address(&mut self, ty: &CType) -> Places {

@@ -1,4 +1,11 @@
 //! The System V convention of x86-64.
+//!
+//! A value of at most 16 bytes travels word by word: in the next float register if the word holds only floats, and else
+//! in the next integer register. If its words do not all fit, or it is larger, all of it goes on the stack. A large
+//! result is written through an address that the caller passes first.
+//!
+//! The stubs know nothing of signatures. They load or save every argument register, and a `Plan` says which mean
+//! anything.
 
 use crate::interop::plan::{CType, Move, Plan};
 use smallvec::SmallVec;

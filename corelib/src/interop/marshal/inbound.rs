@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use std::borrow::Cow;
 
 /// One value on its way. Every method needs the two places to hold what the parameter describes.
-struct Crossing<'a> {
+struct Conversion<'a> {
     parameter: &'a Parameter,
     /// The form of the value that C passed.
     form: Cow<'a, Form>,
@@ -19,7 +19,7 @@ struct Crossing<'a> {
     native: *mut u8,
 }
 
-impl Crossing<'_> {
+impl Conversion<'_> {
     unsafe fn receive(&self, converter: &mut Converter) -> Result<()> {
         // SAFETY: see the type.
         unsafe {
@@ -111,7 +111,7 @@ impl Prototype {
             )
         };
         let (signature, mut converter) = (method.signature()?, Converter::for_call(thread));
-        let mut crossings: SmallVec<[Crossing; 6]> = SmallVec::new();
+        let mut conversions: SmallVec<[Conversion; 6]> = SmallVec::new();
         // SAFETY: the caller's promise. The room for a `ref` lives while the arguments hold its address.
         unsafe {
             // These come first, since any may be the length of an array.
@@ -129,25 +129,25 @@ impl Prototype {
                     put_pointer(managed, room_for(thread, parameter.ty)?);
                     managed = pointer_at(managed);
                 }
-                let crossing = Crossing { parameter, form: parameter.form_from_c(first)?, managed, native };
-                crossing.receive(&mut converter)?;
-                crossings.push(crossing);
+                let conversion = Conversion { parameter, form: parameter.form_from_c(first)?, managed, native };
+                conversion.receive(&mut converter)?;
+                conversions.push(conversion);
             }
             // The callee may overwrite its arguments, so it gets a copy.
             thread.with_arguments(signature, |copy| {
                 copy.0.copy_from(arguments.0, signature.arguments_size as usize);
                 thread.execute(method, copy)?;
-                crossings.iter().try_for_each(|crossing| crossing.give_back(&mut converter))?;
+                conversions.iter().try_for_each(|conversion| conversion.give_back(&mut converter))?;
                 buffer.write_bytes(0, 8 * self.plan.result.words() as usize);
                 if let Form::Bits(_) = self.result.form {
                     buffer.copy_from(copy.0, 8 * self.plan.result.words() as usize);
                 } else {
                     let (parameter, form) = (&self.result, Cow::Borrowed(&self.result.form));
-                    let result = Crossing { parameter, form, managed: copy.0, native: buffer };
+                    let result = Conversion { parameter, form, managed: copy.0, native: buffer };
                     result.give_back(&mut converter)?;
-                    crossings.push(result);
+                    conversions.push(result);
                 }
-                crossings.iter().try_for_each(|crossing| crossing.clean_up(thread))
+                conversions.iter().try_for_each(|conversion| conversion.clean_up(thread))
             })?;
         }
         converter.finish(Ok(()))

@@ -1,4 +1,8 @@
 //! Where C has the fields of a struct, or of a class with a declared layout.
+//!
+//! This *native layout* is apart from the managed one, since a field may have another size in C: a `bool` takes four
+//! bytes, and a string may lie inline. Where every field has the same bits at the same offset in both, the value needs
+//! no conversion.
 
 use super::declaration::MarshalAs;
 use super::form::Form;

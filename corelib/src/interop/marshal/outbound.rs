@@ -14,7 +14,7 @@ use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
 
 /// One value on its way. Every method needs the two places to hold what the parameter describes.
-struct Crossing<'a> {
+struct Conversion<'a> {
     parameter: &'a Parameter,
     /// The form that the C value has now.
     form: Cow<'a, Form>,
@@ -23,7 +23,7 @@ struct Crossing<'a> {
     new_handle: Option<NewHandle>,
 }
 
-impl Crossing<'_> {
+impl Conversion<'_> {
     unsafe fn send(&mut self, converter: &mut Converter) -> Result<()> {
         let Parameter { is_in, is_out, passing, .. } = *self.parameter;
         // SAFETY: see the type.
@@ -118,7 +118,7 @@ impl Prototype {
         let (result, mut small) = (&self.result, [0_u64; 4]);
         let size = if result.ty.is_void() { 0 } else { result.ty.size() as usize };
         let home = if size <= size_of_val(&small) { small.as_mut_ptr().cast() } else { room_for(thread, result.ty)? };
-        let mut crossings: SmallVec<[Crossing; 6]> = SmallVec::new();
+        let mut conversions: SmallVec<[Conversion; 6]> = SmallVec::new();
 
         let mut converter = Converter::for_call(thread);
         // SAFETY: the caller's promise, and the memory has room for each C value at its offsets.
@@ -138,8 +138,8 @@ impl Prototype {
                     (Passing::Result, _) => home,
                 };
                 let (form, native) = (Cow::Borrowed(&parameter.form), at(parameter.room_offset));
-                crossings.push(Crossing { parameter, form, managed, native, new_handle: None });
-                crossings.last_mut().map_or(Ok(()), |crossing| crossing.send(&mut converter))?;
+                conversions.push(Conversion { parameter, form, managed, native, new_handle: None });
+                conversions.last_mut().map_or(Ok(()), |conversion| conversion.send(&mut converter))?;
                 match parameter.passing {
                     Passing::Value => slot.copy_from(native, 8 * parameter.form.c_type()?.words() as usize),
                     Passing::Result if !self.returns_status => {}
@@ -155,13 +155,13 @@ impl Prototype {
             } else if start.cast::<i32>().read() < 0 {
                 return Err(thread.throw(hresults::exception_for(thread, start.cast::<u32>().read())?));
             }
-            crossings.iter_mut().try_for_each(|crossing| crossing.take_back(&mut converter, arguments))
+            conversions.iter_mut().try_for_each(|conversion| conversion.take_back(&mut converter, arguments))
         };
         // Cleaning up runs managed code, which cannot be done while an exception is on its way.
         let outcome = thread.catching(cross)?;
         // SAFETY: as above. The managed arguments have room for the result.
         unsafe {
-            crossings.iter_mut().try_for_each(|crossing| crossing.clean_up(&mut converter))?;
+            conversions.iter_mut().try_for_each(|conversion| conversion.clean_up(&mut converter))?;
             converter.finish(outcome)?;
             arguments.0.copy_from(home, size.next_multiple_of(8));
             if let (Form::Bits(_), 1 | 2) = (&result.form, size) {

@@ -1,4 +1,8 @@
 //! Describes a C function that has a managed signature: how each argument crosses, and where C wants it.
+//!
+//! A prototype is worked out once from the signature and its attributes, and serves every call. It has a `Parameter`
+//! for each value, which says how to convert it, and a `Plan`, which says where the converted words go. If no value
+//! needs converting, the prototype is *direct*, and a call follows the plan alone.
 
 use super::declaration::MarshalAs;
 use super::form::Form;
