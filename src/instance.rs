@@ -55,7 +55,8 @@ impl Instance {
             repeatable_hashes: options.tiering.is_deterministic,
             resolve_component: Some(|path| ilrun_sdk::Assets::of_component(path).map_err(|cause| cause.to_string())),
         });
-        let library = Box::new(library.with_properties(options.properties.clone()));
+        let library =
+            Box::new(library.with_properties(options.properties.clone()).with_launcher(options.launcher.clone()));
         let runtime = Runtime::new(config, Box::new(Tiers::new(&options.tiering)), library).map_err(|cause| {
             let folder = engine.framework().display();
             let message =

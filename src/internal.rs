@@ -3,10 +3,13 @@
 //! This is all that those can reach beyond the public API.
 
 use crate::{Assembly, Error, ErrorKind, Instance, Options, Result};
+use std::convert::Infallible;
+use std::sync::Arc;
 
 pub use crate::host::HostValue;
 pub use crate::value::{Dynamic, Layout, Variadic};
-pub use ilrun_corelib::icu::exit;
+pub use ilrun_corelib::process::{Launcher, exit, pose_as, raise_open_file_limit};
+pub use ilrun_gc::is_confined;
 
 pub fn error(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
     Error::new(kind, message)
@@ -16,6 +19,20 @@ pub fn error(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
 /// the program, take many addresses for its heap, and leave its resources to the system.
 pub fn own_process(options: Options) -> Options {
     Options { owns_process: true, ..options }
+}
+
+pub fn with_launcher(options: Options, launcher: Arc<dyn Launcher>) -> Options {
+    Options { launcher: Some(launcher), ..options }
+}
+
+/// As [`Assembly::run_main`], but on the calling thread, which may never come back from the program. So another thread
+/// gives the outcome to `end`, which must end the process. This returns only if `Main` cannot be started.
+pub fn run_main_here(
+    assembly: &Assembly,
+    args: &[String],
+    end: impl FnOnce(Result<i32>) -> Infallible + Send,
+) -> Result<Infallible> {
+    assembly.run_main_here(args, end)
 }
 
 pub fn tiering_settings(options: &mut Options) -> &mut ilrun_tiering::Settings {

@@ -13,6 +13,7 @@ pub struct Options {
     pub(crate) tiering: ilrun_tiering::Settings,
     /// Whether the process runs this one program. It may then preload ICU, which outlives it, and take many addresses.
     pub(crate) owns_process: bool,
+    pub(crate) launcher: Option<Arc<dyn ilrun_corelib::process::Launcher>>,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,

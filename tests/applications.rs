@@ -251,7 +251,7 @@ fn pack(name_start: &str) -> PathBuf {
 }
 
 #[test]
-fn an_apphost_runs_its_assembly_and_other_executables_are_named() {
+fn an_apphost_or_a_single_file_runs_and_other_executables_are_named() {
     let sandbox = Sandbox::new();
     sandbox.build("lib/app.dll", "System.Console.WriteLine(args[0]);", &[]);
     fs::copy(in_sdk("Microsoft.NET.HostModel.dll"), sandbox.path("Microsoft.NET.HostModel.dll")).unwrap();
@@ -262,12 +262,28 @@ fn an_apphost_runs_its_assembly_and_other_executables_are_named() {
     Run::of(sandbox.ilrun().arg("app.dll").arg(&blank)).exits(0);
 
     std::os::unix::fs::symlink("bin/launcher", sandbox.path("link")).unwrap();
-    for apphost in ["bin/launcher", "link"] {
+    for apphost in ["bin/launcher", "link", "single/launcher", "single/launcher"] {
         Run::of(sandbox.ilrun().args([apphost, "launched"])).exits(0).prints("launched\n");
     }
+    let single = fs::read(sandbox.path("single/launcher")).unwrap();
+    let name = single.len() - "app.dll".len();
+    for (damaged, cause) in [
+        (single[..single.len() - 1].to_vec(), "it is cut short"),
+        (single[..single.len() - 2000].to_vec(), "it is cut short"),
+        ([&single[..name], b"../.dll"].concat(), "\"../.dll\" is not a path within the application"),
+        ([&single[..name], b"lib.dll"].concat(), "it does not hold app.dll"),
+        ([&single[..name - 12], &[0x7F], &single[name - 11..]].concat(), "\"app.dll\" lies outside the file"),
+    ] {
+        sandbox.write("broken", damaged);
+        let refusal = sandbox.run("broken").exits(125).stderr;
+        assert!(refusal.contains(&format!("broken: this single-file application is damaged: {cause}")), "{refusal}");
+    }
+    let assembly = single.windows(4).rposition(|bytes| bytes == b"BSJB").unwrap();
+    sandbox.write("broken", [&single[..assembly], b"....", &single[assembly + 4..]].concat());
+    let refusal = sandbox.run("broken").exits(125).stderr;
+    assert!(refusal.contains("broken: cannot run") && refusal.contains("app.dll: "), "{refusal}");
     sandbox.write("ahead-of-time", b"\x7FELF\0.text\0__managedcode\0");
     for (file, kind) in [
-        (Path::new("single/launcher"), "a single-file application"),
         (Path::new("ahead-of-time"), "a NativeAOT executable"),
         (&blank, "an apphost that names no assembly"),
         (Path::new("/bin/sh"), "a native executable"),
@@ -365,11 +381,10 @@ fn web_installation() -> PathBuf {
     root
 }
 
-#[test]
-#[ignore = "slow: installs ASP.NET Core"]
-fn a_web_api_serves_json_with_and_without_tls_and_stops_on_sigterm() {
+/// A sandbox with this code built into `web.dll`.
+fn with_web_application(code: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.write("web.cs", include_str!("applications/web.cs"));
+    sandbox.write("web.cs", code);
     let mut csc = sdk().dotnet();
     csc.current_dir(sandbox.path("")).arg(in_sdk(CSC)).args(["-nostdlib", "-out:web.dll", "web.cs"]);
     for name in ["Microsoft.NETCore.App.Ref", "Microsoft.AspNetCore.App.Ref"] {
@@ -379,7 +394,23 @@ fn a_web_api_serves_json_with_and_without_tls_and_stops_on_sigterm() {
     Run::of(&mut csc).exits(0);
     let web = json!({"name": "Microsoft.AspNetCore.App", "version": "10.0.0"});
     sandbox.write("web.runtimeconfig.json", json!({"runtimeOptions": {"frameworks": [web]}}).to_string());
+    sandbox
+}
 
+#[test]
+#[ignore = "slow: installs ASP.NET Core"]
+fn a_server_holds_thousands_of_connections_under_the_usual_limit_on_files() {
+    let sandbox = with_web_application(include_str!("applications/crowd.cs"));
+    let mut shell = Command::new("sh");
+    shell.current_dir(sandbox.path("")).env("DOTNET_ROOT", web_installation());
+    shell.args(["-c", r#"ulimit -S -n 1024 && exec "$0" web.dll 5000"#]).arg(sandbox.ilrun().get_program());
+    Run::of(&mut shell).exits(0).prints("5000\n");
+}
+
+#[test]
+#[ignore = "slow: installs ASP.NET Core"]
+fn a_web_api_serves_json_with_and_without_tls_and_stops_on_sigterm() {
+    let sandbox = with_web_application(include_str!("applications/web.cs"));
     let order = r#"{"item":"pear","count":3}"#;
     Run::of(sandbox.ilrun().env("DOTNET_ROOT", web_installation()).arg("web.dll"))
         .exits(0)

@@ -8,8 +8,10 @@ use ilrun_gc::HandleKind;
 use ilrun_vm::{Error, Object, Result, Runtime, Thread};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+const DEPS_FILES: &str = "APP_CONTEXT_DEPS_FILES";
 
 #[derive(Default)]
 pub struct Context {
@@ -24,6 +26,34 @@ impl Context {
     }
 }
 
+/// The application's folder, if no `deps.json` says which of its files count.
+pub fn unlisted_app_folder(runtime: &Runtime) -> Option<&Path> {
+    let library = Library::of_runtime(runtime);
+    let app = &library.reflection.entry_assembly.get()?.file.path;
+    let is_listed = library.context.property(DEPS_FILES).is_some() || app.with_extension("deps.json").exists();
+    app.parent().filter(|_| !is_listed)
+}
+
+/// The folders in a property of the host's, or in its default.
+pub fn folders_in(runtime: &Runtime, name: &str) -> Vec<PathBuf> {
+    let list = text_of(runtime, name).unwrap_or_default();
+    list.split(':').filter(|folder| !folder.is_empty()).map(PathBuf::from).collect()
+}
+
+/// Whether a file lies in the application's folder, though its `deps.json` does not make it the application's.
+pub fn is_stray(runtime: &Runtime, file: &Path) -> bool {
+    let (library, config) = (Library::of_runtime(runtime), &runtime.config);
+    let lacks_it = |list: &str| list.split(':').all(|trusted| Path::new(trusted).file_name() != file.file_name());
+    file.parent().is_some_and(|folder| folder == config.app_folder && folder != config.framework)
+        && library.reflection.entry_assembly.get().is_some()
+        && unlisted_app_folder(runtime).is_none()
+        && library.context.property("TRUSTED_PLATFORM_ASSEMBLIES").is_some_and(lacks_it)
+}
+
+fn text_of(runtime: &Runtime, name: &str) -> Option<String> {
+    Library::of_runtime(runtime).context.property(name).map(str::to_owned).or_else(|| default_for(runtime, name))
+}
+
 fn default_for(runtime: &Runtime, name: &str) -> Option<String> {
     let absolute = |path: &Path| std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into_owned();
     let app = Library::of_runtime(runtime).reflection.entry_assembly.get().copied();
@@ -32,7 +62,13 @@ fn default_for(runtime: &Runtime, name: &str) -> Option<String> {
         "APP_CONTEXT_BASE_DIRECTORY" => absolute(&runtime.config.app_folder.join("")),
         "RUNTIME_IDENTIFIER" => (if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" }).to_owned(),
         "FX_DEPS_FILE" => absolute(&framework_manifest),
-        "APP_CONTEXT_DEPS_FILES" => {
+        "PROBING_DIRECTORIES" => String::new(),
+        "PLATFORM_RESOURCE_ROOTS" => absolute(&runtime.config.app_folder.join("")) + ":",
+        "NATIVE_DLL_SEARCH_DIRECTORIES" => {
+            let folders = unlisted_app_folder(runtime).into_iter().chain([&*runtime.config.framework]);
+            folders.map(|folder| absolute(&folder.join("")) + ":").collect()
+        }
+        DEPS_FILES => {
             let manifests = [app?.file.path.with_extension("deps.json"), framework_manifest];
             manifests.iter().filter(|file| file.is_file()).map(|file| absolute(file)).collect::<Vec<_>>().join(";")
         }
@@ -60,9 +96,7 @@ fn get(thread: &Thread, name: Object) -> Result<Option<Object>> {
     if let Some(value) = context.data.lock().get(name.chars()) {
         return Ok(value.as_ref().and_then(Root::target));
     }
-    let name = name.text();
-    let text = context.property(&name).map(str::to_owned).or_else(|| default_for(thread.runtime(), &name));
-    text.map(|text| thread.new_string(&text)).transpose()
+    text_of(thread.runtime(), &name.text()).map(|text| thread.new_string(&text)).transpose()
 }
 
 natives! {

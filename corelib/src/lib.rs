@@ -20,6 +20,7 @@ mod local;
 mod math;
 mod memory;
 mod objects;
+pub mod process;
 mod program;
 pub mod reclaim;
 mod reflection;
@@ -33,6 +34,7 @@ mod value_types;
 pub use interop::{icu, library_file_names};
 pub use limits::heap_limit;
 pub use program::run_main;
+pub use threading::main_stack_size;
 
 use binding::{Group, Index};
 use ilrun_gc::{Collection, Tracer};
@@ -87,6 +89,7 @@ pub type ComponentResolver = fn(&std::path::Path) -> Result<[String; 3], String>
 #[derive(Default)]
 pub struct Library {
     options: LibraryOptions,
+    launcher: Option<std::sync::Arc<dyn process::Launcher>>,
     natives: Index,
     context: context::Context,
     diagnostics: diagnostics::State,

@@ -58,7 +58,7 @@ fn number_in(file: &Path) -> Option<u64> {
     fs::read_to_string(file).ok()?.trim().parse().ok()
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     ["DOTNET", "COMPlus"]
         .iter()
         .find_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok().filter(|text| !text.is_empty()))
@@ -114,7 +114,7 @@ pub fn used_memory() -> u64 {
 
 /// Reads as much of a number as there is, as dotnet does with `strtoull`. `0x` makes it hexadecimal, and a leading zero
 /// makes a decimal one octal.
-fn leading_number(text: &str, radix: u32) -> u64 {
+pub(crate) fn leading_number(text: &str, radix: u32) -> u64 {
     let text = text.trim_start().trim_start_matches('+');
     let (digits, radix) = match text.as_bytes() {
         [b'0', b'x' | b'X', ..] => (&text[2..], 16),

@@ -1,8 +1,14 @@
 //! Runs a program from `Main` to its exit status.
+//!
+//! The order is dotnet's: the calling thread becomes the main one, the command line is set, start-up hooks run, and
+//! then `Main`. Its return does not end the program, which lasts until the last foreground thread has ended. Any thread
+//! may end it sooner, and the others then unwind at their next poll.
 
+use crate::process::Launcher;
 use crate::{Library, threading};
 use ilrun_vm::{Assembly, Method, Object, Passed, Result, Stop, Thread};
 use std::path::Path;
+use std::sync::Arc;
 
 impl Library {
     /// Gives the data of `AppContext`, which overrides ilrun's defaults.
@@ -10,20 +16,33 @@ impl Library {
         self.context.properties.get_or_init(|| properties);
         self
     }
+
+    pub fn with_launcher(self, launcher: Option<Arc<dyn Launcher>>) -> Library {
+        Library { launcher, ..self }
+    }
+
+    /// The file that a program sees an assembly as coming from, which is empty if there is none.
+    pub(crate) fn location_of<'a>(&self, assembly: &'a Assembly) -> &'a Path {
+        let unpacked = self.launcher.as_ref().and_then(|launcher| launcher.unpacked_folder());
+        let path = &*assembly.file.path;
+        if unpacked.is_some_and(|folder| path.starts_with(folder)) { Path::new("") } else { path }
+    }
 }
 
 /// Runs an app's entry point and waits for its foreground threads. The runtime has stopped when this returns.
 pub fn run_main(thread: &Thread, app: Assembly, entry: Method, args: &[String]) -> Stop {
     let outcome = thread.outermost(|| {
         threading::claim_first_id(thread);
-        Library::of(thread).reflection.entry_assembly.get_or_init(|| app);
-        let arguments = set_command_line(thread, &app.file.path, args)?;
+        let library = Library::of(thread);
+        library.reflection.entry_assembly.get_or_init(|| app);
+        let single_file = library.launcher.as_ref().and_then(|it| it.unpacked_folder().and(it.process_path()));
+        let arguments = set_command_line(thread, single_file.unwrap_or(&app.file.path), args)?;
         run_startup_hooks(thread)?;
 
         let signature = entry.signature()?;
         let status = thread.call(entry, &[arguments.into()][..signature.slots.len().min(1)])?;
         if signature.result.is_some() {
-            Library::of(thread).exit.set_code(status as i32);
+            library.exit.set_code(status as i32);
         }
         threading::wait_for_foreground(thread)?;
         Ok(crate::exit::shut_down(thread))

@@ -1,5 +1,6 @@
 //! What depends on the platform: mapping address space, advising the kernel about it, and prefetching.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 
@@ -13,6 +14,20 @@ pub(crate) struct Mapping(MmapRaw);
 impl Mapping {
     pub fn new(size: usize) -> io::Result<Self> {
         Ok(Self(MmapOptions::new().len(size).no_reserve_swap().map_anon()?.into()))
+    }
+
+    /// Address space that is not yet writable, and so does not count as the process's data.
+    pub fn read_only(size: usize) -> io::Result<Self> {
+        let zeros = File::open("/dev/zero")?;
+        // SAFETY: a private map of this device is anonymous memory, which nothing else can change.
+        Ok(Self(unsafe { MmapOptions::new().len(size).no_reserve_swap().map_copy_read_only(&zeros) }?.into()))
+    }
+
+    pub fn make_writable(&self, extent: Range<Address>) -> io::Result<()> {
+        assert!(self.start() <= extent.start && extent.end <= self.start() + self.0.len());
+        // SAFETY: the pages are this mapping's, and they lose no access.
+        unsafe { region::protect(extent.start.as_ptr::<u8>(), extent.bytes(), region::Protection::READ_WRITE) }
+            .map_err(io::Error::other)
     }
 
     pub fn start(&self) -> Address {
@@ -47,6 +62,21 @@ pub(crate) fn machine_memory() -> usize {
         machine
     };
     (machine.totalram + machine.totalswap) as usize * machine.mem_unit as usize
+}
+
+pub(crate) fn data_limit() -> Option<usize> {
+    soft_limit(libc::RLIMIT_DATA as _)
+}
+
+pub(crate) fn address_limit() -> Option<usize> {
+    soft_limit(libc::RLIMIT_AS as _)
+}
+
+fn soft_limit(resource: u32) -> Option<usize> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the call only fills in the structure.
+    unsafe { libc::getrlimit(resource as _, &mut limit) };
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur as usize)
 }
 
 pub(crate) const CACHE_LINE: usize = 64;

@@ -55,8 +55,12 @@ impl Pool {
         self.backed_count
     }
 
-    pub fn take(&mut self, count: usize) -> Option<Run> {
-        let blocks = self.find(count)?;
+    /// `is_usable` is asked whether all the blocks below an index can be written.
+    pub fn take(&mut self, count: usize, is_usable: impl FnOnce(usize) -> bool) -> Option<Run> {
+        let blocks = self.find(count).filter(|blocks| is_usable(blocks.end))?;
+        if let Some(hint) = self.hints.get_mut(count - 1) {
+            *hint = blocks.end;
+        }
         if blocks.end > self.backing.len() {
             self.backing.resize(blocks.end, Backing::None);
             self.taken.resize(blocks.end.div_ceil(64), 0);
@@ -74,7 +78,7 @@ impl Pool {
         Some(Run { blocks, stale })
     }
 
-    fn find(&mut self, count: usize) -> Option<Range<usize>> {
+    fn find(&self, count: usize) -> Option<Range<usize>> {
         let mut start = self.hints[count.min(HINTS) - 1].max(self.hints[0]);
         loop {
             start = self.next_free(start);
@@ -85,9 +89,6 @@ impl Pool {
                 Some(obstacle) => start = obstacle + 1,
                 None => break,
             }
-        }
-        if let Some(hint) = self.hints.get_mut(count - 1) {
-            *hint = start + count;
         }
         Some(start..start + count)
     }

@@ -10,27 +10,36 @@
 //!
 //! The tables are lent out as slices of atomics, so using them is safe, and the bounds check doubles as the test for
 //! "in the heap". Their entries for a free block are all zero.
+//!
+//! Under a limit on the process's data, a page counts as soon as it is writable. The blocks then start out read-only, and
+//! are *committed* in steps as the heap grows, so that heap and threads share whatever the limit allows.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, slice};
 
 use crate::address::Address;
 use crate::barrier::Barrier;
 use crate::bitmap::{BITMAP_WORD_SPAN, Bitmap};
 use crate::cards::{CHUNK, Cards};
+use crate::confinement::has_room_for;
 use crate::lines::{BLOCK, LINE, WORD};
-use crate::os::Mapping;
+use crate::os::{self, Mapping};
 
 const HUGE_PAGE: usize = 2 << 20;
 /// A short program stays within this much of the heap, and should not pay for clearing a huge page.
 const SMALL_PAGE_PREFIX: usize = 1 << 20;
 const LARGEST_HEAP: usize = 256 << 30;
 const SMALLEST_HEAP: usize = 16 << 20;
+const COMMIT_STEP: usize = 4 << 20;
 
 pub(crate) struct Reservation {
     mapping: Mapping,
     start: Address,
     size: usize,
+    /// How much of the heap is writable. It changes only under the heap's lock.
+    committed: AtomicUsize,
     marks: Address,
     finalizer_flags: Address,
     cards: Address,
@@ -41,32 +50,55 @@ impl Reservation {
     /// Reserves room for a heap of `wanted` bytes, or for about half of what the system allows, since stacks and
     /// code need addresses too.
     pub fn reserve(wanted: usize) -> io::Result<Self> {
+        let data_limit = os::data_limit();
+        let wanted = data_limit.into_iter().chain(os::address_limit().map(|limit| limit / 2)).fold(wanted, usize::min);
+        let commits_lazily = data_limit.is_some();
         let wanted = wanted.clamp(SMALLEST_HEAP, LARGEST_HEAP).next_multiple_of(SMALLEST_HEAP);
         let half = |size: usize| (size / 2).next_multiple_of(SMALLEST_HEAP);
         let mut size = wanted;
         loop {
-            match Self::reserve_exactly(size) {
+            match Self::reserve_exactly(size, commits_lazily) {
                 Err(_) if size > SMALLEST_HEAP => size = half(size),
                 Ok(all) if size < wanted && size > SMALLEST_HEAP => {
                     drop(all);
-                    return Self::reserve_exactly(half(size));
+                    return Self::reserve_exactly(half(size), commits_lazily);
                 }
                 result => return result,
             }
         }
     }
 
-    fn reserve_exactly(size: usize) -> io::Result<Self> {
+    fn reserve_exactly(size: usize, commits_lazily: bool) -> io::Result<Self> {
         let bitmap_size = size / BITMAP_WORD_SPAN * WORD;
         let tables_size = 2 * bitmap_size + size / LINE + size / CHUNK;
-        let mapping = Mapping::new(tables_size + HUGE_PAGE + size)?;
+        let map = if commits_lazily { Mapping::read_only } else { Mapping::new };
+        let mapping = map(tables_size + HUGE_PAGE + size)?;
         let marks = mapping.start();
         let finalizer_flags = marks + bitmap_size;
         let cards = finalizer_flags + bitmap_size;
         let chunks = cards + size / LINE;
         let start = (marks + tables_size + SMALL_PAGE_PREFIX).align_up(HUGE_PAGE) - SMALL_PAGE_PREFIX;
         mapping.use_huge_pages_from(start + SMALL_PAGE_PREFIX);
-        Ok(Self { mapping, start, size, marks, finalizer_flags, cards, chunks })
+        if commits_lazily {
+            mapping.make_writable(marks..start)?;
+        }
+        let committed = AtomicUsize::new(if commits_lazily { 0 } else { size });
+        Ok(Self { mapping, start, size, committed, marks, finalizer_flags, cards, chunks })
+    }
+
+    /// Makes the first so many blocks writable, and tells whether the system allows that.
+    pub fn commit(&self, blocks: usize, may_use_cushion: bool) -> bool {
+        let committed = self.committed.load(Relaxed);
+        if blocks * BLOCK <= committed {
+            return true;
+        }
+        let wanted = (blocks * BLOCK).next_multiple_of(COMMIT_STEP);
+        let is_allowed = (may_use_cushion || has_room_for(wanted - committed))
+            && self.mapping.make_writable(self.start + committed..self.start + wanted).is_ok();
+        if is_allowed {
+            self.committed.store(wanted, Relaxed);
+        }
+        is_allowed
     }
 
     #[inline]

@@ -169,7 +169,7 @@ impl Space {
     }
 
     /// Takes the blocks of a slab, or else one for small objects to share.
-    fn take_blocks(&mut self, cut: Option<Cut>, taker: Taker) -> Option<Run> {
+    fn take_blocks(&mut self, reservation: &Reservation, cut: Option<Cut>, taker: Taker) -> Option<Run> {
         let count = cut.map_or(1, Cut::blocks);
         let in_use = match taker {
             Taker::Ordinary => self.pool.taken_count(),
@@ -180,7 +180,7 @@ impl Space {
         if in_use + count > self.max_blocks {
             return None;
         }
-        let run = self.pool.take(count)?;
+        let run = self.pool.take(count, |end| reservation.commit(end, taker != Taker::Ordinary))?;
         if run.blocks.end > self.blocks.len() {
             self.blocks.resize(run.blocks.end, Block::default());
         }
@@ -199,7 +199,9 @@ impl Space {
     pub fn lend(&mut self, reservation: &Reservation, size: usize, taker: Taker) -> Option<Loan> {
         let (index, holes, is_zero) = match self.take_recyclable(size.div_ceil(LINE)) {
             Some(index) => (index, std::mem::take(&mut self.blocks[index].holes), false),
-            None => self.take_blocks(None, taker).map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
+            None => self
+                .take_blocks(reservation, None, taker)
+                .map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
         };
         self.note_young(index);
         self.blocks[index].young_lines = self.blocks[index].young_lines.with(holes);
@@ -235,7 +237,7 @@ impl Space {
         let (first, stale) = match open {
             Some(first) => (first, Slab { first, cut }.blocks()),
             None => {
-                let run = self.take_blocks(Some(cut), taker)?;
+                let run = self.take_blocks(reservation, Some(cut), taker)?;
                 self.blocks[run.blocks.start].holes = cut.all_cells();
                 (run.blocks.start as u32, run.stale)
             }
@@ -288,7 +290,7 @@ impl Space {
             self.immortal_buffer.start += size;
             self.immortal_buffer.start - size
         } else {
-            let run = self.take_blocks((size > BLOCK).then(|| Cut::whole(size)), Taker::Immortal)?;
+            let run = self.take_blocks(reservation, (size > BLOCK).then(|| Cut::whole(size)), Taker::Immortal)?;
             self.immortal_blocks += run.blocks.len();
             let memory = reservation.extent_of(run.blocks);
             // Armed in advance: later, a card shared with an earlier object might be dirty.

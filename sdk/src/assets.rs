@@ -8,22 +8,13 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use semver::Version;
 
 use crate::error::IoContext;
 use crate::installation::versions_in;
-use crate::runtime_config::{invalid, read_json};
+use crate::manifest::{Asset, Manifest, Search};
+use crate::runtime_config::BASE_FRAMEWORK;
 use crate::{Error, Framework, Result, RuntimeConfig, is_supported};
-
-/// The class library that a self-contained application brings. It is never mixed with another.
-const RUNTIME_PACK: &str = "runtimepack.Microsoft.NETCore.App.";
-
-/// The runtime identifiers whose assets suit this machine, best first.
-const IDENTIFIERS: [&str; 5] = if cfg!(target_arch = "aarch64") {
-    ["linux-arm64", "linux", "unix-arm64", "unix", "any"]
-} else {
-    ["linux-x64", "linux", "unix-x64", "unix", "any"]
-};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -32,13 +23,12 @@ pub struct Assets {
     pub assemblies: Vec<PathBuf>,
     /// Where native libraries are looked for first.
     pub native_folders: Vec<PathBuf>,
-}
-
-/// A file that a `deps.json` lists.
-struct Asset {
-    path: PathBuf,
-    /// The assembly's version, then the file's.
-    version: [Vec<u32>; 2],
+    /// The folders that have a folder of satellite assemblies for each culture.
+    pub resource_roots: Vec<PathBuf>,
+    /// The folders of packages that were searched.
+    packages: Vec<PathBuf>,
+    /// The application's manifests, if it has others than the one beside it.
+    manifests: Vec<PathBuf>,
 }
 
 impl Assets {
@@ -46,12 +36,33 @@ impl Assets {
         let mut frameworks = vec![base.dir().to_owned()];
         let mut chosen: BTreeMap<OsString, PathBuf> = BTreeMap::new();
         for name in &config.frameworks {
-            let folder = further_framework(base, name, assembly)?;
+            let folder = further_framework(base, name, config, assembly)?;
             chosen.extend(assemblies_in(&folder).map(by_name));
             frameworks.push(folder);
         }
 
-        Self::beyond(&frameworks, chosen, assembly)
+        let deps_file = config.host.deps_file_of(assembly);
+        let deps_file = std::path::absolute(&deps_file).unwrap_or(deps_file);
+        let folder = deps_file.parent().unwrap_or(&deps_file);
+        let own = Manifest::read(&deps_file)?;
+        let additional = additional_manifests(config, &frameworks)?;
+        let is_redirected = config.host.deps_file.is_some() || !additional.is_empty();
+        let is_unlisted = own.is_none();
+        let manifests: Vec<_> = own.into_iter().chain(additional).collect();
+        if manifests.is_empty() && config.host.probing_paths.is_empty() {
+            return Ok(Self { assemblies: chosen.into_values().collect(), ..Self::default() });
+        }
+        if is_unlisted && is_redirected {
+            let is_own = |(name, _): &(OsString, _)| frameworks.iter().all(|folder| !folder.join(name).exists());
+            chosen.extend(assemblies_in(folder).map(by_name).filter(is_own));
+        }
+        let search = Search::for_application(folder, config, base)?;
+        let mut assets = Self::beyond(&frameworks, chosen, &manifests, &search)?;
+        if is_redirected {
+            assets.native_folders.extend(is_unlisted.then(|| folder.to_owned()));
+            assets.manifests = manifests.into_iter().map(|manifest| manifest.path).collect();
+        }
+        Ok(Self { packages: search.packages, ..assets })
     }
 
     /// What a plug-in brings, as `AssemblyDependencyResolver` wants it: lists of its assemblies, its folders of
@@ -59,43 +70,88 @@ impl Assets {
     pub fn of_component(assembly: &Path) -> Result<[String; 3]> {
         let assembly = fs::canonicalize(assembly).trying_to("read", assembly)?;
         let folder = assembly.parent().unwrap_or(&assembly).to_owned();
-        let mut assets = Self::beyond(&[], BTreeMap::new(), &assembly)?;
+        let manifest = Manifest::read(&assembly.with_extension("deps.json"))?;
+        let mut assets = Self::beyond(&[], BTreeMap::new(), manifest.as_slice(), &Search::within(&folder))?;
         if assets.assemblies.is_empty() {
-            assets = Self { assemblies: assemblies_in(&folder).collect(), native_folders: vec![folder.clone()] };
+            (assets.assemblies, assets.native_folders) = (assemblies_in(&folder).collect(), vec![folder.clone()]);
         }
         Ok([joined(&assets.assemblies), joined(&assets.native_folders), joined([&folder])])
     }
 
-    /// Adds, to what is `chosen` from frameworks, the files of the assembly's `deps.json`.
-    fn beyond(frameworks: &[PathBuf], mut chosen: BTreeMap<OsString, PathBuf>, assembly: &Path) -> Result<Self> {
-        let assembly = std::path::absolute(assembly).unwrap_or_else(|_| assembly.to_owned());
-        let manifest = assembly.with_extension("deps.json");
-        let json = read_json(&manifest)?;
-        let mut own = listed(json.as_ref(), &manifest, "runtime")?;
+    /// Adds, to what is `chosen` from frameworks, the files of some manifests.
+    fn beyond(
+        frameworks: &[PathBuf],
+        mut chosen: BTreeMap<OsString, PathBuf>,
+        manifests: &[Manifest],
+        search: &Search,
+    ) -> Result<Self> {
+        let listed = |kind| -> Result<Vec<Asset>> {
+            let lists: Result<Vec<_>> = manifests.iter().map(|manifest| manifest.assets(kind, search)).collect();
+            Ok(lists?.into_iter().flatten().collect())
+        };
+        let mut own = listed("runtime")?;
         own.sort_by(|a, b| a.version.cmp(&b.version));
         for asset in own {
             if outranks_frameworks(&asset, frameworks)? {
                 chosen.extend([by_name(asset.path)]);
             }
         }
-        let native = listed(json.as_ref(), &manifest, "native")?;
-        let native_folders: BTreeSet<_> =
-            native.iter().filter_map(|asset| Some(asset.path.parent()?.to_owned())).collect();
-        Ok(Self { assemblies: chosen.into_values().collect(), native_folders: native_folders.into_iter().collect() })
+        let folders = |kind, levels_up| -> Result<Vec<PathBuf>> {
+            let folder = |asset: Asset| asset.path.ancestors().nth(levels_up).map(Path::to_owned);
+            Ok(listed(kind)?.into_iter().filter_map(folder).collect::<BTreeSet<_>>().into_iter().collect())
+        };
+        let (native_folders, resource_roots) = (folders("native", 1)?, folders("resources", 2)?);
+        Ok(Self { assemblies: chosen.into_values().collect(), native_folders, resource_roots, ..Self::default() })
     }
 
-    /// The properties by which dotnet's host tells a runtime of these files. With no files there are none, which
-    /// spares a plain program the listing of the framework.
+    /// The properties by which dotnet's host tells a runtime of these files. One with nothing to tell is left to its
+    /// default, which spares a plain program the listing of the framework.
     pub fn host_properties(&self, base: &Framework) -> Vec<(String, String)> {
-        if *self == Self::default() {
-            return Vec::new();
+        let mut properties = Vec::new();
+        let mut tell = |name: &str, value| properties.push((name.to_owned(), value));
+        if !self.assemblies.is_empty() {
+            let all = assemblies_in(base.dir()).chain(self.assemblies.clone());
+            tell("TRUSTED_PLATFORM_ASSEMBLIES", joined(all.map(by_name).collect::<BTreeMap<_, _>>().values()));
         }
-        let trusted: BTreeMap<_, _> = assemblies_in(base.dir()).chain(self.assemblies.clone()).map(by_name).collect();
-        vec![
-            ("TRUSTED_PLATFORM_ASSEMBLIES".into(), joined(trusted.values())),
-            ("NATIVE_DLL_SEARCH_DIRECTORIES".into(), joined(&self.native_folders)),
-        ]
+        for (name, folders, last) in [
+            ("NATIVE_DLL_SEARCH_DIRECTORIES", &self.native_folders, Some(base.dir())),
+            ("PLATFORM_RESOURCE_ROOTS", &self.resource_roots, None),
+            ("PROBING_DIRECTORIES", &self.packages, None),
+        ] {
+            if !folders.is_empty() {
+                let folders = folders.iter().map(PathBuf::as_path).chain(last);
+                tell(name, folders.map(|folder| format!("{}:", folder.join("").display())).collect());
+            }
+        }
+        if !self.manifests.is_empty() {
+            let framework = base.dir().join(format!("{BASE_FRAMEWORK}.deps.json"));
+            let files = self.manifests.iter().chain([&framework]).map(|file| file.to_string_lossy());
+            tell("APP_CONTEXT_DEPS_FILES", files.collect::<Vec<_>>().join(";"));
+        }
+        properties
     }
+}
+
+/// Those that `--additional-deps` names. A folder has them under `shared/FRAMEWORK/VERSION`, where the newest version
+/// counts that is no newer than the framework in use.
+fn additional_manifests(config: &RuntimeConfig, frameworks: &[PathBuf]) -> Result<Vec<Manifest>> {
+    let is_manifest = |path: &Path| path.as_os_str().as_encoded_bytes().ends_with(b".deps.json");
+    let folder_for = |root: &Path, framework: &Path| {
+        let used: Version = framework.file_name()?.to_str()?.parse().ok()?;
+        let versions = versions_in(&root.join("shared").join(framework.parent()?.file_name()?));
+        versions.into_iter().rfind(|(version, _)| is_supported(version) && *version <= used).map(|(_, folder)| folder)
+    };
+    let mut files = Vec::new();
+    for named in &config.host.additional_deps {
+        if is_manifest(named) {
+            files.push(named.clone());
+            continue;
+        }
+        let folders = frameworks.iter().filter_map(|framework| folder_for(named, framework));
+        let entries = folders.flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        files.extend(entries.filter(|file| is_manifest(file)).collect::<BTreeSet<_>>());
+    }
+    files.iter().filter_map(|file| Manifest::read(file).transpose()).collect()
 }
 
 fn joined<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
@@ -111,9 +167,12 @@ fn by_name(path: PathBuf) -> (OsString, PathBuf) {
     (path.file_name().unwrap_or_default().to_owned(), path)
 }
 
-/// The newest version of a framework that is installed beside the base one.
-fn further_framework(base: &Framework, name: &str, assembly: &Path) -> Result<PathBuf> {
+/// A framework that is installed beside the base one: its newest version, unless the host's options choose.
+fn further_framework(base: &Framework, name: &str, config: &RuntimeConfig, assembly: &Path) -> Result<PathBuf> {
     let versions = base.dir().ancestors().nth(2).unwrap_or(base.dir()).join(name);
+    if let Some(chosen) = config.chosen_version(name, &versions, assembly)? {
+        return Ok(chosen);
+    }
     let is_usable = |folder: &Path| folder.join(format!("{name}.deps.json")).is_file();
     let newest =
         versions_in(&versions).into_iter().rfind(|(version, folder)| is_supported(version) && is_usable(folder));
@@ -129,7 +188,8 @@ fn outranks_frameworks(asset: &Asset, frameworks: &[PathBuf]) -> Result<bool> {
     for folder in frameworks.iter().filter(|folder| folder.join(name).is_file()) {
         let framework = folder.parent().and_then(Path::file_name).unwrap_or_default();
         let manifest = folder.join(format!("{}.deps.json", framework.display()));
-        let copies = listed(read_json(&manifest)?.as_ref(), &manifest, "runtime")?;
+        let copies = Manifest::read(&manifest)?.map(|manifest| manifest.assets("runtime", &Search::within(folder)));
+        let copies = copies.transpose()?.unwrap_or_default();
         if copies.iter().find(|copy| copy.path.ends_with(name)).is_none_or(|copy| copy.version >= asset.version) {
             return Ok(false);
         }
@@ -137,39 +197,12 @@ fn outranks_frameworks(asset: &Asset, frameworks: &[PathBuf]) -> Result<bool> {
     Ok(true)
 }
 
-/// The assets of one kind, `runtime` or `native`, that a manifest lists for this machine and that exist.
-fn listed(json: Option<&Value>, manifest: &Path, kind: &str) -> Result<Vec<Asset>> {
-    let Some(json) = json else { return Ok(Vec::new()) };
-    let target = json["runtimeTarget"]["name"].as_str().or(json["runtimeTarget"].as_str());
-    let libraries = target.and_then(|target| json["targets"][target].as_object());
-    let libraries = libraries.ok_or_else(|| invalid(manifest, "its runtimeTarget is not among its targets"))?;
-
-    let mut assets = Vec::new();
-    for (_, library) in libraries.iter().filter(|(name, _)| !name.starts_with(RUNTIME_PACK)) {
-        let entries = |key| library[key].as_object().into_iter().flatten();
-        let specific = |identifier| {
-            entries("runtimeTargets").filter(move |(_, entry)| entry["assetType"] == kind && entry["rid"] == identifier)
-        };
-        // Assets for one system keep their folder. The others were copied beside the application.
-        let files: Vec<_> = match IDENTIFIERS.into_iter().find(|&identifier| specific(identifier).next().is_some()) {
-            Some(best) => specific(best).map(|(path, entry)| (path.as_str(), entry)).collect(),
-            None => entries(kind).map(|(path, entry)| (path.rsplit('/').next().unwrap_or(path), entry)).collect(),
-        };
-        assets.extend(files.into_iter().map(|(path, entry)| Asset {
-            path: manifest.with_file_name(entry["localPath"].as_str().unwrap_or(path)),
-            version: ["assemblyVersion", "fileVersion"].map(|key| {
-                entry[key].as_str().unwrap_or_default().split('.').map_while(|part| part.parse().ok()).collect()
-            }),
-        }));
-    }
-    assets.retain(|asset| asset.path.is_file());
-    Ok(assets)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
+    use serde_json::{Value, json};
+
+    const IDENTIFIER: &str = if cfg!(target_arch = "aarch64") { "linux-arm64" } else { "linux-x64" };
 
     const BASE: &str = "shared/Microsoft.NETCore.App/10.0.1";
 
@@ -209,7 +242,7 @@ mod tests {
 
     #[test]
     fn the_closest_runtime_identifier_wins() {
-        let native = format!("runtimes/{}/native", IDENTIFIERS[0]);
+        let native = format!("runtimes/{IDENTIFIER}/native");
         let library = format!("app/{native}/libA.so");
         let tree = Tree::new(&[
             "app/A.dll",
@@ -223,7 +256,7 @@ mod tests {
             "A/1": {"runtime": {"lib/A.dll": {}}, "runtimeTargets": {
                 "runtimes/unix/A.dll": {"rid": "unix", "assetType": "runtime"},
                 "runtimes/any/libA.so": {"rid": "any", "assetType": "native"},
-                format!("{native}/libA.so"): {"rid": IDENTIFIERS[0], "assetType": "native"}}},
+                format!("{native}/libA.so"): {"rid": IDENTIFIER, "assetType": "native"}}},
             "B/1": {"runtime": {"lib/B.dll": {}, "lib/Absent.dll": {}},
                 "runtimeTargets": {"runtimes/win/B.dll": {"rid": "win", "assetType": "runtime"}}},
         });
@@ -246,7 +279,7 @@ mod tests {
         let pack = json!({"runtime": {"Old.dll": {}}});
         tree.manifest(
             "app/app.deps.json",
-            json!({"P/1": {"runtime": own}, format!("{RUNTIME_PACK}linux-x64/8.0.0"): pack}),
+            json!({"P/1": {"runtime": own}, "runtimepack.Microsoft.NETCore.App.Runtime.linux-x64/8.0.0": pack}),
         );
         assert_eq!(tree.assets(&[]).unwrap(), ["app/C.dll"]);
     }

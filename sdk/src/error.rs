@@ -111,6 +111,22 @@ pub enum Error {
         path.display()
     )]
     Executable { path: PathBuf, kind: &'static str },
+
+    #[error("{}: this single-file application is damaged: {cause}\nCopy or publish it again.", path.display())]
+    DamagedSingleFile { path: PathBuf, cause: String },
+
+    #[error(
+        "{}: the program asks for {name} {wanted}, and with --roll-forward {policy:?} that rules out {found}\n\
+         Allow more with --roll-forward Major.",
+        path.display()
+    )]
+    RollForwardRefused { path: PathBuf, name: String, wanted: Box<Version>, policy: crate::RollForward, found: Version },
+
+    #[error("{}: --fx-version names a framework that is not installed, or is not 10.0.x", .0.display())]
+    NoSuchVersion(PathBuf),
+
+    #[error("{}: cannot use the launch profile: {reason}", path.display())]
+    BadProfile { path: PathBuf, reason: String },
 }
 
 fn report(searched: &[PathBuf], others: &[(Version, PathBuf)]) -> String {

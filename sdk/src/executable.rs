@@ -1,8 +1,8 @@
 //! Tells apart the native executables that the SDK builds, and finds the assembly that an apphost launches.
 //!
 //! An *apphost* is the small launcher beside `app.dll`. The SDK makes it by copying a blank one and writing the
-//! assembly's path into a zeroed field. A single-file application is an apphost with its files appended, and a
-//! NativeAOT one has no IL at all. Neither of those can be run, so each is recognised only to be named in the error.
+//! assembly's path into a zeroed field. A single-file application is an apphost with its files appended. A
+//! NativeAOT one has no IL at all, so it is recognised only to be named in the error.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::{Error, Result, SingleFile};
 
 const ELF: &[u8] = b"\x7FELF";
 /// Every apphost has these bytes, after the offset of the files bundled into it, or zero.
@@ -22,38 +22,62 @@ const BUNDLE_MARK: &[u8] = b"\x8B\x12\x02\xB9\x6A\x61\x20\x38\x72\x7B\x93\x02\x1
 const PATH_FIELD_SIZE: usize = 1024;
 /// The section that holds the code of a NativeAOT program.
 const NATIVE_AOT_SECTION: &[u8] = b"__managedcode\0";
-/// The host's own code comes first, and ends well before this.
+/// The host's own code comes first, and ends before this. What is appended to it need not be read.
+const LARGEST_HOST: u64 = 16 << 20;
+/// How far any other executable is searched for what it is.
 const MOST_READ: u64 = 256 << 20;
 
-/// The file to load for a program: the assembly that it launches if it is an apphost, and else itself. A link is
-/// followed, since the program's settings and libraries lie beside the real file.
-pub fn assembly_of(program: &Path) -> Result<PathBuf> {
-    let assembly = launched_through(program)?;
-    if assembly.is_symlink() { assembly.canonicalize().trying_to("read", &assembly) } else { Ok(assembly) }
+/// A file that can be run. Links are followed, since a program's settings and libraries lie beside the real file.
+#[derive(Debug)]
+pub enum Executable {
+    /// Whatever is not native code. The loader checks it.
+    Assembly(PathBuf),
+    Apphost {
+        path: PathBuf,
+        assembly: PathBuf,
+    },
+    SingleFile(SingleFile),
 }
 
-fn launched_through(program: &Path) -> Result<PathBuf> {
-    if program.extension() == Some("dll".as_ref()) {
-        return Ok(program.to_owned());
+impl Executable {
+    pub fn at(program: &Path) -> Result<Executable> {
+        if program.extension() == Some("dll".as_ref()) {
+            return followed(program).map(Executable::Assembly);
+        }
+        let (file, mut bytes) = (File::open(program).trying_to("read", program)?, Vec::new());
+        let read = |count, bytes: &mut Vec<u8>| (&file).take(count).read_to_end(bytes).trying_to("read", program);
+        read(ELF.len() as u64, &mut bytes)?;
+        if bytes != ELF {
+            return followed(program).map(Executable::Assembly);
+        }
+        read(LARGEST_HOST, &mut bytes)?;
+        let refuse = |kind| Error::Executable { path: program.to_owned(), kind };
+        let Some(mark) = memmem::find(&bytes, BUNDLE_MARK) else {
+            read(MOST_READ, &mut bytes)?;
+            let is_aot = memmem::find(&bytes, NATIVE_AOT_SECTION).is_some();
+            return Err(refuse(if is_aot { "a NativeAOT executable" } else { "a native executable" }));
+        };
+        let name = launched_by(&bytes).ok_or_else(|| refuse("an apphost that names no assembly"))?;
+        let path = program.canonicalize().trying_to("read", program)?;
+        Ok(match bytes[..mark].last_chunk().copied().map_or(0, u64::from_le_bytes) {
+            0 => Executable::Apphost { assembly: followed(&path.with_file_name(name))?, path },
+            offset => Executable::SingleFile(SingleFile::read(path, offset, Path::new(name))?),
+        })
     }
-    let (file, mut bytes) = (File::open(program).trying_to("read", program)?, Vec::new());
-    (&file).take(ELF.len() as u64).read_to_end(&mut bytes).trying_to("read", program)?;
-    if bytes != ELF {
-        return Ok(program.to_owned());
-    }
-    file.take(MOST_READ).read_to_end(&mut bytes).trying_to("read", program)?;
+}
 
-    let kind = match memmem::find(&bytes, BUNDLE_MARK) {
-        Some(mark) if !bytes[..mark].ends_with(&[0; 8]) => "a single-file application",
-        Some(_) => match launched_by(&bytes) {
-            // Like the apphost itself, look beside the file that a link leads to.
-            Some(name) => return Ok(program.canonicalize().trying_to("read", program)?.with_file_name(name)),
-            None => "an apphost that names no assembly",
-        },
-        None if memmem::find(&bytes, NATIVE_AOT_SECTION).is_some() => "a NativeAOT executable",
-        None => "a native executable",
-    };
-    Err(Error::Executable { path: program.to_owned(), kind })
+/// The assembly of a program that lies in a folder: the one that it launches if it is an apphost, and else itself.
+pub fn assembly_of(program: &Path) -> Result<PathBuf> {
+    match Executable::at(program)? {
+        Executable::Assembly(assembly) | Executable::Apphost { assembly, .. } => Ok(assembly),
+        Executable::SingleFile(_) => {
+            Err(Error::Executable { path: program.to_owned(), kind: "a single-file application" })
+        }
+    }
+}
+
+fn followed(file: &Path) -> Result<PathBuf> {
+    if file.is_symlink() { file.canonicalize().trying_to("read", file) } else { Ok(file.to_owned()) }
 }
 
 fn launched_by(apphost: &[u8]) -> Option<&OsStr> {

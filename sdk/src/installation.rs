@@ -66,6 +66,29 @@ impl Sdk {
         root.join("dotnet").is_file().then(|| Self { root: root.to_owned(), dir, version })
     }
 
+    /// The SDK that an assembly is a part of, given its path with links followed.
+    pub fn holding(assembly: &Path) -> Option<Self> {
+        let dir = assembly.ancestors().find(|dir| dir.parent().is_some_and(|parent| parent.ends_with(SDKS)))?;
+        let (root, version) = (dir.ancestors().nth(2)?, dir.file_name()?.to_str()?.parse().ok()?);
+        root.join("dotnet").is_file().then(|| Self { root: root.to_owned(), dir: dir.to_owned(), version })
+    }
+
+    /// The newest .NET 10 of its installation.
+    pub fn framework(&self) -> Option<Framework> {
+        Framework::newest_in(&self.root)
+    }
+
+    /// The program that `dotnet` runs for a command such as `build`.
+    pub fn command_line(&self) -> PathBuf {
+        self.dir.join("dotnet.dll")
+    }
+
+    /// The library through which its tools list and choose SDKs.
+    pub fn resolver_library(&self) -> Option<PathBuf> {
+        let mut libraries = versions_in(&self.root.join("host/fxr")).into_iter().map(|it| it.1.join("libhostfxr.so"));
+        libraries.rfind(|library| library.is_file())
+    }
+
     /// The installation that it belongs to: what `DOTNET_ROOT` would name.
     pub fn root(&self) -> &Path {
         &self.root

@@ -18,23 +18,33 @@
 #![forbid(unsafe_code)]
 
 mod assets;
+mod children;
 mod compile;
 mod dir_lock;
 mod error;
 mod executable;
+mod host_options;
 mod installation;
+mod launch_profile;
 mod locate;
+mod manifest;
 mod runtime_config;
 mod setup;
+mod single_file;
+mod testing;
 
 pub use assets::Assets;
+pub use children::Children;
 pub use compile::{Compiled, Dialect, is_source};
 pub use error::{Error, Result};
-pub use executable::assembly_of;
+pub use executable::{Executable, assembly_of};
+pub use host_options::{HostOptions, RollForward};
 pub use installation::{Framework, Sdk};
+pub use launch_profile::LaunchProfile;
 pub use locate::Locator;
 pub use runtime_config::RuntimeConfig;
 pub use semver::Version;
+pub use single_file::SingleFile;
 
 /// The major and minor version of .NET whose class library ilrun can run.
 const DOTNET: (u64, u64) = (10, 0);

@@ -1,20 +1,22 @@
 //! Reads `app.runtimeconfig.json`: the framework that a program was built for, and its `AppContext` properties.
 //!
 //! A program for an older .NET always rolls forward, whatever its `rollForward` says: there is nothing else to run it
-//! on. Like dotnet's host, the reader accepts a byte order mark, comments, bytes that are not UTF-8, and
-//! anything after the first value.
+//! on. Only a policy from the command line is enforced. Like dotnet's host, the reader accepts a byte order mark,
+//! comments, bytes that are not UTF-8, and anything after the first value.
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use json_comments::StripComments;
+use semver::Version;
 use serde_json::Value;
 
 use crate::error::IoContext;
-use crate::{DOTNET, Error, Result};
+use crate::installation::versions_in;
+use crate::{DOTNET, Error, Framework, HostOptions, Result, is_supported};
 
-const BASE_FRAMEWORK: &str = "Microsoft.NETCore.App";
+pub(crate) const BASE_FRAMEWORK: &str = "Microsoft.NETCore.App";
 const STARTUP_HOOKS: &str = "STARTUP_HOOKS";
 
 /// The settings of a program that ilrun's framework can run.
@@ -27,27 +29,77 @@ pub struct RuntimeConfig {
     pub frameworks: Vec<String>,
     /// Whether its own folder holds .NET 10.
     pub is_self_contained: bool,
+    /// The name and version of each shared framework, in the file's order.
+    pub(crate) references: Vec<(String, String)>,
+    /// The target framework's moniker, such as `net10.0`.
+    pub(crate) moniker: Option<String>,
+    /// The host's options, with what the files and the environment add to them.
+    pub(crate) host: HostOptions,
 }
 
 impl RuntimeConfig {
     /// Reads the files beside `assembly`. A program without them has no settings. Like dotnet's host, this
     /// adds the start-up hooks that the environment names.
     pub fn of(assembly: &Path) -> Result<Self> {
-        let path = assembly.with_extension("runtimeconfig.json");
-        let mut config = read_json(&path)?.map_or(Ok(Self::default()), |json| Self::from_json(&json, &path))?;
-        // This one only gives defaults, and dotnet passes over it if it is damaged.
-        let development = assembly.with_extension("runtimeconfig.dev.json");
-        if let Ok(Some(json)) = read_json(&development) {
-            let mut defaults = Self::from_json(&json, &development).unwrap_or_default().properties;
-            defaults.retain(|(name, _)| config.properties.iter().all(|(own, _)| own != name));
-            config.properties.extend(defaults);
+        Self::with(assembly, HostOptions::default())
+    }
+
+    /// The same, under the host's options.
+    pub fn with(assembly: &Path, mut host: HostOptions) -> Result<Self> {
+        for named in host.runtime_config.iter().chain(&host.deps_file) {
+            fs::metadata(named).trying_to("read", named)?;
         }
+        let path = host.runtime_config.clone().unwrap_or_else(|| assembly.with_extension("runtimeconfig.json"));
+        let mut config = read_json(&path)?.map_or(Ok(Self::default()), |json| Self::from_json(&json, &path))?;
+        host.probing_paths.append(&mut config.host.probing_paths);
+        // This one only gives defaults, and dotnet passes over it if it is damaged.
+        let development = path.with_extension("dev.json");
+        if let Ok(Some(json)) = read_json(&development) {
+            let mut defaults = Self::from_json(&json, &development).unwrap_or_default();
+            defaults.properties.retain(|(name, _)| config.properties.iter().all(|(own, _)| own != name));
+            config.properties.extend(defaults.properties);
+            host.probing_paths.extend(defaults.host.probing_paths);
+        }
+        if host.additional_deps.is_empty() {
+            host.additional_deps = paths_in_variable("DOTNET_ADDITIONAL_DEPS");
+        }
+        config.host = host;
         if let Ok(inherited) = std::env::var("DOTNET_STARTUP_HOOKS") {
             let own = config.properties.extract_if(.., |(name, _)| name == STARTUP_HOOKS).map(|(_, hooks)| hooks);
             let hooks = own.fold(inherited, |all, own| format!("{all}:{own}"));
             config.properties.push((STARTUP_HOOKS.to_owned(), hooks));
         }
         Ok(config)
+    }
+
+    /// The version of the base framework that the host's options call for, from the installation of `newest`.
+    pub fn base_framework(&self, newest: Framework, assembly: &Path) -> Result<Framework> {
+        let versions = newest.dir().parent().unwrap_or(newest.dir());
+        self.chosen_version(BASE_FRAMEWORK, versions, assembly)?.map_or(Ok(newest), |dir| Framework::at(&dir))
+    }
+
+    /// The folder among a framework's `versions` that the host's options call for, if they have a say.
+    pub(crate) fn chosen_version(&self, name: &str, versions: &Path, assembly: &Path) -> Result<Option<PathBuf>> {
+        let first = self.references.first().map_or(BASE_FRAMEWORK, |(first, _)| first);
+        if let Some(version) = self.host.framework_version.as_ref().filter(|_| name == first) {
+            let dir = versions.join(version.to_string());
+            return if is_supported(version) && dir.is_dir() { Ok(Some(dir)) } else { Err(Error::NoSuchVersion(dir)) };
+        }
+        let wanted = self.references.iter().find(|(known, _)| known == name).map(|(_, text)| Version::parse(text));
+        let (Some(policy), Some(Ok(wanted))) = (self.host.roll_forward, wanted) else { return Ok(None) };
+        let mut installed = versions_in(versions);
+        installed.retain(|(version, dir)| is_supported(version) && dir.join(format!("{name}.deps.json")).is_file());
+        match (installed.iter().rfind(|(found, _)| policy.allows(&wanted, found)), installed.last()) {
+            (None, Some((found, _))) => {
+                let (path, name, found) = (assembly.to_owned(), name.to_owned(), found.clone());
+                Err(Error::RollForwardRefused { path, name, wanted: wanted.into(), policy, found })
+            }
+            (allowed, _) => Ok(allowed.map(|(_, dir)| dir.clone())),
+        }
+    }
+
+    pub(crate) fn is_switched_on(&self, switch: &str) -> bool {
+        self.properties.iter().any(|(name, value)| name == switch && value.eq_ignore_ascii_case("true"))
     }
 
     fn from_json(json: &Value, path: &Path) -> Result<Self> {
@@ -68,7 +120,10 @@ impl RuntimeConfig {
             Value::Array(items) if items.is_empty() => Vec::new(),
             _ => return Err(invalid(path, "configProperties is not an object")),
         };
-        Ok(Self { properties, ..target })
+        let probing = &options["additionalProbingPaths"];
+        let probing = probing.as_array().into_iter().flatten().chain([probing]).filter_map(Value::as_str);
+        let host = HostOptions { probing_paths: probing.map(PathBuf::from).collect(), ..Default::default() };
+        Ok(Self { properties, host, moniker: options["tfm"].as_str().map(str::to_owned), ..target })
     }
 
     fn targeting(options: &Value, path: &Path) -> Result<Self> {
@@ -88,6 +143,7 @@ impl RuntimeConfig {
                 return Err(newer(version));
             }
             config.frameworks.extend((name != BASE_FRAMEWORK).then(|| name.to_owned()));
+            config.references.extend((!is_included).then(|| (name.to_owned(), version.to_owned())));
             config.is_self_contained |= is_included && target == DOTNET;
         }
         match options["tfm"].as_str().and_then(|moniker| moniker.strip_prefix("net")) {
@@ -95,6 +151,11 @@ impl RuntimeConfig {
             _ => Ok(config),
         }
     }
+}
+
+pub(crate) fn paths_in_variable(name: &str) -> Vec<PathBuf> {
+    let list = std::env::var_os(name).unwrap_or_default();
+    std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
 }
 
 /// Reads one of the host's files, if it exists.

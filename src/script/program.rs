@@ -1,18 +1,49 @@
 //! Runs an assembly as a program.
 
 use crate::{Assembly, Error, ErrorKind, Instance, Result};
+use ilrun_corelib::main_stack_size;
 use ilrun_metadata::Table;
 use ilrun_tiering::Tiers;
 use ilrun_vm::{Method, Stop};
+use std::convert::Infallible;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 
-/// Crossing between the tiers takes more stack than a plain call, so `Main` gets more than dotnet's 8 MiB.
-const MAIN_STACK_SIZE: usize = 64 << 20;
+/// What a first thread usually has, since this one does the work that would be left to that.
+const ENDER_STACK_SIZE: usize = 8 << 20;
 
 impl Assembly {
     /// Runs `Main` on a thread of its own, waits for the program to end, and gives its exit status. As a process does,
     /// the instance ends with it. The time limit covers the whole run, even if `Main` is blocked in native code.
     pub fn run_main(&self, args: &[String]) -> Result<i32> {
+        self.with_entry_point(|instance, entry| {
+            start(instance, self.inner, entry, args.to_vec()).map_err(cannot_start)?;
+            outcome(instance)
+        })
+    }
+
+    pub(crate) fn run_main_here(
+        &self,
+        args: &[String],
+        end: impl FnOnce(Result<i32>) -> Infallible + Send,
+    ) -> Result<Infallible> {
+        self.with_entry_point(|instance, entry| {
+            let (runtime, app) = (&instance.runtime, self.inner);
+            // Only the first visit can fail, and it must do so before anything waits for the program.
+            ilrun_vm::prepare_to_visit(main_stack_size()).and_then(|()| runtime.visit(|_| ())).map_err(cannot_start)?;
+            std::thread::scope(|scope| {
+                let ender = std::thread::Builder::new().name("ilrun exit".to_owned()).stack_size(ENDER_STACK_SIZE);
+                let ender = ender.spawn_scoped(scope, || end(outcome(instance))).map_err(cannot_start)?;
+                // A panic stops the runtime, which the other thread reports.
+                let main = || runtime.visit(|thread| ilrun_corelib::run_main(thread, app, entry, args));
+                _ = catch_unwind(AssertUnwindSafe(main));
+                ender.join().map_err(|panic| resume_unwind(panic))
+            })
+        })
+    }
+
+    /// Runs `action` under the time limit.
+    fn with_entry_point<T>(&self, action: impl FnOnce(&Instance, Method) -> Result<T>) -> Result<T> {
         self.owner.with(|instance| {
             if let Some(fault) = instance.fault() {
                 return Err(fault);
@@ -24,13 +55,20 @@ impl Assembly {
             })?;
             let _timed = instance.host().deadlines.start(&instance.runtime)?;
             Tiers::of(&instance.runtime).expect(entry);
-            start(instance, self.inner, entry, args.to_vec())
-                .map_err(|cause| Error::new(ErrorKind::System, format!("cannot start the main thread: {cause}")))?;
-            match instance.runtime.wait_until_stopped() {
-                Stop::Exit(status) => Ok(status),
-                _ => Err(instance.stop_error()),
-            }
+            action(instance, entry)
         })
+    }
+}
+
+fn cannot_start(cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::System, format!("cannot start the main thread: {cause}"))
+}
+
+/// Waits for the program to end.
+fn outcome(instance: &Instance) -> Result<i32> {
+    match instance.runtime.wait_until_stopped() {
+        Stop::Exit(status) => Ok(status),
+        _ => Err(instance.stop_error()),
     }
 }
 
@@ -45,7 +83,7 @@ fn start(instance: &Instance, app: ilrun_vm::Assembly, entry: Method, args: Vec<
         }
         Err(cause) => _ = failure.send(cause),
     };
-    std::thread::Builder::new().name("main".to_owned()).stack_size(MAIN_STACK_SIZE).spawn(main)?;
+    std::thread::Builder::new().name("main".to_owned()).stack_size(main_stack_size()).spawn(main)?;
     failures.recv().map_or(Ok(()), Err)
 }
 

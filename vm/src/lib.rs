@@ -45,6 +45,7 @@ pub use exec::abi::{Abi, Location, Passing, Piece};
 pub use exec::call::Passed;
 pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position, Registration};
 pub use exec::exceptions::TraceEntry;
+pub use exec::foreign::prepare_to_visit;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
 pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
 pub use exec::roots::wipe_stack;

@@ -59,8 +59,9 @@ fn link(thread: &Thread, method: Method) -> Result<(Prototype, usize)> {
 
 /// The body of a `DllImport`.
 pub fn import(method: Method) -> Implementation {
-    let stand_in = super::icu::stand_in(method).or_else(|| super::signals::stand_in(method, || linked_on_call(method)));
-    Implementation::Native(stand_in.unwrap_or_else(|| linked_on_call(method)))
+    let real = || super::launching::wrap(method, linked_on_call(method));
+    let stand_in = super::icu::stand_in(method).or_else(|| super::signals::stand_in(method, real));
+    Implementation::Native(stand_in.unwrap_or_else(real))
 }
 
 fn linked_on_call(method: Method) -> Native {

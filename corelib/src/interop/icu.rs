@@ -67,12 +67,11 @@ pub fn end_preload() {
     PRELOAD.call_once(|| ());
 }
 
-/// Ends the process, without waiting for [`preload`].
-pub fn exit(status: i32) -> ! {
-    if PRELOAD.state() == OnceState::InProgress {
-        // SAFETY: it has no requirements. No program has opened a library, so none has left a handler to run.
-        unsafe { libc::_exit(status) }
+/// As [`end_preload`], but it never waits: it tells whether the preloading is over.
+pub(crate) fn try_end_preload() -> bool {
+    let is_under_way = PRELOAD.state() == OnceState::InProgress;
+    if !is_under_way {
+        end_preload();
     }
-    end_preload();
-    std::process::exit(status)
+    !is_under_way
 }

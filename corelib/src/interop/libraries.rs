@@ -1,7 +1,13 @@
 //! Finds native libraries and their exports, for `DllImport` and `NativeLibrary`.
+//!
+//! The first of these that answers wins: the assembly's `DllImportResolver`, its load context, probing, and the
+//! `ResolvingUnmanagedDll` event. *Probing* tries each spelling of the name in every folder before the next spelling.
+//! What an import finds is remembered for its assembly, unless a resolver gave it. The reasons for each failure are
+//! collected, so that a `DllNotFoundException` can list them.
 
 use super::marshal::first_argument;
 use crate::arguments::{QCall, Utf16};
+use crate::context::unlisted_app_folder;
 use crate::reflection::{assembly_object, context_handle};
 use ilrun_metadata::{Table, Token};
 use ilrun_vm::{Assembly, Error, LoadContext, Method, Passed, Result, Thread};
@@ -58,12 +64,6 @@ pub fn library_file_names(name: &str) -> Vec<String> {
     if name.starts_with('/') { vec![name.to_owned()] } else { all.collect() }
 }
 
-/// The application's folder, if no `deps.json` says where its native libraries are.
-fn unlisted_app_folder(thread: &Thread) -> Option<&Path> {
-    let app = &crate::Library::of(thread).reflection.entry_assembly.get()?.file.path;
-    app.parent().filter(|_| !app.with_extension("deps.json").exists())
-}
-
 /// Looks in the framework's folder, the app's native folders, beside the assembly, and where the system looks.
 /// A search path can leave out either of the last two.
 fn probe(thread: &Thread, assembly: Assembly, name: &str, search: SearchPath, failures: &mut String) -> Option<usize> {
@@ -73,9 +73,11 @@ fn probe(thread: &Thread, assembly: Assembly, name: &str, search: SearchPath, fa
         if file.starts_with('/') {
             return open(thread, Path::new(&file), failures);
         }
-        let app = std::iter::once_with(|| unlisted_app_folder(thread).filter(|&app| Some(app) != beside)).flatten();
-        let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new);
-        let folders = [thread.runtime().config.framework.as_path()].into_iter().chain(listed).chain(app).chain(beside);
+        let app =
+            std::iter::once_with(|| unlisted_app_folder(thread.runtime()).filter(|&app| Some(app) != beside)).flatten();
+        let framework = thread.runtime().config.framework.as_path();
+        let listed = listed.split(':').filter(|folder| !folder.is_empty()).map(Path::new).filter(|&it| it != framework);
+        let folders = [framework].into_iter().chain(listed).chain(app).chain(beside);
         let by_system = (search != Some(ASSEMBLY_DIRECTORY)).then(|| PathBuf::from(&file));
         let mut paths = folders.flat_map(|folder| std::path::absolute(folder.join(&file))).chain(by_system);
         paths.find_map(|path| open(thread, &path, failures))

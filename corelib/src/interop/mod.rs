@@ -2,6 +2,9 @@
 //!
 //! `marshal` says what C sees of each argument, `plan` where C wants it, `calls` and `callbacks` make the crossing,
 //! and `libraries` finds the function. The class library's own imports need no conversion, and go straight by the plan.
+//!
+//! A few of those imports would act on the whole process, or tell of it. `icu`, `signals` and `launching` each wrap some,
+//! which they know by their C names. A wrapper is not a native: the import exists, and usually runs within it.
 
 mod arch;
 mod callbacks;
@@ -9,6 +12,7 @@ mod calls;
 mod errno;
 mod hresults;
 pub mod icu;
+mod launching;
 mod libraries;
 mod marshal;
 mod plan;

@@ -1,9 +1,11 @@
 //! What reflection asks about an assembly: its name, types and resources.
 
 use super::State;
-use super::loading::{is_collectible, name_object, raise_resolve_event};
+use super::assembly_names::name_object;
+use super::contexts::is_collectible;
 use super::modules::type_rows;
 use super::objects::*;
+use super::resolution::raise_resolve_event;
 use super::stack_traces::marked_method;
 use super::types::is_visible;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf8, Utf16};
@@ -63,11 +65,11 @@ natives! {
         }
 
         fn AssemblyNative_GetLocation(thread, assembly: QCall<Assembly>, result: ObjectSlot) -> Result<()> {
-            result.set_text(thread, &assembly.0.file.path.to_string_lossy())
+            result.set_text(thread, &crate::Library::of(thread).location_of(&assembly.0).to_string_lossy())
         }
 
         fn AssemblyNative_GetCodeBase(thread, assembly: QCall<Assembly>, result: ObjectSlot) -> Result<bool> {
-            let path = assembly.0.file.path.to_string_lossy();
+            let path = crate::Library::of(thread).location_of(&assembly.0).to_string_lossy();
             result.set_text(thread, &path).map(|()| !path.is_empty())
         }
 

@@ -2,7 +2,8 @@
 //!
 //! The loader reads a draft as it reads a file, so a built type is like any other once it is created.
 
-use super::loading::{NameParts, announce, context_of, mark_collectible};
+use super::assembly_names::NameParts;
+use super::contexts::{announce, context_of, mark_collectible};
 use super::objects::{assembly_object, module_object};
 use super::pseudo_attributes;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf16};

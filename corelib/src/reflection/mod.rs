@@ -6,7 +6,9 @@
 mod accessors;
 mod activation;
 mod assemblies;
+mod assembly_names;
 mod attributes;
+mod contexts;
 mod delegates;
 mod dynamic_methods;
 mod emit;
@@ -22,16 +24,18 @@ mod named_arguments;
 mod names;
 mod objects;
 mod pseudo_attributes;
+mod resolution;
 mod signatures;
 mod stack_traces;
 mod types;
 
 pub use accessors::accessor_body;
 pub use attributes::type_named;
+pub use contexts::context_handle;
 pub use dynamic_methods::dynamic_body;
-pub use loading::{bind_reference, context_handle};
 pub use named_arguments::NamedArguments;
 pub use objects::assembly_object;
+pub use resolution::bind_reference;
 
 use crate::Library;
 use crate::binding::Group;
@@ -43,6 +47,7 @@ pub const TABLES: &[&[Group]] = &[
     activation::NATIVES,
     assemblies::NATIVES,
     attributes::NATIVES,
+    contexts::NATIVES,
     delegates::NATIVES,
     dynamic_methods::NATIVES,
     emit::NATIVES,
@@ -63,7 +68,7 @@ pub const TABLES: &[&[Group]] = &[
 pub struct State {
     /// The assembly whose `Main` was started.
     pub entry_assembly: OnceLock<Assembly>,
-    contexts: loading::Contexts,
+    contexts: contexts::Contexts,
 }
 
 impl State {

@@ -2,7 +2,7 @@
 //!
 //! Files and lines come from the framework's reader of portable PDBs, which is told where each image is.
 
-use super::loading::symbols_of;
+use super::contexts::symbols_of;
 use super::objects::assembly_object;
 use crate::arguments::{ObjectSlot, Out};
 use crate::fields;

@@ -1,7 +1,7 @@
 //! What reflection asks about a type, and the types that it builds from others.
 
+use super::contexts::is_collectible;
 use super::guids::guid_of;
-use super::loading::is_collectible;
 use super::names::{NameFormat, type_name};
 use super::objects::*;
 use crate::arguments::{ObjectSlot, Out, QCall};

@@ -5,13 +5,16 @@
 
 mod monitor;
 mod parking;
+mod pumping;
 mod registry;
 mod shared_lock;
+mod stack_sizes;
 mod threads;
 mod wait_handles;
 
 pub use parking::{Condition, Patience, wait_for_stop};
 pub use registry::{Current, claim_first_id, spawn_service, wait_for_foreground};
+pub use stack_sizes::main_stack_size;
 
 use crate::Library;
 use crate::binding::Group;

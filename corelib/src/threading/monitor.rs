@@ -6,7 +6,8 @@
 //!
 //! A locked object is a root, or a new object at its address would be born locked.
 
-use super::parking::{Patience, check_interrupt, park};
+use super::parking::{Patience, check_interrupt};
+use super::pumping::park_or_pump;
 use super::registry::{ManagedThread, current};
 use crate::arguments::ObjectSlot;
 use ilrun_gc::Tracer;
@@ -74,12 +75,12 @@ impl Queue {
 impl Ticket {
     fn call(&self) {
         if !self.is_called.swap(true, Release) {
-            self.thread.wake();
+            self.thread.notify();
         }
     }
 
     fn wait(&self, thread: &Thread, patience: Patience) -> Result<bool> {
-        park(thread, patience, || self.is_called.load(Acquire))
+        park_or_pump(thread, patience, || self.is_called.load(Acquire))
     }
 }
 
@@ -262,7 +263,8 @@ fn wait(thread: &Thread, object: Object, timeout: i32) -> Result<bool> {
     if !matches!(outcome, Ok(true)) {
         stripe.with_monitor(object, |monitor| monitor.waiting.leave(&ticket));
     }
-    if !matches!(outcome, Err(Error::Unwinding)) {
+    // A context that pumps may have thrown, and the handler expects to hold the lock.
+    if !matches!(outcome, Err(Error::Unwinding)) || thread.runtime().stopped().is_none() {
         enter(thread, object, depth, Patience::ENDLESS)?;
     }
     // A pulse may have come between the timeout and leaving the queue.

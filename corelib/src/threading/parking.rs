@@ -1,5 +1,13 @@
 //! Puts a thread to sleep until something is so, a time has passed, it is interrupted or the runtime stops.
+//!
+//! A waiter first makes itself known to whoever will wake it, and then tests its condition before each sleep. A waker
+//! first makes the condition true, and then wakes. A wake that comes before the sleep is kept by the system thread, so
+//! none is lost, and one too many only costs another test.
+//!
+//! A sleeping thread counts as blocked, so collections go ahead without it. That is why a condition must not touch the
+//! heap.
 
+use super::pumping::park_or_pump;
 use super::registry::{ManagedThread, WAITING, current};
 use ilrun_vm::{Error, Result, Thread};
 use parking_lot::Mutex;
@@ -11,7 +19,7 @@ use std::time::{Duration, Instant};
 #[derive(Clone, Copy)]
 pub struct Patience {
     deadline: Option<Instant>,
-    is_interruptible: bool,
+    pub(super) is_interruptible: bool,
 }
 
 impl Patience {
@@ -25,6 +33,12 @@ impl Patience {
 
     pub fn uninterruptible(self) -> Patience {
         Patience { is_interruptible: false, ..self }
+    }
+
+    /// The milliseconds that are left, or -1.
+    pub fn timeout(self) -> i32 {
+        let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
+        self.deadline.map_or(-1, |deadline| left(deadline) as i32)
     }
 
     pub fn has_run_out(self) -> bool {
@@ -82,13 +96,15 @@ impl Condition {
     pub fn wait_with(&self, thread: &Thread, patience: Patience, is_done: impl Fn() -> bool + Sync) -> Result<bool> {
         let managed = current(thread);
         self.0.lock().push(managed.clone());
-        let outcome = park(thread, patience, is_done);
-        self.0.lock().retain(|waiter| !Arc::ptr_eq(waiter, managed));
+        let outcome = park_or_pump(thread, patience, is_done);
+        // A thread that pumps may be here twice, and its outer wait goes on.
+        let mut waiters = self.0.lock();
+        waiters.iter().position(|waiter| Arc::ptr_eq(waiter, managed)).map(|index| waiters.remove(index));
         outcome
     }
 
     /// Makes all who wait look again.
     pub fn notify(&self) {
-        self.0.lock().iter().for_each(|waiter| waiter.wake());
+        self.0.lock().iter().for_each(|waiter| waiter.notify());
     }
 }

@@ -1,6 +1,16 @@
 //! The life of a managed thread: its id, its state, and the system thread that runs it.
+//!
+//! A thread has up to three parts, which come and go apart. The `Thread` object exists before a thread is started, or
+//! is made only when one that the runtime did not start first asks for it. `ManagedThread` is the state that other
+//! threads share. `Current` belongs to the system thread, and dropping it is what ends the managed one: its mutexes are
+//! abandoned, and joiners wake.
+//!
+//! Ids are reused, the lowest first, but only once the thread has ended and its object is gone. Small ids fit in a
+//! monitor's word.
 
 use super::Condition;
+use super::stack_sizes::thread_stack_size;
+use super::wait_handles::Event;
 use crate::gc::handles::Root;
 use crate::local::Local;
 use crate::{Library, fields};
@@ -22,9 +32,6 @@ pub const STOPPED: u32 = 16;
 pub const WAITING: u32 = 32;
 
 const NORMAL_PRIORITY: i32 = 2;
-const DEFAULT_STACK_SIZE: usize = 16 << 20;
-/// Added to twice the size that a program asks for, since it reckons with dotnet's frames.
-const EXTRA_STACK_SIZE: usize = 1 << 20;
 
 /// The native side of a `Thread` object, or of a thread that has not needed one yet.
 #[derive(Default)]
@@ -35,6 +42,8 @@ pub struct ManagedThread {
     pub is_claimed: AtomicBool,
     pub is_interrupted: AtomicBool,
     pub has_ended: Condition,
+    /// One for each wait that its context is [pumping](super::pumping) in, the innermost last.
+    pub events: Mutex<Vec<Event>>,
     system: OnceLock<std::thread::Thread>,
 }
 
@@ -43,6 +52,12 @@ impl ManagedThread {
         if let Some(system) = self.system.get() {
             system.unpark();
         }
+    }
+
+    /// Wakes it, also from a wait that its context makes for it.
+    pub fn notify(&self) {
+        self.events.lock().iter().for_each(Event::set);
+        self.wake();
     }
 
     pub fn is(&self, bits: u32) -> bool {
@@ -142,7 +157,12 @@ pub fn current_object(thread: &Thread) -> Result<Option<Object>> {
         describe(object, &current.managed)?;
         current.object.get_or_init(|| Root::new(HandleKind::Strong, object));
     }
-    Ok(current.object.get().and_then(Root::target))
+    Ok(known_object(thread))
+}
+
+/// The same, if anything has needed it yet.
+pub fn known_object(thread: &Thread) -> Option<Object> {
+    Current::of(thread).object.get().and_then(Root::target)
 }
 
 const HANDLE_FIELD: &str = "_DONT_USE_InternalThread";
@@ -188,7 +208,11 @@ pub fn spawn(
         }
     };
 
-    let stack_size = if stack_size == 0 { DEFAULT_STACK_SIZE } else { 2 * stack_size + EXTRA_STACK_SIZE };
+    let stack_size = thread_stack_size(thread.runtime(), stack_size);
+    // The interpreter's stacks take as much again.
+    if !ilrun_gc::has_room_for(2 * stack_size) {
+        return Err(Error::raise("System.OutOfMemoryException", "Cannot start a thread: the process is at its limit."));
+    }
     let builder = name.into_iter().fold(std::thread::Builder::new().stack_size(stack_size), |new, name| new.name(name));
     let started =
         thread.blocking(move || builder.spawn(run).and_then(|_| outcome.recv().map_err(std::io::Error::other)?));

@@ -7,9 +7,10 @@
 use super::parking::{Patience, check_interrupt, park};
 use super::registry::{ManagedThread, current};
 use super::shared_lock::{BadName, Name, SharedLock};
+use crate::Library;
 use crate::arguments::{Out, Utf16};
 use crate::local::{Local, win32};
-use ilrun_vm::{Error, Result, Thread};
+use ilrun_vm::{Error, Ptr, Result, Runtime, Thread};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -21,7 +22,7 @@ use std::time::Duration;
 /// The results of a wait. The index of the handle is added to the first two.
 const SIGNALLED: u32 = 0;
 const ABANDONED: u32 = 0x80;
-const TIMED_OUT: u32 = 0x102;
+pub const TIMED_OUT: u32 = 0x102;
 
 enum Kind {
     Event { is_set: bool, is_manual: bool },
@@ -180,6 +181,37 @@ impl Handles {
         }
         freed.into_iter().flat_map(|handle| table.serve(handle)).for_each(|wait| wait.thread.wake());
         table.waitables.retain(|_, waitable| waitable.openings > 0 || waitable.kind.is_held_for_another(id));
+    }
+}
+
+/// An event of the runtime's own, which resets itself and is closed when this is dropped.
+pub struct Event {
+    pub handle: usize,
+    runtime: Ptr<Runtime>,
+}
+
+impl Event {
+    pub fn new(thread: &Thread) -> Event {
+        let handle = table(thread).lock().create(Kind::Event { is_set: false, is_manual: false });
+        Event { handle, runtime: thread.runtime().pointer() }
+    }
+
+    fn table(&self) -> &Mutex<Table> {
+        &Library::of_runtime(&self.runtime).threading.handles.0
+    }
+
+    pub fn set(&self) {
+        let mut table = self.table().lock();
+        if let Some(Waitable { kind: Kind::Event { is_set, .. }, .. }) = table.waitables.get_mut(&self.handle) {
+            *is_set = true;
+        }
+        table.serve(self.handle).iter().for_each(|wait| wait.thread.wake());
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        self.table().lock().waitables.remove(&self.handle);
     }
 }
 

@@ -54,6 +54,13 @@ global using System.Threading.Tasks;
 [assembly: System.Reflection.AssemblyInformationalVersion("1.0.0")]
 "#;
 
+/// What MSBuild says of an assembly that says nothing of itself. The name has no quote or backslash.
+fn naming_attributes(name: &str, dialect: Dialect) -> String {
+    let configuration = if dialect == Dialect::Release { "Release" } else { "Debug" };
+    let attribute = |(kind, value)| format!("[assembly: System.Reflection.Assembly{kind}(@\"{value}\")]\n");
+    [("Company", name), ("Configuration", configuration), ("Product", name), ("Title", name)].map(attribute).concat()
+}
+
 fn options(dialect: Dialect) -> impl Iterator<Item = &'static &'static str> {
     let (own, overrides): (_, &[&str]) = match dialect {
         Dialect::Script => (SCRIPT_OPTIONS, &["-define:DEBUG"]),
@@ -65,7 +72,7 @@ fn options(dialect: Dialect) -> impl Iterator<Item = &'static &'static str> {
 }
 
 pub(super) fn extend_key(key: Key, dialect: Dialect) -> Key {
-    options(dialect).fold(key.with(SCRIPT_PRELUDE), Key::with)
+    options(dialect).fold(key.with(SCRIPT_PRELUDE).with(naming_attributes("", dialect)), Key::with)
 }
 
 /// Fills `output`, using `scratch` for the inputs, and returns the warnings.
@@ -92,7 +99,7 @@ pub(super) fn compile(sdk: &Sdk, source: &Source, dialect: Dialect, scratch: &Pa
     let mut config = json!({ "runtimeOptions": { "tfm": "net10.0", "framework": framework } });
     if dialect != Dialect::Plain {
         let prelude = scratch.join("Prelude.g.cs");
-        write(&prelude, SCRIPT_PRELUDE)?;
+        write(&prelude, SCRIPT_PRELUDE.to_owned() + &naming_attributes(&name, dialect))?;
         csc.arg(format!("\"{}\"", prelude.display()));
         csc.args(assemblies(&pack.join("analyzers/dotnet/cs"))?.map(|dll| path_option("analyzer", &dll)));
     }

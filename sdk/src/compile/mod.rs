@@ -12,6 +12,7 @@ mod folder;
 mod inputs;
 mod msbuild;
 mod source;
+mod unpack;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -4,6 +4,8 @@
 //! ilrun itself fails, the exit status is `CANNOT_RUN`.
 #![deny(unsafe_code)]
 
+mod allocator;
+mod application;
 mod bench;
 mod bundle;
 mod deps;
@@ -13,6 +15,7 @@ mod output;
 mod roots;
 mod run;
 mod stats;
+mod test;
 mod verify;
 
 use std::fmt::Display;
@@ -20,10 +23,6 @@ use std::io::{self, Write};
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
-
-/// Loading and compiling make many small allocations, which this serves in a fraction of the time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The status for ilrun's own failures, misuse included. As with `env` and `timeout`, few programs use it.
 const CANNOT_RUN: i32 = 125;
@@ -36,6 +35,7 @@ const AFTER_HELP: &str = "\
 Examples:
   ilrun bin/Release/net10.0/app.dll input.txt
   ilrun --setup hello.cs
+  ilrun test tests/Parser.Tests.csproj
   ilrun --tier interp --stats app.dll
   ilrun bench app.dll --method Parser.ParseAll --against dotnet
   ilrun dis app.dll Parser.Next --stage asm --run
@@ -50,7 +50,7 @@ a stack overflow, FailFast), or 125 if ilrun cannot run it.";
 #[command(
     name = "ilrun",
     version = concat!(env!("CARGO_PKG_VERSION"), " (for .NET 10)"),
-    override_usage = "ilrun [OPTIONS] <app.dll|app.exe|app.cs> [ARGS]...\n       ilrun <COMMAND> ...\n       ilrun --setup",
+    override_usage = "ilrun [exec] [OPTIONS] <app.dll|app.exe|app.cs> [ARGS]...\n       ilrun <COMMAND> ...\n       ilrun --setup",
     after_help = AFTER_HELP,
     arg_required_else_help = true,
     args_override_self = true
@@ -64,6 +64,8 @@ struct Cli {
 #[derive(Debug, Parser)]
 #[command(name = "ilrun", args_override_self = true)]
 enum Tool {
+    /// Run a project's tests on ilrun, as `dotnet test` would
+    Test(test::Args),
     /// Time a method as it warms up, under each tier and on dotnet
     Bench(bench::Args),
     /// Show a method as IL, as IR or as machine code
@@ -85,6 +87,7 @@ impl Tool {
     /// Gives the exit status.
     fn execute(self) -> Result<i32> {
         match self {
+            Tool::Test(args) => test::execute(args),
             Tool::Bench(args) => bench::execute(args),
             Tool::Dis(args) => dis::execute(args),
             Tool::Deps(args) => deps::execute(args),
@@ -101,7 +104,12 @@ impl Tool {
 
 fn main() -> ! {
     ilrun_tiering::silence_background_panics();
-    let Err(error) = execute().map(|status| exit(status));
+    end(execute())
+}
+
+/// Ends the process with a status, or with ilrun's own failure.
+fn end(outcome: Result<i32>) -> ! {
+    let Err(error) = outcome.map(|status| exit(status));
     if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
         say(diagnostics);
     }
@@ -117,9 +125,13 @@ fn exit(status: i32) -> ! {
 
 /// Gives the exit status.
 fn execute() -> Result<i32> {
-    let words = ilrun_bundle::launch_arguments()?.unwrap_or_else(|| std::env::args_os().collect());
+    let mut words: Vec<_> = ilrun_bundle::launch_arguments()?.unwrap_or_else(|| std::env::args_os().collect());
     if words.get(1).and_then(|word| word.to_str()).is_some_and(Tool::has_subcommand) {
         return Tool::try_parse_from(words).map_or_else(explain, Tool::execute);
+    }
+    // To dotnet this word allows more options, which ilrun always allows.
+    if words.get(1).is_some_and(|word| word == "exec") {
+        words.remove(1);
     }
     match Cli::try_parse_from(words) {
         Ok(cli) => run::execute(cli.run).map(|never| match never {}),

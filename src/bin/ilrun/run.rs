@@ -5,12 +5,15 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use ilrun::internal::Launcher;
 use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
-use ilrun_sdk::{Assets, Compiled, Dialect, Framework, Locator, RuntimeConfig};
+use ilrun_sdk::{Compiled, Dialect, Framework, LaunchProfile, Locator};
 
+use super::application::{self, Application};
 use super::{ABORTED, Result, observe, say, stats};
 
 /// The status after `--timeout`, as `timeout` has it.
@@ -21,6 +24,14 @@ pub struct Args {
     /// An assembly or a C# file, then its arguments. Everything after the program belongs to it
     #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "setup")]
     command: Vec<OsString>,
+
+    /// Apply this launch profile to a C# file [default: the first]
+    #[arg(long, value_name = "NAME")]
+    launch_profile: Option<String>,
+
+    /// Apply none
+    #[arg(long, conflicts_with = "launch_profile")]
+    no_launch_profile: bool,
 
     #[command(flatten)]
     settings: Settings,
@@ -81,6 +92,9 @@ pub struct Settings {
 
     #[command(flatten)]
     observe: observe::Args,
+
+    #[command(flatten)]
+    host: application::Args,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -108,33 +122,81 @@ pub fn execute(args: Args) -> Result<Infallible> {
         super::exit(0)
     };
 
-    let program = args.settings.load(Path::new(path))?;
-    super::exit(args.settings.run(&program, Path::new(path), program_args)?)
+    let (path, settings) = (Path::new(path), &args.settings);
+    let application = settings.find(path)?;
+    let mut program_args = texts(program_args);
+    if let Some(profile) = args.profile(path)? {
+        for (name, value) in profile.variables {
+            // SAFETY: no other thread has been started yet.
+            #[allow(unsafe_code)]
+            unsafe {
+                std::env::set_var(name, value);
+            }
+        }
+        if program_args.is_empty() {
+            program_args = profile.arguments;
+        }
+    }
+    application.launch.process_path().inspect(|executable| ilrun::internal::pose_as(executable));
+    let program = settings.instantiate(application)?;
+    let finish = settings.begin(&program, path)?;
+    Ok(ilrun::internal::run_main_here(&program.assembly, &program_args, |outcome| super::end(finish(outcome)))?)
+}
+
+impl Args {
+    fn profile(&self, path: &Path) -> Result<Option<LaunchProfile>> {
+        if self.no_launch_profile || !ilrun_sdk::is_source(path) {
+            return Ok(None);
+        }
+        match LaunchProfile::of(path, self.launch_profile.as_deref()) {
+            // As under `dotnet run`, a file that nobody asked for does not keep the program from running.
+            Err(error) if self.launch_profile.is_none() => {
+                say(format_args!("ilrun: warning: {error}\n"));
+                Ok(None)
+            }
+            profile => Ok(profile?),
+        }
+    }
+}
+
+/// Managed strings are Unicode. Like dotnet, this replaces what is not.
+fn texts(args: &[OsString]) -> Vec<String> {
+    args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect()
 }
 
 impl Settings {
-    /// Runs a program that [`Settings::load`] gave, and gives the exit status.
+    /// Runs a program that [`Settings::load`] gave, on a thread of its own, and gives the exit status.
     pub fn run(&self, program: &Program, path: &Path, program_args: &[OsString]) -> Result<i32> {
+        let finish = self.begin(program, path)?;
+        finish(program.assembly.run_main(&texts(program_args)))
+    }
+
+    /// Prepares for a run. What it gives writes the reports afterwards, and makes the outcome an exit status.
+    fn begin(&self, program: &Program, path: &Path) -> Result<impl FnOnce(ilrun::Result<i32>) -> Result<i32> + Send> {
         let report = self.stats.open()?;
         let watch = self.observe.watch(program.inner, path)?;
-        // Managed strings are Unicode. Like dotnet, replace what is not.
-        let program_args: Vec<_> = program_args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        ilrun::internal::raise_open_file_limit();
         program.instance.set_timeout(self.timeout);
-        let outcome = program.assembly.run_main(&program_args);
-        watch.finish(program.inner)?;
-        report.write(|| program.instance.stats())?;
-        Ok(match outcome {
-            Ok(status) => status,
-            Err(error) if error.kind() == Fault::Timeout => {
-                say(format_args!("ilrun: {}: stopped by --timeout\n", path.display()));
-                TIMED_OUT
-            }
-            Err(error) if error.kind().is_fatal() => ABORTED,
-            Err(error) => return Err(error.into()),
+        Ok(move |outcome: ilrun::Result<i32>| {
+            watch.finish(program.inner)?;
+            report.write(|| program.instance.stats())?;
+            Ok(match outcome {
+                Ok(status) => status,
+                Err(error) if error.kind() == Fault::Timeout => {
+                    say(format_args!("ilrun: {}: stopped by --timeout\n", path.display()));
+                    TIMED_OUT
+                }
+                Err(error) if error.kind().is_fatal() => ABORTED,
+                Err(error) => return Err(error.into()),
+            })
         })
     }
 
     pub fn load(&self, path: &Path) -> Result<Program> {
+        self.instantiate(self.find(path)?)
+    }
+
+    fn find(&self, path: &Path) -> Result<Application> {
         let locator = &Locator::from_env();
         // What the user typed is checked first, so that a slip does not cost a download.
         check_is_file(path)?;
@@ -144,33 +206,31 @@ impl Settings {
             locator.set_up()?;
         }
         let dialect = if self.observe.debug { Dialect::Debug } else { Dialect::Script };
-        let script = if is_source { Some(kept(build(path, dialect, locator)?.install()?)) } else { None };
-        let assembly = script.map_or_else(|| ilrun_sdk::assembly_of(path), |script| Ok(script.assembly.clone()))?;
-        let mut config = RuntimeConfig::of(&assembly)?;
-        config.properties.extend(script.map(|script| {
-            ("APP_CONTEXT_BASE_DIRECTORY".to_owned(), script.base_directory().join("").to_string_lossy().into_owned())
-        }));
-        let own = assembly.parent().filter(|_| config.is_self_contained).and_then(|folder| Framework::at(folder).ok());
-        let framework =
-            named.or(own).map_or_else(|| locator.framework(), Ok).map_err(|error| cannot_run(path, error))?;
+        Application::find(path, is_source.then_some(dialect), named, &self.host, locator)
+    }
 
-        config.properties.extend(Assets::of(&assembly, &config, &framework)?.host_properties(&framework));
-        let file = fs::canonicalize(&assembly).unwrap_or_else(|_| assembly.clone());
-        let options = self.options(&config).base_directory(file.parent().unwrap_or(&file));
-        let instance = Instance::new(&Engine::with_framework(framework.dir()), options)?;
+    fn instantiate(&self, application: Application) -> Result<Program> {
+        let Application { assembly, folder, framework, properties, launch } = application;
+        let single_file =
+            launch.unpacked_folder().and(launch.process_path()).map(|file| format!("{}: ", file.display()));
+        let options = ilrun::internal::with_launcher(self.options(&properties), Arc::new(launch));
+        let instance = Instance::new(&Engine::with_framework(framework.dir()), options.base_directory(folder))?;
         let instance = &*Box::leak(Box::new(instance));
-        let assembly = instance.load(&assembly).map_err(|error| format!("cannot run {error}"))?;
+        let assembly = instance
+            .load(&assembly)
+            .map_err(|error| format!("{}cannot run {error}", single_file.unwrap_or_default()))?;
         Ok(Program { instance, inner: ilrun::internal::inner_assembly(instance, &assembly)?, assembly })
     }
 
-    fn options(&self, config: &RuntimeConfig) -> Options {
+    fn options(&self, properties: &[(String, String)]) -> Options {
         let tier = match self.tier {
             TierName::Tiered => Tier::Tiered,
             TierName::Interp => Tier::Interp,
             TierName::Jit => Tier::Jit,
         };
         let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
-        options = ilrun::internal::own_process(options.preload(!self.no_preload));
+        // In a confined process, the preloader's stack would be taken from the program.
+        options = ilrun::internal::own_process(options.preload(!self.no_preload && !ilrun::internal::is_confined()));
         if let Some(bytes) = self.max_heap {
             options = options.max_heap(bytes);
         }
@@ -182,10 +242,7 @@ impl Settings {
         if let Some(iterations) = self.osr_threshold {
             options = options.osr_threshold(iterations);
         }
-        config
-            .properties
-            .iter()
-            .fold(self.observe.tune(options), |options, (name, value)| options.property(name, value))
+        properties.iter().fold(self.observe.tune(options), |options, (name, value)| options.property(name, value))
     }
 }
 
@@ -218,11 +275,11 @@ pub fn compile(source: &Path, dialect: Dialect, locator: &Locator) -> Result<Pat
 }
 
 /// Keeps a build from being replaced or pruned until the process ends.
-fn kept(compiled: Compiled) -> &'static Compiled {
+pub fn kept(compiled: Compiled) -> &'static Compiled {
     Box::leak(Box::new(compiled))
 }
 
-fn build(source: &Path, dialect: Dialect, locator: &Locator) -> Result<Compiled> {
+pub fn build(source: &Path, dialect: Dialect, locator: &Locator) -> Result<Compiled> {
     let sdk = locator.sdk().map_err(|error| cannot_run(source, error))?;
     let compiled = sdk.compile(source, dialect, locator.cache().map_err(|error| cannot_run(source, error))?)?;
     say(&compiled.warnings);
@@ -230,6 +287,6 @@ fn build(source: &Path, dialect: Dialect, locator: &Locator) -> Result<Compiled>
 }
 
 /// Names the program in an error that is about the machine.
-fn cannot_run(path: &Path, error: ilrun_sdk::Error) -> String {
+pub fn cannot_run(path: &Path, error: ilrun_sdk::Error) -> String {
     format!("{}: {error}", path.display())
 }

@@ -41,9 +41,9 @@ enum Stack {
 }
 
 impl Belongings {
-    fn stack(&self) -> io::Result<Range<usize>> {
+    fn stack(&self, size: usize) -> io::Result<Range<usize>> {
         if self.stack.get().is_none() {
-            let stack = os::Stack::new(STACK_SIZE)?;
+            let stack = os::Stack::new(size)?;
             IDLE_STACK.set(stack.addresses().end);
             self.stack.get_or_init(|| Stack::Mapped(stack));
         }
@@ -71,6 +71,11 @@ impl Drop for Belongings {
 /// Says that the calling thread's own stack is fit for managed code, also in the runtimes that it visits.
 pub(super) fn offer_own_stack(addresses: Range<usize>) {
     let _ = BELONGINGS.try_with(|belongings| belongings.stack.set(Stack::Own(addresses)).is_ok());
+}
+
+/// Gives the calling thread a stack of this size for its visits, unless it has one already.
+pub fn prepare_to_visit(stack_size: usize) -> io::Result<()> {
+    BELONGINGS.with(|belongings| belongings.stack(stack_size)).map(drop)
 }
 
 #[derive(Default)]
@@ -126,7 +131,7 @@ impl Runtime {
 
     fn join_foreign(&self) -> io::Result<*const Thread> {
         let join = |belongings: &Belongings| {
-            let stack = belongings.stack()?;
+            let stack = belongings.stack(STACK_SIZE)?;
             // SAFETY: the action catches panics. A thread's state is too large to be built on a small stack.
             let joined =
                 unsafe { on_own_stack(&stack, || catch_unwind(AssertUnwindSafe(|| self.join(stack.clone())))) }?;

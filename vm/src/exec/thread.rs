@@ -27,7 +27,7 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-/// The interpreter's stack is as large as the native one, within these bounds. That for `localloc` is a quarter of it.
+/// The interpreter's stack is as large as the native one, within these bounds.
 const SMALLEST_FRAME_STACK: usize = 64 << 20;
 const LARGEST_FRAME_STACK: usize = 4 << 30;
 /// Native stack that is kept for the runtime and for native code, which do not check.
@@ -135,8 +135,8 @@ impl Runtime {
     /// Its frame is large, and must not become part of one on a small stack.
     #[inline(never)]
     pub(super) fn join(&self, native_stack: Range<usize>) -> io::Result<Aliased<Thread>> {
-        let frames_size = native_stack.len().clamp(SMALLEST_FRAME_STACK, LARGEST_FRAME_STACK).next_multiple_of(64);
-        let mut stacks = os::reserve(frames_size + frames_size / 4)?;
+        let [frames_size, scratch_size] = side_stack_sizes(native_stack.len());
+        let mut stacks = os::reserve(frames_size + scratch_size)?;
         let frames = stacks.as_mut_ptr() as usize;
         let scratch = frames + frames_size;
         let thread = Aliased::from(Box::new(Thread {
@@ -155,7 +155,7 @@ impl Runtime {
             empty_handed_callee_of: Cell::new(std::ptr::null()),
             runtime: self.pointer(),
             frames: frames..scratch,
-            scratch: scratch..scratch + frames_size / 4,
+            scratch: scratch..scratch + scratch_size,
             native_stack,
             is_parked: false.into(),
             parked_registers: Cell::new(MaybeUninit::new(SavedRegisters::default())),
@@ -190,6 +190,17 @@ impl Runtime {
         let thread = address.map(|address| unsafe { &*(address as *const Thread) });
         action(thread.filter(|thread| !thread.is_parked.load(Relaxed)))
     }
+}
+
+/// The sizes of the frame stack and the scratch stack that go with a native one. A confined process pays for stack that
+/// it never touches, so there the two together are only as large as the native one.
+fn side_stack_sizes(native: usize) -> [usize; 2] {
+    let sizes = if ilrun_gc::is_confined() {
+        [native / 4 * 3, native / 4]
+    } else {
+        [native.max(SMALLEST_FRAME_STACK), (native / 2).max(SMALLEST_FRAME_STACK / 4)]
+    };
+    sizes.map(|size| size.min(LARGEST_FRAME_STACK).next_multiple_of(64))
 }
 
 /// Near enough to the stack pointer.
