@@ -1,4 +1,12 @@
-//! Flattens IR into bytecode.
+//! Flattens IR into bytecode, in one pass over the blocks in the order of the IL.
+//!
+//! A register of the IR already has its place in the frame, so most instructions become one of the bytecode with offsets for
+//! operands. A constant goes into the instruction where that has a form for it, and otherwise into a scratch word at the end of
+//! the frame. `fuse` finds the copies to leave out and the pairs to join. If the interpreter counts, each block begins with an
+//! instruction that does.
+//!
+//! Emitting is repeatable. The collector needs to know where in the IR each instruction came from, which few methods are ever
+//! asked, so [`origins`] finds that out by emitting again.
 
 use crate::bytecode::{Access, CallSite, Code, FrameOffset, Op, Source};
 use crate::fuse::{fuse_with_branch, needless_copy};

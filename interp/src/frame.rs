@@ -1,4 +1,13 @@
 //! Interpreter frames: a header, then the registers as the IR lays them out, arguments first.
+//!
+//! ```text
+//! | header | arguments | locals, temporaries | scratch | callee's header | callee's arguments ...
+//!          ^ locals                                    ^ end
+//! ```
+//!
+//! A caller writes the arguments where the callee's frame will have them, and the callee puts its header below. So a call
+//! copies each argument once. The result goes straight to the address in the header, which is a register of the caller's. A
+//! frame never moves, so a managed pointer into one stays good, and compiled code for a loop can work on it in place.
 
 use crate::bytecode::{Code, FrameOffset, Op};
 use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Ptr, Result, Thread};

@@ -1,4 +1,10 @@
-//! Rust closures that scripts call.
+//! Calls from a script into the host's closures.
+//!
+//! The thread is parked while the host's code runs, so a host that blocks holds up no collection. Arguments are therefore
+//! converted before, and the result after. The host may call back in, which unparks the thread for that long.
+//!
+//! Neither side's unwinding crosses into the other. An error from the host becomes an exception, and an exception that came from
+//! the script is thrown again as it was. A panic is caught here, and stops the instance.
 
 use crate::script::find_class;
 use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Names, Variadic, for_each_arity};

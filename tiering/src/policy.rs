@@ -54,13 +54,18 @@ const FADING: u32 = 8;
 pub(crate) struct Policy {
     queue: Arc<CompileQueue>,
     settings: Settings,
-    /// The requests of a deterministic run that were made where the thread could not wait.
-    deferred: Mutex<Vec<(Job, Trigger, Hold)>>,
+    /// The requests of a deterministic run that were made where the thread could not wait. None once closed.
+    deferred: Mutex<Option<Vec<(Job, Trigger, Hold)>>>,
 }
 
 impl Policy {
     pub fn new(queue: Arc<CompileQueue>, settings: &Settings) -> Policy {
-        Policy { queue, settings: settings.clone(), deferred: Mutex::default() }
+        Policy { queue, settings: settings.clone(), deferred: Mutex::new(Some(Vec::new())) }
+    }
+
+    /// Lets go of every method, which must happen before the runtime frees them.
+    pub fn close(&self) {
+        self.deferred.lock().take();
     }
 
     fn job(&self, method: Method, loop_header: Option<BlockId>, level: Level) -> Job {
@@ -137,7 +142,7 @@ impl Policy {
             if !self.settings.is_deterministic {
                 return self.queue.request(job, trigger);
             }
-            self.deferred.lock().push((job, trigger, method.hold()));
+            self.deferred.lock().iter_mut().for_each(|deferred| deferred.push((job, trigger, method.hold())));
         } else {
             history.recompilations += 1;
             table.suspend(method, header);
@@ -154,7 +159,7 @@ impl Policy {
 
     /// See [`ilrun_vm::Executor::run_errands`].
     pub fn run_errands(&self, thread: &Thread) {
-        let deferred = std::mem::take(&mut *self.deferred.lock());
+        let deferred = self.deferred.lock().as_mut().map(std::mem::take).unwrap_or_default();
         deferred.into_iter().for_each(|(job, trigger, _hold)| self.request(thread, job, trigger));
         self.queue.tidy(thread);
     }

@@ -83,6 +83,7 @@ impl Tiers {
     pub fn close(&self) {
         // The preloader may be waiting for the compiler, which therefore ends first.
         self.queue.close();
+        self.policy.close();
         self.preloader.close();
     }
 

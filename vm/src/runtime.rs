@@ -1,4 +1,11 @@
 //! One instance of the runtime, and the traits through which it reaches the crates above it.
+//!
+//! A [`Runtime`] owns all that a program can change: its types, statics, heap, threads and code. So several can live in one
+//! process, and each can be dropped whole. It knows what a method is, but not how to run one. That is up to its [`Executor`]. Its
+//! [`CoreLibrary`] supplies the methods that have no IL, and an [`Embedder`] adds those of a host.
+//!
+//! Each thread that runs on a runtime has a share in it, and the last to let go frees it. The fields are declared in the order in
+//! which they must be dropped: what holds handles before the heap, and the arena last, since all else points into it.
 
 use crate::arena::{Arena, Ptr};
 use crate::brief::BriefMutex;

@@ -8,7 +8,7 @@ use super::flow::Flow;
 use super::{Builder, Continuation};
 use crate::Optimization;
 use crate::graph::Value;
-use ilrun_ir::{BlockId, Body, Terminator};
+use ilrun_ir::{BlockId, Body, PackedBody, Terminator};
 use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
 use ilrun_vm::events::{Inlining, Level};
@@ -35,6 +35,9 @@ const QUICK_BUDGET: usize = 600;
 const MAX_DEPTH: usize = 16;
 /// IL is seldom longer than this for each instruction of IR, so longer IL need not be translated to be refused.
 const IL_BYTES_PER_INSTRUCTION: usize = 12;
+/// Packed IR is seldom longer than this, even where most of it has never run.
+const PACKED_OVERHEAD: usize = 256;
+const PACKED_BYTES_PER_INSTRUCTION: usize = 64;
 
 impl Builder<'_> {
     fn flow_of(&mut self, body: &Body) -> Arc<Flow> {
@@ -48,12 +51,19 @@ impl Builder<'_> {
 
     /// The IR of a method that is not much larger than this. A failure is left for the call to report.
     fn body_within(method: Method, size: usize) -> Option<Ptr<Body>> {
-        ilrun_ir::prepared(method).or_else(|| match method.implementation() {
-            Ok(Implementation::Il(il)) if il.code.len() <= size * IL_BYTES_PER_INSTRUCTION => {
+        match (PackedBody::of(method), method.implementation()) {
+            (Some(_), _) => Self::prepared_within(method, size),
+            (_, Ok(Implementation::Il(il))) if il.code.len() <= size * IL_BYTES_PER_INSTRUCTION => {
                 ilrun_ir::prepare(method).ok()
             }
             _ => None,
-        })
+        }
+    }
+
+    /// As [`Builder::body_within`], if the IR has been made. What is unpacked stays, so what is far too large is not.
+    fn prepared_within(method: Method, size: usize) -> Option<Ptr<Body>> {
+        let most = PACKED_OVERHEAD + size * PACKED_BYTES_PER_INSTRUCTION;
+        PackedBody::of(method).filter(|packed| packed.packed_bytes() <= most).map(PackedBody::kept)
     }
 
     /// Whether all that a method does is throw.
@@ -63,7 +73,7 @@ impl Builder<'_> {
         let body = if method.name().starts_with("Throw") {
             Self::body_within(method, TINY)
         } else {
-            ilrun_ir::prepared(method)
+            Self::prepared_within(method, TINY)
         };
         body.is_some_and(|body| !body.blocks.values().any(returns))
     }
@@ -90,6 +100,7 @@ impl Builder<'_> {
         require(method.flags & REQUIRE_SEC_OBJECT == 0, "it looks for its caller on the stack")?;
         require(self.scopes.len() <= MAX_DEPTH, "inlining is too deep already")?;
         require(nodes <= 2 * BUDGET, "the caller has grown too large")?;
+        require(self.job.level == Level::Optimized || weight > 0.0, "the call is cold")?;
         let earned = ALLOWANCES.iter().find(|(least, _)| weight >= *least).map_or(TINY, |&(_, size)| size);
         let allowed = match self.scopes.iter().filter(|scope| scope.body.method == method).count() {
             _ if nodes > BUDGET => TINY,
@@ -106,6 +117,7 @@ impl Builder<'_> {
         };
         let body = Self::body_within(method, allowed).ok_or_else(|| match method.implementation() {
             Ok(Implementation::Il(il)) if il.code.len() > allowed * IL_BYTES_PER_INSTRUCTION => too_large,
+            Ok(Implementation::Il(_)) if PackedBody::of(method).is_some() => too_large,
             Ok(Implementation::Native(_)) => "it is native",
             _ => "it cannot be loaded yet",
         })?;
@@ -119,12 +131,12 @@ impl Builder<'_> {
         require(body.signature.slots.len() == args.len(), "the call has another signature")?;
         if self.job.level == Level::Quick {
             let allowed = match () {
-                () if nodes > QUICK_BUDGET || weight == 0.0 => 0,
+                () if nodes > QUICK_BUDGET => 0,
                 () if weight >= 2.0 => QUICK_IN_LOOP,
                 () if method.impl_flags & AGGRESSIVE_INLINING != 0 => QUICK_REQUESTED,
                 () => QUICK,
             };
-            self.graph.is_provisional |= size / 2 > allowed && weight > 0.0;
+            self.graph.is_provisional |= size / 2 > allowed;
             require(size / 2 <= allowed, "this is quick code")?;
         }
         let flow = self.flow_of(&body);

@@ -1,4 +1,10 @@
 //! Makes objects, strings, arrays and boxes. Any of these may collect.
+//!
+//! An allocation takes the next bytes of the thread's own buffer, which are zero already, and writes the type into the first
+//! word. Compiled code does the same inline. When the buffer is empty the heap refills it, or answers that a collection is due:
+//! the heap never collects by itself, since only the runtime can stop the threads. A collection therefore comes before the new
+//! object exists, and never between that and the writing of its type and length. A new object is young, so stores into it need no
+//! barrier until the next safepoint.
 
 use crate::{Error, Fault, Object, Result, Thread, Ty, TypeKind, memory, offsets};
 use ilrun_gc::{Address, Allocator, Exhausted, Finalizer, Heap, ObjectRef, ObjectSize};
