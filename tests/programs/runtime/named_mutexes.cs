@@ -32,6 +32,8 @@ using (var mutex = new Mutex(true, name, out bool created))
     holder.Kill();
     try { mutex.WaitOne(); }
     catch (AbandonedMutexException) { Console.WriteLine("abandoned"); }
+    // A dying process gives up the mutex before it closes the file that keeps the name in being.
+    holder.WaitForExit();
     using (var again = Mutex.OpenExisting(name)) Console.WriteLine($"recursive: {again.WaitOne(0)}");
     mutex.ReleaseMutex();
     mutex.ReleaseMutex();
