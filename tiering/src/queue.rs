@@ -27,6 +27,8 @@ use std::time::Instant;
 
 /// The optimiser recurses over the graphs of large methods.
 const STACK_SIZE: usize = 256 << 20;
+/// Under `ulimit -d` or `-v`, even a stack that is never touched is taken from the heap.
+const CONFINED_STACK_SIZE: usize = 64 << 20;
 /// Another thread starts when this many requests are waiting for each that there is.
 const BACKLOG_PER_THREAD: usize = 64;
 const MAX_THREADS: usize = 4;
@@ -168,7 +170,8 @@ impl CompileQueue {
             return;
         }
         let shared = self.shared.clone();
-        let thread = std::thread::Builder::new().name(fault::COMPILER_THREAD.to_owned()).stack_size(STACK_SIZE);
+        let stack_size = if ilrun_gc::is_confined() { CONFINED_STACK_SIZE } else { STACK_SIZE };
+        let thread = std::thread::Builder::new().name(fault::COMPILER_THREAD.to_owned()).stack_size(stack_size);
         match thread.spawn(move || shared.serve()) {
             Ok(handle) => threads.running.push(handle),
             Err(cause) => {
