@@ -64,7 +64,7 @@ impl Mode {
     }
 
     /// Requires the counts that show that a run was what this mode says.
-    fn check_counts(self, sandbox: &Sandbox) {
+    fn check_counts(self, folder: &str, sandbox: &Sandbox) {
         let require = |name: &str, holds: fn(u64) -> bool| {
             assert!(holds(sandbox.stat(name)), "unexpected {name} in {}", read(&sandbox.path("stats.json")));
         };
@@ -81,8 +81,9 @@ impl Mode {
                     "interpreted, and refused"
                 );
             }
-            Mode::LowThresholds => some("loops_compiled"),
-            Mode::Tiered | Mode::Racing | Mode::Replacing | Mode::GcStress => {}
+            // Elsewhere some programs have no loop at all.
+            Mode::LowThresholds if QUICK_TO_COMPILE.contains(&folder) => some("loops_compiled"),
+            Mode::Tiered | Mode::LowThresholds | Mode::Racing | Mode::Replacing | Mode::GcStress => {}
         }
         if self == Mode::Replacing && sandbox.stat("methods_compiled") > 100 {
             ["methods_optimized", "code_bytes_freed"].into_iter().for_each(some);
@@ -130,7 +131,7 @@ impl Program {
     fn check(&self, mode: Mode, options: &str) {
         for _ in 0..MAX_LOST_RACES {
             let sandbox = self.run(options);
-            mode.check_counts(&sandbox);
+            mode.check_counts(&stem(self.source.parent().unwrap()), &sandbox);
             if mode != Mode::Racing || sandbox.stat("methods_compiled") > 0 {
                 return;
             }
