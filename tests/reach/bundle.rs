@@ -115,6 +115,8 @@ fn every_program_passes_as_a_bundle() {
     let failed: Vec<_> = (entries(&in_repository("tests/programs")).filter(|path| path.is_dir()))
         .flat_map(|path| entries(&path))
         .filter(|file| file.extension() == Some("cs".as_ref()))
+        // That one needs its process to be a host, and a bundle's is the program.
+        .filter(|file| !file.ends_with("process/relaunch_with_exec.cs"))
         .filter(|source| std::panic::catch_unwind(|| check_as_a_bundle(source)).is_err())
         .collect();
     assert!(failed.is_empty(), "{failed:#?}");
