@@ -86,9 +86,11 @@ fn all(bench: &Bench) -> Vec<Large> {
 /// Makes a project of so many copies of our own C# programs, each in its own namespace.
 fn copy_sources(folder: &Path, copies: usize) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let folders = ["benches/programs/kernels", "benches/programs/apps", "tests/programs/language"];
+    let folders = ["benches/programs/kernels", "tests/programs/language", "tests/programs/library"];
     for source in folders.iter().flat_map(|from| files(&root.join(from), "cs")) {
         let text = fs::read_to_string(&source).unwrap();
+        // Top-level statements cannot be put in a namespace.
+        let copies = if text.contains(" Main(") { copies } else { 0 };
         for name in (0..copies).map(|copy| format!("{}_{copy}", source.file_stem().unwrap().display())) {
             fs::write(folder.join(format!("{name}.cs")), format!("namespace {name} {{\n{text}}}\n")).unwrap();
         }

@@ -112,13 +112,19 @@ fn a_library_bundle_runs_a_script_that_came_later() {
 #[ignore = "slow"]
 fn every_program_passes_as_a_bundle() {
     let entries = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let failed: Vec<_> = (entries(&in_repository("tests/programs")).filter(|path| path.is_dir()))
+    let sources: Vec<_> = (entries(&in_repository("tests/programs")).filter(|path| path.is_dir()))
         .flat_map(|path| entries(&path))
         .filter(|file| file.extension() == Some("cs".as_ref()))
         // That one needs its process to be a host, and a bundle's is the program.
         .filter(|file| !file.ends_with("process/relaunch_with_exec.cs"))
-        .filter(|source| std::panic::catch_unwind(|| check_as_a_bundle(source)).is_err())
         .collect();
+    let next = std::sync::Mutex::new(sources.iter());
+    let work = || {
+        let taken = std::iter::from_fn(|| next.lock().unwrap().next());
+        taken.filter(|source| std::panic::catch_unwind(|| check_as_a_bundle(source)).is_err()).collect::<Vec<_>>()
+    };
+    let failed =
+        std::thread::scope(|scope| [(); 2].map(|()| scope.spawn(work)).map(|half| half.join().unwrap()).concat());
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
