@@ -102,9 +102,11 @@ impl Receivers {
     }
 
     /// Records a sample, which stands for several calls.
+    #[inline]
     pub fn record_sample(&self, receiver: Receiver, calls: u32) {
         match receiver {
             Receiver::Type(ty) => self.record(ty.address(), calls),
+            // A profile outlasts a method that can be freed, so it must not name one.
             Receiver::Method(method) if method.is_collectible() => _ = self.others.add(calls),
             Receiver::Method(method) => self.record(method.address() | METHOD_TAG, calls),
         }
@@ -128,10 +130,9 @@ impl Receivers {
         self.seen.iter().map(|(_, count)| count).chain([&self.others]).map(|count| u64::from(count.get())).sum()
     }
 
-    /// A profile outlasts a method that can be freed, so it must not name one.
     #[inline]
     pub fn record_method(&self, method: Method) {
-        if method.is_collectible() { _ = self.others.add(1) } else { self.record(method.address() | METHOD_TAG, 1) }
+        self.record_sample(Receiver::Method(method), 1);
     }
 
     /// Each receiver with its share of all calls, the commonest first.

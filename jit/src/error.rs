@@ -22,7 +22,7 @@ pub enum Error {
 pub enum ErrorKind {
     /// The compiler is wrong. No input should cause this.
     Bug,
-    /// The compiler has reached one of its own limits, as a correct program may make it.
+    /// The compiler has reached a limit, its own or the system's, as a correct program may make it.
     Limit,
     /// The method or the machine is one that no code can be made for.
     Unsupported,
@@ -32,8 +32,8 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Error::Internal(_) => ErrorKind::Bug,
-            Error::TooLarge | Error::MemoryFull => ErrorKind::Limit,
-            Error::Unloadable(_) | Error::NoBackEnd(_) | Error::NoMemory(_) => ErrorKind::Unsupported,
+            Error::TooLarge | Error::MemoryFull | Error::NoMemory(_) => ErrorKind::Limit,
+            Error::Unloadable(_) | Error::NoBackEnd(_) => ErrorKind::Unsupported,
         }
     }
 }

@@ -4,7 +4,7 @@
 //! reason a test would pass with a broken compiler. So in a build with debug assertions, as every test's is, a fault
 //! ends the process, whichever thread meets it and whether ilrun is the program or is embedded in it.
 
-use ilrun_jit::Error;
+use ilrun_jit::{Error, ErrorKind};
 use std::fmt::Display;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
@@ -25,14 +25,10 @@ pub(crate) fn check(task: impl Display, cause: impl Display) {
     }
 }
 
-/// Whether the compiler is right to give up. A method is prepared before it is requested, so even a failure to load it
-/// is a fault.
-pub(crate) fn is_limit(error: &Error) -> bool {
-    matches!(error, Error::TooLarge | Error::MemoryFull | Error::NoMemory(_))
-}
-
+/// The compiler is right to give up only at a limit. A method is prepared before it is requested, so even a failure to load
+/// it is a fault.
 pub(crate) fn check_unless_limit(task: &str, cause: &Error) {
-    if !is_limit(cause) {
+    if cause.kind() != ErrorKind::Limit {
         check(task, cause);
     }
 }

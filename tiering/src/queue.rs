@@ -14,7 +14,7 @@
 
 use crate::fault;
 use crate::versions::Versions;
-use ilrun_jit::{Compiler, Error, Job, Linker, Settings};
+use ilrun_jit::{Compiler, Error, ErrorKind, Job, Linker, Settings};
 use ilrun_vm::events::{Event, Level, Trigger};
 use ilrun_vm::{Hold, Method, Thread};
 use parking_lot::{Condvar, Mutex};
@@ -239,7 +239,7 @@ impl Shared {
         if !matches!(request.trigger, Trigger::Samples(_) | Trigger::Misses(_)) {
             return ilrun_ir::prepared(method).map_or(0, |body| body.work_done());
         }
-        let samples = self.versions.lock().history(method).and_then(|it| Some(it.version(loop_header)?.samples));
+        let samples = self.versions.lock().version(method, loop_header).map(|version| version.samples);
         u64::from(samples.unwrap_or(0)) * WORK_PER_SAMPLE
     }
 
@@ -268,7 +268,7 @@ impl Shared {
         };
         while let Some(request) = self.take() {
             let Job { method, loop_header, .. } = request.job;
-            let level = self.versions.lock().history(method).and_then(|it| Some(it.version(loop_header)?.level));
+            let level = self.versions.lock().version(method, loop_header).map(|version| version.level);
             let is_done = match request.trigger {
                 Trigger::Misses(_) => false,
                 _ => level == Some(Level::Optimized) || level == Some(request.job.level),
@@ -293,7 +293,7 @@ impl Shared {
                 // SAFETY: the code was compiled for exactly this, and the linker lives as long as the runtime.
                 unsafe { self.versions.install(job.method, job.loop_header, compilation.level, function, linker) };
             }
-            Err(cause) if fault::is_limit(&cause) => {
+            Err(cause) if cause.kind() == ErrorKind::Limit => {
                 events.emit(Event::NotCompiled(job.unit(), &cause.to_string()));
                 self.counts.refusals.fetch_add(1, Relaxed);
             }

@@ -94,7 +94,7 @@ impl Version {
 }
 
 impl History {
-    pub fn version(&mut self, header: Option<BlockId>) -> Option<&mut Version> {
+    fn version(&mut self, header: Option<BlockId>) -> Option<&mut Version> {
         self.versions.iter_mut().find(|version| version.header == header)
     }
 }
@@ -121,6 +121,10 @@ impl Totals {
 impl Table {
     pub fn history(&mut self, method: Method) -> Option<&mut History> {
         self.methods.get_mut(&method)
+    }
+
+    pub fn version(&mut self, method: Method, header: Option<BlockId>) -> Option<&mut Version> {
+        self.history(method)?.version(header)
     }
 
     /// Takes all of a method's code out of use, in order to make one version of it again. An errand must follow.
