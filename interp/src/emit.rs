@@ -396,7 +396,7 @@ impl Emitter<'_> {
                 Op::binary(BinaryOp::Add, Num::I64, dst, self.slot(address), Source::Const(offset.into()))
                     .expect("a quick op")
             }
-            Place::Static { address, .. } => Op::Const { dst, bits: address as i64 },
+            Place::Static { field } => Op::Const { dst, bits: field.static_address() as i64 },
             Place::Element { array, index, size } => {
                 Op::ElementAddress { dst, array: self.slot(array), index: self.slot(index), size }
             }
@@ -429,11 +429,11 @@ impl Emitter<'_> {
 
     fn load(&mut self, dst: FrameOffset, place: Place, repr: Repr) {
         let op = match (repr, place) {
-            (Repr::Scalar(scalar), Place::Static { address, .. }) if scalar.size() == 4 => {
-                Op::LoadStatic32 { dst, address }
+            (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 4 => {
+                Op::LoadStatic32 { dst, address: field.static_address() }
             }
-            (Repr::Scalar(scalar), Place::Static { address, .. }) if scalar.size() == 8 => {
-                Op::LoadStatic64 { dst, address }
+            (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 8 => {
+                Op::LoadStatic64 { dst, address: field.static_address() }
             }
             (Repr::Scalar(scalar), _) => Op::load(scalar, dst, self.access(place)),
             (Repr::Struct(ty), Place::Local { reg, offset }) => {

@@ -7,7 +7,7 @@
 
 use crate::{BinaryOp, Cond, Lane, Num, Profile, UnaryOp, VectorOp};
 use cranelift_entity::{PrimaryMap, entity_impl};
-use ilrun_vm::{Fault, Field, Helper, Method, Ptr, Repr, Rooted, Scalar, Signature, Ty};
+use ilrun_vm::{Fault, Field, Helper, Method, NULL_PAGE_SIZE, Ptr, Repr, Rooted, Scalar, Signature, Ty};
 use smallvec::SmallVec;
 use std::ops::{Range, RangeInclusive};
 
@@ -106,8 +106,8 @@ pub enum Operand {
     Field(Field),
     /// An immortal object.
     Object(Rooted),
-    /// An address in a mapped image.
-    Data(usize),
+    /// An address at this distance from a static field, which may be bytes of an image.
+    Data(Field, i32),
 }
 
 /// Somewhere to load from or store to. Naming it makes the checks that it needs.
@@ -129,7 +129,6 @@ pub enum Place {
     },
     Static {
         field: Field,
-        address: usize,
     },
     /// In a `T[]`, which must not be null, at a 32-bit index that must be in range.
     Element {
@@ -366,8 +365,27 @@ impl Operand {
             Operand::Method(method) => method.address() as i64,
             Operand::Field(field) => field.address() as i64,
             Operand::Object(object) => object.address() as i64,
-            Operand::Data(address) => address as i64,
+            Operand::Data(field, offset) => field.static_address() as i64 + i64::from(offset),
         })
+    }
+
+    /// The value of a constant that is no address, and so is the same in every process.
+    #[inline]
+    pub fn number(self) -> Option<i64> {
+        if let Operand::Const(bits) = self { Some(bits) } else { None }
+    }
+
+    /// Whether a condition holds between two constants, if it would in every process, wherever that has put things.
+    pub fn compare(self, cond: Cond, num: Num, other: Operand) -> Option<bool> {
+        let is_small =
+            |operand: Operand| operand.number().is_some_and(|bits| (0..=NULL_PAGE_SIZE as i64).contains(&bits));
+        let is_lasting = match (self, other) {
+            (Operand::Const(_), Operand::Const(_)) => true,
+            (Operand::Data(a, _), Operand::Data(b, _)) if a == b => true,
+            (Operand::Const(_), _) | (_, Operand::Const(_)) => is_small(self) || is_small(other),
+            _ => matches!(cond, Cond::Eq | Cond::Ne),
+        };
+        self.bits().zip(other.bits()).filter(|_| is_lasting).map(|(a, b)| cond.holds(num, a, b))
     }
 
     fn visit(self, visit: &mut impl FnMut(Reg)) {

@@ -3,7 +3,8 @@
 //! Call [`prepare`]. Both tiers run what it returns and neither reads IL, so they agree on where each
 //! value lives. That agreement is what lets a running loop move between them.
 //!
-//! The IR is for one exact instantiation. Tests of `typeof`, `box` and `IsSupported` are folded, and the
+//! The IR is for one exact instantiation. It depends on the assemblies and the processor, and never on what the
+//! program has done so far, so a later run can use it. Tests of `typeof`, `box` and `IsSupported` are folded, and the
 //! tokens in blocks that cannot be reached are never resolved. Malformed IL is an
 //! `InvalidProgramException`; type safety is not verified.
 //!
@@ -26,9 +27,10 @@ pub use body::{AtomicOp, Block, BlockId, Body, Call, Callee, Inst, Located, Oper
 pub use escape::result_escapes;
 pub use liveness::{Liveness, Point};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
+pub use packing::PackedIr;
 pub use prepared::{OpenBody, PackedBody, prepare, prepared};
 pub use profile::{Counter, Profile, Receiver, Receivers};
-pub use translate::{StackStates, constant_static, stack_type, verify_il};
+pub use translate::{StackStates, stack_type, verify_il};
 pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};
 pub use verify::{InvalidIr, verify};
 

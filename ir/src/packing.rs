@@ -1,12 +1,11 @@
 //! The dense form in which IR is kept: a string of bytes, a small fraction of the size of a [`Body`](crate::Body).
 //!
-//! Most methods run a few times and are never compiled, so their IR is not needed once there is bytecode. It cannot just
-//! be made again, because the front end folds what happens to be initialised, and frames and profiles depend on the
-//! outcome. So it is packed, and unpacking gives back exactly what went in.
+//! Most methods run a few times and are never compiled, so their IR is not needed once there is bytecode. Frames and profiles
+//! depend on it, though, so it is packed, and unpacking gives back exactly what went in.
 //!
-//! A value is written field by field, after a byte for its variant. Numbers take seven bits a byte. An address or an IL
-//! offset is written as its distance from the one before, which is usually short. The bytes hold addresses, and so mean
-//! nothing in another runtime.
+//! A value is written field by field, after a byte for its variant. Numbers take seven bits a byte, and an IL offset is its
+//! distance from the one before. A type, a method or the like is an index into a list of symbols. So the bytes mean the same
+//! in every process that runs this build of ilrun.
 //!
 //! Each type's fields are listed once, for both directions, and leaving one out does not compile.
 
@@ -14,47 +13,76 @@ use crate::body::Draft;
 use crate::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, VectorOp};
 use crate::{Block, BlockId, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
 use cranelift_entity::{EntityRef, PrimaryMap};
-use ilrun_vm::{Fault, Helper, Object, Ptr, Repr, Rooted, Scalar};
+use ilrun_vm::{Fault, Field, Helper, Method, Ptr, Repr, Rooted, Scalar, Signature, Symbol, Ty};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// A [`Draft`], packed. Like the pointers in it, it is good until their owners end.
-pub(crate) struct Bytes(Box<[u8]>);
-
-impl Bytes {
-    pub fn pack(draft: &Draft) -> Bytes {
-        let size: usize = draft.blocks.values().map(|block| block.insts.len() + 1).sum();
-        let mut writer = Writer { bytes: Vec::with_capacity(128 + 24 * size), last: Last::default() };
-        draft.write(&mut writer);
-        // Shrinking the vector might leave it in a larger block.
-        Bytes(writer.bytes[..].into())
-    }
-
-    pub fn unpack(&self) -> Draft {
-        // SAFETY: only `pack` makes these bytes.
-        unsafe { Draft::read(&mut Reader { bytes: self.0.iter(), last: Last::default() }) }
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
+/// The IR of a method, packed.
+#[derive(PartialEq)]
+pub struct PackedIr {
+    bytes: Box<[u8]>,
+    symbols: Box<[Symbol]>,
 }
 
-/// What distances are measured from.
-#[derive(Default)]
-struct Last {
-    address: usize,
-    il_offset: u32,
+/// How many symbols are searched for one that is listed already.
+const LOOK_BACK: usize = 24;
+
+impl PackedIr {
+    pub(crate) fn pack(draft: &Draft, sites: u32) -> PackedIr {
+        let size: usize = draft.blocks.values().map(|block| block.insts.len() + 1).sum();
+        let mut writer = Writer { bytes: Vec::with_capacity(128 + 24 * size), symbols: SmallVec::new(), il_offset: 0 };
+        (draft.blocks.len() as u32, sites).write(&mut writer);
+        draft.write(&mut writer);
+        // Shrinking the vector might leave it in a larger block.
+        PackedIr { bytes: writer.bytes[..].into(), symbols: writer.symbols[..].into() }
+    }
+
+    /// # Safety
+    /// This build of ilrun packed these bytes, and each symbol stands for the same as it did then.
+    pub unsafe fn from_parts(bytes: &[u8], symbols: Box<[Symbol]>) -> PackedIr {
+        PackedIr { bytes: bytes.into(), symbols }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn symbols(&self) -> &[Symbol] {
+        &self.symbols
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        Reader { bytes: self.bytes.iter(), symbols: &self.symbols, il_offset: 0 }
+    }
+
+    /// How many blocks it has, and how many virtual and delegate calls.
+    pub(crate) fn counts(&self) -> (u32, u32) {
+        // SAFETY: only `pack` makes these bytes.
+        unsafe { Pack::read(&mut self.reader()) }
+    }
+
+    pub(crate) fn unpack(&self) -> Draft {
+        // SAFETY: as above.
+        unsafe { <((u32, u32), Draft)>::read(&mut self.reader()).1 }
+    }
+
+    /// The memory that it takes.
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.symbols)
+    }
 }
 
 struct Writer {
     bytes: Vec<u8>,
-    last: Last,
+    symbols: SmallVec<[Symbol; LOOK_BACK]>,
+    /// What the next is measured from.
+    il_offset: u32,
 }
 
 struct Reader<'a> {
     bytes: std::slice::Iter<'a, u8>,
-    last: Last,
+    symbols: &'a [Symbol],
+    il_offset: u32,
 }
 
 const MORE: u8 = 0x80;
@@ -80,15 +108,17 @@ impl Writer {
         self.unsigned(((number << 1) ^ (number >> 63)) as u64);
     }
 
-    fn address(&mut self, address: usize) {
-        self.signed(address.wrapping_sub(self.last.address) as i64);
-        self.last.address = address;
+    fn symbol(&mut self, symbol: Symbol) {
+        let count = self.symbols.len();
+        let index = (count.saturating_sub(LOOK_BACK)..count).rfind(|&index| self.symbols[index] == symbol);
+        self.symbols.extend(index.is_none().then_some(symbol));
+        self.unsigned(index.unwrap_or(count) as u64);
     }
 
     #[inline]
     fn il_offset(&mut self, il_offset: u32) {
-        self.signed((il_offset.wrapping_sub(self.last.il_offset) as i32).into());
-        self.last.il_offset = il_offset;
+        self.signed((il_offset.wrapping_sub(self.il_offset) as i32).into());
+        self.il_offset = il_offset;
     }
 
     #[inline]
@@ -127,15 +157,15 @@ impl Reader<'_> {
         (number >> 1) as i64 ^ -((number & 1) as i64)
     }
 
-    fn address(&mut self) -> usize {
-        self.last.address = self.last.address.wrapping_add(self.signed() as usize);
-        self.last.address
+    #[inline]
+    fn symbol(&mut self) -> Symbol {
+        self.symbols[self.unsigned() as usize]
     }
 
     #[inline]
     fn il_offset(&mut self) -> u32 {
-        self.last.il_offset = self.last.il_offset.wrapping_add(self.signed() as u32);
-        self.last.il_offset
+        self.il_offset = self.il_offset.wrapping_add(self.signed() as u32);
+        self.il_offset
     }
 
     #[inline]
@@ -180,6 +210,17 @@ macro_rules! pack_as_byte {
     };
 }
 
+macro_rules! pack_as_symbol {
+    ($($ty:ty: $kind:ident),*) => {
+        pack! {$(
+            [] $ty: |&value, to| to.symbol(Symbol::$kind(value)), |from| match from.symbol() {
+                Symbol::$kind(value) => value,
+                _ => unreachable!("a symbol keeps its kind"),
+            };
+        )*}
+    };
+}
+
 /// Writes the fields of each kind in order, and then its flags in one byte.
 macro_rules! pack_struct {
     ($($ty:ident { $($field:ident),* $(; il_offsets $($offset:ident),+)? ; flags $($flag:ident),+ })*) => {
@@ -199,21 +240,21 @@ macro_rules! pack_struct {
 }
 
 macro_rules! pack_enum {
-    ($($ty:ident { $($variant:ident $(($only:ident))? $({ $($field:ident),* })?,)* })*) => {$(
+    ($($ty:ident { $($variant:ident $(($($part:ident),+))? $({ $($field:ident),* })?,)* })*) => {$(
         const _: () = {
             enum Tag { $($variant),* }
             pack! {
                 [] $ty: |value, to| match value {
-                    $($ty::$variant $(($only))? $({ $($field),* })? => {
+                    $($ty::$variant $(($($part),+))? $({ $($field),* })? => {
                         to.byte(Tag::$variant as u8);
-                        $($only.write(to);)?
+                        $($($part.write(to);)+)?
                         $($($field.write(to);)*)?
                     })*
                 }, |from| match from.byte() {
                     $(tag if tag == Tag::$variant as u8 => {
-                        $(let $only = Pack::read(from);)?
+                        $($(let $part = Pack::read(from);)+)?
                         $($(let $field = Pack::read(from);)*)?
-                        $ty::$variant $(($only))? $({ $($field),* })?
+                        $ty::$variant $(($($part),+))? $({ $($field),* })?
                     })*
                     _ => unreachable!("no other tag is written"),
                 };
@@ -226,14 +267,10 @@ pack! {
     [] bool: |&value, to| to.flags([value]), |from| from.byte() != 0;
     [] u32: |&value, to| to.unsigned(value.into()), |from| from.unsigned() as u32;
     [] i64: |&value, to| to.signed(value), |from| from.signed();
-    [] usize: |&value, to| to.address(value), |from| from.address();
+    [] i32: |&value, to| to.signed(value.into()), |from| from.signed() as i32;
     [] Reg: |reg, to| reg.0.write(to), |from| Reg(u32::read(from));
     [] BlockId: |block, to| block.0.write(to), |from| BlockId(u32::read(from));
     [] Range<u32>: |range, to| (range.start, range.end).write(to), |from| u32::read(from)..u32::read(from);
-    [T] Ptr<T>: |pointer, to| to.address(pointer.address()),
-        |from| Ptr::from_address(from.address()).expect("a pointer is not null");
-    [] Rooted: |object, to| to.address(object.address()),
-        |from| Rooted::new(Object::from_address(from.address()).expect("an object is not null"));
     [T: Pack] Box<T>: |value, to| T::write(value, to), |from| Box::new(T::read(from));
     [T: Pack] Option<T>: |value, to| {
         value.is_some().write(to);
@@ -254,6 +291,7 @@ pack! {
     [K: EntityRef, T: Pack] PrimaryMap<K, T>: |all, to| to.list(all.as_values_slice()), |from| Vec::read(from).into();
 }
 
+pack_as_symbol!(Ty: Type, Method: Method, Field: Field, Ptr<Signature>: Signature, Rooted: Object);
 pack_as_byte!(AtomicOp, BinaryOp, Cond, Fault, Helper, Lane, Num, Scalar, UnaryOp, VectorOp);
 
 pack_struct! {
@@ -265,13 +303,13 @@ pack_struct! {
 
 pack_enum! {
     Repr { Scalar(scalar), Struct(ty), }
-    Operand { Reg(reg), Const(bits), Type(ty), Method(method), Field(field), Object(object), Data(address), }
+    Operand { Reg(reg), Const(bits), Type(ty), Method(method), Field(field), Object(object), Data(field, offset), }
     Callee { Direct(method), Virtual { method, site }, Delegate { site }, Indirect(pointer), }
     Place {
         Local { reg, offset },
         Field { object, offset },
         Pointer { address, offset },
-        Static { field, address },
+        Static { field },
         Element { array, index, size },
     }
     Terminator {
@@ -324,7 +362,7 @@ mod tests {
         let mut block = Block::new(u32::MAX, Some(BlockId(u32::MAX - 1)), true);
         for shift in 0..64 {
             for bits in [1 << shift, (1_i64 << shift).wrapping_sub(1), -1 << shift, !(1 << shift)] {
-                let args = [Operand::Const(bits), Operand::Data(bits as usize), Reg(bits as u32).into()];
+                let args = [Operand::Const(bits), Operand::Const(!bits), Reg(bits as u32).into()];
                 let item = Inst::Helper { helper: Helper::Unbox, dst: Some(Reg(shift)), args };
                 block.insts.push(Located { il_offset: bits as u32, item });
             }
@@ -340,6 +378,6 @@ mod tests {
             handlers: vec![(None, Some(BlockId(300)))],
             spliced: Vec::new(),
         };
-        assert!(Bytes::pack(&draft).unpack() == draft);
+        assert!(PackedIr::pack(&draft, 0).unpack() == draft);
     }
 }

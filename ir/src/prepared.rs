@@ -7,7 +7,7 @@
 //! All bodies of one method are equal, and share one profile.
 
 use crate::body::Draft;
-use crate::packing::Bytes;
+use crate::packing::PackedIr;
 use crate::{Block, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Error, Implementation, Method, Ptr, Result};
@@ -30,7 +30,7 @@ pub fn prepared(method: Method) -> Option<Ptr<Body>> {
 pub struct PackedBody {
     pub method: Method,
     pub profile: Profile,
-    bytes: Bytes,
+    pub ir: PackedIr,
     kept: OnceBox<Body>,
 }
 
@@ -105,11 +105,12 @@ impl PackedBody {
             return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
         };
         let (draft, sites) = translate::translate(method, il, None)?;
-        let bytes = Bytes::pack(&draft);
-        debug_assert!(bytes.unpack() == draft, "packing changed the IR of {method}");
-        let profile = Profile::new(draft.blocks.len(), sites);
+        let ir = PackedIr::pack(&draft, sites);
+        debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
+        let (blocks, sites) = ir.counts();
+        let profile = Profile::new(blocks as usize, sites);
         // Another thread's IR may differ from this one's, having folded more or less.
-        let is_first = method.ir.set(Box::new(PackedBody { method, profile, bytes, kept: OnceBox::new() })).is_ok();
+        let is_first = method.ir.set(Box::new(PackedBody { method, profile, ir, kept: OnceBox::new() })).is_ok();
         let packed = PackedBody::of(method).expect("set just above");
         let body = is_first.then(|| PackedBody::complete(packed, draft));
         if cfg!(debug_assertions)
@@ -134,20 +135,20 @@ impl PackedBody {
     /// The body, which from now on stays.
     #[inline]
     pub fn kept(packed: Ptr<PackedBody>) -> Ptr<Body> {
-        packed.map(|it| it.kept.get_or_init(|| Box::new(PackedBody::complete(packed, it.bytes.unpack()))))
+        packed.map(|it| it.kept.get_or_init(|| Box::new(PackedBody::complete(packed, it.ir.unpack()))))
     }
 
     /// The body, which is unpacked for the caller unless it is kept.
     pub fn open(packed: Ptr<PackedBody>) -> OpenBody {
         match packed.filter_map(|packed| packed.kept.get()) {
             Some(body) => OpenBody::Kept(body),
-            None => OpenBody::Own(PackedBody::complete(packed, packed.bytes.unpack())),
+            None => OpenBody::Own(PackedBody::complete(packed, packed.ir.unpack())),
         }
     }
 
     /// The memory that the IR takes in its dense form.
     pub fn packed_bytes(&self) -> usize {
-        size_of::<PackedBody>() - size_of::<Profile>() + self.bytes.len()
+        size_of::<PackedBody>() - size_of::<Profile>() + self.ir.size()
     }
 
     /// The memory that the unpacked body takes, if that is kept.

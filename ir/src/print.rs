@@ -16,7 +16,8 @@ impl Display for Operand {
                 write!(f, "{:?}", object.text())
             }
             Operand::Object(object) => write!(f, "a {}", object.ty()),
-            Operand::Data(_) => f.write_str("data"),
+            Operand::Data(field, 0) => write!(f, "&{field}"),
+            Operand::Data(field, offset) => write!(f, "&{field}{offset:+}"),
         }
     }
 }
@@ -36,7 +37,7 @@ impl Display for Place {
             Place::Local { reg, offset } => write!(f, "{reg}.{offset}"),
             Place::Field { object, offset } => write!(f, "{object}->{offset}"),
             Place::Pointer { address, offset } => write!(f, "*({address} + {offset})"),
-            Place::Static { field, .. } => field.fmt(f),
+            Place::Static { field } => field.fmt(f),
             Place::Element { array, index, .. } => write!(f, "{array}[{index}]"),
         }
     }

@@ -11,6 +11,7 @@
 //! Nodes keep no lists of their uses. A pass replaces a node by turning it into an [`Op::Alias`], and `cleanup` then
 //! rewrites the uses. `verify` lists the rules that every pass must keep.
 
+use crate::assumptions::Assumptions;
 use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, Operand, UnaryOp, Vector, VectorOp};
 use ilrun_vm::events::Inlining;
@@ -53,6 +54,7 @@ pub struct Graph {
     /// In debuggable code, the slot of each argument and local, and its offset there.
     pub variables: Vec<(StackSlot, i32)>,
     pub inlining: Vec<Inlining>,
+    pub assumptions: Assumptions,
     /// Whether it is quick code that has left out what optimised code would inline.
     pub is_provisional: bool,
     /// The blocks that poll, once the optimiser has done.
@@ -366,6 +368,11 @@ impl Graph {
 
     pub fn vector(&self, value: Value) -> Option<Vector> {
         if let Op::VectorConst(bytes) = self[value].op { Some(bytes) } else { None }
+    }
+
+    /// The value of a constant that is no address. Only such a value may become part of the code.
+    pub fn number(&self, value: Value) -> Option<i64> {
+        if let Op::Const(operand) = self[value].op { operand.number() } else { None }
     }
 
     pub fn bits(&self, value: Value) -> Option<i64> {

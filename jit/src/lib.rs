@@ -9,11 +9,13 @@
 //! | `lower` | writes the rest as Cranelift IR, with a map of the live pointers at each safepoint |
 //! | Cranelift | selects instructions and allocates registers |
 //! | `listing` | describes the result to tools, if any ask |
+//! | `relocatable` | takes from it what linking needs, in a form that can be stored |
 //! | `link` | puts the code in executable memory, and registers it for stack walks |
 //!
 //! `generate` runs the first four, and its result has no address yet. Nothing here runs managed code, so it all belongs
 //! on a background thread. Nor does anything here put code to use: that is for the caller to do.
 
+mod assumptions;
 mod build;
 mod cfg;
 mod code_memory;
@@ -27,6 +29,7 @@ mod optimize;
 mod placement;
 mod print;
 mod rehearsal;
+mod relocatable;
 mod settings;
 mod target;
 mod verify;
@@ -34,6 +37,7 @@ mod verify;
 pub use error::{Error, ErrorKind};
 pub use link::{Function, Linker};
 pub use rehearsal::Rehearsal;
+pub use relocatable::{Blueprint, Relocatable};
 pub use settings::{MethodFilter, Optimization, Settings};
 
 use generate::Generator;
@@ -81,18 +85,20 @@ impl Compiler {
         Ok(Compiler { generator: Generator::new(None, settings)?, linker })
     }
 
-    /// Gives the code, which is registered, and a description of it. Its level may be higher than the job's.
+    /// Gives the code, which is registered, a description of it, and what it was linked from. Its level may be higher than the job's.
     ///
     /// A method's code follows its [`ilrun_vm::Abi`]. A loop's takes the address of an interpreter frame's
     /// locals, and returns the block at which the interpreter is to go on.
-    pub fn compile(&mut self, job: Job) -> Result<(Arc<Function>, Compilation), Error> {
+    pub fn compile(&mut self, job: Job) -> Result<(Arc<Function>, Compilation, Relocatable<'_>), Error> {
         let (method, is_debuggable) = (job.method, self.generator.settings.is_debuggable);
         let mut code = self.generator.generate(job, method.runtime().events.wants_listing(method))?;
-        let listing = listing::list(method, &code);
+        let listing = listing::list(&code);
         let layout = is_debuggable.then(|| listing::debug_layout(&code));
         let (level, inlining) = (code.level, std::mem::take(&mut code.graph.inlining));
-        let function = self.linker.link(method, code)?;
+        let code = Relocatable::new(code)?;
+        // SAFETY: it has just been compiled for this method.
+        let function = unsafe { self.linker.link(method, &code) }?;
         let addresses = function.addresses();
-        Ok((function, Compilation { unit: job.unit(), level, addresses, inlining, listing, layout }))
+        Ok((function, Compilation { unit: job.unit(), level, addresses, inlining, listing, layout }, code))
     }
 }

@@ -1,8 +1,7 @@
 //! Gives machine code its address, makes it known to stack walks, and keeps its direct calls up to date.
 //!
-//! Direct calls are the only relocations. Every other address (of a type, a static, a helper) was known when the code was
-//! generated, and is in it as a constant. A function must be registered before it first runs, since a collection or an
-//! exception finds the maps and landing pads of a frame by its return address.
+//! Linking writes in the word of each symbol, and the distance of each direct call. A function must be registered before it
+//! first runs, since a collection or an exception finds the maps and landing pads of a frame by its return address.
 //!
 //! A direct call bypasses its callee's entry word, so it does not follow by itself when that changes. The linker lists the
 //! direct calls of each method, and [`Linker::relink`] points them at what the word now holds. One lock covers reading the
@@ -11,18 +10,13 @@
 
 use crate::code_memory::{CodeMemory, Lease, Packed, Paged};
 use crate::error::internal;
-use crate::generate::MachineCode;
-use crate::lower::{Area, Site};
-use crate::placement::site_of;
+use crate::relocatable::{Relocatable, Relocation, RelocationKind};
 use crate::target::link_call;
 use crate::{Error, Settings};
-use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::ExternalName;
-use cranelift_codegen::{FinalizedMachExceptionHandler, FinalizedRelocTarget};
-use ilrun_vm::events::Level;
-use ilrun_vm::{CallSite, CompiledCode, LandingPad, Method, Registration, StoppedWorld};
+use ilrun_vm::{Method, Registration, StoppedWorld, Symbol};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -44,7 +38,7 @@ struct Callee {
 struct DirectCall {
     caller: Weak<Function>,
     offset: u32,
-    kind: Reloc,
+    kind: RelocationKind,
     addend: i8,
 }
 
@@ -76,30 +70,45 @@ impl Linker {
         Ok(Linker(Mutex::new(Linked { memory, callees: FxHashMap::default() })))
     }
 
-    /// Copies the code to where it will run, points its direct calls at their callees, and registers it.
-    pub(crate) fn link(&self, method: Method, code: MachineCode) -> Result<Arc<Function>, Error> {
-        let (buffer, linked) = (&code.emitted.buffer, &mut *self.0.lock());
-        let mut calls = Vec::new();
-        for relocation in buffer.relocs() {
-            let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
-                return Err(internal(relocation));
-            };
-            let callee = code.lowered.callees[code.function.params.user_named_funcs()[*name].index as usize];
-            let target = (callee != method || code.graph.is_loop).then(|| linked.target_of(callee)).transpose()?;
-            let (offset, kind, addend) =
-                (relocation.offset, relocation.kind, relocation.addend.try_into().map_err(internal)?);
-            calls.push((callee, target, DirectCall { caller: Weak::new(), offset, kind, addend }));
+    /// Copies a method's code to where it will run, fills in its relocations, and registers it.
+    ///
+    /// # Safety
+    /// The blueprint is as the compiler made it for this method, and each symbol stands for the same as it did then.
+    pub unsafe fn link(&self, method: Method, code: &Relocatable) -> Result<Arc<Function>, Error> {
+        let (runtime, blueprint, mut described) = (method.runtime(), &code.blueprint, code.describe()?);
+        let word_of = |symbol: &Symbol| symbol.word(runtime).ok_or_else(|| Error::Internal(format!("no {symbol}")));
+        let words: SmallVec<[usize; 32]> = code.symbols.iter().map(word_of).collect::<Result<_, _>>()?;
+        let (linked, mut calls) = (&mut *self.0.lock(), SmallVec::<[_; 16]>::new());
+        for &Relocation { offset, kind, symbol, addend } in &blueprint.relocations {
+            match (kind, code.symbols[symbol as usize]) {
+                (RelocationKind::Instantiated, Symbol::Type(ty)) => ty.prepare_for_instances(),
+                (RelocationKind::X86Call | RelocationKind::Arm64Call, Symbol::Method(callee)) => {
+                    let target =
+                        (callee != method || blueprint.is_loop).then(|| linked.target_of(callee)).transpose()?;
+                    let addend = addend.try_into().map_err(internal)?;
+                    calls.push((callee, target, DirectCall { caller: Weak::new(), offset, kind, addend }));
+                }
+                _ => {}
+            }
         }
-        let shift = (code.level == Level::Optimized).then(|| code.lowered.hot_loops.best_shift(buffer));
-        let (entry, lease) = linked.memory.place(buffer.data().len(), shift, |room, entry| {
-            room.copy_from_slice(buffer.data());
-            calls.iter().try_for_each(|(_, target, call)| {
-                let bytes = room[call.offset as usize..].first_chunk_mut().expect("a call lies within its function");
-                call.point_at(target.unwrap_or(entry), entry, bytes)
-            })
-        })?;
-        let addresses = entry..entry + buffer.data().len();
-        let function = Arc::new(Function { registration: register(method, code, addresses), _lease: lease });
+        let (entry, lease) =
+            linked.memory.place(blueprint.size(), blueprint.shift.map(usize::from), |room, entry| {
+                room.copy_from_slice(blueprint.bytes);
+                for &Relocation { offset, kind, symbol, addend } in &blueprint.relocations {
+                    if matches!(kind, RelocationKind::Word | RelocationKind::Instantiated) {
+                        let word = words[symbol as usize].wrapping_add_signed(addend as isize);
+                        room[offset as usize..][..8].copy_from_slice(&word.to_le_bytes());
+                    }
+                }
+                calls.iter().try_for_each(|(_, target, call)| {
+                    let bytes =
+                        room[call.offset as usize..].first_chunk_mut().expect("a call lies within its function");
+                    call.point_at(target.unwrap_or(entry), entry, bytes)
+                })
+            })?;
+        described.addresses = entry..entry + blueprint.size();
+        // SAFETY: it describes the code that has been placed there, which gets no frame until someone unsafely installs it.
+        let function = Arc::new(Function { registration: unsafe { runtime.register_code(described) }, _lease: lease });
         for (callee, _, call) in calls.into_iter().filter(|(callee, ..)| !callee.is_collectible()) {
             let listed = &mut linked.callees.entry(callee).or_default().calls;
             if listed.len() == listed.capacity() {
@@ -159,39 +168,4 @@ impl DirectCall {
     fn point_at(&self, target: usize, entry: usize, bytes: &mut [u8; 4]) -> Result<(), Error> {
         link_call(self.kind, bytes, target as i64 + i64::from(self.addend) - entry as i64 - i64::from(self.offset))
     }
-}
-
-fn register(method: Method, code: MachineCode, addresses: Range<usize>) -> Registration {
-    let locate = |(slot, within): &Area| {
-        let start = code.frame_offset(*slot);
-        start + within.start as i32..start + within.end as i32
-    };
-    let described = CompiledCode {
-        addresses,
-        call_sites: call_sites(&code),
-        locals_slot: code.lowered.locals_slot.map(|slot| code.frame_offset(slot)),
-        is_osr: code.graph.is_loop,
-        areas: code.lowered.areas.iter().map(locate).collect(),
-        lasting_areas: code.lowered.lasting_areas.iter().map(locate).collect(),
-        positions: code.graph.positions.into(),
-    };
-    // SAFETY: it describes the code that has been placed there, which gets no frame until someone unsafely installs it.
-    unsafe { method.runtime().register_code(described) }
-}
-
-/// Lowering has put the number of each call's [`Site`] in its source location.
-fn call_sites(code: &MachineCode) -> Box<[CallSite]> {
-    let (buffer, locations) = (&code.emitted.buffer, code.emitted.buffer.get_srclocs_sorted());
-    let sites = buffer.call_sites().map(|site| {
-        let location = &locations[locations.partition_point(|location| location.end < site.ret_addr)];
-        let landing_pad = site.exception_handlers.iter().find_map(|handler| match *handler {
-            FinalizedMachExceptionHandler::Default(offset) => {
-                Some(LandingPad { offset, frame_size: site.frame_offset? })
-            }
-            _ => None,
-        });
-        let Site { position, live } = code.lowered.sites[site_of(location.loc) as usize];
-        CallSite { return_offset: site.ret_addr, position, landing_pad, live }
-    });
-    sites.collect()
 }

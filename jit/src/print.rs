@@ -15,14 +15,12 @@ use rustc_hash::FxHashMap;
 struct Printer<'a> {
     graph: &'a Graph,
     cfg: &'a Cfg,
-    names: &'a FxHashMap<u64, String>,
     numbers: SecondaryMap<Value, usize>,
     slots: FxHashMap<StackSlot, usize>,
     roots: FxHashMap<Safepoint, Values>,
 }
 
-/// `names` says what addresses stand for.
-pub fn print(graph: &Graph, cfg: &Cfg, names: &FxHashMap<u64, String>) -> String {
+pub fn print(graph: &Graph, cfg: &Cfg) -> String {
     let (mut numbers, mut slots) = (SecondaryMap::new(), FxHashMap::default());
     let values = || cfg.order.iter().flat_map(|&block| graph.values_of(block));
     let named = values().filter(|&value| is_named(graph[value].op));
@@ -34,7 +32,7 @@ pub fn print(graph: &Graph, cfg: &Cfg, names: &FxHashMap<u64, String>) -> String
             slots.entry(slot).or_insert(next);
         }
     }
-    let printer = Printer { graph, cfg, names, numbers, slots, roots: roots_at_safepoints(graph, cfg) };
+    let printer = Printer { graph, cfg, numbers, slots, roots: roots_at_safepoints(graph, cfg) };
     cfg.order.iter().map(|&block| printer.block(block)).collect()
 }
 
@@ -80,9 +78,6 @@ impl Printer<'_> {
         match (self.graph[value].op, self.graph[value].num) {
             (Op::Const(Operand::Const(bits)), Num::F32) => format!("{:?}", f32::from_bits(bits as u32)),
             (Op::Const(Operand::Const(bits)), Num::F64) => format!("{:?}", f64::from_bits(bits as u64)),
-            (Op::Const(Operand::Data(address)), _) if let Some(name) = self.names.get(&(address as u64)) => {
-                format!("&{name}")
-            }
             (Op::Const(operand), _) => operand.to_string(),
             (Op::VectorConst(bytes), _) => format!("{:#034x}", u128::from_le_bytes(bytes)),
             (Op::Slot(slot), _) => format!("&s{}", self.slots[&slot]),

@@ -1,8 +1,8 @@
 //! What the compiler must know about a processor, beyond what Cranelift sees to.
 
 use crate::error::internal;
+use crate::relocatable::RelocationKind;
 use crate::{Error, Settings};
-use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{Configurable, Flags};
 
@@ -50,10 +50,10 @@ pub fn isa(triple: Option<&str>, settings: &Settings) -> Result<OwnedTargetIsa, 
 }
 
 /// Points the direct call whose four bytes these are at what lies `distance` after them.
-pub fn link_call(kind: Reloc, bytes: &mut [u8; 4], distance: i64) -> Result<(), Error> {
+pub fn link_call(kind: RelocationKind, bytes: &mut [u8; 4], distance: i64) -> Result<(), Error> {
     let linked = match kind {
-        Reloc::X86CallPCRel4 if let Ok(distance) = i32::try_from(distance) => distance as u32,
-        Reloc::Arm64Call if (-1 << 27..1 << 27).contains(&distance) => {
+        RelocationKind::X86Call if let Ok(distance) = i32::try_from(distance) => distance as u32,
+        RelocationKind::Arm64Call if (-1 << 27..1 << 27).contains(&distance) => {
             u32::from_le_bytes(*bytes) & !((1 << 26) - 1) | (distance >> 2) as u32 & ((1 << 26) - 1)
         }
         _ => return Err(internal((kind, distance))),
@@ -70,7 +70,7 @@ mod tests {
     fn an_arm_call_is_linked_within_its_reach_and_refused_beyond() {
         let link = |distance| {
             let mut call = 0x9400_0123_u32.to_le_bytes();
-            link_call(Reloc::Arm64Call, &mut call, distance).ok().map(|()| u32::from_le_bytes(call))
+            link_call(RelocationKind::Arm64Call, &mut call, distance).ok().map(|()| u32::from_le_bytes(call))
         };
         assert_eq!([-4, (1 << 27) - 4, -1 << 27].map(link), [0x97FF_FFFF, 0x95FF_FFFF, 0x9600_0000].map(Some));
         assert_eq!([1 << 27, (-1 << 27) - 4].map(link), [None; 2]);

@@ -284,11 +284,11 @@ impl Shared {
     /// Compiles a method or one of its loops, and puts the code to use.
     fn compile(&self, compiler: &mut Compiler, linker: &Linker, job: Job) {
         let (start, events) = (Instant::now(), &job.method.runtime().events);
-        let outcome = fault::catch(|| compiler.compile(job)).unwrap_or_else(|panic| Err(Error::Internal(panic)));
+        let outcome = fault::catch(move || compiler.compile(job)).unwrap_or_else(|panic| Err(Error::Internal(panic)));
         let took = start.elapsed();
         self.counts.microseconds.fetch_add(took.as_micros() as u64, Relaxed);
         match outcome {
-            Ok((function, compilation)) => {
+            Ok((function, compilation, _)) => {
                 events.emit(Event::Compiled(&compilation, took));
                 // SAFETY: the code was compiled for exactly this, and the linker lives as long as the runtime.
                 unsafe { self.versions.install(job.method, job.loop_header, compilation.level, function, linker) };

@@ -46,7 +46,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The front end folds what has been initialised, so the IR of a preloaded method depends on timing.
+    /// The compiler looks into callees whose IR exists, so preloading makes the code depend on timing.
     pub fn preloads(&self) -> bool {
         self.allows_preloading && !self.is_deterministic && !self.compiler.is_debuggable
     }

@@ -16,6 +16,7 @@
 
 mod arch;
 mod arena;
+mod assumption;
 mod brief;
 mod collectible;
 mod error;
@@ -31,6 +32,7 @@ mod os;
 mod runtime;
 mod signature;
 pub mod stubs;
+mod symbol;
 mod types;
 
 pub use arch::{
@@ -38,6 +40,7 @@ pub use arch::{
     preserving_stub, synchronize_cores,
 };
 pub use arena::{Ptr, lazily};
+pub use assumption::{Assumption, Unmet};
 pub use brief::BriefMutex;
 pub use collectible::Hold;
 pub use error::{Error, Fault, Raise, Result};
@@ -65,6 +68,7 @@ pub use method::{Handler, HandlerKind, IlBody, Implementation, Local, Method, Me
 pub use object::{Object, Reference, Rooted, offsets};
 pub use runtime::{Config, CoreLibrary, Embedder, Executor, Runtime};
 pub use signature::{ArgumentSlot, Repr, Scalar, Signature};
+pub use symbol::{HeapWord, Symbol};
 pub use types::cast::QuickCast;
 pub use types::dispatch::{Dispatch, InterfaceEntry};
 pub use types::statics::StaticPlace;

@@ -258,6 +258,21 @@ impl Method {
         Ok(*instance.or_insert_with(|| definition.variant(Origin::Instance(definition), arguments.into())))
     }
 
+    /// A hash of its name that every process agrees on.
+    pub fn key(self) -> u64 {
+        let made = (self.row == 0).then(|| (self.name(), self.unwrapped().row));
+        crate::symbol::key_from(
+            (self.owner.key(), self.row, std::mem::discriminant(&self.origin), made),
+            self.arguments(),
+        )
+    }
+
+    /// Whether its IL follows from the assemblies alone. What a host or an `UnsafeAccessor` supplies does not.
+    pub fn has_portable_body(self) -> bool {
+        let is_supplied = || self.row != 0 && !self.owner.assembly.is_corelib() && !self.owner.is_delegate();
+        self.known_il().is_some_and(|il| il.tokens.is_none() || !is_supplied())
+    }
+
     /// The method without its own generic arguments. Its owner keeps its.
     pub fn generic_definition(self) -> Method {
         if let Origin::Instance(definition) = self.origin { definition } else { self }

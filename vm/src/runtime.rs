@@ -26,7 +26,7 @@ use rustc_hash::FxHashMap;
 use std::any::{Any, TypeId};
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 pub struct Config {
@@ -180,7 +180,6 @@ pub struct Runtime {
     pub(crate) has_errands: AtomicBool,
     pub(crate) stop: OnceLock<Stop>,
     pub(crate) out_of_memory: OnceLock<Rooted>,
-    pub(crate) next_selector: AtomicU32,
     pub(crate) next_thread_statics: AtomicUsize,
     pub(crate) arena: Arena,
     _last: crate::os::TrimOnDrop,
@@ -221,7 +220,6 @@ impl Runtime {
             has_errands: false.into(),
             stop: OnceLock::new(),
             out_of_memory: OnceLock::new(),
-            next_selector: AtomicU32::new(0),
             next_thread_statics: AtomicUsize::new(0),
             // SAFETY: it is dropped last, and only if the runtime has been released or never came to be.
             arena: unsafe { Arena::new() },

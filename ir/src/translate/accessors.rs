@@ -10,6 +10,7 @@ use crate::Located;
 use ilrun_metadata::Token;
 use ilrun_metadata::flags::method_impls::{NO_INLINING, SYNCHRONIZED};
 use ilrun_metadata::flags::methods::SPECIAL_NAME;
+use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{Member, Method, Origin, Result, Tokens};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -61,8 +62,9 @@ impl Translator<'_> {
             _ => false,
         };
         // A struct's method may be what runs its static constructor, and any method its module's initialiser.
-        let initializes = (owner.is_value_type() && owner.needs_initialization())
-            || (assembly != self.method.owner.assembly && assembly.module_type()?.needs_initialization());
+        let initializes =
+            (owner.is_value_type() && owner.attributes & BEFORE_FIELD_INIT == 0 && owner.has_static_constructor())
+                || (assembly != self.method.owner.assembly && assembly.module_type()?.has_static_constructor());
         if !is_exact || initializes || field.owner != owner || field.is_static() {
             return Ok(false);
         }

@@ -116,8 +116,8 @@ impl Translator<'_> {
 
     pub(super) fn compare(&mut self, cond: Cond) -> Result<()> {
         let (num, a, b) = self.pop_comparands(cond)?;
-        if let (Some(a), Some(b)) = (a.bits(), b.bits()) {
-            self.push_bool(cond.holds(num, a, b));
+        if let Some(holds) = a.compare(cond, num, b) {
+            self.push_bool(holds);
             return Ok(());
         }
         // `!(x < y)` is written as a second comparison, with zero.

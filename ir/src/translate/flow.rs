@@ -218,8 +218,8 @@ impl Translator<'_> {
 
     pub(super) fn branch(&mut self, cond: Cond, target: u32) -> Result<()> {
         let (mut cond, (mut num, mut a, mut b)) = (cond, self.pop_comparands(cond)?);
-        if let (Some(a), Some(b)) = (a.bits(), b.bits()) {
-            return if cond.holds(num, a, b) { self.goto(target) } else { Ok(()) };
+        if let Some(holds) = a.compare(cond, num, b) {
+            return if holds { self.goto(target) } else { Ok(()) };
         }
         // Branch on a comparison itself, not on its result.
         if let (Operand::Reg(flag), Operand::Const(0), Cond::Eq | Cond::Ne) = (a, b, cond)
@@ -252,7 +252,7 @@ impl Translator<'_> {
         let il = self.il;
         let mut targets = instruction.switch_targets(&il.code);
         let value = self.pop_index()?;
-        if let Some(case) = value.bits() {
+        if let Some(case) = value.number() {
             return targets.nth(case as u32 as usize).map_or(Ok(()), |target| self.goto(target));
         }
         let cases = targets.map(|target| self.edge_to(target)).collect::<Result<_>>()?;
@@ -273,7 +273,7 @@ impl Translator<'_> {
 
     /// Raises the fault if the condition holds.
     pub(super) fn check(&mut self, cond: Cond, num: Num, a: Operand, b: Operand, fault: ilrun_vm::Fault) {
-        if a.bits().zip(b.bits()).is_none_or(|(a, b)| cond.holds(num, a, b)) {
+        if a.compare(cond, num, b) != Some(false) {
             self.emit(Inst::Check { cond, num, a, b, fault });
         }
     }

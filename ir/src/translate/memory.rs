@@ -14,27 +14,6 @@ pub(super) enum Access {
     Address,
 }
 
-/// The value, as a constant's bits, of a scalar within a static field that can no longer change.
-///
-/// # Safety
-///
-/// The scalar at the address must lie within that field, as it does when a [`Place::Static`] gives both.
-pub unsafe fn constant_static(field: Field, address: usize, scalar: Scalar) -> Option<i64> {
-    let is_settled = field.is_readonly() && !field.owner.needs_initialization() && scalar != Scalar::ByRef;
-    // SAFETY: the address is within a static field, which lives as long as the runtime.
-    is_settled.then(|| unsafe {
-        match scalar {
-            Scalar::I8 => (address as *const i8).read().into(),
-            Scalar::U8 => (address as *const u8).read().into(),
-            Scalar::I16 => (address as *const i16).read_unaligned().into(),
-            Scalar::U16 => (address as *const u16).read_unaligned().into(),
-            Scalar::I32 => (address as *const i32).read_unaligned().into(),
-            Scalar::F32 => (address as *const u32).read_unaligned().into(),
-            _ => (address as *const i64).read_unaligned(),
-        }
-    })
-}
-
 impl Translator<'_> {
     /// The place at an offset from an object, an address or a struct.
     pub(super) fn place_in(&mut self, base: Value, offset: u32, size: u32) -> Result<Place> {
@@ -142,14 +121,6 @@ impl Translator<'_> {
             Some(base) => self.place_in(base, field.offset, repr.size())?,
             None => self.static_place(field)?,
         };
-        if let (Access::Load, Place::Static { address, .. }, Repr::Scalar(scalar)) = (access, place, repr)
-            && scalar != Scalar::Ref
-            // SAFETY: the place is this field's.
-            && let Some(bits) = unsafe { constant_static(field, address, scalar) }
-        {
-            self.push_constant(scalar, bits);
-            return Ok(());
-        }
         if let (Access::Address, Place::Pointer { address, .. }, Some(Repr::Scalar(Scalar::ByRef))) =
             (access, place, base.map(|b| b.repr))
         {
@@ -161,7 +132,7 @@ impl Translator<'_> {
 
     fn static_place(&mut self, field: Field) -> Result<Place> {
         match field.static_place()? {
-            StaticPlace::Address(address) => Ok(Place::Static { field, address }),
+            StaticPlace::Address(_) => Ok(Place::Static { field }),
             StaticPlace::PerThread(offset) => {
                 let block = self.scratch(Repr::Scalar(Scalar::Ref));
                 self.helper_into(Some(block), Helper::ThreadStatics, &[Operand::Type(field.owner)]);
@@ -279,7 +250,7 @@ impl Translator<'_> {
 
     pub(super) fn allocate_local(&mut self) -> Result<()> {
         let size = self.pop_size()?;
-        let Some(size) = size.bits().filter(|&size| self.fits_frame(size, self.offset)) else {
+        let Some(size) = size.number().filter(|&size| self.fits_frame(size, self.offset)) else {
             let dst = self.push_result(Repr::Scalar(Scalar::I64));
             self.helper_into(Some(dst), Helper::AllocateScratch, &[size]);
             return Ok(());

@@ -24,7 +24,6 @@ mod type_intrinsics;
 mod vectors;
 mod verify_il;
 
-pub use memory::constant_static;
 pub use verify_il::{stack_type, verify_il};
 
 use crate::body::Draft;
@@ -44,6 +43,9 @@ const MAX_CODE_SIZE: usize = 16 << 20;
 const MAX_STACK_DEPTH: u16 = 4096;
 /// As on dotnet, a method may go this deep whatever its header says.
 const FREE_STACK_DEPTH: usize = 16;
+
+/// How many instructions are searched for an earlier test of the same static constructor.
+const LOOK_BACK: usize = 32;
 
 /// The prefixes of the instruction being translated.
 #[derive(Clone, Copy, Default)]
@@ -199,7 +201,11 @@ impl<'a> Translator<'a> {
     }
 
     fn initialize(&mut self, ty: Ty) {
-        if ty.needs_initialization() && !self.is_static_constructor_of(ty) {
+        let is_checked = |inst: &Located<Inst>| matches!(inst.item, Inst::Initialize { ty: it } if it == ty);
+        if ty.has_static_constructor()
+            && !self.is_static_constructor_of(ty)
+            && !self.block().insts.iter().rev().take(LOOK_BACK).any(is_checked)
+        {
             self.spill_aliased();
             self.emit(Inst::Initialize { ty });
         }

@@ -25,11 +25,11 @@ impl Translator<'_> {
         }
     }
 
-    /// Puts the initialisers that have yet to run before all else in the method.
+    /// Puts the initialisers before all else in the method.
     pub(super) fn initialize_modules(&mut self) -> Result<()> {
         for assembly in std::mem::take(&mut self.modules).into_iter().rev() {
             let ty = assembly.module_type()?;
-            if ty.needs_initialization() && !self.is_static_constructor_of(ty) {
+            if ty.has_static_constructor() && !self.is_static_constructor_of(ty) {
                 self.blocks[BlockId(0)].insts.insert(0, Located { il_offset: 0, item: Inst::Initialize { ty } });
             }
         }

@@ -134,12 +134,7 @@ impl Translator<'_> {
                 let data = field.initial_data()?;
                 self.pop()?;
                 let length = Operand::Const(data.len() as i64 / i64::from(element.size()));
-                self.push_pair(
-                    method.signature()?.returns,
-                    Operand::Data(data.as_ptr() as usize),
-                    Repr::Scalar(Scalar::I32),
-                    length,
-                );
+                self.push_pair(method.signature()?.returns, Operand::Data(field, 0), Repr::Scalar(Scalar::I32), length);
             }
             ("InitializeArray", _) => return self.initialize_array(),
             _ => return Ok(false),
@@ -171,7 +166,7 @@ impl Translator<'_> {
         self.stack.truncate(self.stack.len() - 2);
         let place = crate::Place::Field { object: array, offset: offsets::ELEMENTS + 8 * ty.rank() };
         let elements = self.compute(Scalar::ByRef, |dst| Inst::AddressOf { dst, place });
-        self.helper(Helper::CopyBytes, &[elements, Operand::Data(data.as_ptr() as usize), Operand::Const(size)]);
+        self.helper(Helper::CopyBytes, &[elements, Operand::Data(field, 0), Operand::Const(size)]);
         Ok(true)
     }
 }

@@ -212,9 +212,10 @@ impl Vectors<'_, '_> {
     fn gather(&mut self, scalars: &[Operand]) -> Operand {
         let (mut known, size) = (Vector::default(), self.lane.size() as usize);
         for (bytes, scalar) in known.chunks_exact_mut(size).zip(scalars) {
-            bytes.copy_from_slice(&scalar.bits().unwrap_or(0).to_le_bytes()[..size]);
+            bytes.copy_from_slice(&scalar.number().unwrap_or(0).to_le_bytes()[..size]);
         }
-        let (start, others) = (self.constant(known), (0..).zip(scalars).filter(|(_, scalar)| scalar.bits().is_none()));
+        let (start, others) =
+            (self.constant(known), (0..).zip(scalars).filter(|(_, scalar)| scalar.number().is_none()));
         others.fold(start, |vector, (index, &scalar)| self.op(Insert, &[vector, scalar, Operand::Const(index)]))
     }
 

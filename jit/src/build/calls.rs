@@ -151,6 +151,7 @@ impl Builder<'_> {
         }
         let callee = self.graph.constant(Num::I64, Operand::Method(method));
         if self.never_returns(method) {
+            self.graph.assumptions.use_body(method);
             self.compile_ahead(callee);
             self.emit_call(callee, signature, args);
             self.end(Terminator::default());
@@ -173,6 +174,7 @@ impl Builder<'_> {
     }
 
     fn call_native(&mut self, method: Method, native: &Native, signature: &Signature, args: &[Value]) -> Option<Value> {
+        self.graph.assumptions.call_native(method, native);
         let reprs = || signature.slots.iter().map(|slot| slot.repr).chain(signature.result);
         if let Some(function) = native.leaf().filter(|_| reprs().all(|repr| matches!(repr, Repr::Scalar(_)))) {
             let is_math = signature.result.is_some()

@@ -141,6 +141,7 @@ impl Builder<'_> {
                 self.effect(Op::CheckElement, &[array, value]);
                 self.store(address, Scalar::Ref, value);
             }
+            Inst::Initialize { ty } if self.is_initialized(ty) => {}
             Inst::Initialize { ty } => self.effect(Op::Initialize(ty), &[]),
             Inst::KeepAlive { object } => {
                 let object = self.read(object, Num::I64);
@@ -215,7 +216,7 @@ impl Builder<'_> {
 
     fn helper(&mut self, helper: Helper, words: &[Value]) -> Option<Value> {
         let small_size =
-            words.get(2).and_then(|&size| self.graph.bits(size)).filter(|size| (1..=INLINE_BYTES).contains(size));
+            words.get(2).and_then(|&size| self.graph.number(size)).filter(|size| (1..=INLINE_BYTES).contains(size));
         match (helper, small_size) {
             (Helper::TypeOf, _) => {
                 self.check_not_null(words[0]);

@@ -5,8 +5,8 @@
 use super::Builder;
 use super::flow::Home;
 use crate::graph::{Access, Barrier, Op, Region, Value, Values};
-use ilrun_ir::{Cond, Num, Operand, Place, Reg, constant_static};
-use ilrun_vm::{Fault, Helper, NULL_PAGE_SIZE, Object, Piece, Repr, Rooted, Scalar, Ty, offsets};
+use ilrun_ir::{Cond, Num, Operand, Place, Reg};
+use ilrun_vm::{Fault, Helper, NULL_PAGE_SIZE, Piece, Repr, Scalar, Ty, offsets};
 
 /// A struct with more fields than this is copied as bytes.
 const MAX_FIELDS: usize = 16;
@@ -93,8 +93,8 @@ impl Builder<'_> {
                 let pointer = self.read(address, Num::I64);
                 self.valid(pointer).plus(offset)
             }
-            Place::Static { address, .. } => Address {
-                base: self.graph.constant(Num::I64, Operand::Data(address)),
+            Place::Static { field } => Address {
+                base: self.graph.constant(Num::I64, Operand::Data(field, 0)),
                 offset: 0,
                 region: Region::Static,
             },
@@ -131,14 +131,16 @@ impl Builder<'_> {
 
     /// The value of a `static readonly` scalar whose type has been initialised.
     pub(super) fn settled_static(&mut self, place: Place, repr: Repr) -> Option<Value> {
-        let (Place::Static { field, address }, Repr::Scalar(scalar)) = (place, repr) else { return None };
-        // SAFETY: the place is from a body, which only the front end makes.
-        let bits = unsafe { constant_static(field, address, scalar) }?;
-        // SAFETY: the field holds a reference, and goes on holding it. Objects never move.
-        let object = (scalar == Scalar::Ref)
-            .then(|| unsafe { Object::from_address(bits as usize).map(|object| Rooted::new(object)) })
-            .flatten();
-        Some(self.graph.constant(Num::of(scalar), object.map_or(Operand::Const(bits), Operand::Object)))
+        let (Place::Static { field }, Repr::Scalar(scalar)) = (place, repr) else { return None };
+        let is_settled =
+            field.is_readonly() && (!field.owner.has_static_constructor() || self.is_initialized(field.owner));
+        let value = is_settled.then(|| self.graph.assumptions.value_of(field, self.job.level))??;
+        Some(self.graph.constant(Num::of(scalar), value))
+    }
+
+    pub(super) fn is_initialized(&mut self, class: Ty) -> bool {
+        let is_cold = self.weight() == 0.0 && self.scopes[0].body.method.owner != class;
+        self.graph.assumptions.is_initialized(class, is_cold)
     }
 
     /// Stores a scalar's value, or the struct at an address.

@@ -176,6 +176,7 @@ impl Builder<'_> {
     }
 
     fn open_scope(&mut self, body: Ptr<Body>, flow: Arc<Flow>, start: BlockId, continuation: Option<Continuation>) {
+        self.graph.assumptions.use_body(body.method);
         let caller = continuation.is_some().then(|| self.position());
         self.scopes.push(Scope {
             body,
@@ -286,7 +287,7 @@ impl Builder<'_> {
             }
             ir::Terminator::Switch { value, ref cases, default } => {
                 let value = self.read(value, Num::I32);
-                if let Some(case) = self.graph.bits(value) {
+                if let Some(case) = self.graph.number(value) {
                     return self.jump(cases.get(case as usize).copied().unwrap_or(default));
                 }
                 let edges: Vec<Edge> = cases.iter().chain([&default]).map(|&to| self.edge(to)).collect();

@@ -11,10 +11,11 @@ use ilrun_vm::Fault;
 impl Lowering<'_> {
     pub(super) fn test(&mut self, cond: Cond, num: Num, args: &[Value]) -> clif::Value {
         let tested = &self.graph[args[0]];
-        let a = match (cond, self.graph.bits(args[1]), tested.op) {
+        let a = match (cond, self.graph.number(args[1]), tested.op) {
             // Whether a remainder is zero does not depend on its sign.
             (Cond::Eq | Cond::Ne, Some(0), Op::Binary(BinaryOp::Rem, _))
-                if let Some(divisor) = self.graph.bits(tested.args[1]).filter(|&by| by > 0 && by.count_ones() == 1) =>
+                if let Some(divisor) =
+                    self.graph.number(tested.args[1]).filter(|&by| by > 0 && by.count_ones() == 1) =>
             {
                 let dividend = self.value(tested.args[0]);
                 self.with(BinaryOp::And, dividend, divisor - 1)
@@ -116,7 +117,7 @@ impl Lowering<'_> {
     pub(super) fn binary(&mut self, op: BinaryOp, num: Num, left: Value, right: Value) -> clif::Value {
         use BinaryOp::*;
         let a = self.value(left);
-        if let (Div | Rem | DivU | RemU, false, Some(divisor @ 2..)) = (op, num.is_float(), self.graph.bits(right)) {
+        if let (Div | Rem | DivU | RemU, false, Some(divisor @ 2..)) = (op, num.is_float(), self.graph.number(right)) {
             let quotient = if matches!(op, Div | Rem) {
                 self.divide_signed(num, a, divisor)
             } else {

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use ilrun_ir::{BinaryOp, Num, Operand};
-use ilrun_vm::{Fault, Helper, Method, Passing, Probe, Signature, Thread, exit_stub, preserving_stub};
+use ilrun_vm::{Fault, Helper, Method, Passing, Probe, Signature, Symbol, Thread, exit_stub, preserving_stub};
 use smallvec::SmallVec;
 use std::iter::repeat_n;
 
@@ -78,9 +78,7 @@ impl Lowering<'_> {
         let target = if let Op::Const(Operand::Method(method)) = self.graph[values[0]].op
             && is_near(method)
         {
-            let name = clif::UserExternalName::new(0, self.callees.len() as u32);
-            self.callees.push(method);
-            let name = clif::ExternalName::user(self.cursor.func.declare_imported_user_function(name));
+            let name = self.name_of(Symbol::Method(method));
             Target::Near(self.cursor.func.import_function(clif::ExtFuncData {
                 name,
                 signature,
@@ -103,7 +101,7 @@ impl Lowering<'_> {
     pub(super) fn call_leaf(&mut self, function: usize, result: Num, args: &[Value]) -> clif::Value {
         let signature =
             self.import(signature(CallConv::SystemV, args.iter().map(|&arg| self.graph[arg].num), [result]));
-        let (args, address) = (self.values(args), self.word(function));
+        let (args, address) = (self.values(args), self.symbol(Symbol::Function(function)));
         self.emit_call(Target::Address(address), signature, &args)[0]
     }
 
@@ -116,9 +114,11 @@ impl Lowering<'_> {
     ) -> Option<clif::Value> {
         let result = (convention == CallConv::Tail).then_some(Num::I64);
         let signature = self.import(signature(convention, repeat_n(Num::I64, words.len() + 1), result));
-        let args: SmallVec<[clif::Value; 4]> =
-            [self.word(helper.function() as usize)].into_iter().chain(words.iter().copied()).collect();
-        let stub = self.word(stub);
+        let args: SmallVec<[clif::Value; 4]> = [self.symbol(Symbol::Function(helper.function() as usize))]
+            .into_iter()
+            .chain(words.iter().copied())
+            .collect();
+        let stub = self.symbol(Symbol::Function(stub));
         self.emit_call(Target::Address(stub), signature, &args).first().copied()
     }
 

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
 use ilrun_gc::{CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT};
 use ilrun_ir::{AtomicOp, BinaryOp, Num};
-use ilrun_vm::{Helper, Scalar};
+use ilrun_vm::{HeapWord, Helper, Scalar, Symbol};
 
 /// Every address has been checked, and none need be aligned.
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -83,7 +83,7 @@ impl Lowering<'_> {
 
     pub(super) fn scaled(&mut self, base: Value, index: Value, size: u32) -> clif::Value {
         let base = self.value(base);
-        if let Some(index) = self.graph.bits(index) {
+        if let Some(index) = self.graph.number(index) {
             return self.offset(base, i64::from(index as u32) * i64::from(size));
         }
         let index = self.value(index);
@@ -101,7 +101,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn narrow(&mut self, scalar: Scalar, value: Value) -> clif::Value {
-        match (scalar.size(), self.graph.bits(value)) {
+        match (scalar.size(), self.graph.number(value)) {
             (1 | 2, Some(bits)) => self.int(stored_type(scalar), bits),
             (1 | 2, None) => {
                 let wide = self.value(value);
@@ -147,17 +147,20 @@ impl Lowering<'_> {
     fn mark_card(&mut self, barrier: Barrier, address: clif::Value) {
         let done = self.next_block();
         if barrier == Barrier::Anywhere {
-            let distance = self.with(BinaryOp::Sub, address, self.barrier.heap_start().as_usize() as i64);
-            let (is_inside, inside) =
-                (self.compare(IntCC::UnsignedLessThan, distance, self.barrier.heap_size() as i64), self.next_block());
+            let start = self.symbol(Symbol::Heap(HeapWord::Start));
+            let distance = self.integer(BinaryOp::Sub, address, start);
+            let (is_inside, inside) = (
+                self.compare_with_symbol(IntCC::UnsignedLessThan, distance, Symbol::Heap(HeapWord::Size)),
+                self.next_block(),
+            );
             self.cursor.ins().brif(is_inside, inside, &[], done, &[]);
             self.switch_to(inside);
         }
-        let entry = |this: &mut Self, table: usize, shift: i64| {
-            let index = this.with(BinaryOp::ShrU, address, shift);
-            this.with(BinaryOp::Add, index, table as i64)
+        let entry = |this: &mut Self, table: HeapWord, shift: i64| {
+            let (index, table) = (this.with(BinaryOp::ShrU, address, shift), this.symbol(Symbol::Heap(table)));
+            this.integer(BinaryOp::Add, index, table)
         };
-        let card = entry(self, self.barrier.card_bias(), CARD_SHIFT as i64);
+        let card = entry(self, HeapWord::CardBias, CARD_SHIFT as i64);
         let state = self.read(types::I8, card, 0);
         let (is_armed, armed) = (self.equals(state, CARD_ARMED.into()), self.new_block(true));
         self.cursor.ins().brif(is_armed, armed, &[], done, &[]);
@@ -165,7 +168,7 @@ impl Lowering<'_> {
         self.switch_to(armed);
         let (dirty, one) = (self.int(types::I8, CARD_DIRTY.into()), self.int(types::I8, 1));
         self.write(card, 0, dirty);
-        let chunk = entry(self, self.barrier.chunk_bias(), CHUNK_SHIFT as i64);
+        let chunk = entry(self, HeapWord::ChunkBias, CHUNK_SHIFT as i64);
         self.write(chunk, 0, one);
         self.cursor.ins().jump(done, &[]);
         self.switch_to(done);

@@ -11,6 +11,7 @@ mod memory;
 mod objects;
 mod roots;
 mod rounding;
+mod symbols;
 mod vectors;
 
 use crate::cfg::{Cfg, Dominators, Loop, table};
@@ -21,9 +22,8 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use cranelift_entity::SecondaryMap;
-use ilrun_gc::Barrier;
 use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
-use ilrun_vm::{AreaSet, Fault, Helper, Method};
+use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty};
 use layout::Layout;
 use roots::{Map, Roots};
 pub use roots::{Safepoint, nodes_before_poll, roots_at_safepoints};
@@ -44,8 +44,10 @@ pub struct Site {
 
 /// What must be patched into the machine code once its address is known.
 pub struct Lowered {
-    /// For each of the function's user names, the method that it calls directly.
-    pub callees: Vec<Method>,
+    /// What each of the function's user names stands for.
+    pub symbols: Vec<Symbol>,
+    /// The types that it makes instances of without a call.
+    pub instantiated: Vec<Ty>,
     pub locals_slot: Option<clif::StackSlot>,
     /// For each of the graph's slots that is used.
     pub slots: SecondaryMap<StackSlot, Option<clif::StackSlot>>,
@@ -61,7 +63,6 @@ struct Lowering<'a> {
     graph: &'a Graph,
     /// The method that a call to this function would enter, unless it is the code of a loop.
     own_method: Option<Method>,
-    barrier: &'a Barrier,
     target: Target,
     cursor: FuncCursor<'a>,
     blocks: SecondaryMap<BlockRef, Option<clif::Block>>,
@@ -83,7 +84,8 @@ struct Lowering<'a> {
     /// Failed checks outside protected regions share their blocks.
     raises: FxHashMap<(Fault, u32), clif::Block>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
-    callees: Vec<Method>,
+    symbols: symbols::Symbols,
+    instantiated: Vec<Ty>,
 }
 
 fn type_of(num: Num) -> clif::Type {
@@ -126,7 +128,6 @@ pub fn lower(
     let mut lowering = Lowering {
         graph,
         own_method,
-        barrier: graph.positions[0].method.runtime().heap.barrier(),
         target,
         cursor: FuncCursor::new(function),
         blocks: table(graph.blocks.len(), None),
@@ -144,7 +145,8 @@ pub fn lower(
         site_numbers: FxHashMap::default(),
         raises: FxHashMap::default(),
         signatures: FxHashMap::default(),
-        callees: Vec::new(),
+        symbols: Default::default(),
+        instantiated: Vec::new(),
     };
     for &id in &cfg.order {
         let block = lowering.new_block(layout.is_cold(id));
@@ -161,8 +163,8 @@ pub fn lower(
     cfg.order.iter().for_each(|&id| lowering.block(cfg, &layout, id));
     let (areas, lasting_areas) = lowering.areas();
     let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
-    let Lowering { callees, slots, hot_loops, sites, .. } = lowering;
-    Lowered { locals_slot, callees, slots, hot_loops, sites, areas, lasting_areas }
+    let Lowering { symbols, instantiated, slots, hot_loops, sites, .. } = lowering;
+    Lowered { locals_slot, symbols: symbols.all, instantiated, slots, hot_loops, sites, areas, lasting_areas }
 }
 
 fn stack_slot(size: u32, alignment: u32) -> clif::StackSlotData {
@@ -216,16 +218,18 @@ impl<'a> Lowering<'a> {
         self.cursor.ins().iconst(ty, bits & (u64::MAX >> (64 - ty.bits())) as i64)
     }
 
+    /// A number. An address goes through [`Lowering::symbol`].
     fn word(&mut self, bits: usize) -> clif::Value {
         self.int(types::I64, bits as i64)
     }
 
     fn value(&mut self, value: Value) -> clif::Value {
         let node = &self.graph[value];
-        match (node.op, self.graph.bits(value), node.num) {
+        match (node.op, self.graph.number(value), node.num) {
             (_, Some(bits), Num::F32) => self.cursor.ins().f32const(clif::immediates::Ieee32::with_bits(bits as u32)),
             (_, Some(bits), Num::F64) => self.cursor.ins().f64const(clif::immediates::Ieee64::with_bits(bits as u64)),
             (_, Some(bits), num) => self.int(type_of(num), bits),
+            (Op::Const(operand), ..) => self.address(operand),
             (Op::VectorConst(bytes), ..) => self.vector_constant(bytes),
             (Op::Slot(slot), ..) => {
                 let slot = self.slot(slot);

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use ilrun_gc::{MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 use ilrun_ir::{BinaryOp, Operand};
-use ilrun_vm::{Dispatch, Helper, InterfaceEntry, Method, QuickCast, Thread, Ty, TypeData, offsets};
+use ilrun_vm::{Dispatch, Helper, InterfaceEntry, Method, QuickCast, Symbol, Thread, Ty, TypeData, offsets};
 use std::mem::offset_of;
 
 /// The two ends of an operation whose result is a word.
@@ -38,7 +38,7 @@ impl Lowering<'_> {
 
     fn call_slow_path(&mut self, helper: Helper, words: &[Word]) -> clif::Value {
         let word = |word: &Word| match *word {
-            Word::Address(address) => self.word(address),
+            Word::Symbol(symbol) => self.symbol(symbol),
             Word::Value(value) => self.value(value),
         };
         let words: Vec<clif::Value> = words.iter().map(word).collect();
@@ -54,14 +54,14 @@ impl Lowering<'_> {
         (base, offset): (clif::Value, u32),
         slow: clif::Block,
     ) -> clif::Value {
-        ty.prepare_for_instances();
+        self.instantiated.push(ty);
         let object = self.read_word(base, Thread::CURSORS_OFFSET + offset);
         let end = self.integer(BinaryOp::Add, object, size);
         let limit = self.read_word(base, Thread::LIMITS_OFFSET + offset);
         let is_full = self.cursor.ins().icmp(IntCC::UnsignedGreaterThan, end, limit);
         self.leave_if(is_full, slow, &[]);
         self.write(base, Thread::CURSORS_OFFSET + offset, end);
-        let handle = self.word(ty.address());
+        let handle = self.symbol(Symbol::Type(ty));
         self.write(object, 0, handle);
         object
     }
@@ -82,7 +82,7 @@ impl Lowering<'_> {
 
     pub(super) fn new_object(&mut self, ty: Ty) -> clif::Value {
         if ty.has_finalizer() || ty.allocation_size(0).bytes() > MAX_SMALL_SIZE {
-            let handle = self.word(ty.address());
+            let handle = self.symbol(Symbol::Type(ty));
             return self.call_helper(Helper::New, &[handle]);
         }
         self.with_fallback(Helper::New, &[ty.into()], |this, paths| {
@@ -106,7 +106,7 @@ impl Lowering<'_> {
     fn new_sequence(&mut self, ty: Ty, start: u32, element_size: u32, length: Value, slow: clif::Block) -> clif::Value {
         let count = self.value(length);
         let longest = (MAX_SMALL_SIZE as i64 - 8 - i64::from(start)) / i64::from(element_size.max(1));
-        let object = if let Some(count) = self.graph.bits(length).filter(|count| (0..=longest).contains(count)) {
+        let object = if let Some(count) = self.graph.number(length).filter(|count| (0..=longest).contains(count)) {
             self.bump_fixed(ty, ty.allocation_size(count as usize).bytes(), slow)
         } else {
             // A negative length is left to the runtime too.
@@ -140,21 +140,22 @@ impl Lowering<'_> {
                 QuickCast::Cached(offset) => {
                     // No type is in its own cache.
                     if !ty.is_interface() {
-                        let is_exact = this.equals(actual, ty.address() as i64);
+                        let is_exact = this.is_symbol(actual, Symbol::Type(ty));
                         this.leave_if(is_exact, paths.done, &[object.into()]);
                     }
                     this.read_word(actual, offset)
                 }
             };
             if throws {
-                let fails = this.differs(found, ty.address() as i64);
+                let fails = this.compare_with_symbol(IntCC::NotEqual, found, Symbol::Type(ty));
                 this.leave_if(fails, paths.slow, &[]);
                 return object;
             }
-            let passes = this.equals(found, ty.address() as i64);
+            let passes = this.is_symbol(found, Symbol::Type(ty));
             this.leave_if(passes, paths.done, &[object.into()]);
             if let QuickCast::Cached(_) = quick {
-                let is_unknown = this.differs(found, ty.address() as i64 + 1);
+                let failure = this.symbol_plus(Symbol::Type(ty), 1);
+                let is_unknown = this.cursor.ins().icmp(IntCC::NotEqual, found, failure);
                 this.leave_if(is_unknown, paths.slow, &[]);
             }
             this.word(0)
@@ -163,7 +164,7 @@ impl Lowering<'_> {
 
     pub(super) fn check_box(&mut self, ty: Ty, object: Value, actual: Value) {
         let actual = self.value(actual);
-        let differs = self.differs(actual, ty.address() as i64);
+        let differs = self.compare_with_symbol(IntCC::NotEqual, actual, Symbol::Type(ty));
         self.rarely(differs, |this| _ = this.call_slow_path(Helper::Unbox, &[ty.into(), object.into()]));
     }
 
@@ -178,7 +179,7 @@ impl Lowering<'_> {
         let (wanted, actual) = (self.read_word(array_type, TypeData::ELEMENT_OFFSET), self.read_word(value, 0));
         let is_exact = self.cursor.ins().icmp(IntCC::Equal, wanted, actual);
         self.leave_if(is_exact, done, &[]);
-        let takes_any = self.equals(wanted, any.address() as i64);
+        let takes_any = self.is_symbol(wanted, Symbol::Type(any));
         self.leave_if(takes_any, done, &[]);
         // Most that is left is a class in an array of its parent, or in one that it has been in before.
         let place = self.read(types::I32, wanted, TypeData::QUICK_CAST_OFFSET);
@@ -192,7 +193,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn initialize(&mut self, ty: Ty) {
-        let handle = self.word(ty.address());
+        let handle = self.symbol(Symbol::Type(ty));
         let state = self.read_acquiring(types::I8, handle, TypeData::INITIALIZED_OFFSET as i32);
         let is_pending = self.equals(state, 0);
         self.rarely(is_pending, |this| _ = this.call_slow_path(Helper::Initialize, &[ty.into()]));
@@ -215,50 +216,55 @@ impl Lowering<'_> {
 
     pub(super) fn thread_statics(&mut self, owner: Value) -> clif::Value {
         let Op::Const(Operand::Type(ty)) = self.graph[owner].op else { unreachable!("a field's owner is known") };
-        let index = ty.thread_statics_index().expect("the front end found the field's place");
         self.with_fallback(Helper::ThreadStatics, &[ty.into()], |this, paths| {
             let count = this.read_thread(Thread::STATICS_OFFSET + 8);
-            let is_missing = this.compare(IntCC::UnsignedLessThanOrEqual, count, index as i64);
+            let (size, offset) = (this.times(count, 8), this.symbol(Symbol::ThreadStatics(ty)));
+            let is_missing = this.cursor.ins().icmp(IntCC::UnsignedLessThanOrEqual, size, offset);
             this.leave_if(is_missing, paths.slow, &[]);
             let blocks = this.read_thread(Thread::STATICS_OFFSET);
-            this.read_or(blocks, 8 * index as u32, paths.slow)
+            let place = this.integer(BinaryOp::Add, blocks, offset);
+            this.read_or(place, 0, paths.slow)
         })
     }
 
     pub(super) fn call_target(&mut self, method: Method, receiver: Value, ty: Value) -> clif::Value {
-        self.with_fallback(Helper::CallTarget, &[Word::Address(method.address()), receiver.into()], |this, paths| {
-            let ty = this.value(ty);
-            let table = this.read_word(ty, TypeData::DISPATCH_TABLE_OFFSET);
-            let bucket = match method.dispatch() {
-                Dispatch::Slot(index) => return this.read_or(table, 8 * index, paths.slow),
-                Dispatch::Bucket(index) => this.read_word(table, 8 * index),
-            };
-            let (probe, miss, hit) = (this.next_block(), this.new_block(true), this.next_block());
-            let entry = this.cursor.func.dfg.append_block_param(probe, types::I64);
-            this.cursor.ins().jump(probe, &[bucket.into()]);
-            this.switch_to(probe);
-            let declared = this.read_word(entry, offset_of!(InterfaceEntry, declared) as u32);
-            let matches = this.equals(declared, method.address() as i64);
-            this.cursor.ins().brif(matches, hit, &[], miss, &[]);
-            this.switch_to(miss);
-            let next = this.read_word(entry, offset_of!(InterfaceEntry, next) as u32);
-            this.cursor.ins().brif(next, probe, &[next.into()], paths.slow, &[]);
-            this.switch_to(hit);
-            this.read_word(entry, offset_of!(InterfaceEntry, target) as u32)
-        })
+        self.with_fallback(
+            Helper::CallTarget,
+            &[Word::Symbol(Symbol::Method(method)), receiver.into()],
+            |this, paths| {
+                let ty = this.value(ty);
+                let table = this.read_word(ty, TypeData::DISPATCH_TABLE_OFFSET);
+                let bucket = match method.dispatch() {
+                    Dispatch::Slot(index) => return this.read_or(table, 8 * index, paths.slow),
+                    Dispatch::Bucket(index) => this.read_word(table, 8 * index),
+                };
+                let (probe, miss, hit) = (this.next_block(), this.new_block(true), this.next_block());
+                let entry = this.cursor.func.dfg.append_block_param(probe, types::I64);
+                this.cursor.ins().jump(probe, &[bucket.into()]);
+                this.switch_to(probe);
+                let declared = this.read_word(entry, offset_of!(InterfaceEntry, declared) as u32);
+                let matches = this.is_symbol(declared, Symbol::Method(method));
+                this.cursor.ins().brif(matches, hit, &[], miss, &[]);
+                this.switch_to(miss);
+                let next = this.read_word(entry, offset_of!(InterfaceEntry, next) as u32);
+                this.cursor.ins().brif(next, probe, &[next.into()], paths.slow, &[]);
+                this.switch_to(hit);
+                this.read_word(entry, offset_of!(InterfaceEntry, target) as u32)
+            },
+        )
     }
 }
 
 /// An argument of a slow path, which is made only there.
 #[derive(Clone, Copy)]
 enum Word {
-    Address(usize),
+    Symbol(Symbol),
     Value(Value),
 }
 
 impl From<Ty> for Word {
     fn from(ty: Ty) -> Word {
-        Word::Address(ty.address())
+        Word::Symbol(Symbol::Type(ty))
     }
 }
 

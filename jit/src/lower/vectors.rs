@@ -32,7 +32,7 @@ impl Lowering<'_> {
     pub(super) fn vector(&mut self, op: VectorOp, lane: Lane, args: &[Value]) -> clif::Value {
         use VectorOp::*;
         let (ty, scalar) = (vector_type(lane), lane.scalar());
-        let index = self.graph.bits(args[args.len() - 1]).map(|index| index as u8);
+        let index = self.graph.number(args[args.len() - 1]).map(|index| index as u8);
         let result = match op {
             Splat => {
                 let element = self.narrow(scalar, args[0]);

@@ -169,7 +169,7 @@ pub fn known_edge(graph: &Graph, end: &mut Terminator) -> Option<usize> {
             end.exit = Exit::Branch(test.0, test.1);
             known.map(|holds| usize::from(!holds))
         }
-        Exit::Switch => graph.bits(end.args[0]).map(|case| (case as usize).min(end.edges.len() - 1)),
+        Exit::Switch => graph.number(end.args[0]).map(|case| (case as usize).min(end.edges.len() - 1)),
         _ => None,
     }
 }

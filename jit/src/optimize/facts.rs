@@ -141,7 +141,7 @@ impl<'a> Facts<'a> {
                 || self.known(bound, at).any(|fact| fact.other == limit && matches!(fact.cond, Cond::Le | Cond::Lt))
         };
         let natural_and_smaller = |value: Value| match graph[value].op {
-            Op::Binary(BinaryOp::Add, _) if graph.bits(argument(graph, value, 1)).is_some_and(|step| step < 0) => {
+            Op::Binary(BinaryOp::Add, _) if graph.number(argument(graph, value, 1)).is_some_and(|step| step < 0) => {
                 Some(argument(graph, value, 0)).filter(|&from| self.range(graph, at, from, 0).0 >= 0)
             }
             _ => None,
@@ -219,5 +219,5 @@ impl<'a> Facts<'a> {
 pub fn step_from(graph: &Graph, next: Value, of: Value) -> Option<i64> {
     let is_sum =
         matches!(graph[next].op, Op::Binary(BinaryOp::Add, Num::I32 | Num::I64)) && argument(graph, next, 0) == of;
-    is_sum.then(|| graph.bits(argument(graph, next, 1))).flatten().filter(|&step| step != 0)
+    is_sum.then(|| graph.number(argument(graph, next, 1))).flatten().filter(|&step| step != 0)
 }

@@ -7,7 +7,7 @@ use ilrun_ir::{Lane, Num, Vector, VectorOp};
 use std::array::from_fn;
 
 pub fn simplify_vector(graph: &mut Graph, node: &mut Node, op: VectorOp, lane: Lane) -> Option<Value> {
-    let constant = |&arg: &Value| graph.vector(arg).or_else(|| graph.bits(arg).map(VectorOp::from_scalar));
+    let constant = |&arg: &Value| graph.vector(arg).or_else(|| graph.number(arg).map(VectorOp::from_scalar));
     if node.args.iter().all(|arg| constant(arg).is_some()) {
         let [a, b, c] = from_fn(|index| node.args.get(index).and_then(constant).unwrap_or_default());
         let result = op.apply(lane, &a, &b, &c);
@@ -29,7 +29,7 @@ pub fn simplify_vector(graph: &mut Graph, node: &mut Node, op: VectorOp, lane: L
 
 /// The offset of the lane that a constant numbers.
 fn start_of(graph: &Graph, lane: Lane, number: Value) -> Option<usize> {
-    Some(graph.bits(number)? as usize * lane.size() as usize)
+    Some(graph.number(number)? as usize * lane.size() as usize)
 }
 
 fn extract(graph: &mut Graph, node: &mut Node, lane: Lane) -> Option<Value> {

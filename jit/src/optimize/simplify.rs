@@ -33,7 +33,7 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
         Op::Interior(offset, region) => {
             let (base, offset, region) = fold_address(graph, node.args[0], offset, region);
             (node.op, node.args[0]) = (Op::Interior(offset, region), base);
-            (offset == 0 && matches!(graph[base].op, Op::Slot(_) | Op::Const(Operand::Data(_)))).then_some(base)
+            (offset == 0 && matches!(graph[base].op, Op::Slot(_) | Op::Const(Operand::Data(..)))).then_some(base)
         }
         Op::Load(access) if access.region == Region::Immutable => immutable(graph, node.args[0], access),
         Op::Load(access) => {
@@ -76,7 +76,6 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
                     || is_element_of(graph, node.args[1], node.args[0])
             })
         }
-        Op::Initialize(ty) => (!ty.needs_initialization()).then(|| graph.int(Num::I64, 0)),
         Op::TypeObject => known_type(graph, node.args[1])?
             .object()
             .ok()
@@ -140,15 +139,15 @@ fn fold_address(graph: &mut Graph, mut base: Value, mut offset: i32, mut region:
                 // A negative step would leave only a pointer past the object to keep it alive.
                 (
                     graph
-                        .bits(argument(graph, base, 1))
+                        .number(argument(graph, base, 1))
                         .and_then(|step| i32::try_from(step).ok())
                         .filter(|&step| step >= 0),
                     Region::Unknown,
                 )
             }
             Op::Slot(_) if region != Region::Volatile => return (base, offset, Region::Slot),
-            Op::Const(Operand::Data(address)) => {
-                let base = graph.constant(Num::I64, Operand::Data(address.wrapping_add_signed(offset as isize)));
+            Op::Const(Operand::Data(field, start)) if let Some(sum) = start.checked_add(offset) => {
+                let base = graph.constant(Num::I64, Operand::Data(field, sum));
                 return (base, 0, if region == Region::Volatile { region } else { Region::Static });
             }
             _ => (None, Region::Unknown),
@@ -198,7 +197,7 @@ pub fn range(graph: &Graph, value: Value) -> (i64, i64) {
         Scalar::U16 => (0, 65535),
         _ => ANY,
     };
-    let constant = |index| graph.bits(argument(graph, value, index));
+    let constant = |index| graph.number(argument(graph, value, index));
     match graph[value].op {
         Op::Const(Operand::Const(bits)) => (bits, bits),
         Op::Compare(..) => (0, 1),
@@ -236,8 +235,10 @@ pub fn decide(graph: &Graph, test: &mut (Cond, Num), args: &mut [Value]) -> Opti
         test.0 = test.0.swapped();
     }
     let ((cond, num), a, b) = (*test, args[0], args[1]);
+    if let (Op::Const(a), Op::Const(b)) = (graph[a].op, graph[b].op) {
+        return a.compare(cond, num, b);
+    }
     match (graph.bits(a), graph.bits(b), graph[a].op) {
-        (Some(a), Some(b), _) => Some(cond.holds(num, a, b)),
         _ if num.is_float() => None,
         _ if a == b => Some(cond.holds(num, 0, 0)),
         (_, Some(0), _) if matches!(cond, Cond::LtU | Cond::GeU) => Some(cond == Cond::GeU),
@@ -309,11 +310,13 @@ fn binary(graph: &mut Graph, node: &mut Node, op: BinaryOp, num: Num) -> Option<
         }
         (Add, _, Op::Binary(Add, _))
             if num == Num::I32
-                && let Some(first) = graph.bits(argument(graph, a, 1)) =>
+                && let Some(first) = graph.number(argument(graph, a, 1)) =>
         {
             rewrite(graph, Add, argument(graph, a, 0), first.wrapping_add(b))
         }
-        (Add, _, Op::Slot(_) | Op::Interior(..) | Op::Const(Operand::Data(_))) if let Ok(offset) = i32::try_from(b) => {
+        (Add, _, Op::Slot(_) | Op::Interior(..) | Op::Const(Operand::Data(..)))
+            if let Ok(offset) = i32::try_from(b) =>
+        {
             *node = Node::new(Op::Interior(offset, Region::Unknown), num, &[a]);
             simplify(graph, node)
         }

@@ -29,7 +29,7 @@ pub struct CompiledCode {
 
 /// Some of [`CompiledCode::areas`], by index. The last bit stands for all that have no bit of their own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct AreaSet(u64);
+pub struct AreaSet(pub u64);
 
 impl AreaSet {
     const REST: usize = u64::BITS as usize - 1;

@@ -37,7 +37,7 @@ pub enum QuickCast {
 
 impl Ty {
     fn cast_cache_index(self) -> usize {
-        (self.address().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) % CAST_CACHE_SIZE
+        self.key() as usize % CAST_CACHE_SIZE
     }
 
     pub(super) fn cast_cache_offset(self) -> u32 {

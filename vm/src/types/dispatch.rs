@@ -57,12 +57,13 @@ impl Method {
     #[cold]
     fn assign_word(self) -> u32 {
         let index = if self.owner.is_interface() || !self.arguments().is_empty() {
-            // Methods first called at about the same time get different buckets.
-            self.runtime().next_selector.fetch_add(1, Relaxed) % BUCKETS
+            // Code holds this number, so every process must come to the same. One interface's methods never collide.
+            (crate::symbol::key_from(self.owner.key(), self.arguments()) as u32).wrapping_add(self.row) % BUCKETS
         } else {
             BUCKETS + self.slot()
         };
-        self.dispatch.compare_exchange(UNASSIGNED, index, Relaxed, Relaxed).err().unwrap_or(index)
+        self.dispatch.store(index, Relaxed);
+        index
     }
 
     /// The number of this virtual method among those of its owner, inherited ones first.

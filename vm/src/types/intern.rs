@@ -8,6 +8,7 @@
 
 use super::{Ty, TypeData, TypeKind};
 use crate::brief::BriefMutex;
+use crate::symbol::key_from;
 use crate::{Assembly, Error, Result};
 use ilrun_metadata::flags::types::{PUBLIC, SEALED};
 use ilrun_metadata::{Element, Table, Token};
@@ -29,6 +30,7 @@ impl TypeData {
         }
         TypeData {
             header: Default::default(),
+            key: key_of(&kind),
             initialized: 0.into(),
             loaded: false.into(),
             element: None,
@@ -58,6 +60,16 @@ impl TypeData {
     }
 }
 
+/// A definition's own key takes the place of this.
+fn key_of(kind: &TypeKind) -> u64 {
+    let detail = match *kind {
+        TypeKind::Instance { definition, .. } => definition.key(),
+        TypeKind::Array(_, number) | TypeKind::Parameter { index: number, .. } => number.into(),
+        _ => 0,
+    };
+    key_from((std::mem::discriminant(kind), detail), kind.parts())
+}
+
 impl Assembly {
     /// Makes the type for a TypeDef row. The assembly keeps the first one made.
     pub(crate) fn new_definition(self, row: u32) -> Result<Ty> {
@@ -67,6 +79,7 @@ impl Assembly {
         let is_system = self.is_corelib() && definition.namespace == "System";
         Ok(self.runtime().keep(TypeData {
             element: is_system.then(|| element_named(definition.name)).flatten(),
+            key: key_from((self.name(), row), &[]),
             row,
             attributes: definition.flags,
             name: definition.name,

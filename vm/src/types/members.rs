@@ -203,10 +203,15 @@ impl Ty {
         self.members().static_constructor.map(|row| self.method(row)).transpose()
     }
 
+    #[inline]
+    pub fn has_static_constructor(self) -> bool {
+        self.members().static_constructor.is_some()
+    }
+
     /// Whether it has a static constructor that has not yet run to its end.
     #[inline]
     pub fn needs_initialization(self) -> bool {
-        self.initialized.load(std::sync::atomic::Ordering::Acquire) == 0 && self.members().static_constructor.is_some()
+        self.initialized.load(std::sync::atomic::Ordering::Acquire) == 0 && self.has_static_constructor()
     }
 
     /// The fields that it declares, static or not, in metadata order.

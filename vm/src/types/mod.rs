@@ -118,6 +118,7 @@ pub struct TypeData {
     /// In the TypeDef table or, for a parameter, in GenericParam. Otherwise zero.
     pub row: u32,
     pub attributes: u32,
+    key: u64,
     /// How deep arguments and elements nest in it, and whether a generic parameter occurs there.
     generic_depth: u32,
     is_open: bool,
@@ -202,6 +203,12 @@ impl Ty {
 
     pub fn name(&self) -> &str {
         self.name
+    }
+
+    /// A hash of its name that every process agrees on.
+    #[inline]
+    pub fn key(self) -> u64 {
+        self.key
     }
 
     pub fn namespace(&self) -> &str {

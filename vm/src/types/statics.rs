@@ -101,6 +101,11 @@ impl Field {
         Ok(self.owner.statics()?.places[(self.row - first) as usize])
     }
 
+    /// The address of a static field that has been found to have one.
+    pub fn static_address(self) -> usize {
+        crate::Symbol::Static(self).word(self.owner.runtime()).expect("the field has been given its place")
+    }
+
     /// The bytes of a field that is mapped onto the image.
     pub fn initial_data(&self) -> Result<&[u8]> {
         let image = self.owner.assembly.image();
