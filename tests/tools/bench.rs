@@ -94,6 +94,44 @@ fn a_task_is_waited_for() {
 }
 
 #[test]
+fn methods_and_parameters_multiply_and_are_compared_with_a_baseline() {
+    let (sandbox, options) = (Sandbox::with_shapes(), "--tier interp --processes 1 --iterations 4 --tolerance 1000");
+    let cases = "--method Work.FillTwice --baseline Work.Fill --param size=20000,40000 --param Extra=5000";
+    let results = bench(&sandbox, &format!("{cases} {options}"));
+    assert_eq!(results["methods"], serde_json::json!(["Work.Fill(System.Int32)", "Work.FillTwice(System.Int32)"]));
+    let describe = |it: &Value| {
+        let thousands = it["bytes_per_call"].as_f64().unwrap() as u32 / 1000;
+        (it["parameters"]["size"].as_str().unwrap().to_owned(), thousands, it["baseline"].as_u64().unwrap())
+    };
+    let expected = [("20000", 25, 0), ("20000", 50, 0), ("40000", 45, 2), ("40000", 90, 2)];
+    let found: Vec<_> = items(&results["configurations"]).iter().map(describe).collect();
+    assert_eq!(found, expected.map(|(size, thousands, baseline)| (size.to_owned(), thousands, baseline)));
+    has(
+        &fs::read_to_string(sandbox.path("out.html")).unwrap(),
+        &["<th>ratio", "size=20000 Extra=5000 interp", "1.00×"],
+    );
+}
+
+#[test]
+fn what_a_result_has_still_to_do_is_done_and_counted() {
+    let methods = ["Later", "Items", "Stream"].map(|name| format!("--method Work.{name}")).join(" ");
+    let results = bench(&Sandbox::with_shapes(), &format!("{methods} --tier interp --processes 1 --iterations 3"));
+    for configuration in items(&results["configurations"]) {
+        assert!(configuration["bytes_per_call"].as_f64().unwrap() >= 50000.0, "{}", configuration["method"]);
+    }
+}
+
+#[test]
+fn the_report_shows_a_guess_that_failed() {
+    let (sandbox, options) = (Sandbox::with_shapes(), "--deterministic --processes 1 --batch 1 --iterations 40");
+    let results = bench(&sandbox, &format!("--method Work.Drift --tier tiered {options}"));
+    let reason = "was expected to reach only Square";
+    let guess = &results["configurations"][0]["runs"][0]["failed_guesses"][0];
+    has(guess["reason"].as_str().unwrap(), &["the call of Shape.Area() at IL_", "in Work.Measure(Shape)", reason]);
+    has(&fs::read_to_string(sandbox.path("out.html")).unwrap(), &["Guesses that failed", reason]);
+}
+
+#[test]
 fn odd_names_stay_text_in_a_page_that_needs_nothing_else() {
     let sandbox = Sandbox::with_shapes();
     let results = bench(&sandbox, "--method *script*odd* --tier jit --processes 1 --iterations 3");
@@ -117,6 +155,11 @@ fn mistakes_are_explained_and_write_nothing() {
         ("Shapes.Parse", "with no parameters"),
         ("Shapes.*", "could be any of these"),
         ("Shapes.Stack", "cannot be kept"),
+        ("Work.Forget", "async void"),
+        ("Work.Yielding", "cannot be kept or waited for"),
+        ("Work.Fill --param size=1 --param absent=1", "no method has a parameter named absent"),
+        ("Work.Fill --param size=many --tier interp", "size is a System.Int32, which cannot be many"),
+        ("Shapes.Total --baseline dotnet", "--baseline is no configuration's name"),
         ("Shapes.Fail --tier interp", "InvalidOperationException: as asked"),
         ("Shapes.Total --tier jit --tier-threshold 1", "only to the tier `tiered`"),
         ("Shapes.Total --report absent/out.html", "absent/out.html: cannot write the report"),

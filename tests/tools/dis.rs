@@ -34,7 +34,16 @@ fn a_generic_method_is_shown_for_the_types_given() {
 #[test]
 fn a_run_shows_the_code_that_ran_and_the_profile_behind_it() {
     let text = dis("Shapes.Total --run --deterministic --tier-threshold 500 --optimize-threshold 0 --stage asm");
-    has(&text, &["compiled after 500 calls", "ran 500 times", "75% on Square, 25% on Disc", "inlined Square.Area()"]);
+    has(
+        &text,
+        &[
+            "compiled after 500 calls",
+            "when this compilation ended",
+            "ran 500 times",
+            "75% on Square, 25% on Disc",
+            "inlined Square.Area()",
+        ],
+    );
     has(&text, &["inlined into Shapes.Main(System.String[]) loop at IL_"]);
 }
 

@@ -18,6 +18,30 @@ static class OddType_________
     public static int OddMethod_______________() => calls++ < 0 ? 1 : 0;
 }
 
+static class Work
+{
+    static int Extra, turns;
+    static object kept;
+
+    public static void Fill(int size) => kept = new byte[size + Extra];
+    public static void FillTwice(int size) { Fill(size); Fill(size); }
+    public static async ValueTask<int> Later() { await Task.Yield(); Fill(50000); return 1; }
+    public static IEnumerable<int> Items() { yield return 1; Fill(50000); }
+    public static async IAsyncEnumerable<int> Stream() { yield return 1; await Task.Yield(); Fill(50000); }
+    public static async void Forget() => await Task.Yield();
+    public static YieldAwaitable Yielding() => Task.Yield();
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static double Measure(Shape shape) => shape.Area();
+
+    public static double Drift()
+    {
+        var (shape, total) = (turns++ < 10 ? (Shape)new Square(1) : new Disc(1), 0.0);
+        for (int i = 0; i < 50_000; i++) total += Measure(shape);
+        return total;
+    }
+}
+
 static class Shapes
 {
     static Shape[] all;

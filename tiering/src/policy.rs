@@ -151,7 +151,7 @@ impl Policy {
                 .inlining()
                 .for_each(|within| ilrun_interp::profile_again(within, self.settings.thresholds.calls / FADING));
             drop(table);
-            method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header)));
+            method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header), sample.place()));
             thread.ask_to_leave_loop();
         }
         thread.request_errands();

@@ -4,11 +4,12 @@ use crate::MethodPattern;
 use ilrun_ir::{Body, Callee, Inst, Receiver, Receivers, stack_type};
 use ilrun_metadata::{Instruction, Opcode, Operand, decode};
 use ilrun_tiering::Tiers;
-use ilrun_vm::events::{Compilation, Event, Level, Observer, Trigger, Unit};
+use ilrun_vm::events::{Compilation, Event, Level, Miss, Observer, Trigger, Unit};
 use ilrun_vm::{HandlerKind, IlBody, Implementation, Member, Method, Tokens};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Display, Formatter, from_fn};
+use std::time::Instant;
 
 /// The stack states start in this column, unless an instruction is longer.
 const STACK_COLUMN: usize = 56;
@@ -101,22 +102,42 @@ fn operand(method: Method, body: &IlBody, instruction: Instruction) -> String {
 }
 
 /// What the interpreter has seen so far: how often each block ran, and whom each indirect call reached.
-fn profile(body: &Body, f: &mut Formatter) -> fmt::Result {
+fn profile(body: &Body, when: impl Display, f: &mut Formatter) -> fmt::Result {
+    writeln!(f, "  ; the profile {when}")?;
     for (id, block) in &body.blocks {
         let kind = if block.loop_end.is_some() { ", a loop," } else { "" };
         writeln!(f, "  ; {id} at IL_{:04x}{kind} ran {} times", block.il_offset, body.profile.count(id))?;
         for inst in &block.insts {
-            let Inst::Call(call) = &inst.item else { continue };
-            let (callee, site) = match call.callee {
-                Callee::Virtual { method, site } => (method.to_string(), site),
-                Callee::Delegate { site } => ("a delegate".to_owned(), site),
-                Callee::Direct(_) | Callee::Indirect(_) => continue,
-            };
-            let seen = shares(&body.profile.receivers[site as usize]);
-            writeln!(f, "  ;   IL_{:04x} called {callee} {seen}", inst.il_offset)?;
+            let Some((callee, receivers)) = guessed_call(body, &inst.item) else { continue };
+            writeln!(f, "  ;   IL_{:04x} called {callee} {}", inst.il_offset, shares(receivers))?;
         }
     }
     Ok(())
+}
+
+/// What a virtual or delegate call names, and whom it has reached.
+fn guessed_call<'a>(body: &'a Body, inst: &Inst) -> Option<(String, &'a Receivers)> {
+    let Inst::Call(call) = inst else { return None };
+    let (callee, site) = match call.callee {
+        Callee::Virtual { method, site } => (method.to_string(), site),
+        Callee::Delegate { site } => ("a delegate".to_owned(), site),
+        Callee::Direct(_) | Callee::Indirect(_) => return None,
+    };
+    Some((callee, &body.profile.receivers[site as usize]))
+}
+
+/// Which guess of optimised code a miss shows to be wrong.
+pub(crate) fn explain(Miss { method, il_offset }: Miss) -> String {
+    let place = format!("IL_{il_offset:04x} in {method}");
+    let Ok(body) = ilrun_ir::OpenBody::prepare(method) else { return format!("{place} was taken to be rare") };
+    let here = body.blocks.values().flat_map(|block| &block.insts).filter(|inst| inst.il_offset == il_offset);
+    match here.filter_map(|inst| guessed_call(&body, &inst.item)).find(|(_, seen)| !seen.shares().is_empty()) {
+        Some((callee, seen)) => {
+            let expected: Vec<_> = seen.shares().iter().map(|(receiver, _)| receiver.to_string()).collect();
+            format!("the call of {callee} at {place} was expected to reach only {}", expected.join(" or "))
+        }
+        None => format!("the path at {place} had never run, and was taken to be rare"),
+    }
 }
 
 fn shares(receivers: &Receivers) -> String {
@@ -142,6 +163,7 @@ fn inlining(code: &Compilation, f: &mut Formatter) -> fmt::Result {
 pub struct Listings {
     pattern: MethodPattern,
     stage: Stage,
+    start: Instant,
     seen: Mutex<Seen>,
 }
 
@@ -156,7 +178,7 @@ struct Seen {
 
 impl Listings {
     pub fn new(pattern: MethodPattern, stage: Stage) -> Listings {
-        Listings { pattern, stage, seen: Mutex::default() }
+        Listings { pattern, stage, start: Instant::now(), seen: Mutex::default() }
     }
 
     pub fn methods(&self) -> Vec<Method> {
@@ -199,8 +221,13 @@ impl Listings {
             _ if was_compiled => return history,
             _ => format!("{method}\n  ; it has no machine code of its own\n"),
         };
-        let counts =
-            body.filter(|body| ran && body.work_done() > 0).map(|body| from_fn(|f| profile(&body, f)).to_string());
+        let when = if was_compiled {
+            "at the end of the run, without the blocks that ran compiled"
+        } else {
+            "at the end of the run"
+        };
+        let counts = body.filter(|body| ran && body.work_done() > 0);
+        let counts = counts.map(|body| from_fn(|f| profile(&body, when, f)).to_string());
         listing + &counts.unwrap_or_default() + &history
     }
 
@@ -221,7 +248,8 @@ impl Listings {
         writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
         if let Some(body) = ilrun_ir::prepared(code.unit.method) {
             if body.work_done() > 0 {
-                profile(&body, f)?;
+                let elapsed = self.start.elapsed().as_secs_f64() * 1e3;
+                profile(&body, format_args!("when this compilation ended, {elapsed:.1} ms into the run"), f)?;
             }
             f.write_str(&splices(&body))?;
         }
@@ -259,9 +287,10 @@ impl Observer for Listings {
                     remark(call.item, format_args!("spliced into {caller}"));
                 }
             }
-            Event::Reprofiling(unit) => {
-                remark(unit.method, format_args!("{unit} missed its guesses, and was profiled again"))
-            }
+            Event::Reprofiling(unit, miss) => remark(
+                unit.method,
+                format_args!("{unit} missed its guesses, and was profiled again: {}", explain(miss)),
+            ),
             Event::NotCompiled(unit, reason) => remark(unit.method, format_args!("{unit} was not compiled: {reason}")),
             Event::LoopEntered(unit) => remark(unit.method, format_args!("the interpreter entered the code of {unit}")),
             _ => {}

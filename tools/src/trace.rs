@@ -51,7 +51,7 @@ impl Category {
             | Event::Compiled(..)
             | Event::NotCompiled(..)
             | Event::LoopEntered(_)
-            | Event::Reprofiling(_) => Category::Jit,
+            | Event::Reprofiling(..) => Category::Jit,
             Event::Collected(_) => Category::Gc,
         }
     }
@@ -182,7 +182,11 @@ impl Entry {
             }
             Event::Compiled(code, took) => ("compile", code.unit.to_string(), Some(took), compilation(code)),
             Event::NotCompiled(unit, reason) => ("refuse", unit.to_string(), None, json!({ "reason": reason })),
-            Event::Reprofiling(unit) => ("reprofile", unit.to_string(), None, json!({})),
+            Event::Reprofiling(unit, miss) => {
+                let (within, reason) = (miss.method.to_string(), crate::listing::explain(miss));
+                let details = json!({ "within": within, "il_offset": miss.il_offset, "reason": reason });
+                ("reprofile", unit.to_string(), None, details)
+            }
             Event::LoopEntered(unit) => ("enter", unit.to_string(), None, json!({})),
             Event::Collected(collection) => {
                 let generation = if collection.generation == Generation::Young { "young" } else { "full" };

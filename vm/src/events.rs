@@ -28,7 +28,7 @@ pub enum Event<'a> {
     /// It stays interpreted, for this reason.
     NotCompiled(Unit, &'a str),
     /// Its optimised code has often gone where it was not expected to, so it is interpreted for a while, for a new profile.
-    Reprofiling(Unit),
+    Reprofiling(Unit, Miss),
     /// A running loop is moving into its compiled code for the first time.
     LoopEntered(Unit),
     Collected(Collection),
@@ -41,7 +41,7 @@ impl Event<'_> {
             Event::Queued(unit, _)
             | Event::NotCompiled(unit, _)
             | Event::LoopEntered(unit)
-            | Event::Reprofiling(unit) => Some(unit.method),
+            | Event::Reprofiling(unit, _) => Some(unit.method),
             Event::Compiled(compilation, _) => Some(compilation.unit.method),
             Event::AssemblyLoaded(_) | Event::Collected(_) => None,
         }
@@ -73,6 +73,13 @@ pub struct Unit {
     pub method: Method,
     /// The IL offset of the loop's header.
     pub loop_offset: Option<u32>,
+}
+
+/// Where the last of the samples fell that showed a guess to be wrong. The method may be an inlined one.
+#[derive(Clone, Copy)]
+pub struct Miss {
+    pub method: Method,
+    pub il_offset: u32,
 }
 
 /// The counter that tripped, with its count.

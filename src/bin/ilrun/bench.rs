@@ -1,4 +1,4 @@
-//! `ilrun bench`: runs a method in fresh processes, under each of several configurations.
+//! `ilrun bench`: runs methods in fresh processes, under each of several configurations.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
@@ -7,8 +7,11 @@ use std::time::Duration;
 
 use clap::value_parser;
 use ilrun_jit::Optimization;
+use ilrun_sdk::{Dialect, Locator};
 use ilrun_tools::MethodPattern;
-use ilrun_tools::bench::{Comparison, Harness, MOST_ITERATIONS, Results, Schedule, callable};
+use ilrun_tools::bench::{
+    Baseline, Comparison, Harness, MOST_ITERATIONS, Parameter, Results, Schedule, callable, cases, cautions,
+};
 
 use super::observe::{cannot_write, optimization};
 use super::{Result, output, print, run, say};
@@ -21,9 +24,19 @@ pub struct Args {
     /// An assembly or a C# file
     program: PathBuf,
 
-    /// The static method to call, as Type.Method. It takes no arguments. If it returns a Task, that is waited for
+    /// A static method to call, as Type.Method. A task that it returns is waited for, and a sequence is run to its
+    /// end. May be repeated
+    #[arg(long, value_name = "NAME", required = true)]
+    method: Vec<MethodPattern>,
+
+    /// Run with each of these values for a parameter, or for a static field or property of the method's class. May be
+    /// repeated
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    param: Vec<Parameter>,
+
+    /// Give each time as a multiple of that of this method, or of this configuration, such as dotnet
     #[arg(long, value_name = "NAME")]
-    method: MethodPattern,
+    baseline: Option<String>,
 
     /// A static method to call once in each process, before the timing starts
     #[arg(long, value_name = "NAME")]
@@ -85,10 +98,13 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<i32> {
-    let app = run::Settings::default().load(&args.program)?.inner;
+    run::check_is_file(&args.program)?;
+    let is_source = ilrun_sdk::is_source(&args.program);
+    let built = is_source.then(|| run::compile(&args.program, Dialect::Release, &Locator::from_env())).transpose()?;
+    let app = run::Settings::default().load(built.as_ref().unwrap_or(&args.program))?.inner;
     let about_program = |cause: String| format!("{}: {cause}", args.program.display());
-    let method = callable(&args.method, app).map_err(about_program)?;
-    let setup = args.setup_method.as_ref().map(|name| callable(name, app)).transpose().map_err(about_program)?;
+    let find = |name: &MethodPattern| callable(name, app, &args.param).map_err(about_program);
+    let setup = args.setup_method.as_ref().map(find).transpose()?;
     let comparison = Comparison {
         tiers: args.tier,
         tier_thresholds: args.tier_threshold,
@@ -98,6 +114,22 @@ pub fn execute(args: Args) -> Result<i32> {
         includes_dotnet: args.against.is_some(),
     };
     let runners = comparison.runners()?;
+    let (mut methods, mut baseline) = (Vec::new(), None);
+    match args.baseline {
+        Some(name) if runners.iter().any(|(known, _)| *known == name) => baseline = Some(Baseline::Runner(name)),
+        Some(name) => {
+            let method =
+                find(&name.parse()?).map_err(|cause| format!("--baseline is no configuration's name. {cause}"))?;
+            methods.push(method);
+            baseline = Some(Baseline::Method(method.to_string()));
+        }
+        None => {}
+    }
+    for name in &args.method {
+        let method = find(name)?;
+        methods.extend((!methods.contains(&method)).then_some(method));
+    }
+    let cases = cases(&methods, setup, &args.param).map_err(about_program)?;
     let outputs =
         [(&args.json, "results", Results::json as fn(&Results) -> String), (&args.report, "report", Results::html)];
     let outputs: Vec<_> =
@@ -111,9 +143,10 @@ pub fn execute(args: Args) -> Result<i32> {
     let is_terminal = io::stderr().is_terminal();
     let (start, end) = if is_terminal { (CLEAR_LINE, "") } else { ("", "\n") };
     let show = |number, total, name: &str| say(format_args!("{start}ilrun: process {number} of {total}: {name}{end}"));
-    let results = Harness::new(method, setup, schedule)?.measure(&args.program, &runners, show);
+    let results = Harness::new(app, setup, schedule)?.measure(&args.program, &cases, &runners, show);
     say(start);
-    let results = results.map_err(about_program)?;
+    let mut results = Results { cautions: cautions(app), ..results.map_err(about_program)? };
+    baseline.inspect(|baseline| results.compare_with(baseline));
 
     let printed = print(results.table());
     for (path, what, text) in outputs {

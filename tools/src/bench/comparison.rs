@@ -1,5 +1,6 @@
 //! Expands what is to be compared into configurations.
 
+use super::{Configuration, Results};
 use crate::Result;
 use ilrun_jit::Optimization;
 
@@ -20,6 +21,31 @@ pub struct Comparison {
 pub enum Runner {
     Ilrun(Vec<String>),
     Dotnet { is_precompiled: bool },
+}
+
+/// What ratios are taken to.
+pub enum Baseline {
+    /// This method, with the same parameters and run in the same way.
+    Method(String),
+    /// The same case, run in the way of this name.
+    Runner(String),
+}
+
+impl Results {
+    pub fn compare_with(&mut self, baseline: &Baseline) {
+        let find = |it: &Configuration| {
+            let (method, name) = match baseline {
+                Baseline::Method(method) => (method, &it.name),
+                Baseline::Runner(name) => (&it.method, name),
+            };
+            let is_it = |other: &Configuration| {
+                (&other.method, &other.name, &other.parameters) == (method, name, &it.parameters)
+            };
+            self.configurations.iter().position(is_it)
+        };
+        let found: Vec<_> = self.configurations.iter().map(find).collect();
+        self.configurations.iter_mut().zip(found).for_each(|(it, baseline)| it.baseline = baseline);
+    }
 }
 
 impl Comparison {

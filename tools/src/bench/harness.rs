@@ -4,7 +4,6 @@
 //! writes its samples to a file, which leaves the standard streams to the method. A process of ilrun also writes a trace
 //! of its compilations. All read the monotonic clock, so the launch, the samples and the trace share one time line.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -15,9 +14,9 @@ use ilrun_vm::{Assembly, Method};
 use tempfile::TempDir;
 
 use super::machine::describe_machine;
-use super::{Configuration, Results, Run, Runner};
+use super::{Case, Configuration, Results, Run, Runner};
+use crate::Result;
 use crate::trace::monotonic_nanoseconds;
-use crate::{MethodPattern, Result};
 
 const HARNESS: &str = include_str!("harness.cs");
 const HARNESS_NAME: &str = "Ilrun.Harness";
@@ -36,46 +35,19 @@ pub struct Schedule {
     pub tolerance: f64,
 }
 
-/// The one method of this name that the harness can call.
-pub fn callable(name: &MethodPattern, app: Assembly) -> std::result::Result<Method, String> {
-    let fits = |method: &&Method| {
-        let is_plain = method.is_static() && !method.name().starts_with('.') && method.require_instantiated().is_ok();
-        is_plain && method.owner.assembly == app && method.signature().is_ok_and(|it| it.parameters.is_empty())
-    };
-    let list = |methods: &[Method]| methods.iter().take(20).map(|method| format!("\n  {method}")).collect::<String>();
-    let named = name.find(app)?;
-    let method = match named.iter().filter(fits).copied().collect::<Vec<_>>()[..] {
-        [only] => only,
-        [] => {
-            let need = "must be a static method of the program, with no parameters and not generic";
-            return Err(format!("{name} {need}. Write one that calls what you mean to time:{}", list(&named)));
-        }
-        ref several => return Err(format!("{name} could be any of these. Give more of its name:{}", list(several))),
-    };
-    let result = method.signature().map_err(|cause| cause.to_string())?.returns;
-    let is_value_task = ["ValueTask", "ValueTask`1"].contains(&result.definition().name());
-    if is_value_task || result.is_byref_like() || !(result.is_named() || result.is_array()) {
-        return Err(format!(
-            "{method} returns {result}, which cannot be kept or waited for. Return a value or a Task."
-        ));
-    }
-    Ok(method)
-}
-
 /// The compiled harness, in a folder of its own with the program's settings.
 pub struct Harness {
     folder: TempDir,
     sdk: Sdk,
     framework: PathBuf,
-    args: Vec<OsString>,
-    method: String,
-    setup: Option<String>,
+    app: PathBuf,
+    setup: Option<Method>,
     schedule: Schedule,
 }
 
 impl Harness {
-    /// The methods are [`callable`] ones. `setup` is called once in each process, before the timing starts.
-    pub fn new(method: Method, setup: Option<Method>, schedule: Schedule) -> Result<Harness> {
+    /// `setup` is [`callable`](super::callable), and is called once in each process, before the timing starts.
+    pub fn new(program: Assembly, setup: Option<Method>, schedule: Schedule) -> Result<Harness> {
         let locator = Locator::from_env();
         let sdk = locator.sdk().map_err(|cause| format!("bench needs the C# compiler, for its harness: {cause}"))?;
         let cache = locator.cache()?;
@@ -84,62 +56,48 @@ impl Harness {
             .map_err(|cause| format!("{}: cannot write the harness: {cause}", source.display()))?;
         let compiled = sdk.compile(&source, Dialect::Plain, cache)?.assembly;
 
-        let (folder, app) = (TempDir::new()?, std::path::absolute(&method.owner.assembly.file.path)?);
+        let (folder, app) = (TempDir::new()?, std::path::absolute(&program.file.path)?);
         let config = |assembly: &Path| assembly.with_extension("runtimeconfig.json");
         let copy = folder.path().join(format!("{HARNESS_NAME}.dll"));
         fs::copy(&compiled, &copy)?;
         fs::copy(config(if config(&app).exists() { &app } else { &compiled }), config(&copy))?;
 
-        let token = |method: Method| method.token().0.to_string().into();
-        let limits = [
-            schedule.time.as_nanos().min(i64::MAX as u128),
-            schedule.iterations.unwrap_or(0).into(),
-            schedule.batch.unwrap_or(0).into(),
-        ];
-        let words = [
-            copy.into(),
-            app.into(),
-            token(method),
-            setup.map_or("0".into(), token),
-            folder.path().join("samples").into(),
-        ];
-        let words = words.into_iter().chain(limits.map(|limit| limit.to_string().into())).collect();
-        Ok(Harness {
-            folder,
-            sdk,
-            framework: method.runtime().config.framework.clone(),
-            args: words,
-            method: method.to_string(),
-            setup: setup.map(|setup| setup.to_string()),
-            schedule,
-        })
+        Ok(Harness { folder, sdk, framework: program.runtime().config.framework.clone(), app, setup, schedule })
     }
 
-    /// Runs every process. Before each, `announce` hears its number, how many there are, and its configuration's name.
+    /// Runs every process. Before each, `announce` hears its number, how many there are, and what it runs.
     pub fn measure(
         &self,
         program: &Path,
+        cases: &[Case],
         runners: &[(String, Runner)],
         announce: impl Fn(usize, usize, &str),
     ) -> std::result::Result<Results, String> {
-        let mut configurations: Vec<_> =
-            runners.iter().map(|(name, _)| Configuration { name: name.clone(), runs: Vec::new() }).collect();
-        let environment = [describe_machine(), self.versions()].concat();
-        // Configurations take turns, so that a change in the machine's load falls on all of them.
-        let total = self.schedule.processes as usize * runners.len();
-        for (done, (index, (name, runner))) in runners.iter().enumerate().cycle().take(total).enumerate() {
-            announce(done + 1, total, name);
-            let run = self.run(runner).map_err(|cause| format!("{} failed under {name}: {cause}", self.method))?;
-            configurations[index].runs.push(run);
-        }
-        Ok(Results {
+        let pairs: Vec<_> = cases.iter().flat_map(|case| runners.iter().map(move |runner| (case, runner))).collect();
+        let configuration = |(case, (name, _)): &(&Case, &(String, Runner))| Configuration {
+            name: name.clone(),
+            method: case.method.to_string(),
+            parameters: case.values.clone(),
+            baseline: None,
+            runs: Vec::new(),
+        };
+        let mut results = Results {
             program: program.display().to_string(),
-            method: self.method.clone(),
-            setup: self.setup.clone(),
+            setup: self.setup.map(|setup| setup.to_string()),
             tolerance: self.schedule.tolerance,
-            environment,
-            configurations,
-        })
+            environment: [describe_machine(), self.versions()].concat(),
+            cautions: Vec::new(),
+            configurations: pairs.iter().map(configuration).collect(),
+        };
+        // Configurations take turns, so that a change in the machine's load falls on all of them.
+        let total = self.schedule.processes as usize * pairs.len();
+        for (done, (index, (case, (name, runner)))) in pairs.iter().enumerate().cycle().take(total).enumerate() {
+            announce(done + 1, total, &results.label(&results.configurations[index]));
+            let run =
+                self.run(case, runner).map_err(|cause| format!("{} failed under {name}: {cause}", case.method))?;
+            results.configurations[index].runs.push(run);
+        }
+        Ok(results)
     }
 
     fn versions(&self) -> Vec<(&'static str, String)> {
@@ -151,7 +109,7 @@ impl Harness {
         ]
     }
 
-    fn run(&self, runner: &Runner) -> Result<Run> {
+    fn run(&self, case: &Case, runner: &Runner) -> Result<Run> {
         let [samples, trace] = ["samples", "trace"].map(|name| self.folder.path().join(name));
         for file in [&samples, &trace] {
             fs::write(file, "")?;
@@ -175,7 +133,13 @@ impl Harness {
             }
         }
         let is_dotnet = matches!(runner, Runner::Dotnet { .. });
-        command.args(&self.args).arg(is_dotnet.to_string()).stdin(Stdio::null()).stdout(Stdio::null());
+        let Schedule { time, iterations, batch, .. } = self.schedule;
+        let tokens = [Some(case.method), self.setup].map(|method| method.map_or(0, |it| it.token().0).to_string());
+        let limits = [time.as_nanos().min(i64::MAX as u128), iterations.unwrap_or(0).into(), batch.unwrap_or(0).into()];
+        command.arg(self.folder.path().join(format!("{HARNESS_NAME}.dll"))).arg(&self.app).args(tokens).arg(&samples);
+        command.args(limits.map(|limit| limit.to_string())).arg(is_dotnet.to_string());
+        command.args(case.values.iter().flat_map(|(name, value)| [name, value]));
+        command.stdin(Stdio::null()).stdout(Stdio::null());
 
         let launched = monotonic_nanoseconds();
         let output = command.output()?;

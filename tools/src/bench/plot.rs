@@ -80,7 +80,7 @@ impl Plot<'_> {
             f,
             r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="#333">
 <title>The time per call of {}, as it is called again and again</title><rect width="100%" height="100%" fill="#fff"/>"##,
-            escaped(&self.results.method)
+            escaped(&self.results.title())
         )?;
         for (row, names) in (1..).zip(legend) {
             let (x, y) = (ACROSS.start, LEGEND_ROW_HEIGHT * f64::from(row) + 2.0);
@@ -151,7 +151,7 @@ impl Plot<'_> {
     fn legend(&self, curves: &[&Curve]) -> Vec<String> {
         let (mut rows, mut room) = (Vec::<String>::new(), 0);
         for curve in curves {
-            let name = &self.results.configurations[curve.configuration].name;
+            let name = &self.results.label(&self.results.configurations[curve.configuration]);
             let (letters, colour) = (name.len() + 4, colour(curve));
             let entry = |gap| format!(r#"<tspan dx="{gap}" fill="{colour}">— {}</tspan>"#, escaped(name));
             match rows.last_mut() {

@@ -1,8 +1,7 @@
 //! The results as one page, with no script and nothing to fetch.
 
 use super::plot::{Curve, plot};
-use super::run::Compiled;
-use super::summary::HEADINGS;
+use super::run::{Compiled, FailedGuess};
 use super::{Configuration, Results, time};
 use serde_json::Value;
 use std::fmt::{self, Formatter, from_fn};
@@ -18,7 +17,7 @@ impl Results {
     }
 
     fn write_page(&self, f: &mut Formatter) -> fmt::Result {
-        let (method, program) = (escaped(&self.method), escaped(&self.program));
+        let (method, program) = (escaped(&self.title()), escaped(&self.program));
         let setup = self.setup.as_ref().map(|setup| format!(", after {}", escaped(setup))).unwrap_or_default();
         writeln!(
             f,
@@ -35,7 +34,11 @@ across the runs that reached a steady state. Speeds within {:.0}% of each other 
             include_str!("report.css"),
             100.0 * self.tolerance
         )?;
-        table(HEADINGS, self.configurations.iter().map(|it| it.row().map(|cell| escaped(&cell))), f)?;
+        let mut rows = self.rows().into_iter().map(|row| row.iter().map(|cell| escaped(cell)).collect::<Vec<_>>());
+        table(&rows.next().unwrap_or_default(), rows, f)?;
+        self.warnings()
+            .iter()
+            .try_for_each(|text| writeln!(f, "<p><strong>Warning:</strong> {}</p>", escaped(text)))?;
 
         let typical = |(configuration, it): (usize, _)| Curve {
             configuration,
@@ -47,7 +50,7 @@ across the runs that reached a steady state. Speeds within {:.0}% of each other 
         curves.into_iter().try_for_each(|curve| self.write_configuration(curve, f))?;
 
         writeln!(f, "<h2>Machine and versions</h2>")?;
-        table(["", ""], self.environment.iter().map(|(name, value)| [name.to_string(), escaped(value)]), f)?;
+        table(&["", ""], self.environment.iter().map(|(name, value)| [name.to_string(), escaped(value)]), f)?;
         writeln!(f, "</html>")
     }
 
@@ -56,18 +59,26 @@ across the runs that reached a steady state. Speeds within {:.0}% of each other 
         let others = configuration.runs.iter().filter(|other| !std::ptr::eq(*other, run));
         let mut curves: Vec<_> = others.map(|run| Curve { run, is_faint: true, ..typical }).collect();
         curves.push(typical);
-        write!(f, "<h2>{}</h2>\n{}", escaped(&configuration.name), plot(self, &curves))?;
+        write!(f, "<h2>{}</h2>\n{}", escaped(&self.label(configuration)), plot(self, &curves))?;
+        if !run.failed_guesses.is_empty() {
+            writeln!(f, "<p>Guesses that failed in the run that is drawn bold, whose code was then made again.</p>")?;
+            table(&["method", "given up at", "why"], run.failed_guesses.iter().map(guess_row), f)?;
+        }
         if run.compilations.is_empty() {
             return Ok(());
         }
         let (count, total) = (run.compilations.len(), run.compilations.iter().map(|compiled| compiled.seconds).sum());
         writeln!(f, "<p>Compilations in the run that is drawn bold: {count}, taking {}.</p>", time(total))?;
         table(
-            ["method", "ready at", "queued after", "compiled in", "code bytes", "its calls"],
+            &["method", "ready at", "queued after", "compiled in", "code bytes", "its calls"],
             run.compilations.iter().map(method_row),
             f,
         )
     }
+}
+
+fn guess_row(guess: &FailedGuess) -> [String; 3] {
+    [escaped(&guess.method), time(guess.at), escaped(guess.details["reason"].as_str().unwrap_or_default())]
 }
 
 fn method_row(compiled: &Compiled) -> [String; 6] {
@@ -93,15 +104,15 @@ fn method_row(compiled: &Compiled) -> [String; 6] {
 }
 
 /// The cells are HTML already. Empty headings are left out.
-fn table<const N: usize>(
-    headings: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
+fn table(
+    headings: &[impl std::borrow::Borrow<str>],
+    rows: impl Iterator<Item = impl AsRef<[String]>>,
     f: &mut Formatter,
 ) -> fmt::Result {
     writeln!(f, r#"<div class="table"><table>"#)?;
     if !headings.concat().is_empty() {
         writeln!(f, "<tr><th>{}", headings.join("<th>"))?;
     }
-    rows.into_iter().try_for_each(|row| writeln!(f, "<tr><td>{}", row.join("<td>")))?;
+    rows.into_iter().try_for_each(|row| writeln!(f, "<tr><td>{}", row.as_ref().join("<td>")))?;
     writeln!(f, "</table></div>")
 }

@@ -14,6 +14,7 @@ pub struct Run {
     /// At least one.
     pub(super) iterations: Vec<Iteration>,
     pub(super) compilations: Vec<Compiled>,
+    pub(super) failed_guesses: Vec<FailedGuess>,
     pub(super) verdict: Verdict,
 }
 
@@ -34,6 +35,13 @@ pub(super) struct Compiled {
     pub seconds: f64,
     /// As the trace has them: the counter that tripped, and what came of the compilation.
     pub trigger: Value,
+    pub details: Value,
+}
+
+/// Optimised code that was given up, with what the trace says of the reason.
+pub(super) struct FailedGuess {
+    pub method: String,
+    pub at: f64,
     pub details: Value,
 }
 
@@ -66,8 +74,14 @@ impl Run {
             };
         let mut iterations: Vec<Iteration> = samples.iter().zip(&samples[1..]).map(iteration).collect();
 
-        let mut compilations =
-            read_compilations(trace, seconds(trace["otherData"]["origin_ns"].as_u64().unwrap_or(0), origin));
+        let first_call = seconds(trace["otherData"]["origin_ns"].as_u64().unwrap_or(0), origin);
+        let failed = |(method, at, event): (&str, f64, &Value)| FailedGuess {
+            method: method.to_owned(),
+            at: at - first_call,
+            details: event["args"].clone(),
+        };
+        let failed_guesses = events(trace, "reprofile ").map(failed).filter(|guess| guess.at >= 0.0).collect();
+        let mut compilations = read_compilations(trace, first_call);
         compilations.retain(|compiled| (0.0..=iterations[iterations.len() - 1].end()).contains(&compiled.end));
         for compiled in &compilations {
             let index = iterations.partition_point(|iteration| iteration.end() < compiled.end);
@@ -79,6 +93,7 @@ impl Run {
             verdict: classify(&starts, &times, tolerance),
             iterations,
             compilations,
+            failed_guesses,
         })
     }
 
@@ -93,21 +108,29 @@ impl Run {
     }
 }
 
+/// The subject and the time of each event of one kind.
+fn events<'a>(trace: &'a Value, kind: &'a str) -> impl Iterator<Item = (&'a str, f64, &'a Value)> {
+    let read = move |event: &'a Value| {
+        Some((event["name"].as_str()?.strip_prefix(kind)?, event["ts"].as_f64()? * MICROSECOND, event))
+    };
+    let all = trace["traceEvents"].as_array().into_iter().flatten();
+    all.filter_map(read).filter(|(subject, ..)| !subject.starts_with(HARNESS_PREFIX))
+}
+
 /// `first_call` is in seconds on the trace's clock.
 fn read_compilations(trace: &Value, first_call: f64) -> Vec<Compiled> {
-    let events = trace["traceEvents"].as_array().map_or(&[][..], Vec::as_slice);
-    let named =
-        |kind| events.iter().filter_map(move |event| Some((event["name"].as_str()?.strip_prefix(kind)?, event)));
-    let triggers: std::collections::HashMap<&str, &Value> = named("queue ").collect();
-    let compiled = |(method, event): (&str, &Value)| {
+    let mut requests = std::collections::HashMap::<_, Vec<_>>::new();
+    events(trace, "queue ").for_each(|(method, at, event)| requests.entry(method).or_default().push((at, event)));
+    let compiled = |(method, start, event): (&str, f64, &Value)| {
         let seconds = event["dur"].as_f64()? * MICROSECOND;
+        let (_, request) = requests.get(method)?.iter().rfind(|(at, _)| *at <= start + seconds)?;
         Some(Compiled {
             method: method.to_owned(),
-            end: event["ts"].as_f64()? * MICROSECOND + seconds - first_call,
+            end: start + seconds - first_call,
             seconds,
-            trigger: triggers.get(method)?["args"].clone(),
+            trigger: request["args"].clone(),
             details: event["args"].clone(),
         })
     };
-    named("compile ").filter(|(method, _)| !method.starts_with(HARNESS_PREFIX)).filter_map(compiled).collect()
+    events(trace, "compile ").filter_map(compiled).collect()
 }

@@ -3,8 +3,8 @@
 use super::classify::Class;
 use super::{Configuration, Results, Run, mean, median, time};
 
-pub(super) const HEADINGS: [&str; 7] =
-    ["configuration", "start-up", "first result", "steady after", "steady time/call", "bytes/call", "runs"];
+/// An interval that reaches further than this share of its mean to each side says next to nothing.
+const WIDEST_MARGIN: f64 = 0.25;
 
 /// The times to an event are medians.
 pub(super) struct Summary {
@@ -29,6 +29,26 @@ impl Estimate {
         let variance = samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>() / freedom as f64;
         let margin = (freedom > 0).then(|| student_t(freedom) * (variance / samples.len() as f64).sqrt());
         Some(Estimate { mean, margin })
+    }
+
+    /// The margins are independent, so their shares add as squares.
+    fn divided_by(&self, other: &Estimate) -> Estimate {
+        let mean = self.mean / other.mean;
+        Estimate { mean, margin: self.share().zip(other.share()).map(|(own, others)| mean * own.hypot(others)) }
+    }
+
+    fn share(&self) -> Option<f64> {
+        Some(self.margin? / self.mean)
+    }
+
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        self.margin.map(|by| [self.mean - by, self.mean + by])
+    }
+
+    fn text(&self, number: impl Fn(f64) -> String) -> String {
+        let doubt = |share| if share > WIDEST_MARGIN { " ?" } else { "" };
+        let margin = self.share().map(|share| format!(" ± {:.1}%{}", 100.0 * share, doubt(share)));
+        number(self.mean) + &margin.unwrap_or_default()
     }
 }
 
@@ -62,50 +82,100 @@ impl Configuration {
         runs[runs.len() / 2].1
     }
 
-    /// The cells under [`HEADINGS`].
-    pub(super) fn row(&self) -> [String; 7] {
-        let summary = self.summary();
-        let speed = match summary.steady {
-            Some(Estimate { mean, margin: Some(margin) }) => format!("{} ± {:.1}%", time(mean), 100.0 * margin / mean),
-            Some(Estimate { mean, margin: None }) => time(mean),
-            None => format!("({} at the end)", time(self.median(|run| run.per_call_in_tail(|it| it.seconds)))),
-        };
-        let tally = Class::ALL.into_iter().filter_map(|class| {
-            let count = self.runs.iter().filter(|run| run.verdict.class == class).count();
-            (count > 0).then(|| format!("{count} {}", class.name()))
-        });
-        [
-            self.name.clone(),
-            time(summary.startup),
-            time(summary.first_result),
-            summary.steady_after.map_or("never".to_owned(), time),
-            speed,
-            format!("{:.0}", summary.bytes_per_call),
-            tally.collect::<Vec<_>>().join(", "),
-        ]
+    fn final_speed(&self) -> f64 {
+        self.median(|run| run.per_call_in_tail(|it| it.seconds))
     }
 }
 
 impl Results {
+    /// Its steady time as a multiple of its baseline's, if both have one.
+    pub(super) fn ratio(&self, it: &Configuration) -> Option<Estimate> {
+        let baseline = &self.configurations[it.baseline?];
+        let ratio = it.summary().steady?.divided_by(&baseline.summary().steady?);
+        Some(if std::ptr::eq(it, baseline) { Estimate { margin: None, ..ratio } } else { ratio })
+    }
+
+    /// The headings, and then the cells of each configuration.
+    pub(super) fn rows(&self) -> Vec<Vec<String>> {
+        let ratio = self.configurations.iter().any(|it| it.baseline.is_some()).then_some("ratio");
+        let first = ["configuration", "start-up", "first result", "steady after", "steady time/call"];
+        let headings = first.into_iter().chain(ratio).chain(["bytes/call", "runs"]).map(str::to_owned).collect();
+        [headings].into_iter().chain(self.configurations.iter().map(|it| self.row(it))).collect()
+    }
+
+    fn row(&self, it: &Configuration) -> Vec<String> {
+        let summary = it.summary();
+        let unsettled = || format!("({} at the end)", time(it.final_speed()));
+        let ratio = it.baseline.map(|baseline| match self.ratio(it) {
+            Some(ratio) => ratio.text(multiple),
+            None => format!("({})", multiple(it.final_speed() / self.configurations[baseline].final_speed())),
+        });
+        let tally = Class::ALL.into_iter().filter_map(|class| {
+            let count = it.runs.iter().filter(|run| run.verdict.class == class).count();
+            (count > 0).then(|| format!("{count} {}", class.name()))
+        });
+        let first = [
+            self.label(it),
+            time(summary.startup),
+            time(summary.first_result),
+            summary.steady_after.map_or("never".to_owned(), time),
+            summary.steady.map_or_else(unsettled, |steady| steady.text(time)),
+        ];
+        let last = [format!("{:.0}", summary.bytes_per_call), tally.collect::<Vec<_>>().join(", ")];
+        first.into_iter().chain(ratio).chain(last).collect()
+    }
+
+    /// Every reason not to trust the figures.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let naming = |problem: &str, has: &dyn Fn(&Configuration) -> bool| {
+            let labels: Vec<_> = self.configurations.iter().filter(|it| has(it)).map(|it| self.label(it)).collect();
+            (!labels.is_empty()).then(|| format!("{problem}: {}.", labels.join("; ")))
+        };
+        let share = |it: &Configuration| it.summary().steady.map(|steady| steady.share());
+        let spans_one = |[low, high]: [f64; 2]| (low..=high).contains(&1.0);
+        let found = [
+            naming("the interval is too wide to mean anything, so use more --processes or a quieter machine", &|it| {
+                share(it).flatten().is_some_and(|share| share > WIDEST_MARGIN)
+            }),
+            naming("one steady run gives no interval", &|it| share(it) == Some(None)),
+            naming("the difference from the baseline may be chance", &|it| {
+                self.ratio(it).and_then(|ratio| ratio.interval()).is_some_and(spans_one)
+            }),
+        ];
+        self.cautions.iter().cloned().chain(found.into_iter().flatten()).collect()
+    }
+
     /// For a terminal.
     pub fn table(&self) -> String {
-        let rows: Vec<_> = [HEADINGS.map(str::to_owned)]
-            .into_iter()
-            .chain(self.configurations.iter().map(Configuration::row))
-            .collect();
+        let rows = self.rows();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let line = |[name, figures @ .., runs]: &[String; 7]| {
+        let line = |row: &Vec<String>| {
+            let [name, figures @ .., runs] = &row[..] else { unreachable!("a row has more cells") };
             let figures: String =
                 (1..).zip(figures).map(|(column, cell)| format!("  {cell:>0$}", width(column))).collect();
             format!("{name:0$}{figures}  {runs}\n", width(0))
         };
-        format!("{}\n{}", self.method, rows.iter().map(line).collect::<String>())
+        let warnings: String = self.warnings().iter().map(|warning| format!("warning: {warning}\n")).collect();
+        format!("{}\n{}{warnings}", self.title(), rows.iter().map(line).collect::<String>())
     }
+}
+
+/// A ratio with at least two figures.
+fn multiple(ratio: f64) -> String {
+    let decimals = (1.0 - ratio.log10().floor()).clamp(2.0, 9.0) as usize;
+    format!("{ratio:.decimals$}×")
 }
 
 #[cfg(test)]
 mod tests {
     use super::{Estimate, student_t};
+
+    #[test]
+    fn a_ratio_has_the_doubt_of_both_its_terms_and_a_wide_interval_is_marked() {
+        let [slow, fast] = [(8.0, 2.4), (2.0, 0.8)].map(|(mean, margin)| Estimate { mean, margin: Some(margin) });
+        assert_eq!(slow.divided_by(&fast).text(super::multiple), "4.00× ± 50.0% ?");
+        assert_eq!(Estimate { mean: 0.004, margin: Some(0.0004) }.text(super::multiple), "0.0040× ± 10.0%");
+    }
 
     #[test]
     fn the_interval_is_students() {

@@ -58,6 +58,12 @@ impl Sample<'_> {
         self.frame.code.positions[0].method
     }
 
+    /// Where the probe is.
+    pub fn place(&self) -> crate::events::Miss {
+        let frame = self.frame.frames().next().expect("a compiled frame runs a method");
+        crate::events::Miss { method: frame.method, il_offset: frame.il_offset }
+    }
+
     /// The method that the probe is in, and then those that it was inlined into.
     pub fn inlining(&self) -> impl Iterator<Item = Method> {
         self.frame.frames().map(|frame| frame.method)
