@@ -9,5 +9,6 @@ fn main() {
         let target = setting("TARGET".into());
         println!("cargo::error=ilrun runs on x86-64 and AArch64 Linux only, so it cannot be built for {target}");
     }
+    println!("cargo::rustc-check-cfg=cfg(loom)");
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -47,7 +47,13 @@ impl Instance {
             framework: engine.framework().to_owned(),
             framework_images: engine.images(),
             app_folder: std::path::absolute(&folder).unwrap_or(folder),
-            heap: ilrun_gc::Config { stress: options.gc_stress, max_bytes, is_alone: options.owns_process },
+            heap: ilrun_gc::Config {
+                stress: options.gc_stress,
+                max_bytes,
+                is_alone: options.owns_process,
+                always_blocks: !ilrun_corelib::allows_concurrent_collection(&options.properties),
+                is_repeatable: options.tiering.is_deterministic,
+            },
         };
         let library = Library::new(LibraryOptions {
             own_signals: options.own_signals,
@@ -98,9 +104,18 @@ impl Instance {
     }
 
     /// Collects what has become garbage since the last collection, which is quick enough to do between frames. Once
-    /// the survivors have piled up so far that a full collection is due, it makes that one.
+    /// the survivors have piled up so far that a full collection is due, it begins that one, which goes on beside the script.
     pub fn collect_young(&self) -> Result<()> {
         self.collect_generation(Generation::Young)
+    }
+
+    /// Gives the collector some spare time, such as the rest of a frame. It does then what would soon have held up the
+    /// script: a young collection, and steps of a full one that is under way or near. It returns as soon as nothing is
+    /// left to do, and tells whether a full collection is still unfinished.
+    ///
+    /// It begins no stop that it expects to overrun the budget, but this is not a guarantee.
+    pub fn collect_for(&self, budget: Duration) -> Result<bool> {
+        self.enter(|thread| Ok(thread.collect_for(budget)))
     }
 
     fn collect_generation(&self, generation: Generation) -> Result<()> {

@@ -21,18 +21,27 @@ fn compare(names: [&str; 2], mut commands: [Command; 2], measure: impl Fn(&mut C
     println!("| | ilrun | dotnet | ratio |\n|---|--:|--:|--:|");
     for (figure, name) in names.iter().enumerate() {
         let [ours, theirs] = [0, 1].map(|runtime| median(runs.iter().map(|run| run[runtime][figure])));
-        println!("| {name} | {ours:.0} | {theirs:.0} | {:.2}× |", ours / theirs);
+        println!("| {name} | {ours:.1} | {theirs:.1} | {:.2}× |", ours / theirs);
     }
 }
 
 pub fn pauses(bench: &Bench) {
-    let dll = bench.compile(&program("services/pauses.cs"), Dialect::Plain);
-    let mut commands = [bench.ilrun(), bench.dotnet()];
-    commands.iter_mut().for_each(|command| _ = command.arg(&dll));
-    compare(["longest pause, ms", "99th percentile, ms"], commands, |command| {
-        let printed = Outcome::of(command).stdout;
-        <[&str; 2]>::from(printed.trim().split_once(' ').unwrap()).map(|figure| figure.parse().unwrap())
-    });
+    let of_cache = ["longest step, ms", "tenth longest, ms"];
+    let cases = [
+        ("cache_pauses", "100", of_cache),
+        ("cache_pauses", "500", of_cache),
+        ("pauses", "100", ["longest pause, ms", "99th percentile, ms"]),
+    ];
+    for (name, megabytes, figures) in cases {
+        println!("\n{name}, {megabytes} MB\n");
+        let dll = bench.compile(&program(&format!("services/{name}.cs")), Dialect::Plain);
+        let mut commands = [bench.ilrun(), bench.dotnet()];
+        commands.iter_mut().for_each(|command| _ = command.arg(&dll).arg(megabytes));
+        compare(figures, commands, |command| {
+            let printed = Outcome::of(command).stdout;
+            <[&str; 2]>::from(printed.trim().split_once(' ').unwrap()).map(|figure| figure.parse().unwrap())
+        });
+    }
 }
 
 pub fn web_api(bench: &Bench) {

@@ -336,6 +336,10 @@ void ilrun_interrupter_free(struct ilrun_interrupter *interrupter);
 // Collects all garbage, or only the recent, which is quick enough to do between frames.
 ilrun_status ilrun_collect(const ilrun_instance *instance, bool is_full);
 
+// Gives the collector some spare time, such as the rest of a frame, and returns as soon as it has nothing left to do.
+// `is_unfinished` may be NULL, and tells whether a full collection is still under way.
+ilrun_status ilrun_collect_for(const ilrun_instance *instance, uint64_t microseconds, bool *is_unfinished);
+
 // The bytes that objects take, including garbage that has not been collected yet.
 uint64_t ilrun_heap_bytes(const ilrun_instance *instance);
 

@@ -69,6 +69,21 @@ pub extern "C" fn ilrun_collect(instance: Option<&Instance>, is_full: bool) -> i
     ilrun_status::of(|| collect(required(instance, "instance")?))
 }
 
+/// Gives the collector some spare time, such as the rest of a frame, and returns as soon as it has nothing left to do.
+/// `is_unfinished` may be NULL, and tells whether a full collection is still under way.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_collect_for(
+    instance: Option<&Instance>,
+    microseconds: u64,
+    is_unfinished: Option<&mut MaybeUninit<bool>>,
+) -> ilrun_status {
+    ilrun_status::of(|| {
+        let answer = required(instance, "instance")?.collect_for(Duration::from_micros(microseconds))?;
+        is_unfinished.into_iter().for_each(|place| _ = place.write(answer));
+        Ok(())
+    })
+}
+
 /// The bytes that objects take, including garbage that has not been collected yet.
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_heap_bytes(instance: &Instance) -> u64 {

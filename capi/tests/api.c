@@ -303,6 +303,9 @@ static void the_host_is_in_charge(void) {
     for (int i = 0; i < 10; i++) OK(call("Not", VALUES(ilrun_bool(true))));
     ilrun_wait_for_compiler(instance);
     OK(ilrun_collect(instance, false));
+    bool is_unfinished = true;
+    OK(ilrun_collect_for(instance, 10000000, &is_unfinished));
+    CHECK(!is_unfinished);
     int compiled = 0, collected = 0;
     for (const ilrun_event *event; (event = ilrun_events_next(events));) {
         compiled += event->kind == ILRUN_EVENT_COMPILED && strstr(event->name, "Script.Not") && event->bytes > 0;

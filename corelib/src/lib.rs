@@ -32,7 +32,7 @@ mod threading;
 mod value_types;
 
 pub use interop::{icu, library_file_names};
-pub use limits::heap_limit;
+pub use limits::{allows_concurrent_collection, heap_limit};
 pub use program::run_main;
 pub use threading::main_stack_size;
 

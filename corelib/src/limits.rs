@@ -150,6 +150,13 @@ pub fn heap_limit(properties: &[(String, String)]) -> Option<usize> {
     limit.filter(|&bytes| bytes < ADDRESS_SPACE).map(|bytes| bytes as usize)
 }
 
+/// Whether full collections may run beside the program: `gcConcurrent` in the environment, or else the app's property.
+pub fn allows_concurrent_collection(properties: &[(String, String)]) -> bool {
+    let property = properties.iter().rfind(|(name, _)| name == "System.GC.Concurrent");
+    let inherited = variable("gcConcurrent").map(|text| leading_number(&text, 16) != 0);
+    inherited.unwrap_or_else(|| property.is_none_or(|(_, text)| text == "true" || leading_number(text, 10) != 0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -47,6 +47,8 @@ pub struct Allocator {
     pub(crate) waiting_since: Option<u64>,
     /// How many collections the heap had finished when this allocator last asked it for space.
     pub(crate) last_active: Option<u64>,
+    /// The steps of marking that it is to take for the space that it has just been given.
+    pub(crate) owed_steps: usize,
 }
 
 impl Allocator {
@@ -71,6 +73,12 @@ impl Allocator {
     #[inline]
     pub fn allocated_bytes(&self) -> u64 {
         self.earlier_bytes + (0..CLASSES).map(|class| self.bytes_in_hole(class)).sum::<u64>()
+    }
+
+    /// How many of those the heap's [counters](crate::Heap::counters) do not include yet.
+    #[inline]
+    pub fn unreported_bytes(&self) -> u64 {
+        self.allocated_bytes() - self.reported_bytes
     }
 
     /// Refuses a second heap, to which its loans would mean other memory, or none.

@@ -12,7 +12,8 @@
 //! of old objects are armed, so most stores end at the test, and write nothing that other cores would have to fetch.
 //!
 //! No collection may come between the store and the barrier. Threads that race here write the same values, and a
-//! collection reads them only once those threads have stopped, so relaxed accesses are enough.
+//! collection reads them only once those threads have stopped, so relaxed accesses are enough. That holds
+//! while [marking runs beside the program](crate::cycle) too, which learns of stores only from young collections.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU8;

@@ -4,7 +4,7 @@
 //!
 //! | value | the line holds | it gets there when |
 //! |---|---|---|
-//! | 0 | nothing, or young objects | a full collection starts |
+//! | 0 | nothing, or young objects | a blocking collection makes it young again, or a sweep finds it dead |
 //! | armed | old objects that refer to no young one | the marker reaches an object in it, or the card is cleaned |
 //! | dirty | old objects that may refer to young ones | the barrier finds it armed |
 //!
@@ -12,7 +12,8 @@
 //! cards is dirty, which keeps a young collection from reading the whole table.
 //!
 //! Arming is a plain store, and would erase a dirty state. That is harmless for two reasons only: the world is stopped,
-//! and the objects that a young collection marks share no line with older ones.
+//! and the objects that a young collection marks share no line with older ones. Marking beside the program therefore
+//! never arms a card. It has a second table of this kind, the *reprieved lines*, which the barrier knows nothing of.
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
@@ -54,6 +55,12 @@ impl<'a> Cards<'a> {
         if last - first > 1 {
             self.bytes[first + 1..last].iter().for_each(|card| card.store(CARD_ARMED, Relaxed));
         }
+    }
+
+    /// Clears the cards of some whole lines. It leaves their neighbours alone, which the barrier may be writing.
+    pub fn disarm(self, memory: Range<Address>) {
+        let cards = &self.bytes[(memory.start - self.start) / LINE..(memory.end - self.start) / LINE];
+        cards.iter().for_each(|card| card.store(0, Relaxed));
     }
 
     pub fn is_armed(self, address: Address) -> bool {
@@ -100,9 +107,9 @@ impl<'a> Cards<'a> {
         self.lines_with(block, CARD_ARMED)
     }
 
-    /// Re-arms the dirty cards below `end` and visits the memory they cover, in runs that stay within a block.
-    /// Returns the number of flagged chunks.
-    pub fn clean(self, end: Address, mut visit: impl FnMut(Range<Address>)) -> u64 {
+    /// Re-arms the dirty cards below `end`, and visits each block that had some with those lines. Returns the number
+    /// of flagged chunks.
+    pub fn clean(self, end: Address, mut visit: impl FnMut(Address, Lines)) -> u64 {
         let mut flagged = 0;
         for (index, word) in self.chunks[..(end - self.start).div_ceil(CHUNK * WORD)].iter().enumerate() {
             if word.load(Relaxed) == 0 {
@@ -111,19 +118,15 @@ impl<'a> Cards<'a> {
             for bit in set_bits(u64::from_le(word.swap(0, Relaxed)) & EACH_BYTE) {
                 flagged += 1;
                 let chunk = self.start + (index * WORD + bit / 8) * CHUNK;
-                (chunk..chunk + CHUNK).every(BLOCK).for_each(|block| self.clean_block(block, &mut visit));
+                for block in (chunk..chunk + CHUNK).every(BLOCK) {
+                    let dirty = self.lines_with(block, CARD_DIRTY & !CARD_ARMED);
+                    if dirty != Lines::NONE {
+                        dirty.extents(block).for_each(|memory| self.arm(memory));
+                        visit(block, dirty);
+                    }
+                }
             }
         }
         flagged
-    }
-
-    fn clean_block(self, block: Address, visit: &mut impl FnMut(Range<Address>)) {
-        let mut dirty = self.lines_with(block, CARD_DIRTY & !CARD_ARMED);
-        while let Some(run) = dirty.first_run(1) {
-            let memory = block + run.start * LINE..block + run.end * LINE;
-            dirty = dirty.without(Lines::span(run));
-            self.arm(memory.clone());
-            visit(memory);
-        }
     }
 }

@@ -6,6 +6,9 @@
 //! An object spans at least two words, so it owns two bits of the finalizer bitmap. The first says that it is on one
 //! of the lists or queues here, the second that its finalizer should run. Suppressing, which every `Dispose` does, only
 //! clears the second, and so needs neither a lock nor a search.
+//!
+//! A [cycle](crate::cycle) *screens* the old registrations a few at a time, and sets aside those of objects that it has not
+//! reached. Only those are looked at with the world stopped.
 
 use std::collections::VecDeque;
 
@@ -21,6 +24,7 @@ use crate::object::ObjectRef;
 
 const LISTED: usize = 0;
 const WANTED: usize = WORD;
+const REGISTRATIONS_PER_SCREENING: usize = 512;
 
 /// Where an unreachable object joins the queue.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -49,6 +53,9 @@ pub(crate) struct Finalizers {
     /// Registered objects. The first `old_count` were there at the last collection.
     registered: Vec<Registration>,
     old_count: usize,
+    /// How many of those the cycle has screened, and the registrations that it has taken out as doubtful.
+    screened: usize,
+    doubtful: Vec<Registration>,
     /// The unreachable objects, ordinary and critical.
     queues: [VecDeque<ObjectRef>; 2],
     /// The handles that the collection under way has taken from their owners.
@@ -61,42 +68,102 @@ pub(crate) struct Finalizers {
 unsafe impl Send for Finalizers {}
 
 impl Finalizers {
-    /// Queued objects are old, so only a full collection needs this.
+    /// Queued objects are old, so a young collection does not need this.
     pub fn mark_queued(&self, marker: &mut Marker) {
-        self.queues.iter().flatten().for_each(|&object| marker.mark(Some(object)));
+        self.queued().for_each(|object| marker.mark(Some(object)));
     }
 
     /// Queues and marks the registered objects that marking did not reach. Returns how many it looked at.
     pub fn resurrect(&mut self, generation: Generation, flags: Bitmap, marker: &mut Marker) -> usize {
         let first = if generation == Generation::Young { self.old_count } else { 0 };
-        let examined = self.registered.len() - first;
-        let mut kept = first;
-        for index in first..self.registered.len() {
-            let registration @ Registration { object, action } = self.registered[index];
-            if !marker.is_unmarked(Some(object)) {
-                self.registered[kept] = registration;
+        let mut registered = std::mem::take(&mut self.registered);
+        let (examined, mut kept) = (registered.len() - first, first);
+        for index in first..registered.len() {
+            if self.examine(registered[index], flags, marker) {
+                registered[kept] = registered[index];
                 kept += 1;
-            } else if let Action::FreeHandle(offset) = action {
-                // SAFETY: the object is not freed before this collection's sweep, and was registered with this offset.
-                let handle = unsafe { take_handle(object.address() + offset as usize) };
-                self.orphaned_handles.extend(handle);
-                self.repeats.remove(&object);
-                [LISTED, WANTED].into_iter().for_each(|flag| flags.clear_unshared(object.address() + flag));
-            } else if flags.lacks(object.address() + WANTED) && !self.repeats.contains_key(&object) {
-                flags.swap(object.address() + LISTED, false);
-            } else {
-                self.queues[usize::from(matches!(action, Action::Queue(Finalizer::Critical)))].push_back(object);
-                marker.mark(Some(object));
             }
         }
-        self.registered.truncate(kept);
-        self.old_count = kept;
+        registered.truncate(kept);
+        (self.registered, self.old_count) = (registered, kept);
         examined
+    }
+
+    /// Acts on a registration if its object is unmarked, and tells whether it stands.
+    #[inline(always)]
+    fn examine(&mut self, Registration { object, action }: Registration, flags: Bitmap, marker: &mut Marker) -> bool {
+        if !marker.is_unmarked(Some(object)) {
+            return true;
+        } else if let Action::FreeHandle(offset) = action {
+            // SAFETY: the object is not freed before this collection's sweep, and was registered with this offset.
+            let handle = unsafe { take_handle(object.address() + offset as usize) };
+            self.orphaned_handles.extend(handle);
+            self.repeats.remove(&object);
+            [LISTED, WANTED].into_iter().for_each(|flag| flags.clear_unshared(object.address() + flag));
+        } else if flags.lacks(object.address() + WANTED) && !self.repeats.contains_key(&object) {
+            flags.swap(object.address() + LISTED, false);
+        } else {
+            self.queues[usize::from(matches!(action, Action::Queue(Finalizer::Critical)))].push_back(object);
+            marker.mark(Some(object));
+        }
+        false
+    }
+
+    /// Screens a few more registrations, and tells whether there were any. Once the cycle has resurrected, it is too
+    /// late to queue an object, so one that has been registered since is kept for the next.
+    pub fn screen(&mut self, marker: &mut Marker, has_resurrected: bool) -> bool {
+        let count = REGISTRATIONS_PER_SCREENING.min(self.old_count - self.screened);
+        for _ in 0..count {
+            let object = Some(self.registered[self.screened].object);
+            if has_resurrected {
+                marker.mark(object);
+            }
+            if marker.is_unmarked(object) {
+                self.old_count -= 1;
+                self.registered.swap(self.screened, self.old_count);
+                self.doubtful.push(self.registered.swap_remove(self.old_count));
+            } else {
+                self.screened += 1;
+            }
+        }
+        count > 0
+    }
+
+    /// Screens what a young collection has just made old, as far as that is plain, if all before it has been screened.
+    pub fn screen_promoted(&mut self, earlier_count: usize, condemned: Bitmap) {
+        if self.screened == earlier_count {
+            let promoted = self.registered[earlier_count..].iter();
+            self.screened += promoted.take_while(|it| !condemned.has(it.object.address())).count();
+        }
+    }
+
+    pub fn old_count(&self) -> usize {
+        self.old_count
+    }
+
+    /// As [`Finalizers::resurrect`], for a cycle that has screened them all. No registration is young.
+    pub fn resurrect_doubtful(&mut self, flags: Bitmap, marker: &mut Marker) {
+        for registration in std::mem::take(&mut self.doubtful) {
+            if self.examine(registration, flags, marker) {
+                self.registered.push(registration);
+            }
+        }
+        (self.old_count, self.screened) = (self.registered.len(), self.registered.len());
+    }
+
+    /// Forgets the screening. If that leaves any doubtful, a collection of all registrations must come next.
+    pub fn end_screening(&mut self) {
+        self.registered.append(&mut self.doubtful);
+        self.screened = 0;
+    }
+
+    pub fn queued(&self) -> impl Iterator<Item = ObjectRef> {
+        self.queues.iter().flatten().copied()
     }
 
     /// What the registrations take.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.registered[..])
+        size_of_val(&self.registered[..]) + size_of_val(&self.doubtful[..])
     }
 
     pub fn pending(&self) -> usize {
@@ -182,12 +249,8 @@ impl Heap {
     /// Every object that has been registered and not yet handed out, reachable or not.
     pub fn finalizable_objects(&self) -> Vec<ObjectRef> {
         let finalizers = self.finalizers.lock();
-        finalizers
-            .registered
-            .iter()
-            .map(|registration| registration.object)
-            .chain(finalizers.queues.iter().flatten().copied())
-            .collect()
+        let registrations = finalizers.registered.iter().chain(&finalizers.doubtful);
+        registrations.map(|registration| registration.object).chain(finalizers.queued()).collect()
     }
 
     /// The length of the queue. An object suppressed while queued counts until [`Heap::next_finalizable`] skips it.

@@ -7,8 +7,13 @@
 //! Marking one dependent can reach the target of another, so going over the table until nothing changes could take
 //! quadratic time. Instead, the dependents of unmarked targets wait in a map, and the marker looks up each object that
 //! it scans for as long as any are waiting.
+//!
+//! A [cycle](crate::cycle) *screens* the table a few pages at a time, and lists the weak entries whose targets it has not
+//! reached. Only those are looked at in its last stop. Meanwhile every store makes an entry recent, and the next young
+//! collection has it screened again.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
@@ -16,14 +21,19 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::address::Address;
+use crate::bitmap::Bitmap;
 use crate::heap::{Generation, Heap};
 use crate::marker::Marker;
 use crate::object::ObjectRef;
 use crate::slot::Slot;
 
 const ENTRIES_PER_PAGE: usize = 128;
+const PAGES_PER_SCREENING: usize = 4;
 /// An entry, and its places in the lists of the table and of a collection.
 const BYTES_PER_HANDLE: usize = size_of::<Entry>() + 3 * size_of::<usize>();
+
+/// For each unmarked target of dependent handles, the dependents that wait for it.
+pub(crate) type Waiting = FxHashMap<ObjectRef, SmallVec<[ObjectRef; 2]>>;
 
 /// What a handle does for its target. The numbers are those of .NET's `GCHandleType`, where it has one.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -106,6 +116,20 @@ impl Entry {
         self.kind.load(Relaxed) == kind as u8
     }
 
+    fn is_strong(&self) -> bool {
+        self.is(HandleKind::Strong) || self.is(HandleKind::Pinned)
+    }
+
+    /// Marks the dependent if the target is marked, and otherwise has it wait.
+    fn mark_dependent(&self, marker: &mut Marker, waiting: &mut Waiting) {
+        let Some((target, dependent)) = self.target.load().zip(self.dependent.load()) else { return };
+        if !marker.is_unmarked(Some(target)) {
+            marker.mark(Some(dependent));
+        } else if marker.is_unmarked(Some(dependent)) {
+            waiting.entry(target).or_default().push(dependent);
+        }
+    }
+
     fn clear(&self) {
         self.target.store(None);
         self.dependent.store(None);
@@ -118,6 +142,19 @@ pub(crate) struct HandleTable {
     pages: Vec<Vec<Entry>>,
     free: Vec<Handle>,
     recent: Vec<Handle>,
+    screening: Option<Screening>,
+}
+
+/// How far a cycle has got with the table.
+#[derive(Default)]
+struct Screening {
+    /// The pages left to the pass for strong handles, and to the one for the rest. Later pages hold only changed entries.
+    strong_pages: Range<usize>,
+    weak_pages: Range<usize>,
+    /// Entries that have been stored to since it began.
+    changed: Vec<Handle>,
+    /// Weak entries that held a condemned object when they were screened.
+    doubtful: Vec<Handle>,
 }
 
 impl HandleTable {
@@ -150,7 +187,7 @@ impl HandleTable {
     }
 
     /// Marks the targets of the strong handles that a collection concerns, and returns the others.
-    pub fn mark_strong(&mut self, generation: Generation, marker: &mut Marker) -> WeakHandles<'_> {
+    pub fn mark_strong(&mut self, generation: Generation, condemned: Bitmap, marker: &mut Marker) -> WeakHandles<'_> {
         let mut weak = WeakHandles::default();
         let mut visit = |entry| weak.sort(entry, marker);
         for handle in self.recent.drain(..) {
@@ -160,11 +197,79 @@ impl HandleTable {
             if generation == Generation::Young {
                 visit(entry);
             }
+            if let Some(screening) = &mut self.screening
+                && [&entry.target, &entry.dependent].iter().any(|slot| condemned.has(Address::of(slot.load())))
+            {
+                screening.changed.push(handle);
+            }
         }
-        if generation == Generation::Full {
+        if generation != Generation::Young {
             self.pages.iter().flatten().for_each(visit);
         }
         weak
+    }
+
+    pub fn begin_screening(&mut self) {
+        let pages = 0..self.pages.len();
+        self.screening = Some(Screening { strong_pages: pages.clone(), weak_pages: pages, ..Screening::default() });
+    }
+
+    pub fn abandon_screening(&mut self) {
+        self.screening = None;
+    }
+
+    /// Screens a few more entries, and tells whether there were any.
+    pub fn screen(&mut self, marker: &mut Marker, waiting: &mut Waiting) -> bool {
+        let Some(Screening { strong_pages, weak_pages, changed, doubtful }) = &mut self.screening else { return false };
+        let next = |left: &mut Range<usize>| {
+            let pages = &self.pages[left.start..left.end.min(left.start + PAGES_PER_SCREENING)];
+            left.start += pages.len();
+            Some(pages.iter().flatten()).filter(|_| !pages.is_empty())
+        };
+        if let Some(entries) = next(strong_pages) {
+            entries.filter(|entry| entry.is_strong()).for_each(|entry| marker.mark(entry.target.load()));
+            return true;
+        }
+        let mut screen = |entry: &Entry| {
+            if entry.is_strong() {
+                marker.mark(entry.target.load());
+            } else if marker.is_unmarked(entry.target.load()) || marker.is_unmarked(entry.dependent.load()) {
+                entry.mark_dependent(marker, waiting);
+                doubtful.push(entry.handle());
+            }
+        };
+        if let Some(entries) = next(weak_pages) {
+            entries.for_each(screen);
+            return true;
+        }
+        let rest = changed.len().saturating_sub(PAGES_PER_SCREENING * ENTRIES_PER_PAGE);
+        // SAFETY: the handles are this table's.
+        changed.drain(rest..).map(|handle| screen(unsafe { Entry::at(handle) })).count() > 0
+    }
+
+    /// Clears the doubtful entries that are short and still hold a condemned target. The world is stopped.
+    pub fn clear_short_condemned(&mut self, condemned: Bitmap) {
+        let Some(screening) = &mut self.screening else { return };
+        screening.doubtful.retain(|&handle| {
+            // SAFETY: the handle is one of this table's.
+            let entry = unsafe { Entry::at(handle) };
+            let is_short = entry.is(HandleKind::Weak);
+            if is_short && condemned.has(Address::of(entry.target.load())) {
+                entry.clear();
+            }
+            !is_short
+        });
+    }
+
+    /// Clears all entries that still hold a condemned target, or a dependent without one. The world is stopped.
+    pub fn finish_screening(&mut self, condemned: Bitmap) {
+        for handle in self.screening.take().into_iter().flat_map(|screening| screening.doubtful) {
+            // SAFETY: the handle is one of this table's.
+            let entry = unsafe { Entry::at(handle) };
+            if entry.target.load().is_none_or(|target| condemned.has(target.address())) {
+                entry.clear();
+            }
+        }
     }
 }
 
@@ -174,8 +279,7 @@ pub(crate) struct WeakHandles<'a> {
     short: Vec<&'a Entry>,
     /// Those that track resurrection, dependent handles among them.
     long: Vec<&'a Entry>,
-    /// For each unmarked target of dependent handles, the dependents that wait for it.
-    waiting: FxHashMap<ObjectRef, SmallVec<[ObjectRef; 2]>>,
+    waiting: Waiting,
     /// How many entries were looked at, strong ones included.
     pub visited: u64,
 }
@@ -184,7 +288,7 @@ impl<'a> WeakHandles<'a> {
     fn sort(&mut self, entry: &'a Entry, marker: &mut Marker) {
         self.visited += 1;
         let target = entry.target.load();
-        if entry.is(HandleKind::Strong) || entry.is(HandleKind::Pinned) {
+        if entry.is_strong() {
             marker.mark(target);
         } else if target.is_none() {
             entry.dependent.store(None);
@@ -197,23 +301,13 @@ impl<'a> WeakHandles<'a> {
 
     /// Marks the dependents of marked targets, and all that follows from them. The marker must be drained.
     pub fn mark_dependents(&mut self, marker: &mut Marker) {
-        for entry in &self.long {
-            let (target, dependent) = (entry.target.load(), entry.dependent.load());
-            if marker.is_unmarked(dependent)
-                && marker.is_unmarked(target)
-                && let Some((target, dependent)) = target.zip(dependent)
-            {
-                self.waiting.entry(target).or_default().push(dependent);
-            } else {
-                marker.mark(dependent);
-            }
-        }
+        self.long.iter().for_each(|entry| entry.mark_dependent(marker, &mut self.waiting));
         self.drain(marker);
     }
 
     /// Drains the marker, waking dependents as their targets are reached. A chain of any length takes one pass.
     pub fn drain(&mut self, marker: &mut Marker) {
-        if self.waiting.is_empty() { marker.drain() } else { marker.drain_with(|object| self.waiting.remove(&object)) }
+        if self.waiting.is_empty() { marker.drain() } else { _ = marker.advance_waking(u64::MAX, &mut self.waiting) }
     }
 
     pub fn clear_short(&self, marker: &Marker) {
@@ -236,7 +330,7 @@ impl Heap {
         let entry = unsafe { Entry::at(table.take_entry()) };
         entry.kind.store(kind as u8, Relaxed);
         entry.target.release(target);
-        if self.reservation.marks().lacks(Address::of(target)) {
+        if self.must_note(target) {
             table.note_recent(entry);
             let recent = table.recent.len();
             drop(table);
@@ -286,6 +380,11 @@ impl Heap {
         entry.dependent.release(object);
     }
 
+    /// Whether the next young collection must hear that a handle has been given `object`.
+    fn must_note(&self, object: Option<ObjectRef>) -> bool {
+        self.reservation.marks().lacks(Address::of(object)) || self.is_marking.load(Relaxed)
+    }
+
     /// The write barrier of handles: the entry of `handle`, ready to have `object` stored in it.
     ///
     /// # Safety
@@ -293,7 +392,7 @@ impl Heap {
     unsafe fn entry_receiving(&self, handle: Handle, object: Option<ObjectRef>) -> &Entry {
         // SAFETY: the callers are given a handle of this heap.
         let entry = unsafe { Entry::at(handle) };
-        if !entry.is_recent.load(Relaxed) && self.reservation.marks().lacks(Address::of(object)) {
+        if !entry.is_recent.load(Relaxed) && self.must_note(object) {
             self.handles.lock().note_recent(entry);
         }
         entry

@@ -3,14 +3,16 @@
 use std::io;
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::address::Address;
 use crate::allocator::{Allocator, MAX_SMALL_SIZE, size_class};
 use crate::barrier::Barrier;
+use crate::cycle::{Agenda, Cycle};
 use crate::finalizers::Finalizers;
 use crate::handles::HandleTable;
 use crate::layout::{Layout, MIN_OBJECT_SIZE, ObjectSize};
@@ -18,11 +20,11 @@ use crate::lines::BLOCK;
 use crate::marker::WorkLists;
 use crate::object::ObjectRef;
 use crate::os::machine_memory;
-use crate::pacer::Pacer;
+use crate::pacer::{Latency, Pacer};
 use crate::reservation::Reservation;
 use crate::slab::Cut;
 use crate::space::{Loan, Placement, Space, Taker};
-use crate::statistics::Statistics;
+use crate::statistics::{Counters, Statistics};
 
 /// With a limit on the heap's size, this many times the limit is reserved, so that large objects find room.
 const RESERVATION_FACTORS: RangeInclusive<usize> = 2..=8;
@@ -37,10 +39,14 @@ const PATIENCE: u64 = 16;
 pub struct Config {
     /// The most memory that the blocks in use may take.
     pub max_bytes: Option<usize>,
-    /// Collect at least every 64 KiB, fully every 32nd time, and overwrite dead objects at once.
+    /// Collect at least every 64 KiB, fully every 32nd time or so, and overwrite dead objects at once.
     pub stress: bool,
     /// Whether it is the only heap of its process, and so need not spare addresses.
     pub is_alone: bool,
+    /// Whether the pacer begins no cycle, whatever the [latency](Latency).
+    pub always_blocks: bool,
+    /// Whether it [wants](Heap::helpers_wanted) no helpers, whose timing would make runs differ.
+    pub is_repeatable: bool,
 }
 
 impl Config {
@@ -58,7 +64,7 @@ pub enum Age {
     Young,
     /// The one that made it old, and perhaps young ones since.
     Promoted,
-    /// A full one while it was old. An immortal object starts so.
+    /// A middle or full one while it was old. An immortal object starts so.
     Tenured,
 }
 
@@ -66,6 +72,8 @@ pub enum Age {
 pub enum Generation {
     /// The objects allocated since the last collection.
     Young,
+    /// Those and the [promoted](Age::Promoted) ones. The heap never asks for this.
+    Middle,
     Full,
 }
 
@@ -94,20 +102,30 @@ pub struct Heap {
     barrier: Barrier,
     pub(crate) reservation: Reservation,
     pub(crate) stress: bool,
-    // A collection takes these locks in this order. Nothing else holds two of them.
+    pub(crate) is_repeatable: bool,
+    pub(crate) counters: Counters,
+    /// Whether a cycle is marking. It changes only while the world is stopped.
+    pub(crate) is_marking: AtomicBool,
+    /// The number and size of the objects that this cycle has scanned.
+    pub(crate) reprieved_objects: AtomicU64,
+    pub(crate) reprieved_bytes: AtomicU64,
+    pub(crate) marking_nanoseconds: AtomicU64,
+    // Whoever holds several of these locks has taken them in this order.
     pub(crate) state: Mutex<State>,
     pub(crate) handles: Mutex<HandleTable>,
     pub(crate) finalizers: Mutex<Finalizers>,
+    pub(crate) agenda: Mutex<Agenda>,
 }
 
 pub(crate) struct State {
     pub space: Space,
     pub pacer: Pacer,
+    pub cycle: Cycle,
     pub work_lists: WorkLists,
     pub statistics: Statistics,
     /// The size of the old objects, less the immortal ones.
     pub old_object_bytes: u64,
-    /// The number of the last full collection, counting all collections from 1.
+    /// The number of the last blocking full collection, counting all collections from 1.
     pub last_full: u64,
 }
 
@@ -118,7 +136,8 @@ impl Heap {
         let reservation = Reservation::reserve(config.reservation())?;
         let state = Mutex::new(State {
             space: Space::new(&reservation, max_bytes),
-            pacer: Pacer::new(config.stress),
+            pacer: Pacer::new(config),
+            cycle: Cycle::default(),
             work_lists: WorkLists::default(),
             statistics: Statistics::default(),
             old_object_bytes: 0,
@@ -131,7 +150,14 @@ impl Heap {
             barrier,
             reservation,
             stress: config.stress,
+            is_repeatable: config.is_repeatable,
+            counters: Counters::default(),
+            is_marking: false.into(),
+            reprieved_objects: 0.into(),
+            reprieved_bytes: 0.into(),
+            marking_nanoseconds: 0.into(),
             state,
+            agenda: Mutex::default(),
             handles: Mutex::default(),
             finalizers: Mutex::default(),
         })
@@ -166,9 +192,9 @@ impl Heap {
     fn allocate_in_new_block(&self, allocator: &mut Allocator, size: usize) -> Result<Address, Exhausted> {
         let (reservation, class, mut state) = (&self.reservation, size_class(size), self.state.lock());
         allocator.end_loan(class).into_iter().for_each(|loan| state.take_back(reservation, loan));
-        state.count_allocation(allocator.report());
-        let loan = state.grant(reservation, allocator, BLOCK, |space, taker| space.lend(reservation, size, taker))?;
-        drop(state);
+        let loan = state.grant(self, allocator, BLOCK, |space, taker| space.lend(reservation, size, taker));
+        self.finish_grant(state, allocator);
+        let loan = loan?;
         allocator.begin_loan(class, loan);
         Ok(allocator.bump_in_next_hole(size).expect("the block was chosen for having such a hole"))
     }
@@ -180,13 +206,23 @@ impl Heap {
             return Err(Exhausted::OutOfMemory);
         }
         let cut = Cut::fitting(size);
-        let placement = state.grant(reservation, allocator, cut.cell_size(), |space, taker| {
+        let placement = state.grant(self, allocator, cut.cell_size(), |space, taker| {
             [cut, Cut::whole(size)].into_iter().find_map(|cut| space.place_large(reservation, size, cut, taker))
         })?;
         state.pacer.charge(cut.cell_size());
         allocator.count_large(size);
-        state.count_allocation(allocator.report());
+        self.finish_grant(state, allocator);
         Ok(placement)
+    }
+
+    /// Counts what an allocator has handed out, lets go of the lock, and has it do the marking that it owes.
+    #[inline]
+    fn finish_grant(&self, mut state: MutexGuard<State>, allocator: &mut Allocator) {
+        state.count_allocation(self, allocator.report());
+        drop(state);
+        if allocator.owed_steps > 0 {
+            self.assist(std::mem::take(&mut allocator.owed_steps));
+        }
     }
 
     /// Takes back the allocator's buffers, as is necessary before a collection and when its thread ends. The allocator
@@ -196,7 +232,7 @@ impl Heap {
     /// If the allocator has served another heap.
     pub fn retire(&self, allocator: &mut Allocator) {
         allocator.serve(self.id);
-        self.state.lock().retire(&self.reservation, allocator);
+        self.state.lock().retire(self, allocator);
     }
 
     /// Allocates a zeroed object that is old from the start, is never freed and keeps what it refers to alive. Stores
@@ -209,12 +245,13 @@ impl Heap {
     /// heap is in use. `length` is `None` unless that is an array's. [The rules](ObjectRef#validity) are kept.
     pub unsafe fn allocate_immortal(&self, descriptor: Address, length: Option<u32>) -> Option<ObjectRef> {
         // SAFETY: as the caller promises.
-        let size = unsafe { Layout::of(descriptor) }.size(length.unwrap_or(0) as usize).bytes();
+        let layout = unsafe { Layout::of(descriptor) };
+        let size = layout.size(length.unwrap_or(0) as usize).bytes();
         let mut state = self.state.lock();
-        let memory = state.space.place_immortal(&self.reservation, size)?;
+        let memory = state.space.place_immortal(&self.reservation, size, layout.has_references())?;
         // SAFETY: the memory is new, zeroed and of the layout's size, and the lock keeps collections away from it.
         let object = unsafe { ObjectRef::initialize(memory, descriptor, length) };
-        state.count_allocation(size as u64);
+        state.count_allocation(self, size as u64);
         state.statistics.immortal_bytes += size as u64;
         Some(object)
     }
@@ -227,6 +264,31 @@ impl Heap {
     /// How much may be allocated between two young collections.
     pub fn nursery_size(&self) -> usize {
         self.state.lock().pacer.nursery()
+    }
+
+    /// How much of that has been, in per cent.
+    pub fn nursery_percent(&self) -> usize {
+        self.state.lock().pacer.nursery_percent()
+    }
+
+    pub fn latency(&self) -> Latency {
+        self.state.lock().pacer.latency
+    }
+
+    /// A cycle that is under way goes on, whatever the new mode.
+    pub fn set_latency(&self, latency: Latency) {
+        self.state.lock().pacer.latency = latency;
+    }
+
+    /// Whether the configuration and the latency mode let the pacer begin one.
+    pub fn may_begin_cycles(&self) -> bool {
+        let state = self.state.lock();
+        state.pacer.may_begin_cycles(state.space.old_bytes())
+    }
+
+    /// Has the next young collection begin a cycle, or the first after the one that is under way.
+    pub fn request_cycle(&self) {
+        self.state.lock().pacer.is_cycle_requested = true;
     }
 
     /// Puts the next collection off until this much has been allocated since the last, or the heap is full.
@@ -270,7 +332,17 @@ impl Heap {
 
     pub fn statistics(&self) -> Statistics {
         let state = self.state.lock();
-        Statistics { committed_bytes: state.space.committed_bytes() as u64, ..state.statistics }
+        Statistics {
+            committed_bytes: state.space.committed_bytes() as u64,
+            released_bytes: state.space.released_bytes(),
+            marking: Duration::from_nanos(self.marking_nanoseconds.load(Relaxed)),
+            ..state.statistics
+        }
+    }
+
+    #[inline]
+    pub fn counters(&self) -> &Counters {
+        &self.counters
     }
 
     /// Whether `object` is immortal or has survived a collection.
@@ -292,14 +364,15 @@ impl Heap {
 }
 
 impl State {
-    fn count_allocation(&mut self, bytes: u64) {
+    fn count_allocation(&mut self, heap: &Heap, bytes: u64) {
         self.statistics.allocated_bytes += bytes;
         self.statistics.used_bytes += bytes;
+        heap.counters.publish_sizes(&self.statistics);
     }
 
-    fn retire(&mut self, reservation: &Reservation, allocator: &mut Allocator) {
-        allocator.end_loans().for_each(|loan| self.take_back(reservation, loan));
-        self.count_allocation(allocator.report());
+    fn retire(&mut self, heap: &Heap, allocator: &mut Allocator) {
+        allocator.end_loans().for_each(|loan| self.take_back(&heap.reservation, loan));
+        self.count_allocation(heap, allocator.report());
     }
 
     fn take_back(&mut self, reservation: &Reservation, loan: Loan) {
@@ -311,7 +384,7 @@ impl State {
     /// for one is not made to wait again just because other threads have filled the nursery meanwhile.
     fn grant<T>(
         &mut self,
-        reservation: &Reservation,
+        heap: &Heap,
         allocator: &mut Allocator,
         bytes: usize,
         take: impl Fn(&mut Space, Taker) -> Option<T>,
@@ -324,9 +397,11 @@ impl State {
         let has_waited = waiting_since < collections;
         let taker = if allocator.may_overdraw { Taker::Overdrawing } else { Taker::Ordinary };
         let mut take_anyhow = |state: &mut State| {
-            // The last room in the heap may lie in the buffers of other sizes.
+            allocator.owed_steps = state.pay_for(heap, bytes);
+            // The last room in the heap may lie in the buffers of other sizes, or in blocks that are not yet swept.
             take(&mut state.space, taker).or_else(|| {
-                state.retire(reservation, allocator);
+                state.retire(heap, allocator);
+                state.finish_sweeping(&heap.reservation);
                 take(&mut state.space, taker)
             })
         };

@@ -1,6 +1,7 @@
 //! All that the collector knows of a type: how big its instances are, and where they hold references.
 
 use crate::address::Address;
+use crate::handles::Handle;
 use crate::lines::WORD;
 
 /// Where a type descriptor, which word 0 of an object points to, keeps its [`Layout`].
@@ -46,6 +47,8 @@ pub struct Layout {
     pub(crate) bitmap: u64,
     /// For a wide object or the element of a mixed array, the offsets of the references in ascending order.
     pub(crate) offsets: Box<[u32]>,
+    /// Every instance keeps the target of this handle alive.
+    pub(crate) keeper: Option<Handle>,
 }
 
 const _: () = assert!(size_of::<Layout>() <= 48);
@@ -66,9 +69,16 @@ impl Layout {
         check_offsets(reference_offsets, WORD, base);
         if reference_offsets.iter().all(|&offset| (offset as usize) < 64 * WORD) {
             let bitmap = reference_offsets.iter().fold(0, |bits, &offset| bits | 1 << (offset as usize / WORD));
-            Self { shape: Shape::Compact, base, element_size: 0, bitmap, offsets: Box::default() }
+            Self { shape: Shape::Compact, base, element_size: 0, bitmap, offsets: Box::default(), keeper: None }
         } else {
-            Self { shape: Shape::Wide, base, element_size: 0, bitmap: 0, offsets: sorted(reference_offsets) }
+            Self {
+                shape: Shape::Wide,
+                base,
+                element_size: 0,
+                bitmap: 0,
+                offsets: sorted(reference_offsets),
+                keeper: None,
+            }
         }
     }
 
@@ -88,7 +98,17 @@ impl Layout {
             _ => (Shape::MixedArray, offsets),
         };
         let element_size = u32::try_from(element_size).expect("an array element is smaller than 4 GiB");
-        Self { shape, base: data_offset, element_size, bitmap: 0, offsets }
+        Self { shape, base: data_offset, element_size, bitmap: 0, offsets, keeper: None }
+    }
+
+    /// Has each instance keep the target of a weak handle alive, as if it had a field for it. That is how a type can be
+    /// freed: once its *keeper* is dead and the heap is [swept](crate::Heap::is_swept), it has no instances.
+    ///
+    /// # Safety
+    /// The handle stays live, with the same target, for as long as there are instances. None is immortal, and each is
+    /// made while that target is alive.
+    pub unsafe fn with_keeper(self, keeper: Handle) -> Self {
+        Self { keeper: Some(keeper), ..self }
     }
 
     /// # Safety

@@ -25,8 +25,9 @@
 //! Most objects die young, so most collections look only at those allocated since the last. Other collectors tell the
 //! generations apart by address, and copy survivors from one to the other. Here an object is *old* if its mark bit is
 //! set. A young collection leaves the marks as they are, which is what makes them *sticky*: tracing stops at old
-//! objects, and whatever it marks has become old. A full collection clears the marks first. There is no other
-//! difference, and no nursery but the lines lent out since the last collection. An *immortal* object is marked from
+//! objects, and whatever it marks has become old. A blocking full collection clears the marks first, and a
+//! middle one those of the objects that have lately become old. There is no other difference, and no
+//! nursery but the lines lent out since the last collection. An *immortal* object is marked from
 //! birth and never cleared.
 //!
 //! # The invariant
@@ -53,7 +54,8 @@
 //!
 //! # The phases of a collection
 //!
-//! The world is stopped throughout. Each phase relies on the one before.
+//! The world is stopped throughout these, and each relies on the one before. A full collection that nobody waits for
+//! runs beside the program instead, as a *cycle* with [phases](Phase) of its own: see `cycle.rs`.
 //!
 //! 1. **Resolve the roots.** Words from the stacks are matched to objects. Old objects are located by their marks, so
 //!    this comes before any mark changes.
@@ -73,21 +75,24 @@
 //! allocate. A full one is due once the old generation has grown by 16 MiB and half of what was live, or has doubled
 //! if that comes first, but by no less than 8 to 16 MiB. Handles, finalizer registrations and the memory that objects
 //! own [outside the heap](Heap::add_external_bytes) count towards both. Blocks that stay free from one full collection
-//! to the next go back to the system. The price of not moving is that a lone survivor holds its whole line.
+//! to the next go back to the system, and after a peak so do the pages between survivors. The price of not moving is that a lone survivor holds its whole line.
 //!
 //! # What the caller does
 //!
-//! It stops the world, retires every allocator and names the roots. When to collect is the heap's decision, which
+//! It stops the world, retires every allocator and names the roots, and it may lend threads to
+//! [`Heap::help`]. When to collect is the heap's decision, which
 //! [`Heap::allocate`] hands back as [`Exhausted::Collect`]. [`Config::stress`] exposes a missed root or barrier early,
 //! and has [`Heap::verify`] check the invariant before each full collection.
 
 mod address;
+mod agenda;
 mod allocator;
 mod barrier;
 mod bitmap;
 mod cards;
 mod collection;
 mod confinement;
+mod cycle;
 mod finalizers;
 mod handles;
 mod heap;
@@ -105,17 +110,21 @@ mod slot;
 mod space;
 mod statistics;
 mod verifier;
+#[cfg(all(test, loom))]
+mod weak_memory;
 mod workers;
 
 pub use address::Address;
 pub use allocator::{Allocator, MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 pub use barrier::{Barrier, CARD_ARMED, CARD_DIRTY, CARD_SHIFT, CHUNK_SHIFT};
 pub use confinement::{has_room_for, is_confined};
+pub use cycle::{Phase, Step};
 pub use finalizers::Finalizer;
 pub use handles::{Handle, HandleKind};
 pub use heap::{Age, Config, Exhausted, Generation, Heap};
 pub use layout::{LAYOUT_OFFSET, Layout, ObjectSize};
 pub use object::ObjectRef;
+pub use pacer::Latency;
 pub use roots::Tracer;
 pub use slot::Slot;
-pub use statistics::{Collection, Statistics, Work};
+pub use statistics::{Collection, Counters, Milestone, Statistics, Work};

@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use crate::address::Address;
+
 pub(crate) const WORD: usize = 8;
 pub(crate) const LINE: usize = 128;
 pub(crate) const LINES_PER_BLOCK: usize = u128::BITS as usize;
@@ -16,6 +18,7 @@ impl Lines {
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u128::MAX);
 
+    #[inline]
     pub fn span(lines: Range<usize>) -> Self {
         if lines.is_empty() { Self::NONE } else { Self(u128::MAX >> (LINES_PER_BLOCK - lines.len()) << lines.start) }
     }
@@ -56,6 +59,21 @@ impl Lines {
         }
         let start = starts.trailing_zeros() as usize;
         (starts != 0).then(|| start..start + (self.0 >> start).trailing_ones() as usize)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        self.runs().flatten()
+    }
+
+    #[inline]
+    pub fn runs(mut self) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || self.first_run(1).inspect(|run| self = self.without(Self::span(run.clone()))))
+    }
+
+    /// The memory of each run, in the block at `block`.
+    #[inline]
+    pub fn extents(self, block: Address) -> impl Iterator<Item = Range<Address>> {
+        self.runs().map(move |run| block + run.start * LINE..block + run.end * LINE)
     }
 
     /// The first line of the run that contains `line`.

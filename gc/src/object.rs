@@ -129,6 +129,13 @@ impl ObjectRef {
         self.address()..self.address() + self.size()
     }
 
+    /// What it keeps alive by being of its type.
+    #[inline(always)]
+    pub(crate) fn keeper(self) -> Option<ObjectRef> {
+        // SAFETY: the layout's maker has promised that the handle is live.
+        self.layout().keeper.and_then(|handle| unsafe { handle.target() })
+    }
+
     /// Visits the references of a compact object, null ones included.
     #[inline(always)]
     pub(crate) fn compact_references(self, visit: impl FnMut(Option<ObjectRef>)) {
@@ -167,11 +174,17 @@ impl ObjectRef {
             Shape::MixedArray => {
                 let (from, to) = (from.max(layout.base), to.min(layout.base + self.data_size()));
                 let into_first = (from - layout.base) % layout.element_size as usize;
-                let (mut element, mut offsets) = (from - into_first, listed_from(into_first));
+                let mut element = from - into_first;
+                let mut offsets = &layout.offsets[layout.offsets.len() - listed_from(into_first).len()..];
                 while element < to {
-                    offsets.map(|at| element + at).take_while(|&at| at < to).for_each(|at| visit(self.load(at)));
+                    for at in offsets.iter().map(|&at| element + at as usize) {
+                        if at >= to {
+                            return;
+                        }
+                        visit(self.load(at));
+                    }
                     element += layout.element_size as usize;
-                    offsets = listed_from(0);
+                    offsets = &layout.offsets;
                 }
             }
         }

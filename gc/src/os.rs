@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
@@ -51,6 +52,16 @@ impl Mapping {
         // SAFETY: the pages are this mapping's, and the caller has no use for their contents.
         unsafe { self.0.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, pages.bytes()) }.is_ok()
     }
+}
+
+pub(crate) fn page_size() -> usize {
+    region::page::size()
+}
+
+/// How many threads can run at once.
+pub(crate) fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
 /// The machine's memory and swap together.

@@ -3,24 +3,30 @@
 //! Runs are handed out first fit by address, which keeps the heap dense at the bottom. A block that the system does not
 //! back reads as zero, so the pool tells its taker which part of a run needs clearing.
 //!
-//! Giving a block back costs a page fault when it is next used. So it goes in two steps: one call of
-//! [`Pool::release_idle`] notes that it is idle, and the next releases it if nobody has taken it meanwhile.
+//! Giving a block back costs a page fault when it is next used. So it usually goes in two steps: one pass of
+//! [`Pool::release`] notes that it is idle, and the next releases it if nobody has taken it meanwhile.
 #![forbid(unsafe_code)]
 
 use std::ops::Range;
 
 /// Runs up to this long each remember where their last search ended.
 const HINTS: usize = 16;
-/// Memory goes back to the system in aligned groups of this many blocks, a multiple of any page size.
-const RELEASE_GROUP: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Backing {
     /// Never touched, or given back: it reads as zero.
     None,
     Recent,
-    /// Free, and not used since the last [`Pool::release_idle`].
+    /// Free, and not used since the last [`Pool::release`].
     Idle,
+}
+
+/// What becomes of the memory behind a free block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Keep,
+    ReleaseIfIdle,
+    Release,
 }
 
 /// Blocks taken from the pool.
@@ -116,25 +122,39 @@ impl Pool {
         blocks.for_each(|block| self.taken[block / 64] &= !(1 << (block % 64)));
     }
 
-    /// Offers `discard` the blocks that have been free since the last call, except for the lowest `keep`, which are
-    /// about to be used. It answers whether they are now zero.
-    pub fn release_idle(&mut self, mut keep: usize, mut discard: impl FnMut(Range<usize>) -> bool) {
+    /// Whether none of these blocks is in use or backed.
+    pub fn is_unbacked(&self, blocks: Range<usize>) -> bool {
+        self.backing[blocks].iter().all(|&backing| backing == Backing::None)
+    }
+
+    /// Offers `discard` the free ones among `blocks`, in aligned groups of `group`. It answers whether they are now
+    /// zero. `verdict` is asked about each that is backed.
+    pub fn release(
+        &mut self,
+        blocks: Range<usize>,
+        group: usize,
+        mut verdict: impl FnMut() -> Verdict,
+        mut discard: impl FnMut(Range<usize>) -> bool,
+    ) {
         let mut runs: Vec<Range<usize>> = Vec::new();
-        for start in (0..self.backing.len()).step_by(RELEASE_GROUP) {
-            let group = start..self.backing.len().min(start + RELEASE_GROUP);
-            let backing = &self.backing[group.clone()];
-            if backing.contains(&Backing::Idle) && !backing.contains(&Backing::Recent) {
-                match runs.last_mut() {
-                    Some(run) if run.end == start => run.end += RELEASE_GROUP,
-                    _ => runs.push(start..start + RELEASE_GROUP),
+        for start in blocks.clone().step_by(group) {
+            let (mut has_unwanted, mut has_wanted) = (false, false);
+            for block in start..blocks.end.min(start + group) {
+                if self.is_taken(block) {
+                    has_wanted = true;
+                } else if self.backing[block] != Backing::None {
+                    let (verdict, was_idle) = (verdict(), self.backing[block] == Backing::Idle);
+                    let goes = verdict == Verdict::Release || verdict == Verdict::ReleaseIfIdle && was_idle;
+                    (has_unwanted, has_wanted) = (has_unwanted || goes, has_wanted || !goes);
+                    self.backing[block] = if verdict == Verdict::Keep { Backing::Recent } else { Backing::Idle };
                 }
             }
-            for block in group {
-                if self.is_taken(block) || self.backing[block] == Backing::None {
-                    continue;
+            // The last group may reach past the blocks that were ever used, but not past those that were looked at.
+            if has_unwanted && !has_wanted && (start + group <= blocks.end || blocks.end == self.backing.len()) {
+                match runs.last_mut() {
+                    Some(run) if run.end == start => run.end += group,
+                    _ => runs.push(start..start + group),
                 }
-                self.backing[block] = if keep > 0 { Backing::Recent } else { Backing::Idle };
-                keep = keep.saturating_sub(1);
             }
         }
         for run in runs.into_iter().filter(|run| discard(run.clone())) {

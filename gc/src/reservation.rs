@@ -1,7 +1,7 @@
 //! The heap's address range, and the side tables that describe it. One mapping holds them all:
 //!
 //! ```text
-//! | marks | finalizer flags | cards | chunk flags | padding | blocks ... |
+//! | marks | finalizer flags | cards | condemned bits | reprieved lines | chunk flags | padding | blocks ... |
 //! ```
 //!
 //! Each table has an entry for every address that the heap could ever use, so finding one takes a subtraction and a
@@ -15,8 +15,8 @@
 //! are *committed* in steps as the heap grows, so that heap and threads share whatever the limit allows.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::{io, slice};
 
 use crate::address::Address;
@@ -43,6 +43,8 @@ pub(crate) struct Reservation {
     marks: Address,
     finalizer_flags: Address,
     cards: Address,
+    condemned: Address,
+    reprieved_lines: Address,
     chunks: Address,
 }
 
@@ -70,20 +72,22 @@ impl Reservation {
 
     fn reserve_exactly(size: usize, commits_lazily: bool) -> io::Result<Self> {
         let bitmap_size = size / BITMAP_WORD_SPAN * WORD;
-        let tables_size = 2 * bitmap_size + size / LINE + size / CHUNK;
+        let tables_size = 3 * bitmap_size + 2 * size / LINE + size / CHUNK;
         let map = if commits_lazily { Mapping::read_only } else { Mapping::new };
         let mapping = map(tables_size + HUGE_PAGE + size)?;
         let marks = mapping.start();
         let finalizer_flags = marks + bitmap_size;
         let cards = finalizer_flags + bitmap_size;
-        let chunks = cards + size / LINE;
+        let condemned = cards + size / LINE;
+        let reprieved_lines = condemned + bitmap_size;
+        let chunks = reprieved_lines + size / LINE;
         let start = (marks + tables_size + SMALL_PAGE_PREFIX).align_up(HUGE_PAGE) - SMALL_PAGE_PREFIX;
         mapping.use_huge_pages_from(start + SMALL_PAGE_PREFIX);
         if commits_lazily {
             mapping.make_writable(marks..start)?;
         }
         let committed = AtomicUsize::new(if commits_lazily { 0 } else { size });
-        Ok(Self { mapping, start, size, committed, marks, finalizer_flags, cards, chunks })
+        Ok(Self { mapping, start, size, committed, marks, finalizer_flags, cards, condemned, reprieved_lines, chunks })
     }
 
     /// Makes the first so many blocks writable, and tells whether the system allows that.
@@ -140,10 +144,26 @@ impl Reservation {
         Bitmap::new(self.start, self.table(self.finalizer_flags, BITMAP_WORD_SPAN))
     }
 
+    /// A bit at the start of each old object that marking beside the program has yet to reach.
+    #[inline]
+    pub fn condemned(&self) -> Bitmap<'_> {
+        Bitmap::new(self.start, self.table(self.condemned, BITMAP_WORD_SPAN))
+    }
+
     #[inline]
     pub fn cards(&self) -> Cards<'_> {
-        let (bytes, words) = (self.table(self.cards, LINE), self.table(self.cards, LINE * WORD));
-        Cards::new(self.start, bytes, words, self.table(self.chunks, CHUNK * WORD))
+        self.line_table(self.cards, self.table(self.chunks, CHUNK * WORD))
+    }
+
+    /// The lines of the small objects that marking beside the program has reached, or need not reach.
+    #[inline]
+    pub fn reprieved_lines(&self) -> Cards<'_> {
+        self.line_table(self.reprieved_lines, &[])
+    }
+
+    #[inline]
+    fn line_table<'a>(&'a self, address: Address, chunks: &'a [AtomicU64]) -> Cards<'a> {
+        Cards::new(self.start, self.table(address, LINE), self.table(address, LINE * WORD), chunks)
     }
 
     /// The table at `address`, which has an atomic integer for every `span` bytes of the heap.
@@ -153,12 +173,37 @@ impl Reservation {
         unsafe { slice::from_raw_parts(address.as_ptr(), self.size / span) }
     }
 
-    /// Gives the memory of some blocks back to the system. If that succeeds, they are zero again.
+    /// Gives some pages of the heap back to the system. If that succeeds, they are zero again.
     ///
     /// # Safety
-    /// The blocks are free, and fill whole pages.
-    pub unsafe fn discard(&self, blocks: Range<usize>) -> bool {
-        // SAFETY: free blocks hold nothing of use.
-        unsafe { self.mapping.discard(self.extent_of(blocks)) }
+    /// They are whole pages, and hold no object.
+    pub unsafe fn discard(&self, pages: Range<Address>) -> bool {
+        // SAFETY: as the caller promises.
+        unsafe { self.mapping.discard(pages) }
+    }
+
+    /// Gives back the pages of the side tables that describe only these blocks, and hold nothing.
+    ///
+    /// # Safety
+    /// Nothing is condemned, and if `are_free` the blocks are.
+    pub unsafe fn discard_tables(&self, blocks: Range<usize>, are_free: bool) {
+        let (bits, page) = (BITMAP_WORD_SPAN / WORD, os::page_size());
+        let of_cycle = [(self.condemned, bits), (self.reprieved_lines, LINE)];
+        let of_objects = [(self.marks, bits), (self.finalizer_flags, bits), (self.cards, LINE)];
+        for (table, span) in of_cycle.into_iter().chain(of_objects.into_iter().filter(|_| are_free)) {
+            let [start, end] = [blocks.start, blocks.end].map(|block| table + block * BLOCK / span);
+            let pages = start.align_up(page)..end.align_down(page);
+            if !pages.is_empty() {
+                // SAFETY: these entries are zero, and will read so afterwards.
+                unsafe { self.mapping.discard(pages) };
+            }
+        }
+    }
+
+    /// Keeps huge pages out of the first so many blocks. The kernel would otherwise fill their gaps again, in time.
+    pub fn use_huge_pages_above(&self, blocks: usize) {
+        self.mapping.use_huge_pages_from(
+            self.start + (blocks * BLOCK).next_multiple_of(SMALL_PAGE_PREFIX).max(SMALL_PAGE_PREFIX),
+        );
     }
 }

@@ -73,6 +73,10 @@ impl Slab {
         reservation.block_address(self.first as usize) + cell * self.cut.cell_size()
     }
 
+    pub fn cell_extent(self, reservation: &Reservation, cell: usize) -> Range<Address> {
+        self.cell_address(reservation, cell)..self.cell_address(reservation, cell + 1)
+    }
+
     /// The cell around an address of the slab, unless that lies past the last.
     pub fn cell_at(self, reservation: &Reservation, address: Address) -> Option<usize> {
         let cell = (address - reservation.block_address(self.first as usize)) / self.cut.cell_size();

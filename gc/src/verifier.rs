@@ -3,8 +3,9 @@
 //! - Each lies within its block or cell, and overlaps no other.
 //! - Its lines are armed, unless it is large and has no slots.
 //! - Each of its slots that points into the heap holds an old object, or else a young one and lies in a dirty card.
+//! - If a cycle has found it alive, it refers to nothing that the cycle has found dead.
 //!
-//! The last is the barrier's invariant. A missed barrier is found here at the object that has it, and not as a crash
+//! The third is the barrier's invariant. A missed barrier is found here at the object that has it, and not as a crash
 //! some collections later. Young objects and handles are not checked.
 
 use crate::address::{Address, Extent};
@@ -32,7 +33,7 @@ impl Heap {
 pub(crate) unsafe fn verify(reservation: &Reservation, space: &Space) -> Result<(), String> {
     let (mut end, mut outcome) = (Address::NULL, Ok(()));
     reservation.marks().for_each_in(reservation.extent_of(0..space.blocks().len()), |address| {
-        if outcome.is_ok() {
+        if outcome.is_ok() && !is_dead(reservation, space, address) {
             // SAFETY: only the start of an object is ever marked, unless it overlaps another, which is checked first.
             let object = unsafe { ObjectRef::at(address) };
             let fault = if address < end {
@@ -60,6 +61,9 @@ fn check(reservation: &Reservation, space: &Space, object: ObjectRef) -> Result<
     if extent.bytes() > room {
         return Err("reaches outside its blocks".to_owned());
     }
+    if is_dead(reservation, space, Address::of(object.keeper())) {
+        return Err("has outlived the keeper of its type".to_owned());
+    }
     if extent.bytes() > MAX_SMALL_SIZE && !object.layout().has_references() {
         return Ok(());
     }
@@ -69,6 +73,9 @@ fn check(reservation: &Reservation, space: &Space, object: ObjectRef) -> Result<
         }
         let mut fault = None;
         object.references_in(line..line + LINE, |reference| match Address::of(reference) {
+            reference if is_dead(reservation, space, reference) => {
+                fault = Some(format!("refers to {reference:?}, which marking has missed"))
+            }
             reference if !reservation.marks().lacks(reference) => {}
             reference if !is_young(reservation, space, reference) => {
                 fault = Some(format!("refers to {reference:?}, which is no object"))
@@ -81,6 +88,11 @@ fn check(reservation: &Reservation, space: &Space, object: ObjectRef) -> Result<
         fault.map_or(Ok(()), Err)?;
     }
     Ok(())
+}
+
+/// Whether an object only waits to be swept.
+fn is_dead(reservation: &Reservation, space: &Space, object: Address) -> bool {
+    reservation.condemned().has(object) && space.is_unswept(reservation.block_of(object))
 }
 
 /// Whether an unmarked address of the heap could be an object made since the last collection.

@@ -221,7 +221,7 @@ impl Table {
     fn concerned(&self, generation: Generation) -> Vec<Key> {
         match generation {
             Generation::Young => self.young.iter().copied().collect(),
-            Generation::Full => self.entries.keys().copied().collect(),
+            Generation::Middle | Generation::Full => self.entries.keys().copied().collect(),
         }
     }
 

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod calls;
+mod collecting;
 mod faults;
 mod hosting;
 mod instances;

@@ -3,7 +3,7 @@
 //! Each event is written at once, over the closing brackets and followed by new ones. So the file is complete between
 //! any two events, however the process ends, and no signal needs handling.
 
-use ilrun_gc::Generation;
+use ilrun_gc::Milestone;
 use ilrun_vm::events::{Compilation, Event, Observer};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -52,7 +52,7 @@ impl Category {
             | Event::NotCompiled(..)
             | Event::LoopEntered(_)
             | Event::Reprofiling(..) => Category::Jit,
-            Event::Collected(_) => Category::Gc,
+            Event::Collected(_) | Event::Collecting(..) => Category::Gc,
         }
     }
 }
@@ -188,9 +188,12 @@ impl Entry {
                 ("reprofile", unit.to_string(), None, details)
             }
             Event::LoopEntered(unit) => ("enter", unit.to_string(), None, json!({})),
+            Event::Collecting(phase, took) => ("cycle", phase.name().to_owned(), Some(took), json!({})),
             Event::Collected(collection) => {
-                let generation = if collection.generation == Generation::Young { "young" } else { "full" };
-                let details = json!({ "freed_bytes": collection.freed_bytes, "live_bytes": collection.live_bytes });
+                let generation = ["young", "middle", "full"][collection.generation as usize];
+                let marking =
+                    collection.milestone.map(|it| if it == Milestone::MarkingBegan { "began" } else { "ended" });
+                let details = json!({ "freed_bytes": collection.freed_bytes, "live_bytes": collection.live_bytes, "marking": marking });
                 ("collect", generation.to_owned(), Some(collection.pause), details)
             }
         };

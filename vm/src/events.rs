@@ -3,7 +3,7 @@
 //! While nobody watches, an event costs one load and a branch, and none is raised on a hot path.
 
 use crate::{Assembly, Method, Runtime};
-use ilrun_gc::Collection;
+use ilrun_gc::{Collection, Phase};
 use parking_lot::{Mutex, RwLock};
 use std::fmt;
 use std::ops::Range;
@@ -31,7 +31,10 @@ pub enum Event<'a> {
     Reprofiling(Unit, Miss),
     /// A running loop is moving into its compiled code for the first time.
     LoopEntered(Unit),
+    /// A stop of the collector's.
     Collected(Collection),
+    /// A thread has been at work on a full collection that runs beside the program.
+    Collecting(Phase, Duration),
 }
 
 impl Event<'_> {
@@ -43,7 +46,7 @@ impl Event<'_> {
             | Event::LoopEntered(unit)
             | Event::Reprofiling(unit, _) => Some(unit.method),
             Event::Compiled(compilation, _) => Some(compilation.unit.method),
-            Event::AssemblyLoaded(_) | Event::Collected(_) => None,
+            Event::AssemblyLoaded(_) | Event::Collected(_) | Event::Collecting(..) => None,
         }
     }
 }

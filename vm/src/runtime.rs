@@ -172,6 +172,7 @@ pub struct Runtime {
     pub(crate) interned_strings: BriefMutex<FxHashMap<Box<[u16]>, Rooted>>,
     pub(crate) initializers: Initializers,
     pub(crate) world: World,
+    pub(crate) collector: crate::exec::collection::Collector,
     /// The address of the [`Thread`] of each system thread that is attached.
     pub(crate) attached: BriefMutex<FxHashMap<libc::pthread_t, usize>>,
     pub(crate) foreign_threads: ForeignThreads,
@@ -214,6 +215,7 @@ impl Runtime {
             interned_strings: BriefMutex::default(),
             initializers: Initializers::default(),
             world: World::default(),
+            collector: Default::default(),
             attached: BriefMutex::default(),
             foreign_threads: ForeignThreads::default(),
             code: Arc::default(),

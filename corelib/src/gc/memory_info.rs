@@ -2,28 +2,38 @@
 
 use crate::fields::set;
 use crate::limits;
-use ilrun_gc::{Collection, Generation, Statistics};
+use ilrun_gc::{Collection, Generation, Milestone, Statistics};
 use ilrun_vm::{Object, Result, Thread};
 use std::ffi::c_char;
 use std::mem::transmute;
 use std::time::Duration;
 
-/// The last young and the last full collection, each with the heap's figures just after it.
 #[derive(Default)]
-pub struct History([Option<(Collection, Statistics)>; 2]);
+pub struct History {
+    /// The last ephemeral, blocking full and concurrent collection, each with the heap's figures just after it.
+    last: [Option<(Collection, Statistics)>; 3],
+    /// With the number of the collection that it was read for.
+    memory_load: Option<(u64, u64)>,
+    total_memory: Option<u64>,
+}
 
 impl History {
     pub fn record(&mut self, collection: Collection, statistics: Statistics) {
-        self.0[collection.generation as usize] = Some((collection, statistics));
+        let kind = usize::from(collection.generation == Generation::Full) + usize::from(is_concurrent(collection));
+        self.last[kind] = Some((collection, statistics));
     }
 
     /// Given a `GCKind`: any, ephemeral, full and blocking, or background.
     fn last(&self, kind: usize) -> Option<(Collection, Statistics)> {
         match kind {
-            0 => self.0.into_iter().flatten().max_by_key(|(_, statistics)| statistics.collections),
-            _ => self.0.get(kind - 1).copied().flatten(),
+            0 => self.last.into_iter().flatten().max_by_key(|(_, statistics)| statistics.collections),
+            _ => self.last.get(kind - 1).copied().flatten(),
         }
     }
+}
+
+fn is_concurrent(collection: Collection) -> bool {
+    collection.milestone == Some(Milestone::MarkingEnded)
 }
 
 pub fn ticks(duration: Duration) -> i64 {
@@ -31,7 +41,14 @@ pub fn ticks(duration: Duration) -> i64 {
 }
 
 pub fn pause_percentage(thread: &Thread) -> f64 {
-    100.0 * thread.runtime().heap.statistics().total_pause.div_duration_f64(super::state(thread).started.elapsed())
+    100.0 * thread.runtime().heap.counters().total_pause().div_duration_f64(super::state(thread).started.elapsed())
+}
+
+/// As on dotnet it changes only with collections, and reading it takes long.
+fn memory_load(thread: &Thread, collections: u64) -> u64 {
+    let known = &mut super::state(thread).history.lock().memory_load;
+    known.take_if(|&mut (index, _)| index < collections);
+    known.get_or_insert_with(|| (collections, limits::used_memory())).1
 }
 
 fn describe_collection(thread: &Thread, data: Object, collection: Collection, heap: Statistics) -> Result<()> {
@@ -40,7 +57,7 @@ fn describe_collection(thread: &Thread, data: Object, collection: Collection, he
     let young_before = if is_full { 0 } else { collection.marked_bytes + collection.freed_bytes };
     let figures = [
         ("_index", heap.collections),
-        ("_memoryLoadBytes", limits::used_memory()),
+        ("_memoryLoadBytes", memory_load(thread, heap.collections)),
         ("_heapSizeBytes", collection.live_bytes),
         ("_totalCommittedBytes", heap.committed_bytes),
         ("_promotedBytes", collection.marked_bytes),
@@ -51,14 +68,15 @@ fn describe_collection(thread: &Thread, data: Object, collection: Collection, he
     // Each has the size and the fragmentation, before and after.
     set(data, "_generationInfo0", [young_before, 0, 0, 0])?;
     set(data, "_generationInfo2", [size_before.saturating_sub(young_before), 0, collection.live_bytes, 0])?;
-    set(data, "_generation", if is_full { super::OLDEST } else { 0 })?;
+    set(data, "_generation", collection.generation as i32)?;
+    set(data, "_concurrent", is_concurrent(collection))?;
     set(data, "_pauseTimePercentage", (100.0 * pause_percentage(thread)) as i32)
 }
 
 natives! {
     "System.GC" {
         fn GetMemoryInfo(thread, data: Object, kind: u32) -> Result<()> {
-            let total = limits::total_memory();
+            let total = *super::state(thread).history.lock().total_memory.get_or_insert_with(limits::total_memory);
             let available = thread.runtime().config.heap.max_bytes.map_or(total, |limit| limit as u64);
             set(data, "_totalAvailableMemoryBytes", available)?;
             set(data, "_highMemoryLoadThresholdBytes", total / 10 * 9)?;
@@ -73,9 +91,10 @@ natives! {
             const BOOLEAN: i32 = 2;
             // SAFETY: CoreLib passes the C entry point of a method with this signature.
             let report: extern "C" fn(usize, *const c_char, *const c_char, i32, usize) = unsafe { transmute(callback) };
-            let limit = thread.runtime().config.heap.max_bytes.unwrap_or(0);
+            let config = thread.runtime().config.heap;
+            let (limit, is_concurrent) = (config.max_bytes.unwrap_or(0), usize::from(!config.always_blocks));
             report(context, c"ServerGC".as_ptr(), c"System.GC.Server".as_ptr(), BOOLEAN, 0);
-            report(context, c"ConcurrentGC".as_ptr(), c"System.GC.Concurrent".as_ptr(), BOOLEAN, 0);
+            report(context, c"ConcurrentGC".as_ptr(), c"System.GC.Concurrent".as_ptr(), BOOLEAN, is_concurrent);
             report(context, c"GCHeapHardLimit".as_ptr(), c"System.GC.HeapHardLimit".as_ptr(), INTEGER, limit);
         }
     }

@@ -1,6 +1,6 @@
 //! The `GC` class and its kin.
 //!
-//! A young collection is one of generation 0, and a full one is of both 1 and 2. Each blocks, and none compacts.
+//! Generations 0, 1 and 2 are the heap's young, middle and full collections. None compacts.
 
 mod finalizer;
 mod generations;
@@ -14,7 +14,7 @@ pub use memory_info::ticks;
 use crate::Library;
 use crate::arguments::ObjectSlot;
 use crate::binding::Group;
-use ilrun_gc::{Collection, Generation, Statistics};
+use ilrun_gc::{Collection, Generation, Latency, Statistics};
 use ilrun_vm::{Implementation, Native, Result, Thread, Ty};
 use parking_lot::Mutex;
 use std::sync::atomic::AtomicI32;
@@ -32,11 +32,13 @@ pub const TABLES: &[&[Group]] = &[
 ];
 
 const OLDEST: i32 = 2;
+const GENERATIONS: [Generation; 3] = [Generation::Young, Generation::Middle, Generation::Full];
+/// In the order of `GCLatencyMode`.
+const LATENCIES: [Latency; 4] = [Latency::Batch, Latency::Interactive, Latency::Low, Latency::SustainedLow];
 
 pub struct State {
     started: Instant,
     history: Mutex<memory_info::History>,
-    latency_mode: AtomicI32,
     compaction_mode: AtomicI32,
     finalizer: finalizer::State,
     notifications: notifications::Notifications,
@@ -48,7 +50,6 @@ impl Default for State {
         State {
             started: Instant::now(),
             history: Mutex::default(),
-            latency_mode: 1.into(),
             compaction_mode: 1.into(),
             finalizer: finalizer::State::default(),
             notifications: Default::default(),
@@ -88,12 +89,7 @@ natives! {
         fn GetSegmentSize() -> usize { 1 << ilrun_gc::CHUNK_SHIFT }
 
         fn _CollectionCount(thread, generation: i32, _counts_special: bool) -> u32 {
-            let statistics = thread.runtime().heap.statistics();
-            match generation {
-                0 => statistics.collections as u32,
-                1..=OLDEST => (statistics.collections - statistics.young_collections) as u32,
-                _ => 0,
-            }
+            GENERATIONS.get(generation as usize).map_or(0, |&it| thread.runtime().heap.counters().collections(it) as u32)
         }
 
         fn GetGenerationSize(thread, generation: i32) -> u64 {
@@ -101,8 +97,8 @@ natives! {
         }
 
         fn GetAllocatedBytesForCurrentThread(thread) -> u64 { thread.allocated_bytes() }
-        fn GetTotalAllocatedBytesApproximate(thread) -> u64 { exact_statistics(thread).allocated_bytes }
-        fn _GetTotalPauseDuration(thread) -> i64 { memory_info::ticks(thread.runtime().heap.statistics().total_pause) }
+        fn GetTotalAllocatedBytesApproximate(thread) -> u64 { thread.runtime().heap.counters().allocated_bytes() + thread.unreported_bytes() }
+        fn _GetTotalPauseDuration(thread) -> i64 { memory_info::ticks(thread.runtime().heap.counters().total_pause()) }
         fn GetLastGCPercentTimeInGC(thread) -> i32 { memory_info::pause_percentage(thread) as i32 }
     }
 
@@ -110,7 +106,7 @@ natives! {
         fn get_IsServerGC() -> bool { false }
         fn GetGCLatencyMode(thread) -> i32 {
             const NO_GC_REGION: i32 = 4;
-            if quiet_region::is_active(thread) { NO_GC_REGION } else { state(thread).latency_mode.load(Relaxed) }
+            if quiet_region::is_active(thread) { NO_GC_REGION } else { thread.runtime().heap.latency() as i32 }
         }
 
         fn GetLOHCompactionMode(thread) -> i32 { state(thread).compaction_mode.load(Relaxed) }
@@ -118,7 +114,15 @@ natives! {
 
         fn SetGCLatencyMode(thread, mode: i32) -> i32 {
             const SUCCEEDED: i32 = 0;
-            state(thread).latency_mode.store(mode, Relaxed);
+            const IN_NO_GC_REGION: i32 = 1;
+            let (runtime, latency) = (thread.runtime(), LATENCIES[mode as usize]);
+            if quiet_region::is_active(thread) {
+                return IN_NO_GC_REGION;
+            }
+            // That mode relies on concurrent collections, so without them dotnet ignores it.
+            if latency != Latency::SustainedLow || !runtime.config.heap.always_blocks {
+                runtime.heap.set_latency(latency);
+            }
             SUCCEEDED
         }
     }
@@ -136,7 +140,7 @@ natives! {
             Ok(Some(Implementation::Native(Native::new(|thread, arguments| {
                 // SAFETY: these are the generation and the mode.
                 let (generation, mode): (i32, i32) = unsafe { (arguments.read(0), arguments.read(8)) };
-                let generation = if generation == 0 { Generation::Young } else { Generation::Full };
+                let generation = GENERATIONS.get(generation as usize).copied().unwrap_or(Generation::Full);
                 if mode & ONLY_IF_PRODUCTIVE == 0 {
                     // SAFETY: it has no reference.
                     unsafe { thread.holding_no_references(|| thread.collect(generation)) }
@@ -155,12 +159,9 @@ natives! {
             unsafe { thread.holding_no_references(|| make(thread, ty, length as isize)) }.map(|array| result.set(array))
         }
 
-        fn GCInterface_GetTotalMemory(thread) -> u64 { exact_statistics(thread).used_bytes }
+        fn GCInterface_GetTotalMemory(thread) -> u64 { thread.runtime().heap.counters().used_bytes() + thread.unreported_bytes() }
 
-        fn GCInterface_GetTotalAllocatedBytesPrecise(thread) -> u64 {
-            thread.rendezvous();
-            thread.runtime().heap.statistics().allocated_bytes
-        }
+        fn GCInterface_GetTotalAllocatedBytesPrecise(thread) -> u64 { thread.total_allocated_bytes() }
 
         fn GCInterface_AddMemoryPressure(thread, bytes: usize) { thread.add_external_bytes(bytes) }
         fn GCInterface_RemoveMemoryPressure(thread, bytes: usize) { thread.runtime().heap.remove_external_bytes(bytes) }

@@ -73,7 +73,7 @@ fn garbage_does_not_grow_the_heap() {
 
 #[test]
 fn the_nursery_grows_while_objects_survive_and_shrinks_afterwards() {
-    let mut runtime = Runtime::new();
+    let mut runtime = Runtime::with(Config { always_blocks: true, ..Config::default() });
     let mut collections_during = |survive: bool| {
         let before = runtime.heap.statistics().collections;
         for _ in 0..128 * MIB / KIB {
@@ -202,12 +202,12 @@ fn stress_collects_often_and_poisons_the_dead() {
     runtime.collect(Young);
     assert_eq!(read(live + VALUE), 0);
     assert_eq!(read(dead + VALUE), 0xDBDB_DBDB_DBDB_DBDB);
-    for _ in 0..63 * 64 * KIB / 32 + 1 {
+    for _ in 0..74 * 64 * KIB / 32 {
         runtime.node();
     }
     let statistics = runtime.heap.statistics();
     assert!(statistics.collections >= 64);
-    assert_eq!(statistics.collections - statistics.young_collections, statistics.collections / 32);
+    assert_eq!((statistics.full_collections, statistics.concurrent_collections), (statistics.collections / 35, 1));
 }
 
 #[test]
@@ -216,7 +216,7 @@ fn collecting_under_a_live_buffer_is_refused() {
     let mut runtime = Runtime::new();
     runtime.node();
     // SAFETY: nothing is used afterwards.
-    unsafe { runtime.heap.collect(Young, |_| ()) };
+    unsafe { runtime.heap.collect(Young, |_, _| ()) };
 }
 
 /// How many of the `size` bytes at `start` are in memory.
@@ -243,6 +243,34 @@ fn memory_is_touched_late_and_given_back() {
     assert!(runtime.heap.statistics().committed_bytes <= 20 * MIB as u64);
     runtime.list(2 * MIB);
     assert_eq!(runtime.collect(Full).live_bytes, 64 * MIB as u64);
+}
+
+#[test]
+fn memory_between_scattered_survivors_is_given_back() {
+    for (length, every) in [(40, 4000), (5000, 40)] {
+        for is_asked_for in [true, false] {
+            let mut runtime = Runtime::new();
+            let start = runtime.heap.barrier().heap_start().as_usize();
+            let count = 96 * MIB / (length + DATA + 8);
+            let table = runtime.rooted(Type::References, count);
+            for index in 0..count {
+                let array = runtime.array(Type::Bytes, length);
+                write(array + DATA, index);
+                runtime.store(table + DATA + 8 * index, array);
+            }
+            runtime.stack = (0..count).step_by(every).map(|index| read(table + DATA + 8 * index)).collect();
+            if is_asked_for {
+                runtime.collect(Full);
+            } else {
+                (0..2).for_each(|_| _ = runtime.run_cycle());
+            }
+            let (resident, committed) = (resident_bytes(start, 256 * MIB), runtime.heap.statistics().committed_bytes);
+            assert!(resident <= 10 * MIB && committed <= 10 * MIB as u64, "{resident} and {committed} for {length}");
+            assert!(runtime.stack.iter().zip((0..).step_by(every)).all(|(&array, index)| read(array + DATA) == index));
+            runtime.list(MIB);
+            assert_eq!(runtime.verify(), Ok(()));
+        }
+    }
 }
 
 #[test]
@@ -282,7 +310,7 @@ fn threads_allocate_side_by_side_while_immortals_appear() {
             drop(running);
             let _stopped = world.write().unwrap();
             // SAFETY: the other mutators are stopped, and all they use hangs from immortal objects.
-            unsafe { heap.collect(generation, |_| ()) };
+            unsafe { heap.collect(generation, |_, _| ()) };
         }
         let mut object = read(statics + LEFT);
         for expected in (tag..tag + count).rev() {

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod barrier;
+mod cycles;
 mod finalization;
 mod handles;
 mod misuse;

@@ -5,7 +5,7 @@
 
 use ilrun_gc::{
     Address, Allocator, Collection, Config, Exhausted, Finalizer, Generation, Handle, HandleKind, Heap, LAYOUT_OFFSET,
-    Layout, ObjectRef, ObjectSize, Slot,
+    Layout, ObjectRef, ObjectSize, Phase, Slot, Step,
 };
 
 pub const KIB: usize = 1 << 10;
@@ -201,9 +201,27 @@ impl Runtime {
         let stack = self.stack.as_ptr_range();
         // SAFETY: this is the only thread, and the vector is readable.
         unsafe {
-            self.heap
-                .collect(generation, |tracer| tracer.scan(Address::from_ptr(stack.start)..Address::from_ptr(stack.end)))
+            self.heap.collect(generation, |tracer, _| {
+                tracer.scan(Address::from_ptr(stack.start)..Address::from_ptr(stack.end))
+            })
         }
+    }
+
+    /// Runs a whole cycle, after any that is under way, with no allocation. Gives its stops.
+    pub fn run_cycle(&mut self) -> Vec<Collection> {
+        self.finish_cycle();
+        self.heap.request_cycle();
+        [self.collect(Generation::Young)].into_iter().chain(self.finish_cycle()).collect()
+    }
+
+    pub fn finish_cycle(&mut self) -> Vec<Collection> {
+        let mut stops = Vec::new();
+        while self.heap.phase() != Phase::Idle {
+            if self.heap.step() == Step::AwaitsCollection {
+                stops.push(self.collect(Generation::Young));
+            }
+        }
+        stops
     }
 
     pub fn verify(&self) -> Result<(), String> {

@@ -1,7 +1,7 @@
 //! Roots, marking, and how much work a collection does.
 
 use ilrun_gc::Finalizer::Ordinary;
-use ilrun_gc::Generation::{Full, Young};
+use ilrun_gc::Generation::{Full, Middle, Young};
 use ilrun_gc::{CARD_SHIFT, HandleKind, Work};
 
 use crate::mock::*;
@@ -138,4 +138,23 @@ fn a_young_collection_does_no_more_beside_a_big_old_generation() {
     };
     assert_eq!(young_work(1), expected);
     assert_eq!(young_work(300), expected);
+}
+
+#[test]
+fn a_middle_collection_does_no_more_beside_many_tenured_objects() {
+    let work = |tenured: usize| {
+        let mut runtime = Runtime::new();
+        let holder = runtime.rooted(Type::Node, 0);
+        runtime.list(tenured);
+        (0..3).for_each(|_| _ = runtime.collect(Full));
+        let [kept, dropped] = [(); 2].map(|()| runtime.rooted(Type::Node, 0));
+        let weak = [kept, dropped].map(|object| runtime.weak(object));
+        runtime.store(holder + LEFT, kept);
+        runtime.collect(Young);
+        runtime.stack.truncate(2);
+        let work = runtime.collect(Middle).work;
+        assert_eq!(weak.map(read), [kept, 0]);
+        work
+    };
+    assert_eq!(work(1024), work(1024 * 1024));
 }

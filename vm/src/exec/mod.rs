@@ -4,6 +4,7 @@ pub(crate) mod abi;
 mod allocation;
 pub(crate) mod call;
 pub(crate) mod code_map;
+pub(crate) mod collection;
 pub(crate) mod exceptions;
 pub(crate) mod foreign;
 pub(crate) mod helpers;

@@ -14,18 +14,16 @@
 use super::stack_walk::ActivationKind;
 use crate::arch::SavedRegisters;
 use crate::{Runtime, Thread};
-use ilrun_gc::{Generation, Tracer};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 #[derive(Default)]
 pub(crate) struct World {
     threads: Mutex<Vec<Member>>,
     is_stopping: AtomicBool,
-    collections: AtomicU64,
 }
 
 pub(crate) struct Member(*const Thread);
@@ -155,43 +153,18 @@ impl Thread {
         result
     }
 
-    /// Collects garbage, with all other threads stopped. A young collection becomes a full one if that is due.
-    pub fn collect(&self, generation: Generation) {
-        self.collect_if(generation, || true);
-    }
-
-    /// As [`Thread::collect`], unless another thread gets there first.
-    pub(super) fn collect_for_room(&self, generation: Generation) {
-        let collections = &self.runtime().world.collections;
-        let seen = collections.load(SeqCst);
-        self.collect_if(generation, || collections.load(SeqCst) == seen);
-    }
-
-    fn collect_if(&self, generation: Generation, is_needed: impl FnOnce() -> bool) {
-        let runtime = self.runtime();
-        let collection = self.with_world_stopped(is_needed, |threads| {
-            let generation = generation.max(runtime.heap.generation_due());
-            let roots = |tracer: &mut Tracer| {
-                threads.iter().for_each(|member| member.thread().trace(tracer));
-                runtime.library.trace(tracer);
-                runtime.embedder.get().inspect(|embedder| embedder.trace(tracer, generation));
-            };
-            runtime.world.collections.fetch_add(1, SeqCst);
-            // SAFETY: every thread is parked with its allocator retired, and all their roots are reported.
-            unsafe { runtime.heap.collect(generation, roots) }
-        });
-        if let Some(collection) = collection {
-            self.holding_references(|| {
-                runtime.events.emit(crate::events::Event::Collected(collection));
-                runtime.library.after_collection(self, collection);
-                runtime.embedder.get().inspect(|embedder| embedder.after_collection(self, collection));
-            });
-        }
-    }
-
-    /// Stops every thread for a moment. Each passes a fence, and the heap's figures catch up with it.
+    /// Stops every thread for a moment. Each passes a fence.
     pub fn rendezvous(&self) {
-        self.with_world_stopped(|| true, |_| ());
+        self.with_all_parked(|| true, |_| ());
+    }
+
+    /// Exactly how much all threads have allocated.
+    pub fn total_allocated_bytes(&self) -> u64 {
+        let total = |threads: &[Member]| {
+            let unreported = threads.iter().map(|member| member.thread().unreported_bytes());
+            self.runtime().heap.counters().allocated_bytes() + unreported.sum::<u64>()
+        };
+        self.with_all_parked(|| true, total).expect("it is always needed")
     }
 
     /// Runs `action` with all threads parked and their allocators retired, if that is still needed when its turn comes.

@@ -241,6 +241,12 @@ impl Thread {
         unsafe { self.with_allocator(|allocator| allocator.allocated_bytes()) }
     }
 
+    /// How many of those the heap's counters lack.
+    pub fn unreported_bytes(&self) -> u64 {
+        // SAFETY: as in `retire_allocator`.
+        unsafe { self.with_allocator(|allocator| allocator.unreported_bytes()) }
+    }
+
     /// Lets it allocate a little past the heap's limit, as the thread that frees memory must.
     pub fn allow_overdraft(&self) {
         // SAFETY: as in `retire_allocator`.

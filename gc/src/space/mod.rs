@@ -1,4 +1,4 @@
-//! What each block is used for: lends blocks to allocators, places large and immortal objects, and sweeps.
+//! What each block is used for: lends blocks to allocators, and places large and immortal objects.
 //!
 //! A block is free, or holds small objects, or is part of a slab. Each line of a small block is in just one state:
 //! *old* if its card is armed, *young* if it has been lent since the last collection, and otherwise part of a hole. A
@@ -7,18 +7,25 @@
 //!
 //! A young collection sweeps only the blocks on the young list, and so must take just those off the stacks of blocks
 //! with room. They are always on top: a sweep leaves no block young, and until the next only young ones are pushed.
+//! A lazy sweep puts its blocks in at the bottom.
 
+mod ages;
+mod release;
+mod sweep;
+
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use crate::address::{Address, Extent, fill};
-use crate::heap::{Age, Generation};
 use crate::lines::{BLOCK, LINE, LINES_PER_BLOCK, Lines};
-use crate::object::ObjectRef;
 use crate::pool::{Pool, Run};
 use crate::reservation::Reservation;
 use crate::slab::{Cut, Slab};
+
+pub(crate) use release::Thrift;
+pub(crate) use sweep::Survivors;
 
 /// A block with fewer free lines than this is not worth an allocator's visit.
 const MIN_RECYCLED_LINES: usize = 8;
@@ -46,21 +53,18 @@ pub(crate) struct Block {
     is_young: bool,
     /// How many lines were occupied after its last sweep.
     old_lines: u8,
+    /// The space's `parity` when it was last swept or taken.
+    parity: bool,
+    /// Which of its pages the system has been given back, though it is in use.
+    released_pages: u8,
     /// The free lines that no allocator holds.
     holes: Lines,
     /// The lines used since the last collection. Each run of them is a sequence of objects and zero words.
     pub young_lines: Lines,
-    /// The lines of objects that have become old, and have not been through a full collection since.
+    /// The lines of objects that have become old, and have been through none but young collections since.
     promoted_lines: Lines,
-}
-
-impl Block {
-    /// What a sweep that found these lines occupied leaves of it.
-    fn swept(self, occupied: Lines, generation: Generation) -> Block {
-        let earlier = if generation == Generation::Young { self.promoted_lines } else { Lines::NONE };
-        let promoted_lines = earlier.with(self.young_lines).within(occupied);
-        Block { role: self.role, old_lines: occupied.count() as u8, promoted_lines, ..Block::default() }
-    }
+    /// The lines that may refer to such objects from older ones. These are lines in a slab too, and each block's own.
+    remembered_lines: Lines,
 }
 
 /// The holes of a block, while an allocator has them.
@@ -111,12 +115,20 @@ pub(crate) struct Space {
     /// The small blocks lent since the last collection, and the first blocks of slabs with new objects.
     young: Vec<u32>,
     /// Stacks of blocks with holes, by the logarithm of the longest hole. Young blocks lie above the others.
-    recyclable: [Vec<u32>; HOLE_CLASSES],
+    recyclable: [VecDeque<u32>; HOLE_CLASSES],
     /// Likewise, stacks of slabs with free cells.
-    open_slabs: FxHashMap<Cut, Vec<u32>>,
+    open_slabs: FxHashMap<Cut, VecDeque<u32>>,
     loans: usize,
+    /// How many small blocks and slabs there are.
+    pieces: usize,
     /// The size of the lines and cells that survived the last collection.
     old_bytes: usize,
+    /// Flips when a cycle has marked, which makes every block unswept at once.
+    parity: bool,
+    /// A bit for each block that may have promoted or remembered lines.
+    aging: Vec<u64>,
+    release: release::Release,
+    /// Those that have references.
     immortals: Vec<Address>,
     immortal_buffer: Range<Address>,
     immortal_blocks: usize,
@@ -132,7 +144,11 @@ impl Space {
             recyclable: Default::default(),
             open_slabs: FxHashMap::default(),
             loans: 0,
+            pieces: 0,
             old_bytes: 0,
+            parity: false,
+            aging: Vec::new(),
+            release: Default::default(),
             immortals: Vec::new(),
             immortal_buffer: Range::default(),
             immortal_blocks: 0,
@@ -151,6 +167,11 @@ impl Space {
         self.loans
     }
 
+    /// The size of a heap of small objects that would take as long to go through.
+    pub fn weight(&self) -> usize {
+        self.pieces.max(self.blocks.len() / 16) * BLOCK
+    }
+
     pub fn old_bytes(&self) -> usize {
         self.old_bytes
     }
@@ -161,7 +182,7 @@ impl Space {
     }
 
     pub fn committed_bytes(&self) -> usize {
-        self.pool.backed_count() * BLOCK
+        self.pool.backed_count() * BLOCK - self.release.bytes_in_used_blocks
     }
 
     pub fn could_ever_hold(&self, size: usize) -> bool {
@@ -183,9 +204,12 @@ impl Space {
         let run = self.pool.take(count, |end| reservation.commit(end, taker != Taker::Ordinary))?;
         if run.blocks.end > self.blocks.len() {
             self.blocks.resize(run.blocks.end, Block::default());
+            self.aging.resize(run.blocks.end.div_ceil(64), 0);
         }
         let role = cut.map_or(Role::Small, |cut| Role::Large(Slab { first: run.blocks.start as u32, cut }));
-        self.blocks[run.blocks.clone()].fill(Block { role, is_immortal: taker == Taker::Immortal, ..Block::default() });
+        let block = Block { role, is_immortal: taker == Taker::Immortal, parity: self.parity, ..Block::default() };
+        self.blocks[run.blocks.clone()].fill(block);
+        self.pieces += 1;
         Some(run)
     }
 
@@ -204,6 +228,7 @@ impl Space {
                 .map(|run| (run.blocks.start, Lines::ALL, run.stale.is_empty()))?,
         };
         self.note_young(index);
+        self.note_use(reservation, index..index + 1);
         self.blocks[index].young_lines = self.blocks[index].young_lines.with(holes);
         self.loans += 1;
         Some(Loan { block: reservation.block_address(index), holes, is_zero, bytes: holes.bytes() })
@@ -212,7 +237,7 @@ impl Space {
     fn take_recyclable(&mut self, lines: usize) -> Option<usize> {
         // In the lowest class that could serve, only some blocks do; the top one gets its chance.
         let fits = |index: &mut u32| self.blocks[*index as usize].holes.first_run(lines).is_some();
-        let index = self.recyclable[lines.ilog2() as usize..].iter_mut().find_map(|stack| stack.pop_if(fits))?;
+        let index = self.recyclable[lines.ilog2() as usize..].iter_mut().find_map(|stack| stack.pop_back_if(fits))?;
         Some(index as usize)
     }
 
@@ -221,19 +246,28 @@ impl Space {
         let index = reservation.block_of(loan.block);
         self.blocks[index].young_lines = self.blocks[index].young_lines.without(loan.holes);
         self.loans -= 1;
-        self.recycle(index, loan.holes);
+        self.blocks[index].holes = loan.holes;
+        self.offer(index, VecDeque::push_back);
     }
 
-    fn recycle(&mut self, index: usize, holes: Lines) {
-        self.blocks[index].holes = holes;
-        if holes.count() >= MIN_RECYCLED_LINES {
-            self.recyclable[holes.longest_run_log2()].push(index as u32);
+    /// Puts a block or a slab on the stack for its kind of room, if it has enough.
+    #[inline]
+    fn offer(&mut self, index: usize, put: impl FnOnce(&mut VecDeque<u32>, u32)) {
+        let Block { role, holes, .. } = self.blocks[index];
+        match role {
+            Role::Small if holes.count() >= MIN_RECYCLED_LINES => {
+                put(&mut self.recyclable[holes.longest_run_log2()], index as u32)
+            }
+            Role::Large(slab) if holes != Lines::NONE => {
+                put(self.open_slabs.entry(slab.cut).or_default(), index as u32)
+            }
+            _ => {}
         }
     }
 
     /// Places a young object that is not small, in a slab that is cut so.
     pub fn place_large(&mut self, reservation: &Reservation, size: usize, cut: Cut, taker: Taker) -> Option<Placement> {
-        let open = self.open_slabs.get_mut(&cut).and_then(Vec::pop);
+        let open = self.open_slabs.get_mut(&cut).and_then(VecDeque::pop_back);
         let (first, stale) = match open {
             Some(first) => (first, Slab { first, cut }.blocks()),
             None => {
@@ -248,15 +282,10 @@ impl Space {
         let taken = Lines::span(cell..cell + 1);
         (head.holes, head.young_lines) = (head.holes.without(taken), head.young_lines.with(taken));
         let slab = Slab { first, cut };
-        self.reopen(slab);
+        self.offer(first as usize, VecDeque::push_back);
+        self.note_use(reservation, slab.blocks());
         let (object, stale) = (slab.cell_address(reservation, cell), reservation.extent_of(stale));
         Some(Placement { object, stale: stale.start.max(object)..stale.end.min(object + size) })
-    }
-
-    fn reopen(&mut self, slab: Slab) {
-        if self.blocks[slab.first as usize].holes != Lines::NONE {
-            self.open_slabs.entry(slab.cut).or_default().push(slab.first);
-        }
     }
 
     /// The start of the cell around an address of a slab, if that is in use.
@@ -266,23 +295,8 @@ impl Space {
         cell.map(|cell| slab.cell_address(reservation, cell))
     }
 
-    /// Of an object that is old.
-    pub fn age(&self, reservation: &Reservation, object: Address) -> Age {
-        let block = &self.blocks[reservation.block_of(object)];
-        let is_promoted = match block.role {
-            Role::Large(slab) => {
-                let promoted = self.blocks[slab.first as usize].promoted_lines;
-                slab.cell_at(reservation, object).is_some_and(|cell| promoted.contains(cell))
-            }
-            _ => {
-                block.promoted_lines.contains((object - reservation.block_address(reservation.block_of(object))) / LINE)
-            }
-        };
-        if is_promoted { Age::Promoted } else { Age::Tenured }
-    }
-
     /// Places an object that is old from the start, in blocks that are never swept.
-    pub fn place_immortal(&mut self, reservation: &Reservation, size: usize) -> Option<Address> {
+    pub fn place_immortal(&mut self, reservation: &Reservation, size: usize, has_references: bool) -> Option<Address> {
         if !self.could_ever_hold(size) {
             return None;
         }
@@ -301,106 +315,7 @@ impl Space {
             Placement { object: memory.start, stale: reservation.extent_of(run.stale) }.zeroed()
         };
         reservation.marks().insert::<false>(object);
-        self.immortals.push(object);
+        self.immortals.extend(has_references.then_some(object));
         Some(object)
-    }
-
-    /// Makes every object but the immortal ones young again, for a full collection.
-    pub fn clear_marks(&self, reservation: &Reservation) {
-        for (index, block) in self.blocks.iter().enumerate().filter(|(_, block)| !block.is_immortal) {
-            let address = reservation.block_address(index);
-            match block.role {
-                Role::Free => continue,
-                Role::Large(slab) if slab.first as usize != index && slab.cut.cell_count() == 1 => {}
-                Role::Small | Role::Large(_) => reservation.marks().clear_block(address),
-            }
-            reservation.cards().clear_block(address);
-        }
-    }
-
-    /// Frees what marking did not reach, and returns the number of blocks examined.
-    pub fn sweep(&mut self, reservation: &Reservation, generation: Generation, poison: bool) -> usize {
-        let mut swept = std::mem::take(&mut self.young);
-        match generation {
-            Generation::Young => {
-                for stack in self.recyclable.iter_mut().chain(self.open_slabs.values_mut()) {
-                    while stack.pop_if(|index| self.blocks[*index as usize].is_young).is_some() {}
-                }
-            }
-            Generation::Full => {
-                self.recyclable.iter_mut().chain(self.open_slabs.values_mut()).for_each(Vec::clear);
-                self.old_bytes = 0;
-                self.blocks.iter_mut().for_each(|block| block.old_lines = 0);
-                swept.clear();
-                swept.extend((0..).zip(&self.blocks).filter(|(_, block)| !block.is_immortal).map(|(index, _)| index));
-            }
-        }
-        // Backwards, so that the stacks yield low addresses first.
-        for index in swept.iter().rev().map(|&index| index as usize) {
-            match self.blocks[index].role {
-                Role::Small => self.sweep_small(reservation, index, generation, poison),
-                Role::Large(slab) if slab.first as usize == index => {
-                    self.sweep_slab(reservation, slab, generation, poison)
-                }
-                Role::Large(_) | Role::Free => {}
-            }
-        }
-        let count = swept.len();
-        swept.clear();
-        self.young = swept;
-        count
-    }
-
-    fn sweep_small(&mut self, reservation: &Reservation, index: usize, generation: Generation, poison: bool) {
-        if poison {
-            poison_unmarked(reservation, index..index + 1);
-        }
-        let occupied = reservation.cards().occupied_lines(reservation.block_address(index));
-        if occupied == Lines::NONE {
-            return self.free(index..index + 1);
-        }
-        self.old_bytes += occupied.bytes() - usize::from(self.blocks[index].old_lines) * LINE;
-        self.blocks[index] = self.blocks[index].swept(occupied, generation);
-        self.recycle(index, Lines::ALL.without(occupied));
-    }
-
-    fn sweep_slab(&mut self, reservation: &Reservation, slab: Slab, generation: Generation, poison: bool) {
-        if poison {
-            poison_unmarked(reservation, slab.blocks());
-        }
-        let marked =
-            (0..slab.cut.cell_count()).filter(|&cell| !reservation.marks().lacks(slab.cell_address(reservation, cell)));
-        let occupied = Lines(marked.map(|cell| 1 << cell).sum());
-        if occupied == Lines::NONE {
-            return self.free(slab.blocks());
-        }
-        let head = &mut self.blocks[slab.first as usize];
-        self.old_bytes += (occupied.count() - usize::from(head.old_lines)) * slab.cut.cell_size();
-        *head = Block { holes: slab.cut.all_cells().without(occupied), ..head.swept(occupied, generation) };
-        self.reopen(slab);
-    }
-
-    fn free(&mut self, blocks: Range<usize>) {
-        self.blocks[blocks.clone()].fill(Block::default());
-        self.pool.free(blocks);
-    }
-
-    /// Gives back the memory that has been free since the last call, except for `keep_bytes`.
-    pub fn release_idle(&mut self, reservation: &Reservation, keep_bytes: usize) {
-        // SAFETY: the pool offers only free blocks.
-        self.pool.release_idle(keep_bytes / BLOCK, |blocks| unsafe { reservation.discard(blocks) });
-    }
-}
-
-fn poison_unmarked(reservation: &Reservation, blocks: Range<usize>) {
-    let memory = reservation.extent_of(blocks);
-    let mut dead_from = memory.start;
-    // SAFETY: marking is over, so each mark is a live object, and nothing between them is live.
-    unsafe {
-        reservation.marks().for_each_in(memory.clone(), |live| {
-            fill(dead_from..live, POISON);
-            dead_from = ObjectRef::at(live).extent().end;
-        });
-        fill(dead_from..memory.end, POISON);
     }
 }
