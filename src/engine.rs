@@ -1,19 +1,21 @@
 //! What instances share.
 
 use crate::{Error, ErrorKind, Result};
+use ilrun_cache::Store;
 use ilrun_sdk::Locator;
 use ilrun_vm::SharedImages;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// An installed .NET 10 class library, which is mapped once for any number of [`Instance`](crate::Instance)s. Clones
-/// are cheap.
+/// An installed .NET 10 class library, which is mapped once for any number of [`Instance`](crate::Instance)s. A new
+/// instance reuses what earlier ones have prepared and compiled. Clones are cheap.
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
 
 struct Shared {
     framework: PathBuf,
     images: SharedImages,
+    store: Arc<Store>,
 }
 
 impl Engine {
@@ -27,12 +29,16 @@ impl Engine {
     pub fn with_framework(folder: impl Into<PathBuf>) -> Engine {
         let folder = folder.into();
         let framework = std::path::absolute(&folder).unwrap_or(folder);
-        Engine(Arc::new(Shared { framework, images: SharedImages::default() }))
+        Engine(Arc::new(Shared { framework, images: SharedImages::default(), store: Arc::default() }))
     }
 
     /// The folder of the class library.
     pub fn framework(&self) -> &Path {
         &self.0.framework
+    }
+
+    pub(crate) fn store(&self) -> Arc<Store> {
+        self.0.store.clone()
     }
 
     pub(crate) fn images(&self) -> SharedImages {

@@ -72,6 +72,9 @@ impl Instance {
         let trusted = options.properties.iter().filter(|(name, _)| name == "TRUSTED_PLATFORM_ASSEMBLIES");
         runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
 
+        if let Some(place) = crate::cache::place(engine, &options) {
+            Tiers::start_remembering(&runtime, engine.store(), place, preloads);
+        }
         if preloads {
             Tiers::start_preloading(&runtime);
         }
@@ -199,6 +202,7 @@ impl Drop for Instance {
     fn drop(&mut self) {
         self.runtime.stop(Stop::Closed);
         Tiers::of(&self.runtime).close();
+        Tiers::of(&self.runtime).save();
         self.host().deadlines.close();
         // SAFETY: a handle reaches its pointers only through an instance, or an `Owner` that finds the runtime alive.
         unsafe { self.runtime.release() };

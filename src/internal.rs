@@ -4,8 +4,10 @@
 
 use crate::{Assembly, Error, ErrorKind, Instance, Options, Result};
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use crate::cache::{folder as cache_folder, parse_size};
 pub use crate::host::HostValue;
 pub use crate::value::{Dynamic, Layout, Variadic};
 pub use ilrun_corelib::process::{Launcher, exit, pose_as, raise_open_file_limit};
@@ -19,6 +21,16 @@ pub fn error(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
 /// the program, take many addresses for its heap, and leave its resources to the system.
 pub fn own_process(options: Options) -> Options {
     Options { owns_process: true, ..options }
+}
+
+/// Keeps the cache for this program in place of the host, and starts from the archive that came with it.
+pub fn for_program(options: Options, program: PathBuf, bundled: Option<PathBuf>) -> Options {
+    Options { program: Some((program, bundled)), ..options }
+}
+
+/// Does for the cache what dropping the instance would.
+pub fn save_cache(instance: &Instance) {
+    ilrun_tiering::Tiers::of(&instance.runtime).save();
 }
 
 pub fn with_launcher(options: Options, launcher: Arc<dyn Launcher>) -> Options {

@@ -1,5 +1,6 @@
 #![doc = include_str!("../docs/embedding.md")]
 
+mod cache;
 mod engine;
 mod error;
 mod host;
@@ -11,6 +12,7 @@ mod script;
 mod stats;
 mod value;
 
+pub use cache::Cache;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Exception, Result};
 pub use host::{Api, Closure, Event, HostFunction, UserValue};

@@ -1,7 +1,7 @@
 //! How an instance is set up.
 
 use crate::host::Stream;
-use crate::{Api, Tier};
+use crate::{Api, Cache, Tier};
 use parking_lot::Mutex;
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -14,6 +14,9 @@ pub struct Options {
     /// Whether the process runs this one program. It may then preload ICU, which outlives it, and take many addresses.
     pub(crate) owns_process: bool,
     pub(crate) launcher: Option<Arc<dyn ilrun_corelib::process::Launcher>>,
+    pub(crate) cache: Option<Cache>,
+    /// The program that the cache is kept for, if that is not the host, and an archive that came with it.
+    pub(crate) program: Option<(PathBuf, Option<PathBuf>)>,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,
@@ -60,6 +63,12 @@ impl Options {
     pub fn preload(mut self, preloads: bool) -> Options {
         self.tiering.allows_preloading = preloads;
         self
+    }
+
+    /// Where what the instance prepares and compiles is kept for later ones. The default is [`Cache::Disk`], or
+    /// [`Cache::Off`] for a [deterministic](Options::deterministic) instance.
+    pub fn cache(self, cache: Cache) -> Options {
+        Options { cache: Some(cache), ..self }
     }
 
     /// Collects at least every 64 KiB allocated, and fully every 32nd time, to find faults in ilrun.

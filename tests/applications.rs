@@ -9,57 +9,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::json;
+use support::building::{CSC, framework, in_sdk, references};
 use support::{Run, Sandbox, sdk};
 
-const CSC: &str = "Roslyn/bincore/csc.dll";
-
-fn in_sdk(path: &str) -> PathBuf {
-    sdk().root().join("sdk").join(sdk().version().to_string()).join(path)
-}
-
-fn framework() -> PathBuf {
-    ilrun_sdk::Locator::from_env().framework().unwrap().dir().to_owned()
-}
-
-/// Compiler options that refer to the parts of the framework that these programs use.
-fn references() -> Vec<String> {
-    let names = [
-        "System.Private.CoreLib",
-        "System.Runtime",
-        "System.Console",
-        "System.Linq",
-        "netstandard",
-        "Microsoft.VisualBasic.Core",
-    ];
-    names.map(|name| format!("-r:{}/{name}.dll", framework().display())).into()
-}
-
 impl Sandbox {
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), contents).unwrap();
-    }
-
     fn run(&self, program: impl AsRef<OsStr>) -> Run {
         Run::of(self.ilrun().arg(program))
     }
 
-    fn compile_on_dotnet(&self, compiler: &str, options: &[&str]) {
-        let mut dotnet = sdk().dotnet();
-        Run::of(dotnet.current_dir(self.path("")).arg(in_sdk(compiler)).args(references()).args(options)).exits(0);
-    }
-
-    /// Compiles C# to `output`: a program if its name is `app.dll`, else a library.
-    fn build(&self, output: &str, code: &str, options: &[&str]) {
-        self.write("source.cs", code);
-        self.write(output, "");
-        let kind = if output.ends_with("app.dll") { "-t:exe" } else { "-t:library" };
-        self.compile_on_dotnet(CSC, &[&["-nostdlib", kind, &format!("-out:{output}"), "source.cs"], options].concat());
-    }
-
     fn write_deps(&self, owner: &str, library: serde_json::Value) {
         let deps = json!({"runtimeTarget": {"name": "net10"}, "targets": {"net10": {"Library/1.0.0": library}}});
-        self.write(&format!("{owner}.deps.json"), deps.to_string());
+        self.write(format!("{owner}.deps.json"), deps.to_string());
     }
 }
 

@@ -36,13 +36,6 @@ fn framework() -> PathBuf {
 }
 
 impl Sandbox {
-    fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
-        let file = self.path(name);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(&file, contents).unwrap();
-        file
-    }
-
     /// Puts a copy of the hello program here.
     fn with_hello(name: impl AsRef<Path>) -> Self {
         let sandbox = Self::new();

@@ -40,10 +40,14 @@ enum Mode {
     GcStress,
     /// Tests the maps of compiled frames.
     CompiledStress,
+    /// The run after one that has filled the cache.
+    Warm,
+    /// The same with little left to interpret, so that it tests stored code, its assumptions and its maps.
+    WarmCode,
 }
 
 impl Mode {
-    const ALL: [(Mode, &str, &str); 8] = [
+    const ALL: [(Mode, &str, &str); 10] = [
         (Mode::Interp, "interp", "--tier interp"),
         (Mode::Jit, "jit", "--tier jit"),
         (Mode::Tiered, "tiered", "--tier tiered"),
@@ -56,11 +60,14 @@ impl Mode {
         ),
         (Mode::GcStress, "gc_stress", "--tier tiered --gc-stress"),
         (Mode::CompiledStress, "compiled_stress", "--tier jit --gc-stress"),
+        (Mode::Warm, "warm", "--tier tiered"),
+        (Mode::WarmCode, "warm_code", "--tier-threshold 12 --osr-threshold 12 --optimize-threshold 1 --gc-stress"),
     ];
 
     fn is_slow_for(self, folder: &str) -> bool {
         matches!(self, Mode::CompiledStress | Mode::Replacing)
-            || (self == Mode::LowThresholds && !QUICK_TO_COMPILE.contains(&folder))
+            || (matches!(self, Mode::LowThresholds | Mode::Warm | Mode::WarmCode)
+                && !QUICK_TO_COMPILE.contains(&folder))
     }
 
     /// Requires the counts that show that a run was what this mode says.
@@ -83,6 +90,8 @@ impl Mode {
             }
             // Elsewhere some programs have no loop at all.
             Mode::LowThresholds if QUICK_TO_COMPILE.contains(&folder) => some("loops_compiled"),
+            Mode::Warm => some("cache_methods_used"),
+            Mode::WarmCode => some("cache_code_used"),
             Mode::Tiered | Mode::LowThresholds | Mode::Racing | Mode::Replacing | Mode::GcStress => {}
         }
         if self == Mode::Replacing && sandbox.stat("methods_compiled") > 100 {
@@ -130,7 +139,19 @@ impl Program {
 
     fn check(&self, mode: Mode, options: &str) {
         for _ in 0..MAX_LOST_RACES {
-            let sandbox = self.run(options);
+            let sandbox = Sandbox::new();
+            match mode {
+                Mode::Warm => self.run(&sandbox, options),
+                Mode::WarmCode => {
+                    self.run(&sandbox, &format!("{} --deterministic --cache", options.replace(" --gc-stress", "")))
+                }
+                _ => {}
+            }
+            // What the program has left must not disturb its next run.
+            for file in entries(&sandbox.path("")).filter(|file| !file.ends_with(".cache")) {
+                fs::remove_file(&file).or_else(|_| fs::remove_dir_all(&file)).unwrap();
+            }
+            self.run(&sandbox, options);
             mode.check_counts(&stem(self.source.parent().unwrap()), &sandbox);
             if mode != Mode::Racing || sandbox.stat("methods_compiled") > 0 {
                 return;
@@ -139,9 +160,8 @@ impl Program {
         panic!("nothing was compiled in {MAX_LOST_RACES} runs");
     }
 
-    /// Requires the right status and output, and gives the folder that has the statistics.
-    fn run(&self, options: &str) -> Sandbox {
-        let sandbox = Sandbox::new();
+    /// Requires the right status and output, and leaves the statistics in the sandbox.
+    fn run(&self, sandbox: &Sandbox, options: &str) {
         sandbox.build_c_half(&self.source);
         let mut ilrun = sandbox.ilrun();
         ilrun.args(options.split(' ')).args(["--stats-json", "stats.json"]);
@@ -154,7 +174,6 @@ impl Program {
         let is_expected = self.stderr.as_ref().map_or(stderr.is_empty(), |start| stderr.starts_with(start));
         let has_complaint = stderr.contains("ilrun:") || stderr.contains("panicked at");
         assert!(is_expected && !has_complaint, "unexpected standard error:\n{stderr}");
-        sandbox
     }
 }
 

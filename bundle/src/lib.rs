@@ -8,7 +8,7 @@
 //! 4. `folder` writes them beside the destination, and swaps the result into place.
 //!
 //! [`Bundle::write`] does all four. A bundle's executable is a copy of ilrun, which finds its program through
-//! [`launch_arguments`].
+//! [`archive_in, launch_arguments`].
 #![forbid(unsafe_code)]
 
 mod content;
@@ -17,13 +17,15 @@ mod libraries;
 mod listing;
 mod marking;
 mod plan;
+mod training;
 mod write;
 
-pub use folder::launch_arguments;
+pub use folder::{archive_in, launch_arguments};
 pub use libraries::{Library, Place};
 pub use listing::Listing;
 pub use marking::{Marked, Roots, Subject};
 pub use plan::Extent;
+pub use training::train;
 pub use write::{Bundle, Total, Written};
 
 /// These errors are only ever shown. Each names the file that it is about.

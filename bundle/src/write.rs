@@ -38,6 +38,8 @@ pub struct Written {
     pub special_files: Vec<PathBuf>,
     /// The files in which the user's edits stand in for the program's.
     pub edited: Vec<PathBuf>,
+    /// The executable, unless it is a bundle of libraries.
+    pub launcher: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,14 +69,13 @@ impl Bundle {
             marked.program.as_ref().map(|program| self.content(program, &staged, &mut special_files)).transpose()?;
         let mut plan = Plan::new(&marked, &listing, extent, content.unwrap_or_default())?;
 
-        if let Some(program) = &marked.program {
-            add_launcher(&mut staged, &mut plan, program, &listing)?;
-        }
+        let launcher = marked.program.as_ref().map(|program| add_launcher(&mut staged, &mut plan, program, &listing));
+        let launcher = launcher.transpose()?.map(|name| staged.destination().join(name));
         let (assemblies, other_files) = write_parts(&mut staged, &plan, &mut marked)?;
         let program = marked.program.as_ref().and_then(|program| program.path.file_name()).map(Path::new);
         let edited = staged.publish(program, plan.base_framework())?;
 
-        Ok(Written { listing, extent, blind_spot, assemblies, other_files, special_files, edited })
+        Ok(Written { listing, extent, blind_spot, assemblies, other_files, special_files, edited, launcher })
     }
 
     fn content(
@@ -104,8 +105,8 @@ impl Bundle {
     }
 }
 
-/// Adds a copy of ilrun that has the program's name, in place of any apphost or script that launched it before.
-fn add_launcher(staged: &mut StagedBundle, plan: &mut Plan, program: &Program, listing: &Listing) -> Result<()> {
+/// Adds a copy of ilrun that has the program's name, in place of any apphost or script that launched it before. Gives the name.
+fn add_launcher(staged: &mut StagedBundle, plan: &mut Plan, program: &Program, listing: &Listing) -> Result<PathBuf> {
     let assembly = listing.report.assemblies.iter().find(|assembly| assembly.id == program.id);
     let (name, folder) = (Path::new(assembly.map_or("", |assembly| &assembly.name)), program.path.with_file_name(""));
     let is_launcher = fs::metadata(folder.join(name)).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
@@ -118,7 +119,7 @@ fn add_launcher(staged: &mut StagedBundle, plan: &mut Plan, program: &Program, l
     if program.script.is_none() {
         staged.folder(Path::new(""), Access::AtMost(mode_of(&folder)?))?;
     }
-    staged.copy(name, &env::current_exe()?, Access::AtMost(0o777))
+    staged.copy(name, &env::current_exe()?, Access::AtMost(0o777)).map(|()| name.to_owned())
 }
 
 /// Gives the totals of the assemblies and of the other files.

@@ -3,7 +3,7 @@
 use crate::api::ilrun_api;
 use crate::error::{ilrun_status, mismatch};
 use crate::foreign::{Data, ilrun_finalizer, ilrun_text, required};
-use ilrun::{Options, Result, Tier};
+use ilrun::{Cache, Options, Result, Tier};
 use std::ffi::c_void;
 use std::io;
 use std::sync::Arc;
@@ -16,6 +16,13 @@ pub type ilrun_tier = u32;
 pub const ILRUN_TIER_TIERED: ilrun_tier = 0;
 pub const ILRUN_TIER_INTERP: ilrun_tier = 1;
 pub const ILRUN_TIER_JIT: ilrun_tier = 2;
+
+pub type ilrun_cache = u32;
+/// In the engine, and in ilrun's cache folder for later processes. This is the default.
+pub const ILRUN_CACHE_DISK: ilrun_cache = 0;
+/// Only in the engine.
+pub const ILRUN_CACHE_MEMORY: ilrun_cache = 1;
+pub const ILRUN_CACHE_OFF: ilrun_cache = 2;
 
 /// As `read` and `write`: each gives the number of bytes that it moved, or a negative one if it failed.
 pub type ilrun_reader = Option<extern "C" fn(data: *mut c_void, buffer: *mut c_void, size: usize) -> isize>;
@@ -78,6 +85,17 @@ pub extern "C" fn ilrun_options_tier(options: Option<&mut ilrun_options>, tier: 
         ILRUN_TIER_INTERP => Ok(options.tier(Tier::Interp)),
         ILRUN_TIER_JIT => Ok(options.tier(Tier::Jit)),
         _ => Err(mismatch(format!("{tier} is no tier"))),
+    })
+}
+
+/// Where what the instance prepares and compiles is kept for later ones.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_options_cache(options: Option<&mut ilrun_options>, cache: ilrun_cache) -> ilrun_status {
+    try_change(options, |options| match cache {
+        ILRUN_CACHE_DISK => Ok(options.cache(Cache::Disk)),
+        ILRUN_CACHE_MEMORY => Ok(options.cache(Cache::Memory)),
+        ILRUN_CACHE_OFF => Ok(options.cache(Cache::Off)),
+        _ => Err(mismatch(format!("{cache} is no kind of cache"))),
     })
 }
 

@@ -42,11 +42,16 @@ pub fn folders_in(runtime: &Runtime, name: &str) -> Vec<PathBuf> {
 
 /// Whether a file lies in the application's folder, though its `deps.json` does not make it the application's.
 pub fn is_stray(runtime: &Runtime, file: &Path) -> bool {
+    is_unlisted(runtime, file)
+        && Library::of_runtime(runtime).reflection.entry_assembly.get().is_some()
+        && unlisted_app_folder(runtime).is_none()
+}
+
+/// Whether a file lies in the application's folder, and the host has given a list that lacks it.
+pub fn is_unlisted(runtime: &Runtime, file: &Path) -> bool {
     let (library, config) = (Library::of_runtime(runtime), &runtime.config);
     let lacks_it = |list: &str| list.split(':').all(|trusted| Path::new(trusted).file_name() != file.file_name());
     file.parent().is_some_and(|folder| folder == config.app_folder && folder != config.framework)
-        && library.reflection.entry_assembly.get().is_some()
-        && unlisted_app_folder(runtime).is_none()
         && library.context.property("TRUSTED_PLATFORM_ASSEMBLIES").is_some_and(lacks_it)
 }
 

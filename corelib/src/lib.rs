@@ -160,6 +160,11 @@ impl CoreLibrary for Library {
         Ok(None)
     }
 
+    fn owns_file(&self, runtime: &Runtime, file: &std::path::Path) -> bool {
+        // A host may load any assembly under any name.
+        self.options.ends_with_process && !context::is_unlisted(runtime, file)
+    }
+
     fn bind_assembly(&self, from: Assembly, name: &AssemblyName) -> Result<Assembly> {
         reflection::bind_reference(from, name)
     }

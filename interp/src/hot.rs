@@ -47,7 +47,7 @@ impl MethodCounters<'_> {
     }
 
     pub fn calls(self) -> u32 {
-        self.0.body.profile.count(BlockId(0))
+        self.0.body.profile.count_in_this_run(BlockId(0))
     }
 
     /// One for each call, and whatever [`MethodCounters::add_heat`] has added.
@@ -72,7 +72,7 @@ impl MethodCounters<'_> {
 
 /// What the interpreter has counted of a loop, over all calls of its method.
 #[derive(Clone, Copy)]
-pub struct LoopCounters<'a>(&'a Loop);
+pub struct LoopCounters<'a>(&'a Loop, u32);
 
 impl LoopCounters<'_> {
     pub fn header(self) -> BlockId {
@@ -80,7 +80,7 @@ impl LoopCounters<'_> {
     }
 
     pub fn iterations(self) -> u32 {
-        self.0.iterations.get()
+        self.1
     }
 
     /// As [`MethodCounters::claim`].
@@ -168,14 +168,15 @@ impl Interpreter {
         // SAFETY: the caller's promise.
         let (code, locals, is_filter) = unsafe { ((*frame).code, (*frame).locals, (*frame).is_filter) };
         let (Role::FirstTier(thresholds, tiering), false) = (&self.role, is_filter) else { return Ok(None) };
-        let (body, count, entry) = (code.body, state.iterations.get(), state.entry.load(Acquire));
+        let (body, entry) = (code.body, state.entry.load(Acquire));
         if entry == 0 {
+            let count = body.profile.count_in_this_run(state.header);
             // Installing code may race with this store; the next look then finds it.
             let step =
                 if count < thresholds.iterations { thresholds.iterations - count } else { thresholds.iterations };
-            state.next_look.store(count.saturating_add(step), Relaxed);
+            state.next_look.store(state.iterations.get().saturating_add(step), Relaxed);
             if count >= thresholds.iterations {
-                tiering.loop_is_hot(thread, MethodCounters(&code), LoopCounters(state));
+                tiering.loop_is_hot(thread, MethodCounters(&code), LoopCounters(state, count));
             }
             return Ok(None);
         }

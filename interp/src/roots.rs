@@ -56,7 +56,10 @@ impl Interpreter {
             && match &self.role {
                 Role::FirstTier(thresholds, _) => {
                     !code.was_requested.load(Relaxed)
-                        && code.loops.iter().all(|state| state.iterations.get() < thresholds.iterations)
+                        && code
+                            .loops
+                            .iter()
+                            .all(|state| body.profile.count_in_this_run(state.header) < thresholds.iterations)
                 }
                 // Nothing is counted, so any loop may be a long one.
                 Role::Only | Role::Fallback => body.blocks.values().all(|block| block.loop_end.is_none()),

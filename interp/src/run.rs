@@ -402,6 +402,7 @@ unsafe fn call_out(
     locals: Locals,
     arguments: Locals,
 ) -> Result<Option<Ptr<Code>>> {
+    method.note_call()?;
     let is_compiled = method.compiled_entry().is_some();
     let permit = (site.is_tail && is_compiled).then(|| tail_calls::may_cross(thread));
     if (!is_compiled || matches!(permit, Some(None)))

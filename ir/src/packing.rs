@@ -11,7 +11,7 @@
 
 use crate::body::Draft;
 use crate::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, VectorOp};
-use crate::{Block, BlockId, Call, Callee, Inst, Located, Operand, Place, Reg, RegInfo, Terminator};
+use crate::{Block, BlockId, Call, Callee, Inst, Located, Operand, Place, Profile, Reg, RegInfo, Terminator};
 use cranelift_entity::{EntityRef, PrimaryMap};
 use ilrun_vm::{Fault, Field, Helper, Method, Ptr, Repr, Rooted, Scalar, Signature, Symbol, Ty};
 use smallvec::SmallVec;
@@ -55,10 +55,11 @@ impl PackedIr {
         Reader { bytes: self.bytes.iter(), symbols: &self.symbols, il_offset: 0 }
     }
 
-    /// How many blocks it has, and how many virtual and delegate calls.
-    pub(crate) fn counts(&self) -> (u32, u32) {
+    /// One in which nothing has run.
+    pub fn new_profile(&self) -> Profile {
         // SAFETY: only `pack` makes these bytes.
-        unsafe { Pack::read(&mut self.reader()) }
+        let (blocks, sites) = unsafe { <(u32, u32)>::read(&mut self.reader()) };
+        Profile::new(blocks as usize, sites)
     }
 
     pub(crate) fn unpack(&self) -> Draft {

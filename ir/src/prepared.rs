@@ -10,9 +10,10 @@ use crate::body::Draft;
 use crate::packing::PackedIr;
 use crate::{Block, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, Implementation, Method, Ptr, Result};
+use ilrun_vm::{Error, Implementation, Method, Ptr, Result, Runtime};
 use once_cell::race::OnceBox;
 use std::ops::Deref;
+use std::sync::Arc;
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
@@ -31,7 +32,28 @@ pub struct PackedBody {
     pub method: Method,
     pub profile: Profile,
     pub ir: PackedIr,
+    pub origin: Origin,
     kept: OnceBox<Body>,
+}
+
+/// Where a method's IR has come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// It is what the [`IrStore`] has.
+    Recalled,
+    /// It was made when the runtime had bound so many references, and making it may have loaded an assembly.
+    Translated { bindings: u32, has_loaded: bool },
+}
+
+/// Has IR from earlier runs.
+pub trait IrStore: Send + Sync {
+    /// A method's IR, with its profile. Given what has just been translated, it gives only the same again.
+    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<(PackedIr, Profile)>;
+}
+
+/// Has a runtime ask a store before it translates any method, and afterwards.
+pub fn use_store(runtime: &Runtime, store: Arc<dyn IrStore>) {
+    runtime.ir_store.get_or_init(|| Box::new(store));
 }
 
 /// A body for the time being.
@@ -104,15 +126,29 @@ impl PackedBody {
         let Implementation::Il(il) = method.implementation()? else {
             return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
         };
-        let (draft, sites) = translate::translate(method, il, None)?;
-        let ir = PackedIr::pack(&draft, sites);
-        debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
-        let (blocks, sites) = ir.counts();
-        let profile = Profile::new(blocks as usize, sites);
-        // Another thread's IR may differ from this one's, having folded more or less.
-        let is_first = method.ir.set(Box::new(PackedBody { method, profile, ir, kept: OnceBox::new() })).is_ok();
+        method.signature()?;
+        let store = method.runtime().ir_store.get().and_then(|store| store.downcast_ref::<Arc<dyn IrStore>>());
+        let (ir, profile, origin, draft) = match store.and_then(|store| store.recall(method, None)) {
+            Some((ir, profile)) => (ir, profile, Origin::Recalled, None),
+            None => {
+                let (translated, has_loaded) =
+                    method.runtime().watching_loads(|| translate::translate(method, il, None));
+                let (draft, sites) = translated?;
+                let ir = PackedIr::pack(&draft, sites);
+                debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
+                let bindings = method.runtime().progress().bindings;
+                let (profile, origin) = match store.and_then(|store| store.recall(method, Some(&ir))) {
+                    Some((_, profile)) => (profile, Origin::Recalled),
+                    None => (ir.new_profile(), Origin::Translated { bindings, has_loaded }),
+                };
+                (ir, profile, origin, Some(draft))
+            }
+        };
+        // Another thread's IR may differ from this one's, having spliced more or less.
+        let is_first =
+            method.ir.set(Box::new(PackedBody { method, profile, ir, origin, kept: OnceBox::new() })).is_ok();
         let packed = PackedBody::of(method).expect("set just above");
-        let body = is_first.then(|| PackedBody::complete(packed, draft));
+        let body = is_first.then(|| PackedBody::complete(packed, draft.unwrap_or_else(|| packed.ir.unpack())));
         if cfg!(debug_assertions)
             && let Some(body) = &body
             && let Err(fault) = verify(body)

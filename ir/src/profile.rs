@@ -5,8 +5,12 @@
 use crate::BlockId;
 use cranelift_entity::EntityRef;
 use ilrun_vm::{Method, Ty};
+use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+/// Earlier runs count for no more than this, so that no count reaches its limit.
+const MAX_RECALLED: u32 = 1 << 24;
 
 #[derive(Default)]
 pub struct Counter(AtomicU32);
@@ -41,6 +45,8 @@ pub struct Profile {
     pub blocks: Box<[Counter]>,
     /// For each virtual call the types it was made on, and for each delegate call the methods it entered.
     pub receivers: Box<[Receivers]>,
+    /// The part of each count that earlier runs made, if they made any.
+    recalled: Box<[Counter]>,
 }
 
 impl Profile {
@@ -48,11 +54,23 @@ impl Profile {
         Profile {
             blocks: (0..blocks).map(|_| Counter::default()).collect(),
             receivers: (0..sites).map(|_| Receivers::default()).collect(),
+            recalled: Box::default(),
         }
     }
 
     pub fn count(&self, block: BlockId) -> u32 {
         self.blocks[block.index()].get()
+    }
+
+    /// Starts from the counts of earlier runs. They guide the compiler, but do not make anything hot.
+    pub fn recall(&mut self, counts: &[u32]) {
+        let by = counts.iter().max().map_or(1, |most| most.div_ceil(MAX_RECALLED).max(1));
+        self.blocks.iter().zip(counts).for_each(|(block, count)| _ = block.add(count.div_ceil(by)));
+        self.recalled = self.blocks.iter().map(|block| Counter(block.get().into())).collect();
+    }
+
+    pub fn count_in_this_run(&self, block: BlockId) -> u32 {
+        self.count(block).saturating_sub(self.recalled.get(block.index()).map_or(0, Counter::get))
     }
 
     /// Shrinks all counts in proportion until none is above `most`, so that what comes next outweighs them. What has
@@ -61,6 +79,7 @@ impl Profile {
         let by = self.blocks.iter().map(Counter::get).max().unwrap_or(0).div_ceil(most.max(1)).max(1);
         self.blocks.iter().for_each(|count| count.divide(by));
         self.receivers.iter().for_each(|site| site.fade(most));
+        self.recalled.iter().for_each(Counter::reset);
     }
 }
 
@@ -112,6 +131,12 @@ impl Receivers {
         }
     }
 
+    /// Adds what an earlier run has [counted](Receivers::counts).
+    pub fn recall(&self, receiver: Option<Receiver>, calls: u32) {
+        let calls = calls.min(MAX_RECALLED);
+        receiver.map_or_else(|| _ = self.others.add(calls), |receiver| self.record_sample(receiver, calls));
+    }
+
     /// Keeps only the two commonest receivers, which leaves room for new ones.
     fn fade(&self, most: u32) {
         let by = u32::try_from(self.total().div_ceil(most.max(1).into())).unwrap_or(u32::MAX).max(1);
@@ -135,8 +160,8 @@ impl Receivers {
         self.record_sample(Receiver::Method(method), 1);
     }
 
-    /// Each receiver with its share of all calls, the commonest first.
-    pub fn shares(&self) -> Vec<(Receiver, f32)> {
+    /// The calls on each receiver, and on all others.
+    pub fn counts(&self) -> impl Iterator<Item = (Option<Receiver>, u32)> {
         // SAFETY: only a type's address or a method's tagged one is ever recorded, and of none that can be freed.
         let receiver = |word: usize| unsafe {
             match word & METHOD_TAG {
@@ -144,11 +169,17 @@ impl Receivers {
                 _ => Method::from_address(word - METHOD_TAG).map(Receiver::Method),
             }
         };
-        let counts =
-            self.seen.iter().filter_map(|(word, count)| Some((receiver(word.load(Relaxed))?, count.get() as f32)));
-        let mut shares: Vec<_> = counts.filter(|&(_, count)| count > 0.0).collect();
-        let total = shares.iter().map(|(_, count)| count).sum::<f32>() + self.others.get() as f32;
-        shares.iter_mut().for_each(|(_, count)| *count /= total);
+        let known =
+            self.seen.iter().filter_map(move |(word, count)| Some((Some(receiver(word.load(Relaxed))?), count.get())));
+        known.chain([(None, self.others.get())]).filter(|&(_, count)| count > 0)
+    }
+
+    /// Each receiver with its share of all calls, the commonest first.
+    pub fn shares(&self) -> Vec<(Receiver, f32)> {
+        let counts: SmallVec<[_; 5]> = self.counts().collect();
+        let total: f32 = counts.iter().map(|&(_, count)| count as f32).sum();
+        let mut shares: Vec<_> =
+            counts.iter().filter_map(|&(receiver, count)| Some((receiver?, count as f32 / total))).collect();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));
         shares
     }

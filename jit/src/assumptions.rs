@@ -15,6 +15,8 @@ pub struct Assumptions {
     /// The objects that came from static fields.
     held: Vec<(Rooted, Field)>,
     pub is_bound_to_process: bool,
+    /// Whether optimised code would fold more.
+    pub has_held_back: bool,
 }
 
 impl Assumptions {
@@ -49,6 +51,7 @@ impl Assumptions {
             } else if level == Level::Optimized && !field.owner.assembly.is_in_framework_folder() {
                 self.bind_to_process();
             } else {
+                self.has_held_back |= !field.owner.assembly.is_in_framework_folder();
                 return None;
             }
             return Some(Operand::Const(bits));

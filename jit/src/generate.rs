@@ -53,7 +53,7 @@ impl Generator {
 
     pub fn generate(&mut self, mut job: Job, is_listed: bool) -> Result<MachineCode<'_>, Error> {
         let mut graph = self.build_ssa(job)?;
-        if job.level == Level::Quick && !graph.is_provisional {
+        if job.level == Level::Quick && !graph.is_provisional && !graph.assumptions.has_held_back {
             // With nothing more to inline, the best code costs about the same, and needs no second compilation.
             job.level = Level::Optimized;
             graph = self.build_ssa(job)?;

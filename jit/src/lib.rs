@@ -39,6 +39,7 @@ pub use link::{Function, Linker};
 pub use rehearsal::Rehearsal;
 pub use relocatable::{Blueprint, Relocatable};
 pub use settings::{MethodFilter, Optimization, Settings};
+pub use target::hash_processor;
 
 use generate::Generator;
 use ilrun_ir::BlockId;

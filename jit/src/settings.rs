@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 macro_rules! optimizations {
     ($($variant:ident $name:literal $purpose:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Optimization { $(#[doc = $purpose] $variant),* }
 
         impl Optimization {

@@ -5,6 +5,7 @@ use crate::relocatable::RelocationKind;
 use crate::{Error, Settings};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{Configurable, Flags};
+use std::hash::{Hash, Hasher};
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -47,6 +48,12 @@ pub fn isa(triple: Option<&str>, settings: &Settings) -> Result<OwnedTargetIsa, 
         flags.set(name, value).map_err(internal)?;
     }
     builder.finish(Flags::new(flags)).map_err(internal)
+}
+
+/// Hashes all about this processor that the code for it depends on.
+pub fn hash_processor(hasher: &mut impl Hasher) {
+    let isa = isa(None, &Settings::default()).ok();
+    (isa.as_ref().map(|isa| isa.isa_flags_hash_key()), ilrun_ir::has_fused_multiply_add()).hash(hasher);
 }
 
 /// Points the direct call whose four bytes these are at what lies `distance` after them.

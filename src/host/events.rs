@@ -41,9 +41,10 @@ struct Forwarder {
 
 impl Instance {
     /// The events from now on, after one for each assembly that is loaded already. They queue until they are received,
-    /// so no host code runs inside the runtime.
+    /// so no host code runs inside the runtime. So that they tell the whole story, no more code is taken from the cache.
     pub fn events(&self) -> Receiver<Event> {
         let (sender, receiver) = channel();
+        ilrun_tiering::Tiers::of(&self.runtime).stop_recalling_code();
         self.runtime.observe(Arc::new(Forwarder { sender, is_heard: true.into() }));
         receiver
     }

@@ -7,6 +7,7 @@ mod faults;
 mod hosting;
 mod instances;
 mod plain_values;
+mod sharing;
 mod tasks;
 mod user_values;
 mod warming;

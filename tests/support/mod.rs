@@ -1,5 +1,7 @@
 //! Runs `ilrun` from the outside, on a .NET that is provisioned as `--setup` would.
 
+pub mod building;
+
 use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Seek};
@@ -47,6 +49,7 @@ impl Sandbox {
         let mut command = Command::new(env::var_os("ILRUN_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_ilrun").into()));
         command.current_dir(&self.0).stdin(Stdio::null());
         command.env("DOTNET_ROOT", sdk().root()).env("XDG_CACHE_HOME", self.path(".cache"));
+        command.env_remove("ILRUN_NO_CACHE").env_remove("ILRUN_CACHE_DIR").env_remove("ILRUN_CACHE_SIZE");
         command.env("LANG", "C.UTF-8").env_remove("LC_ALL").env_remove("LC_MESSAGES").env("TZ", "UTC");
         command
     }

@@ -15,6 +15,8 @@
 //!    time is still being spent there, it is compiled again with inlining and the whole optimiser.
 //! 7. **Recompiled.** If optimised code keeps missing its guesses, the method is profiled and compiled once more.
 //!
+//! With the cache, a method may start at any step that an earlier run has reached: see `recall`.
+//!
 //! `versions` puts each piece of code to use and frees what it replaces. If the compiler refuses a method for a limit, or
 //! fails, the method stays as it is, and `fault` says who hears of that. [`Tier::Interp`] stops at the second step, and
 //! [`Tier::Jit`] goes from the first to the sixth.
@@ -33,6 +35,8 @@ mod footprint;
 mod policy;
 mod preload;
 mod queue;
+mod recall;
+mod replay;
 mod settings;
 mod tiers;
 mod versions;

@@ -16,10 +16,10 @@
 //! not what is right. So the method, with those inlined on the way to the miss, goes back to the interpreter until it is
 //! hot again, and is then compiled from what that saw. Each further time takes more evidence, and there is a last.
 
-use crate::Settings;
 use crate::queue::CompileQueue;
+use crate::{Settings, Tiers};
 use ilrun_interp::{LoopCounters, MethodCounters, Tiering};
-use ilrun_ir::{BlockId, Receiver};
+use ilrun_ir::{BlockId, PackedBody, Receiver};
 use ilrun_jit::Job;
 use ilrun_vm::events::{Event, Level, Trigger};
 use ilrun_vm::{Hold, Method, Sample, Seen, Thread};
@@ -42,6 +42,8 @@ const STRESSED_PERIOD: u32 = 1 << 6;
 const FIRST_SAMPLES: u64 = 8;
 const BYTES_PER_SAMPLE: u64 = 2 << 10;
 const MAX_SAMPLES: u64 = 1 << 10;
+/// What earlier runs have optimised counts for this fraction, so each run adds less than the one before.
+const EARLIER_DISCOUNT: u64 = 2;
 /// What a sampled receiver counts for in a profile.
 const CALLS_PER_SAMPLE: u32 = 64;
 
@@ -75,11 +77,23 @@ impl Policy {
     }
 
     fn request(&self, thread: &Thread, job: Job, trigger: Trigger) {
+        if !matches!(trigger, Trigger::Misses(_)) && Tiers::of(thread.runtime()).recall_for(job) {
+            return;
+        }
         if self.settings.is_deterministic {
             thread.blocking(|| self.queue.compile_now(job, trigger));
         } else {
             self.queue.request(job, trigger);
         }
+    }
+
+    /// Asks for code from where the thread cannot wait for it.
+    pub fn request_ahead(&self, job: Job, trigger: Trigger) {
+        if !self.settings.is_deterministic {
+            return self.queue.request(job, trigger);
+        }
+        self.deferred.lock().iter_mut().for_each(|deferred| deferred.push((job, trigger, job.method.hold())));
+        job.method.runtime().request_errands();
     }
 
     /// Asks for the first code of a method that has been claimed.
@@ -111,9 +125,11 @@ impl Policy {
             Seen::Work | Seen::Miss => None,
         };
         if let Some((site, receiver)) = seen
-            && let Some(body) = sample.inlining().next().and_then(ilrun_ir::prepared)
+            && let Some(body) = sample.inlining().next().and_then(PackedBody::of)
+            // Code from the cache may have been made from other IR.
+            && let Some(receivers) = body.profile.receivers.get(site as usize)
         {
-            body.profile.receivers[site as usize].record_sample(receiver, CALLS_PER_SAMPLE);
+            receivers.record_sample(receiver, CALLS_PER_SAMPLE);
         }
         self.count(thread, &sample);
         if self.settings.is_stressed { STRESSED_PERIOD } else { SAMPLE_PERIOD }
@@ -121,7 +137,7 @@ impl Policy {
 
     fn count(&self, thread: &Thread, sample: &Sample) {
         let (method, Some(mut table)) = (sample.method(), self.queue.versions().try_lock()) else { return };
-        let effort = table.totals.replacing_bytes;
+        let effort = table.totals.replacing_bytes + self.queue.earlier_effort() / EARLIER_DISCOUNT;
         let Some(history) = table.history(method) else { return };
         let (is_suspended, recompilations) = (history.suspended_for.is_some(), history.recompilations);
         let version = history.versions.iter_mut().find(|version| version.entry() == sample.entry());
@@ -138,22 +154,20 @@ impl Policy {
         }
         if version.level == Level::Quick {
             drop(table);
-            let (job, trigger) = (self.job(method, header, Level::Optimized), Trigger::Samples(samples));
-            if !self.settings.is_deterministic {
-                return self.queue.request(job, trigger);
-            }
-            self.deferred.lock().iter_mut().for_each(|deferred| deferred.push((job, trigger, method.hold())));
-        } else {
-            history.recompilations += 1;
-            table.suspend(method, header);
-            // Under the lock, so that no thread resumes the method before this is done.
-            sample
-                .inlining()
-                .for_each(|within| ilrun_interp::profile_again(within, self.settings.thresholds.calls / FADING));
-            drop(table);
-            method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header), sample.place()));
-            thread.ask_to_leave_loop();
+            return self.request_ahead(self.job(method, header, Level::Optimized), Trigger::Samples(samples));
         }
+        history.recompilations += 1;
+        table.suspend(method, header);
+        // Under the lock, so that no thread resumes the method before this is done.
+        for within in sample.inlining() {
+            // Code from the cache comes without bytecode.
+            let runtime = within.runtime();
+            _ = within.bytecode.get().is_none().then(|| runtime.scouting(|| Tiers::of(runtime).prepare(within)));
+            ilrun_interp::profile_again(within, self.settings.thresholds.calls / FADING);
+        }
+        drop(table);
+        method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header), sample.place()));
+        thread.ask_to_leave_loop();
         thread.request_errands();
     }
 

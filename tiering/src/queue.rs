@@ -12,8 +12,9 @@
 //! The queue owns the code, which so lives as long as the runtime, in which other threads may still be unwinding through
 //! it after the queue has been closed.
 
-use crate::fault;
 use crate::versions::Versions;
+use crate::{Tiers, fault};
+use ilrun_cache::Memory;
 use ilrun_jit::{Compiler, Error, ErrorKind, Job, Linker, Settings};
 use ilrun_vm::events::{Event, Level, Trigger};
 use ilrun_vm::{Hold, Method, Thread};
@@ -90,13 +91,14 @@ struct Shared {
     has_work: Condvar,
     versions: Versions,
     linker: OnceLock<Arc<Linker>>,
+    memory: OnceLock<Arc<Memory>>,
 }
 
 impl CompileQueue {
     pub fn new(settings: &crate::Settings) -> CompileQueue {
-        let (counts, backlog, has_work, linker) = Default::default();
+        let (counts, backlog, has_work, linker, memory) = Default::default();
         let (versions, settings) = (Versions::new(settings.is_stressed), settings.compiler.clone());
-        let shared = Arc::new(Shared { settings, counts, backlog, has_work, versions, linker });
+        let shared = Arc::new(Shared { settings, counts, backlog, has_work, versions, linker, memory });
         CompileQueue { threads: Mutex::default(), shared, pending: Arc::default() }
     }
 
@@ -110,6 +112,20 @@ impl CompileQueue {
 
     pub fn versions(&self) -> &Versions {
         &self.shared.versions
+    }
+
+    pub fn linker(&self) -> Result<&Linker, Error> {
+        self.shared.linker().map(Arc::as_ref)
+    }
+
+    /// From now on, gives the cache what is compiled.
+    pub fn keep_code_in(&self, memory: Arc<Memory>) {
+        self.shared.memory.get_or_init(|| memory);
+    }
+
+    /// The bytes that earlier runs have optimised.
+    pub fn earlier_effort(&self) -> u64 {
+        self.shared.memory.get().map_or(0, |memory| memory.optimized_bytes())
     }
 
     /// See [`Versions::tidy`].
@@ -249,11 +265,15 @@ impl Shared {
         self.has_work.notify_all();
     }
 
-    fn start_compiler(&self) -> Result<(Compiler, &Linker), Error> {
+    fn linker(&self) -> Result<&Arc<Linker>, Error> {
         if self.linker.get().is_none() {
             _ = self.linker.set(Arc::new(Linker::new(&self.settings)?));
         }
-        let linker = self.linker.wait();
+        Ok(self.linker.wait())
+    }
+
+    fn start_compiler(&self) -> Result<(Compiler, &Linker), Error> {
+        let linker = self.linker()?;
         Ok((Compiler::new(self.settings.clone(), linker.clone())?, linker))
     }
 
@@ -271,7 +291,7 @@ impl Shared {
             let level = self.versions.lock().version(method, loop_header).map(|version| version.level);
             let is_done = match request.trigger {
                 Trigger::Misses(_) => false,
-                _ => level == Some(Level::Optimized) || level == Some(request.job.level),
+                _ => level >= Some(request.job.level) || Tiers::of(method.runtime()).recall_for(request.job),
             };
             if !is_done {
                 // A callee that has never run may name an assembly that the program has yet to load. Observers that put
@@ -284,11 +304,16 @@ impl Shared {
     /// Compiles a method or one of its loops, and puts the code to use.
     fn compile(&self, compiler: &mut Compiler, linker: &Linker, job: Job) {
         let (start, events) = (Instant::now(), &job.method.runtime().events);
+        // A method that has run only as code from the cache may name an assembly that the program has not needed.
+        if self.memory.get().is_some() && ilrun_ir::prepare(job.method).is_err() {
+            return events.emit(Event::NotCompiled(job.unit(), "it cannot be loaded yet"));
+        }
         let outcome = fault::catch(move || compiler.compile(job)).unwrap_or_else(|panic| Err(Error::Internal(panic)));
         let took = start.elapsed();
         self.counts.microseconds.fetch_add(took.as_micros() as u64, Relaxed);
         match outcome {
-            Ok((function, compilation, _)) => {
+            Ok((function, compilation, code)) => {
+                self.memory.get().inspect(|memory| memory.keep(job.method, job.loop_header, &code, took));
                 events.emit(Event::Compiled(&compilation, took));
                 // SAFETY: the code was compiled for exactly this, and the linker lives as long as the runtime.
                 unsafe { self.versions.install(job.method, job.loop_header, compilation.level, function, linker) };

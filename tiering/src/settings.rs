@@ -1,10 +1,12 @@
 //! What can be chosen about tiering.
 
+use ilrun_cache::Key;
 use ilrun_interp::Thresholds;
+use std::hash::Hash;
 
 // The `ilrun` package exports this, so it is stable.
 /// What runs an instance's methods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tier {
     /// The interpreter at first, and compiled code for what gets hot.
@@ -46,6 +48,15 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// What an archive must have been made with to serve these settings. There is none where each compilation must be seen.
+    pub fn cache_key(&self, more: impl Hash) -> Option<Key> {
+        let Settings { tier, thresholds, optimize_threshold, is_stressed, compiler, .. } = self;
+        let ilrun_jit::Settings { disabled, is_debuggable, is_profiled, kept_interpreted, verify: _ } = compiler;
+        let is_watched = *is_debuggable || *is_profiled || kept_interpreted.is_some();
+        let tiering = (tier, thresholds.calls, thresholds.iterations, optimize_threshold, is_stressed);
+        (!is_watched).then(|| Key::new((tiering, disabled, more)))?
+    }
+
     /// The compiler looks into callees whose IR exists, so preloading makes the code depend on timing.
     pub fn preloads(&self) -> bool {
         self.allows_preloading && !self.is_deterministic && !self.compiler.is_debuggable

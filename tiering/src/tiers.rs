@@ -3,6 +3,7 @@
 use crate::policy::Policy;
 use crate::preload::Preloader;
 use crate::queue::CompileQueue;
+use crate::recall::Recall;
 use crate::{Settings, Tier, Totals};
 use ilrun_interp::{Interpreter, Role};
 use ilrun_ir::OpenBody;
@@ -11,13 +12,14 @@ use ilrun_vm::events::Trigger;
 use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Sample, Thread};
 use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 /// The interpreter, the compiler and the preloader of one runtime. [Close](Tiers::close) it before that is dropped.
 pub struct Tiers {
     interpreter: Interpreter,
-    policy: Arc<Policy>,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) recall: OnceLock<Recall>,
     pub(crate) queue: Arc<CompileQueue>,
     pub(crate) preloader: Preloader,
     pub(crate) tier: Tier,
@@ -38,6 +40,7 @@ pub struct Counts {
     /// Methods that the program found ready, and those that it had to prepare itself.
     pub preloads_used: u64,
     pub preloads_missed: u64,
+    pub cache: ilrun_cache::Counts,
 }
 
 impl Tiers {
@@ -49,7 +52,14 @@ impl Tiers {
             Tier::Interp => Role::Only,
             Tier::Jit => Role::Fallback,
         };
-        Tiers { interpreter: Interpreter::new(role), policy, queue, preloader: Preloader::default(), tier }
+        Tiers {
+            interpreter: Interpreter::new(role),
+            policy,
+            recall: OnceLock::new(),
+            queue,
+            preloader: Preloader::default(),
+            tier,
+        }
     }
 
     pub fn of(runtime: &Runtime) -> &Tiers {
@@ -63,7 +73,10 @@ impl Tiers {
 
     /// Tells the preloader of a method that is about to be called.
     pub fn expect(&self, method: Method) {
-        self.preloader.expect(method);
+        match self.recall.get().filter(|recall| recall.replay.is_wanted) {
+            Some(recall) => recall.replay.start(method.runtime()),
+            None => self.preloader.expect(method),
+        }
     }
 
     /// Compiles a method whether or not it is hot, and waits for that. A collection waits as long for the calling thread,
@@ -85,6 +98,7 @@ impl Tiers {
         self.queue.close();
         self.policy.close();
         self.preloader.close();
+        self.recall.get().inspect(|recall| recall.replay.close());
     }
 
     pub fn counts(&self) -> Counts {
@@ -99,6 +113,7 @@ impl Tiers {
             preloaded: preloads.preloaded,
             preloads_used: preloads.used,
             preloads_missed: preloads.missed,
+            cache: self.recall.get().map(|recall| recall.memory.counts()).unwrap_or_default(),
         }
     }
 
@@ -134,6 +149,10 @@ impl Executor for Tiers {
             }
             self.interpreter.run(thread, caller, method, arguments)
         }
+    }
+
+    fn before_first_call(&self, method: Method) -> Result<()> {
+        self.meet(method)
     }
 
     fn compile_ahead(&self, thread: &Thread, method: Method) {

@@ -17,7 +17,7 @@
 use ilrun_ir::BlockId;
 use ilrun_jit::{Function, Linker};
 use ilrun_vm::events::Level;
-use ilrun_vm::{Method, Thread};
+use ilrun_vm::{Method, Runtime, Thread};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -25,6 +25,8 @@ use std::sync::{Arc, Weak};
 
 /// Looking through every stack is worth it for this much retired code.
 const WORTH_FREEING: usize = 64 << 10;
+/// Code from the cache comes in floods, so its callers are relinked only once this fraction of all methods need that.
+const RELINKED_SHARE: u64 = 32;
 
 pub(crate) struct Versions {
     table: Arc<Mutex<Table>>,
@@ -78,6 +80,10 @@ pub(crate) struct Version {
 }
 
 impl Version {
+    fn new(header: Option<BlockId>, level: Level, function: Arc<Function>) -> Version {
+        Version { header, level, samples: 0, is_outdated: false, function }
+    }
+
     pub fn entry(&self) -> usize {
         self.function.addresses().start
     }
@@ -183,6 +189,29 @@ impl Versions {
         function: Arc<Function>,
         linker: &Linker,
     ) {
+        // SAFETY: the caller's promise.
+        unsafe { self.put(method, Version::new(header, level, function), false, linker) };
+    }
+
+    /// As [`Versions::install`], for code from the cache. Tells whether that was better than what there was.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn install_recalled(
+        &self,
+        method: Method,
+        header: Option<BlockId>,
+        level: Level,
+        function: Arc<Function>,
+        linker: &Linker,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.put(method, Version::new(header, level, function), true, linker) }
+    }
+
+    /// # Safety
+    /// As for [`Versions::install`].
+    unsafe fn put(&self, method: Method, version: Version, is_recalled: bool, linker: &Linker) -> bool {
         let mut guard = self.lock();
         let table = &mut *guard;
         let history = table.methods.entry(method).or_insert_with(|| {
@@ -191,27 +220,43 @@ impl Versions {
             }
             History::default()
         });
-        table.totals.bytes += function.size() as u64;
-        let (size, version) =
-            (function.addresses().len(), Version { header, level, samples: 0, is_outdated: false, function });
+        let Version { header, level, .. } = version;
+        if history.version(header).is_some_and(|old| old.level > level || (old.level == level && is_recalled)) {
+            return false;
+        }
+        table.totals.bytes += version.function.size() as u64;
         if history.suspended_for.is_none() {
             version.put_to_use(method);
         }
-        let Some(old) = history.version(header) else {
-            *(if header.is_some() { &mut table.totals.loops } else { &mut table.totals.methods }) += 1;
-            return history.versions.push(version);
-        };
-        let old = std::mem::replace(old, version);
         let totals = &mut table.totals;
-        *(if old.level == Level::Quick { &mut totals.optimizations } else { &mut totals.recompilations }) += 1;
-        totals.replacing_bytes += size as u64;
-        table.newly_retired += old.function.size();
-        table.retired.push(old.function);
-        table.mark_stale(method);
-        let is_due = self.should_free(table);
+        if let Some(old) = history.version(header) {
+            totals.replacing_bytes += if is_recalled { 0 } else { version.function.addresses().len() as u64 };
+            let old = std::mem::replace(old, version);
+            *(if old.level == Level::Quick { &mut totals.optimizations } else { &mut totals.recompilations }) += 1;
+            table.newly_retired += old.function.size();
+            table.retired.push(old.function);
+        } else {
+            *(if header.is_some() { &mut totals.loops } else { &mut totals.methods }) += 1;
+            history.versions.push(version);
+        }
+        // Code from the cache may call a method directly before that has any.
+        let has_callers = header.is_none() && linker.has_direct_callers(method);
+        if has_callers {
+            table.mark_stale(method);
+        }
+        let is_urgent = !is_recalled || table.stale.len() as u64 > table.totals.methods / RELINKED_SHARE;
+        let is_due = self.should_free(table) || (has_callers && is_urgent);
         drop(guard);
-        if is_due || (header.is_none() && linker.has_direct_callers(method)) {
+        if is_due {
             method.runtime().request_errands();
+        }
+        true
+    }
+
+    /// Has the direct calls that are out of date seen to, however few they are.
+    pub fn ask_to_relink(&self, runtime: &Runtime) {
+        if !self.lock().stale.is_empty() {
+            runtime.request_errands();
         }
     }
 

@@ -27,10 +27,12 @@ pub enum Category {
     Interp,
     Jit,
     Gc,
+    Cache,
 }
 
 impl Category {
-    pub const ALL: [Category; 5] = [Category::Assembly, Category::Load, Category::Interp, Category::Jit, Category::Gc];
+    pub const ALL: [Category; 6] =
+        [Category::Assembly, Category::Load, Category::Interp, Category::Jit, Category::Gc, Category::Cache];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -39,6 +41,7 @@ impl Category {
             Category::Interp => "interp",
             Category::Jit => "jit",
             Category::Gc => "gc",
+            Category::Cache => "cache",
         }
     }
 
@@ -53,6 +56,7 @@ impl Category {
             | Event::LoopEntered(_)
             | Event::Reprofiling(..) => Category::Jit,
             Event::Collected(_) | Event::Collecting(..) => Category::Gc,
+            Event::Recalled(..) | Event::NotRecalled(..) => Category::Cache,
         }
     }
 }
@@ -161,7 +165,8 @@ impl Entry {
                 let body = ilrun_ir::OpenBody::prepared(method);
                 let calls = body.iter().flat_map(|body| &body.spliced);
                 let spliced: BTreeSet<_> = calls.map(|call| call.item.to_string()).collect();
-                let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()), "spliced": spliced });
+                let is_recalled = body.as_ref().is_some_and(|body| body.packed().origin == ilrun_ir::Origin::Recalled);
+                let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()), "spliced": spliced, "from_cache": is_recalled });
                 ("load", method.to_string(), Some(took), details)
             }
             Event::Preloaded(method) => ("preload", method.to_string(), None, json!({})),
@@ -181,6 +186,13 @@ impl Entry {
                 ("queue", unit.to_string(), None, details)
             }
             Event::Compiled(code, took) => ("compile", code.unit.to_string(), Some(took), compilation(code)),
+            Event::Recalled(unit, level, code) => {
+                ("recall", unit.to_string(), None, json!({ "level": level.name(), "code_bytes": code.len() }))
+            }
+            Event::NotRecalled(unit, reason) => {
+                let subject = unit.map_or("the cache".to_owned(), |unit| unit.to_string());
+                ("pass over", subject, None, json!({ "reason": reason.to_string() }))
+            }
             Event::NotCompiled(unit, reason) => ("refuse", unit.to_string(), None, json!({ "reason": reason })),
             Event::Reprofiling(unit, miss) => {
                 let (within, reason) = (miss.method.to_string(), crate::listing::explain(miss));

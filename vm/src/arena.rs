@@ -123,7 +123,7 @@ unsafe impl<T: Sync> Send for Ptr<T> {}
 unsafe impl<T: Sync> Sync for Ptr<T> {}
 
 /// A [`Ptr`] that is found on first use, in one word. It is filled as by [`lazily`].
-pub(crate) struct OncePtr<T>(AtomicPtr<T>, PhantomData<Ptr<T>>);
+pub struct OncePtr<T>(AtomicPtr<T>, PhantomData<Ptr<T>>);
 
 impl<T> Default for OncePtr<T> {
     fn default() -> Self {

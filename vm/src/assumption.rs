@@ -6,7 +6,7 @@
 use crate::{Field, Implementation, Method, Object, Repr, Rooted, Scalar, Symbol, Ty};
 use std::fmt;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Assumption {
     /// Its static constructor has run to its end.
     Initialized(Ty),
@@ -22,7 +22,7 @@ pub enum Assumption {
 }
 
 /// Why code cannot be used.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Unmet {
     /// It may be once this class has been initialised.
     Awaits(Ty),

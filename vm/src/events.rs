@@ -25,6 +25,10 @@ pub enum Event<'a> {
     Queued(Unit, Trigger),
     /// The code is complete, and has not yet run.
     Compiled(&'a Compilation, Duration),
+    /// It has got this code from the cache.
+    Recalled(Unit, Level, &'a Range<usize>),
+    /// What the cache has of it, or of more than one method, cannot be used now, for this reason.
+    NotRecalled(Option<Unit>, &'a dyn fmt::Display),
     /// It stays interpreted, for this reason.
     NotCompiled(Unit, &'a str),
     /// Its optimised code has often gone where it was not expected to, so it is interpreted for a while, for a new profile.
@@ -44,8 +48,10 @@ impl Event<'_> {
             Event::Queued(unit, _)
             | Event::NotCompiled(unit, _)
             | Event::LoopEntered(unit)
+            | Event::Recalled(unit, ..)
             | Event::Reprofiling(unit, _) => Some(unit.method),
             Event::Compiled(compilation, _) => Some(compilation.unit.method),
+            Event::NotRecalled(unit, _) => unit.map(|unit| unit.method),
             Event::AssemblyLoaded(_) | Event::Collected(_) | Event::Collecting(..) => None,
         }
     }
@@ -58,6 +64,11 @@ pub trait Observer: Send + Sync {
 
     /// Whether it hears of methods that could be freed, which then never are.
     fn follows_collectibles(&self) -> bool {
+        true
+    }
+
+    /// Whether it shows a user what it hears, so that the front end should note the calls that it splices.
+    fn is_for_users(&self) -> bool {
         true
     }
 
@@ -96,12 +107,14 @@ pub enum Trigger {
     Samples(u32),
     /// Samples that fell on paths which its optimised code took to be rare.
     Misses(u32),
+    /// Its calls in an earlier run.
+    EarlierCalls(u32),
     /// No counter: it is compiled before it runs.
     Demand,
 }
 
 /// How much effort goes into a compilation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     /// Little inlining and few passes. The code takes samples, which tell whether it is worth more.
     Quick,
@@ -169,6 +182,7 @@ impl Trigger {
             Trigger::LoopEntries(count) => Some(("loop entries", count)),
             Trigger::Samples(count) => Some(("samples", count)),
             Trigger::Misses(count) => Some(("misses", count)),
+            Trigger::EarlierCalls(count) => Some(("calls in an earlier run", count)),
             Trigger::Demand => None,
         }
     }
@@ -186,6 +200,7 @@ pub struct Events {
     /// Kept whether or not anybody watches, since a program may ask.
     pub compiled: Mutex<CompiledTotals>,
     is_observed: AtomicBool,
+    is_shown: AtomicBool,
     observers: RwLock<Vec<Arc<dyn Observer>>>,
 }
 
@@ -193,6 +208,12 @@ impl Events {
     #[inline]
     pub fn is_observed(&self) -> bool {
         self.is_observed.load(Relaxed)
+    }
+
+    /// Whether some observer [is for users](Observer::is_for_users).
+    #[inline]
+    pub fn is_shown(&self) -> bool {
+        self.is_shown.load(Relaxed)
     }
 
     #[inline]
@@ -238,6 +259,7 @@ impl Runtime {
     /// Adds an observer, which first hears of the assemblies that are loaded already.
     pub fn observe(&self, observer: Arc<dyn Observer>) {
         self.assemblies().into_iter().for_each(|assembly| observer.observe(Event::AssemblyLoaded(assembly)));
+        self.events.is_shown.fetch_or(observer.is_for_users(), Relaxed);
         self.events.observers.write().push(observer);
         self.events.is_observed.store(true, Relaxed);
     }

@@ -39,7 +39,7 @@ pub use arch::{
     IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, forwarder,
     preserving_stub, synchronize_cores,
 };
-pub use arena::{Ptr, lazily};
+pub use arena::{OncePtr, Ptr, lazily};
 pub use assumption::{Assumption, Unmet};
 pub use brief::BriefMutex;
 pub use collectible::Hold;
@@ -61,6 +61,7 @@ pub use field::{Field, FieldData};
 pub use loader::assembly::{Assembly, AssemblyData};
 pub use loader::binder::LoadContext;
 pub use loader::core_types::CoreTypes;
+pub use loader::history::{Binding, Progress};
 pub use loader::image::{IlBytes, MappedImage, SharedImages};
 pub use loader::name::AssemblyName;
 pub use loader::tokens::{Member, Scope, Tokens};

@@ -43,6 +43,7 @@ pub struct MethodData {
     pub(crate) dispatch: AtomicU32,
     /// Set once the front end has seen from its IL that calls of it cannot be spliced.
     pub is_never_spliced: AtomicBool,
+    was_called: AtomicBool,
     /// The stubs that call it, by name.
     pub(crate) stubs: Memo<(&'static str, Method)>,
     /// What the front end made of the method.
@@ -147,6 +148,7 @@ impl MethodData {
             dispatch: UNASSIGNED.into(),
             stubs: Memo::default(),
             is_never_spliced: false.into(),
+            was_called: false.into(),
             ir: OnceLock::new(),
             bytecode: OnceLock::new(),
         }
@@ -260,7 +262,8 @@ impl Method {
 
     /// A hash of its name that every process agrees on.
     pub fn key(self) -> u64 {
-        let made = (self.row == 0).then(|| (self.name(), self.unwrapped().row));
+        let behind = (self.row == 0).then(|| stubs::opened_by(self).unwrap_or(self.unwrapped()));
+        let made = behind.map(|behind| (self.name(), (behind != self).then(|| behind.key())));
         crate::symbol::key_from(
             (self.owner.key(), self.row, std::mem::discriminant(&self.origin), made),
             self.arguments(),
@@ -311,6 +314,22 @@ impl Method {
     /// The signature, for something that outlives the caller to keep.
     pub fn shared_signature(self) -> Result<Ptr<Signature>> {
         self.try_map(MethodData::signature)
+    }
+
+    /// Comes before a call that has found no code to go to. Before the first, the executor may give it some.
+    #[inline]
+    pub fn note_call(self) -> Result<()> {
+        if self.was_called() || self.was_called.swap(true, SeqCst) {
+            Ok(())
+        } else {
+            self.runtime().executor.before_first_call(self)
+        }
+    }
+
+    /// Whether a call of it has come to the runtime.
+    #[inline]
+    pub fn was_called(self) -> bool {
+        self.was_called.load(Acquire)
     }
 
     /// The address of its machine code, once it is compiled.

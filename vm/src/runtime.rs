@@ -52,6 +52,11 @@ pub trait Executor: Any + Send + Sync {
         arguments: Arguments,
     ) -> Result<()>;
 
+    /// Hears of a method that is about to be called for the first time, and may give it code. A failure is the call's.
+    fn before_first_call(&self, _: Method) -> Result<()> {
+        Ok(())
+    }
+
     /// Compiles a method that is about to be called, if it would be on entry. A failure is left for the call to report.
     fn compile_ahead(&self, _: &Thread, _: Method) {}
 
@@ -102,6 +107,11 @@ pub trait CoreLibrary: Any + Send + Sync {
     /// up to the program.
     fn bind_assembly(&self, from: Assembly, name: &AssemblyName) -> Result<Assembly> {
         from.runtime().find_assembly(&name.name)?.ok_or_else(|| Error::missing_assembly(name))
+    }
+
+    /// Whether a file that the default context has for a name stands for that name whatever the program does.
+    fn owns_file(&self, _: &Runtime, _: &std::path::Path) -> bool {
+        false
     }
 
     /// The C entry point of an `[UnmanagedCallersOnly]` method.
@@ -164,6 +174,9 @@ pub struct Runtime {
     pub embedder: OnceLock<Arc<dyn Embedder>>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
+    pub(crate) history: crate::loader::history::History,
+    /// Where the front end looks for IR before it makes any.
+    pub ir_store: OnceLock<Box<dyn Any + Send + Sync>>,
     pub(crate) types: TypeTable,
     pub(crate) signatures: crate::signature::Signatures,
     pub(crate) instantiated: BriefMutex<Vec<Ty>>,
@@ -207,6 +220,8 @@ impl Runtime {
             embedder: OnceLock::new(),
             core: OnceLock::new(),
             binder: Binder::default(),
+            history: Default::default(),
+            ir_store: OnceLock::new(),
             types: TypeTable::default(),
             signatures: Default::default(),
             instantiated: BriefMutex::default(),

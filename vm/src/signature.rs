@@ -189,7 +189,7 @@ impl Hash for Shared {
 
 impl Runtime {
     /// The one copy of a signature.
-    pub(crate) fn share(&self, signature: Signature) -> Ptr<Signature> {
+    pub fn share(&self, signature: Signature) -> Ptr<Signature> {
         let mut all = self.signatures.0.lock();
         all.get(&signature).map(|known| known.0).unwrap_or_else(|| {
             let kept = self.keep(signature);

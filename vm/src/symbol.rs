@@ -64,6 +64,23 @@ impl Symbol {
     }
 }
 
+impl Rooted {
+    /// The type that it is the `RuntimeType` of.
+    pub fn as_type(self) -> Option<Ty> {
+        let core = self.runtime().core();
+        // SAFETY: it is rooted, and a `RuntimeType` has this field, which holds its type's handle.
+        let read = || unsafe { Ty::from_handle(self.object().read(core.fields().type_handle)) };
+        (self.ty() == core.runtime_type).then(read)?
+    }
+
+    /// Its text, if it is the string that a literal with that text gives.
+    pub fn as_literal(self) -> Option<Vec<u16>> {
+        // SAFETY: it is rooted.
+        let text = (self.ty() == self.runtime().core().string).then(|| unsafe { self.object() }.chars().to_vec())?;
+        (self.runtime().interned(&text) == Some(self)).then_some(text)
+    }
+}
+
 impl fmt::Display for Symbol {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

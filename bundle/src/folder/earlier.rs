@@ -105,7 +105,7 @@ impl Earlier {
             true => written.is_some() || manifest.files.iter().any(|file| Path::new(file).starts_with(name)),
             false => manifest.files.contains(&key(name)),
         });
-        if name == MANIFEST || name == RECORD || entry.is_folder() && is_listed {
+        if name == MANIFEST || name == RECORD || name == super::ARCHIVE || entry.is_folder() && is_listed {
             return Ok(Fate::Replaced);
         }
         if !is_listed && coming.is_none() {

@@ -22,6 +22,7 @@ use staging::Staging;
 
 use crate::Result;
 
+pub const ARCHIVE: &str = "ilrun-bundle.cache";
 pub const BASE_FRAMEWORK: &str = "Microsoft.NETCore.App";
 
 /// If this executable is that of a bundle, the arguments with which plain `ilrun` would run its program.
@@ -34,11 +35,17 @@ pub fn launch_arguments() -> Result<Option<Vec<OsString>>> {
     Ok(Some(own.into_iter().chain(env::args_os().skip(1)).collect()))
 }
 
+/// The archive that a training run has left, if this folder is a bundle's and has one.
+pub fn archive_in(folder: &Path) -> Option<PathBuf> {
+    Some(folder.join(ARCHIVE)).filter(|archive| archive.is_file() && folder.join(MANIFEST).is_file())
+}
+
 /// Whether this is a bundle, one in the making, or a file that describes one.
 pub fn is_made_by_bundling(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     name == MANIFEST
         || name == RECORD
+        || name == ARCHIVE
         || name.as_encoded_bytes().starts_with(staging::PREFIX.as_bytes())
         || path.join(MANIFEST).is_file()
 }

@@ -35,7 +35,7 @@ impl Translator<'_> {
     pub(super) fn splicing(&mut self, callee: Method, expand: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
         let runtime = callee.runtime();
         let is_spliced = runtime.executor.may_splice(callee) && expand(self)?;
-        if is_spliced && runtime.events.is_observed() {
+        if is_spliced && runtime.events.is_shown() {
             self.spliced.push(Located { il_offset: self.offset, item: callee });
         }
         Ok(is_spliced)

@@ -142,7 +142,11 @@ impl Builder<'_> {
                 self.store(address, Scalar::Ref, value);
             }
             Inst::Initialize { ty } if self.is_initialized(ty) => {}
-            Inst::Initialize { ty } => self.effect(Op::Initialize(ty), &[]),
+            Inst::Initialize { ty } => {
+                // Later code may do without the test.
+                self.graph.is_provisional |= self.weight() > 0.0;
+                self.effect(Op::Initialize(ty), &[]);
+            }
             Inst::KeepAlive { object } => {
                 let object = self.read(object, Num::I64);
                 self.effect(Op::KeepAlive, &[object]);

@@ -63,6 +63,10 @@ pub struct Args {
     #[arg(long)]
     deterministic: bool,
 
+    /// Also run each configuration warm, with what two earlier runs have left in a cache
+    #[arg(long)]
+    warm: bool,
+
     /// Also run on dotnet, with and without its precompiled code
     #[arg(long, value_name = "RUNTIME", value_parser = ["dotnet"])]
     against: Option<String>,
@@ -111,6 +115,7 @@ pub fn execute(args: Args) -> Result<i32> {
         osr_thresholds: args.osr_threshold,
         disabled: args.no_opt,
         is_deterministic: args.deterministic,
+        includes_warm: args.warm,
         includes_dotnet: args.against.is_some(),
     };
     let runners = comparison.runners()?;

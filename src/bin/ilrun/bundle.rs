@@ -1,5 +1,6 @@
 //! `ilrun bundle`: a folder that runs a program where no .NET is installed, less what the program cannot reach.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use ilrun_bundle::{Bundle, Extent, Listing, Place, Subject, Total, Written};
@@ -31,6 +32,14 @@ pub struct Args {
     #[arg(long)]
     no_content: bool,
 
+    /// Run the new bundle three times, and add what that prepares and compiles, so that its first start is warm
+    #[arg(long, conflicts_with = "library")]
+    train: bool,
+
+    /// The program's arguments in those runs
+    #[arg(last = true, value_name = "ARGS", requires = "train")]
+    training_args: Vec<OsString>,
+
     #[command(flatten)]
     roots: roots::Args,
 }
@@ -42,12 +51,12 @@ pub fn execute(args: Args) -> Result<i32> {
         takes_content: !args.no_content,
         excluded: args.exclude,
     };
-    let Written { listing, extent, blind_spot, assemblies, other_files, special_files, edited } = match &args.inputs[..]
-    {
-        libraries if args.library => bundle.write(Subject::Libraries(libraries))?,
-        [program] => bundle.write(roots::Program::at(program)?.subject())?,
-        _ => return Err("a bundle has one program. Name further assemblies with --keep.".into()),
-    };
+    let Written { listing, extent, blind_spot, assemblies, other_files, special_files, edited, launcher } =
+        match &args.inputs[..] {
+            libraries if args.library => bundle.write(Subject::Libraries(libraries))?,
+            [program] => bundle.write(roots::Program::at(program)?.subject())?,
+            _ => return Err("a bundle has one program. Name further assemblies with --keep.".into()),
+        };
 
     for path in special_files {
         say(format_args!("ilrun: warning: {} is left out, since it is not a file\n", path.display()));
@@ -67,6 +76,10 @@ pub fn execute(args: Args) -> Result<i32> {
     }
     for library in listing.libraries.iter().filter(|library| library.place == Place::System) {
         say(format_args!("ilrun: it needs the system's {}, for {}\n", library.name, library.importer));
+    }
+    if let Some(launcher) = launcher.filter(|_| args.train) {
+        let size = super::cache::mebibytes(ilrun_bundle::train(&launcher, &args.training_args)?);
+        say(format_args!("ilrun: the training runs have added {size} of prepared and compiled code\n"));
     }
     Ok(0)
 }

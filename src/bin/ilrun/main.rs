@@ -8,6 +8,7 @@ mod allocator;
 mod application;
 mod bench;
 mod bundle;
+mod cache;
 mod deps;
 mod dis;
 mod observe;
@@ -76,6 +77,8 @@ enum Tool {
     Bundle(bundle::Args),
     /// Check every method of some assemblies, without running any
     Verify(verify::Args),
+    /// Show what is kept between runs to make them faster, or clear it
+    Cache(cache::Args),
     /// Print a script that completes ilrun's commands and options in a shell
     Completions {
         /// The shell that will read the script
@@ -93,6 +96,7 @@ impl Tool {
             Tool::Deps(args) => deps::execute(args),
             Tool::Bundle(args) => bundle::execute(args),
             Tool::Verify(args) => verify::execute(args),
+            Tool::Cache(args) => cache::execute(args),
             Tool::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut whole_command(), "ilrun", &mut script);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use ilrun::internal::Launcher;
-use ilrun::{Assembly, Engine, ErrorKind as Fault, Instance, Options, Tier};
+use ilrun::{Assembly, Cache, Engine, ErrorKind as Fault, Instance, Options, Tier};
 use ilrun_sdk::{Compiled, Dialect, Framework, LaunchProfile, Locator};
 
 use super::application::{self, Application};
@@ -73,6 +73,14 @@ pub struct Settings {
     /// Do not prepare methods ahead of the program on another core
     #[arg(long)]
     no_preload: bool,
+
+    /// Neither use what earlier runs have prepared and compiled, nor keep anything for later ones
+    #[arg(long, overrides_with = "cache")]
+    no_cache: bool,
+
+    /// Use the cache even with --deterministic, or in a tool that starts cold
+    #[arg(long, overrides_with = "no_cache")]
+    cache: bool,
 
     #[command(flatten)]
     stats: stats::Args,
@@ -138,7 +146,7 @@ pub fn execute(args: Args) -> Result<Infallible> {
         }
     }
     application.launch.process_path().inspect(|executable| ilrun::internal::pose_as(executable));
-    let program = settings.instantiate(application)?;
+    let program = settings.instantiate(path, application, None)?;
     let finish = settings.begin(&program, path)?;
     Ok(ilrun::internal::run_main_here(&program.assembly, &program_args, |outcome| super::end(finish(outcome)))?)
 }
@@ -178,6 +186,7 @@ impl Settings {
         ilrun::internal::raise_open_file_limit();
         program.instance.set_timeout(self.timeout);
         Ok(move |outcome: ilrun::Result<i32>| {
+            ilrun::internal::save_cache(program.instance);
             watch.finish(program.inner)?;
             report.write(|| program.instance.stats())?;
             Ok(match outcome {
@@ -192,8 +201,9 @@ impl Settings {
         })
     }
 
+    /// For a tool, which sees every compilation unless the user asks for the cache.
     pub fn load(&self, path: &Path) -> Result<Program> {
-        self.instantiate(self.find(path)?)
+        self.instantiate(path, self.find(path)?, Some(Cache::Off))
     }
 
     fn find(&self, path: &Path) -> Result<Application> {
@@ -209,11 +219,16 @@ impl Settings {
         Application::find(path, is_source.then_some(dialect), named, &self.host, locator)
     }
 
-    fn instantiate(&self, application: Application) -> Result<Program> {
+    fn instantiate(&self, path: &Path, application: Application, usual: Option<Cache>) -> Result<Program> {
         let Application { assembly, folder, framework, properties, launch } = application;
         let single_file =
             launch.unpacked_folder().and(launch.process_path()).map(|file| format!("{}: ", file.display()));
         let options = ilrun::internal::with_launcher(self.options(&properties), Arc::new(launch));
+        let mut options =
+            ilrun::internal::for_program(options, std::path::absolute(path)?, ilrun_bundle::archive_in(&folder));
+        if let Some(cache) = self.cache.then_some(Cache::Disk).or(self.no_cache.then_some(Cache::Off)).or(usual) {
+            options = options.cache(cache);
+        }
         let instance = Instance::new(&Engine::with_framework(framework.dir()), options.base_directory(folder))?;
         let instance = &*Box::leak(Box::new(instance));
         let assembly = instance
@@ -248,9 +263,7 @@ impl Settings {
 
 fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
     const SMALLEST: usize = 1 << 20;
-    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(unit));
-    let bytes = power.and_then(|power| digits.parse::<usize>().ok()?.checked_mul(1 << (10 * power)));
+    let bytes = ilrun::internal::parse_size(text);
     bytes.filter(|&bytes| bytes >= SMALLEST).ok_or("give a whole number of bytes, K, M, G or T, and at least 1M")
 }
 

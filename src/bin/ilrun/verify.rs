@@ -88,6 +88,8 @@ fn instance_for(path: &Path, framework: &Framework) -> Result<(Instance, PathBuf
     let folder = file.parent().unwrap_or(&file);
     let engine = Engine::with_framework(if file.ends_with(CORELIB) { folder } else { framework.dir() });
     let properties = Assets::of(&file, &RuntimeConfig::of(&file)?, framework)?.host_properties(framework);
-    let options = properties.iter().fold(Options::new(), |options, (name, value)| options.property(name, value));
+    let options = properties
+        .iter()
+        .fold(Options::new().cache(ilrun::Cache::Off), |options, (name, value)| options.property(name, value));
     Ok((Instance::new(&engine, options.base_directory(folder))?, file))
 }

@@ -25,7 +25,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ilrun_corelib::icu;
-use ilrun_ir::OpenBody;
+use ilrun_ir::{OpenBody, Origin, PackedBody};
 use ilrun_vm::events::{Event, Observer, Trigger};
 use ilrun_vm::{BriefMutex, Method, Runtime};
 use parking_lot::Condvar;
@@ -33,6 +33,7 @@ use rustc_hash::FxHashSet;
 
 use crate::{Tier, Tiers, fault};
 use lookahead::{Horizon, Lookahead};
+pub(crate) use placement::start_apart;
 use placement::{Cores, Placement};
 
 const HORIZON: Horizon = Horizon { least_odds: 0.1, per_call: 0.995, receivers: 3, is_racing: true };
@@ -150,13 +151,24 @@ impl Preloader {
     }
 }
 
+impl Tiers {
+    /// Prepares a method ahead of its first call.
+    pub(crate) fn preload(&self, method: Method) -> ilrun_vm::Result<OpenBody> {
+        self.preloader.0.prepare(self, method)
+    }
+}
+
 /// Loads ICU, which nearly every program needs, on another core while the runtime starts.
 pub fn start_on_icu(framework: PathBuf, properties: Vec<(String, String)>) {
-    placement::start_apart("ilrun icu", move || icu::preload(&framework, &properties));
+    start_apart("ilrun icu", move || icu::preload(&framework, &properties));
 }
 
 impl Observer for Preloader {
     fn follows_collectibles(&self) -> bool {
+        false
+    }
+
+    fn is_for_users(&self) -> bool {
         false
     }
 
@@ -177,7 +189,11 @@ impl Observer for Preloader {
         };
         let mut state = self.0.state.lock();
         *if state.ready.remove(&method) { &mut state.counts.used } else { &mut state.counts.missed } += 1;
-        self.tell(&mut state, method.runtime(), News::Entered(method));
+        // What comes after a method that an earlier run called is known, and need not be guessed.
+        let is_recalled = || PackedBody::of(method).is_some_and(|body| body.origin == Origin::Recalled);
+        if !(Tiers::of(method.runtime()).is_replaying() && is_recalled()) {
+            self.tell(&mut state, method.runtime(), News::Entered(method));
+        }
     }
 }
 

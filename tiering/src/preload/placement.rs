@@ -53,10 +53,10 @@ fn current_core() -> Option<usize> {
 }
 
 /// Starts optional work on another core, if there is one to spare. Once there, its thread is free to move.
-pub(super) fn start_apart(name: &str, work: impl FnOnce() + Send + 'static) {
-    let Some(elsewhere) = Cores::others() else { return };
+pub fn start_apart(name: &str, work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
+    let elsewhere = Cores::others()?;
     let (allowed, (_placing, placed)) = (Cores::allowed(), mpsc::channel::<()>());
-    let started = thread::Builder::new().name(name.to_owned()).spawn(move || {
+    let started = thread::Builder::new().name(name.to_owned()).stack_size(super::STACK_SIZE).spawn(move || {
         // Whichever of the two threads runs first moves this one, and it is freed only after both have.
         elsewhere.move_there();
         _ = placed.recv();
@@ -66,9 +66,7 @@ pub(super) fn start_apart(name: &str, work: impl FnOnce() + Send + 'static) {
             work();
         }
     });
-    if let Ok(thread) = &started {
-        elsewhere.confine(thread);
-    }
+    started.ok().inspect(|thread| elsewhere.confine(thread))
 }
 
 #[derive(Default)]

@@ -22,7 +22,7 @@ impl Tiers {
         while let Some(guess) = lookahead.next() {
             thread.poll()?;
             let method = guess.method;
-            match tiers.preloader.0.prepare(tiers, method) {
+            match tiers.preload(method) {
                 Ok(body) => lookahead.follow(guess, &body),
                 Err(ilrun_vm::Error::Unwinding) => return Err(ilrun_vm::Error::Unwinding),
                 Err(_) => {

@@ -13,13 +13,15 @@ pub struct Comparison {
     /// Each configuration that compiles is also run without each of these, one at a time.
     pub disabled: Vec<Optimization>,
     pub is_deterministic: bool,
+    /// Whether each configuration of ilrun is also run with what earlier runs have left in a cache.
+    pub includes_warm: bool,
     pub includes_dotnet: bool,
 }
 
 /// How a configuration's processes are started.
 #[derive(Clone)]
 pub enum Runner {
-    Ilrun(Vec<String>),
+    Ilrun { flags: Vec<String>, is_warm: bool },
     Dotnet { is_precompiled: bool },
 }
 
@@ -83,7 +85,9 @@ impl Comparison {
                 let name = flags.iter().fold(tier.clone(), |name, flag| format!("{name} {flag}"));
                 flags.push(format!("--tier={tier}"));
                 flags.extend(self.is_deterministic.then(|| "--deterministic".to_owned()));
-                runners.push((name, Runner::Ilrun(flags)));
+                let warm = (format!("{name} warm"), Runner::Ilrun { flags: flags.clone(), is_warm: true });
+                runners.push((name, Runner::Ilrun { flags, is_warm: false }));
+                runners.extend(self.includes_warm.then_some(warm));
             }
         }
         if self.includes_dotnet {

@@ -19,6 +19,8 @@ use crate::Result;
 use crate::trace::monotonic_nanoseconds;
 
 const HARNESS: &str = include_str!("harness.cs");
+/// The runs that fill the cache of a warm configuration, and are not shown.
+const WARMING_RUNS: u32 = 2;
 const HARNESS_NAME: &str = "Ilrun.Harness";
 
 /// How much is measured.
@@ -93,9 +95,13 @@ impl Harness {
         let total = self.schedule.processes as usize * pairs.len();
         for (done, (index, (case, (name, runner)))) in pairs.iter().enumerate().cycle().take(total).enumerate() {
             announce(done + 1, total, &results.label(&results.configurations[index]));
-            let run =
-                self.run(case, runner).map_err(|cause| format!("{} failed under {name}: {cause}", case.method))?;
-            results.configurations[index].runs.push(run);
+            let run = || {
+                self.run(case, runner, index).map_err(|cause| format!("{} failed under {name}: {cause}", case.method))
+            };
+            if done == index && matches!(runner, Runner::Ilrun { is_warm: true, .. }) {
+                (0..WARMING_RUNS).try_for_each(|_| run().map(drop))?;
+            }
+            results.configurations[index].runs.push(run()?);
         }
         Ok(results)
     }
@@ -109,15 +115,18 @@ impl Harness {
         ]
     }
 
-    fn run(&self, case: &Case, runner: &Runner) -> Result<Run> {
+    /// Each configuration has a cache of its own, by its number.
+    fn run(&self, case: &Case, runner: &Runner, number: usize) -> Result<Run> {
         let [samples, trace] = ["samples", "trace"].map(|name| self.folder.path().join(name));
         for file in [&samples, &trace] {
             fs::write(file, "")?;
         }
         let mut command;
         match runner {
-            Runner::Ilrun(flags) => {
+            Runner::Ilrun { flags, is_warm } => {
                 command = Command::new(std::env::current_exe()?);
+                command.arg(if *is_warm { "--cache" } else { "--no-cache" }).env_remove("ILRUN_NO_CACHE");
+                command.env("ILRUN_CACHE_DIR", self.folder.path().join(format!("cache{number}")));
                 command
                     .args(flags)
                     .arg("--framework")

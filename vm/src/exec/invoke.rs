@@ -136,6 +136,11 @@ impl Thread {
     /// # Safety
     /// As for [`Thread::execute_for`].
     unsafe fn execute_uncompiled(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
+        if !method.was_called() {
+            method.note_call()?;
+            // SAFETY: as `execute_for` was promised.
+            return unsafe { self.execute_for(caller, method, arguments) };
+        }
         match method.implementation()? {
             Implementation::Native(native) if caller == Caller::Managed => (native.function)(self, arguments),
             Implementation::Native(native) => {

@@ -188,7 +188,7 @@ impl Runtime {
         let address = self.attached.lock().get(&os::thread_id()).copied();
         // SAFETY: the address is that of the calling thread's own state, which is listed only while it lives.
         let thread = address.map(|address| unsafe { &*(address as *const Thread) });
-        action(thread.filter(|thread| !thread.is_parked.load(Relaxed)))
+        action(thread.filter(|thread| !thread.is_parked.load(Relaxed) && !self.is_scouting()))
     }
 }
 

@@ -103,7 +103,10 @@ impl Thread {
         let mut state = initializers.state.lock();
         state.running.remove(&ty);
         match outcome {
-            Ok(None) => ty.initialized.store(1, Release),
+            Ok(None) => {
+                ty.initialized.store(1, Release);
+                self.runtime().history.initializations.fetch_add(1, Release);
+            }
             Ok(Some(failure)) => drop(state.failed.insert(ty, failure)),
             Err(_) => {}
         }

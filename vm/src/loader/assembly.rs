@@ -175,6 +175,11 @@ impl Assembly {
         self.declare_type_def(row)?.load()
     }
 
+    /// As [`Assembly::type_def`], instantiated with these arguments if there are any.
+    pub fn type_with(self, row: u32, arguments: &[Ty]) -> Result<Ty> {
+        if arguments.is_empty() { self.type_def(row) } else { self.declare_type_def(row)?.instantiate(arguments) }
+    }
+
     /// The method of a MethodDef row, in its owner's generic definition.
     pub fn method_def(self, row: u32) -> Result<Method> {
         self.scope().method(Token::new(Table::MethodDef, row))
@@ -192,7 +197,9 @@ impl Assembly {
 
     /// The assembly that an AssemblyRef row names.
     pub fn reference(self, row: u32) -> Result<Assembly> {
-        self.references.get_or_make(row, || self.runtime().library.bind_assembly(self, &self.referenced_name(row)?))
+        let runtime = self.runtime();
+        let bind = || runtime.library.bind_assembly(self, &self.referenced_name(row)?);
+        self.references.get_or_make(row, || bind().inspect(|&target| runtime.history.note_binding(self, row, target)))
     }
 
     /// Says what a new AssemblyRef row of a dynamic assembly stands for.

@@ -67,7 +67,7 @@ impl Runtime {
     }
 
     /// Whether the application is a bundle, which leaves out the assemblies that nothing reaches.
-    pub(crate) fn is_bundled(&self) -> bool {
+    pub fn is_bundled(&self) -> bool {
         self.config.app_folder.join("ilrun-bundle.json").is_file()
     }
 
@@ -87,6 +87,7 @@ impl Runtime {
     fn open_file(&self, path: &Path, is_for_running: bool) -> Result<Assembly> {
         let is_in_framework_folder = self.is_in_framework_folder(path);
         let shared = is_in_framework_folder.then(|| self.config.framework_images.open(path)).transpose()?;
+        let shared = shared.or_else(|| self.history.foreseen.get(path));
         if IS_SCOUTING.get() {
             shared.inspect(|file| file.index());
             return Err(Error::plain("System.IO.FileLoadException"));
@@ -107,6 +108,10 @@ impl Runtime {
         result
     }
 
+    pub(crate) fn is_scouting(&self) -> bool {
+        IS_SCOUTING.get()
+    }
+
     /// Adds an assembly to a context. If that has one of its own with the same name, that one stands.
     pub fn add_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
         let mut bindings = self.binder.bindings.lock();
@@ -120,6 +125,7 @@ impl Runtime {
         bindings.by_name.insert(key, new);
         bindings.assemblies.push(new);
         drop(bindings);
+        self.history.note_load();
         self.events.emit(Event::AssemblyLoaded(new));
         Ok(new)
     }
@@ -144,11 +150,13 @@ impl Runtime {
         *self.binder.bindings.lock().borrowed.entry((context, name.own_identity(), name.version)).or_insert(assembly)
     }
 
+    pub(super) fn loaded_assembly(&self, name: &str) -> Option<Assembly> {
+        self.binder.bindings.lock().by_name.get(&(LoadContext::DEFAULT, AssemblyName::identity(name, ""))).copied()
+    }
+
     /// The default context's assembly with this simple name, if there is a file for it.
     pub fn find_assembly(&self, name: &str) -> Result<Option<Assembly>> {
-        if let Some(&known) =
-            self.binder.bindings.lock().by_name.get(&(LoadContext::DEFAULT, AssemblyName::identity(name, "")))
-        {
+        if let Some(known) = self.loaded_assembly(name) {
             return Ok(Some(known));
         }
         let found = self.file_of(name).map(|path| self.open_file(&path, true));

@@ -15,16 +15,22 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::any::Any;
 use std::borrow::Cow;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, UNIX_EPOCH};
 
 type NameIndex = FxHashMap<(&'static [u8], &'static [u8]), Token>;
 
 pub struct MappedImage {
     /// Empty for an image that came from bytes.
     pub path: PathBuf,
+    /// The file's device, inode, size and times, if any change to its content would change those.
+    pub stamp: Option<[u64; 5]>,
+    /// The same, as they were when it was mapped, even if they prove nothing.
+    mapped: Option<[u64; 5]>,
     /// Dropped before `_source`. It is boxed, since a reference that is moved by value must outlast the call that it
     /// is passed to, and that call may be the one that drops it.
     views: Box<Views>,
@@ -35,6 +41,8 @@ pub struct MappedImage {
 /// All that borrows from an image's source.
 struct Views {
     image: Image<'static>,
+    /// Empty for a draft.
+    content: &'static [u8],
     names: OnceLock<NameIndex>,
     /// For a draft, the names of its first so many types.
     drafted: Mutex<(NameIndex, u32)>,
@@ -62,30 +70,53 @@ impl std::ops::Deref for IlBytes {
 pub struct SharedImages(Arc<Mutex<FxHashMap<PathBuf, Arc<MappedImage>>>>);
 
 impl SharedImages {
+    pub fn get(&self, path: &Path) -> Option<Arc<MappedImage>> {
+        self.0.lock().get(path).cloned()
+    }
+
     pub fn open(&self, path: &Path) -> Result<Arc<MappedImage>> {
-        if let Some(known) = self.0.lock().get(path) {
-            return Ok(known.clone());
+        if let Some(known) = self.get(path) {
+            return Ok(known);
         }
         let image = Arc::new(MappedImage::open(path)?);
         Ok(self.0.lock().entry(path.to_owned()).or_insert(image).clone())
     }
 }
 
+fn stamp_of(file: &Metadata) -> [u64; 5] {
+    let time = |seconds: i64, nanoseconds: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds) as u64;
+    [file.dev(), file.ino(), file.size(), time(file.ctime(), file.ctime_nsec()), time(file.mtime(), file.mtime_nsec())]
+}
+
+/// Whether the next change to a file will show in its stamp. One within the same tick of the file system's clock would not.
+/// Times in whole seconds are often made up.
+fn has_settled(file: &Metadata) -> bool {
+    const SETTLING: Duration = Duration::from_secs(2);
+    let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+    changed.subsec_nanos() != 0 && UNIX_EPOCH.elapsed().is_ok_and(|now| now.saturating_sub(changed) > SETTLING)
+}
+
 impl MappedImage {
     pub fn open(path: &Path) -> Result<MappedImage> {
         let map = File::open(path).and_then(|file| {
-            if file.metadata()?.is_dir() {
+            let about = file.metadata()?;
+            if about.is_dir() {
                 return Err(io::ErrorKind::IsADirectory.into());
             }
             // SAFETY: like dotnet, ilrun counts on an assembly not being rewritten in place while it is in use.
-            unsafe { memmap2::Mmap::map(&file) }
+            unsafe { memmap2::MmapOptions::new().len(about.len() as usize).map(&file) }.map(|map| (map, about))
         });
-        let map = map.map_err(|cause| {
+        let (map, about) = map.map_err(|cause| {
             let missing = cause.kind() == io::ErrorKind::NotFound;
             let class = if missing { "System.IO.FileNotFoundException" } else { "System.IO.FileLoadException" };
             Error::raise(class, format!("Could not load file or assembly '{}'. {cause}", path.display()))
         })?;
-        MappedImage::new(path.to_owned(), map)
+        let mapped = Some(stamp_of(&about));
+        Ok(MappedImage {
+            stamp: mapped.filter(|_| has_settled(&about)),
+            mapped,
+            ..MappedImage::new(path.to_owned(), map)?
+        })
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<MappedImage> {
@@ -96,7 +127,7 @@ impl MappedImage {
         let draft = Arc::new(draft);
         // SAFETY: the draft does not move with its owner, and is dropped after all that borrows it.
         let image = Image::of_draft(unsafe { &*Arc::as_ptr(&draft) });
-        MappedImage::holding(PathBuf::new(), image, draft)
+        MappedImage::holding(PathBuf::new(), image, &[], draft)
     }
 
     /// An image that was read from `path`.
@@ -107,14 +138,42 @@ impl MappedImage {
         let image = Image::parse(borrowed).map_err(|cause| {
             Error::bad_image(format!("Could not load file or assembly '{}': {cause}.", path.display()))
         })?;
-        Ok(MappedImage::holding(path, image, bytes))
+        Ok(MappedImage::holding(path, image, borrowed, bytes))
     }
 
-    fn holding(path: PathBuf, image: Image<'static>, source: Arc<dyn Any + Send + Sync>) -> MappedImage {
+    fn holding(
+        path: PathBuf,
+        image: Image<'static>,
+        content: &'static [u8],
+        source: Arc<dyn Any + Send + Sync>,
+    ) -> MappedImage {
         MappedImage {
             path,
-            views: Box::new(Views { image, names: OnceLock::new(), drafted: Mutex::default() }),
+            stamp: None,
+            mapped: None,
+            views: Box::new(Views { image, content, names: OnceLock::new(), drafted: Mutex::default() }),
             _source: source,
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        self.views.content.len()
+    }
+
+    /// Whether its file has been written to since it was mapped, so that it may no longer hold what was read from it.
+    pub fn has_been_rewritten(&self) -> bool {
+        let now = self.mapped.and_then(|_| self.path.metadata().ok()).map(|file| stamp_of(&file));
+        self.mapped.zip(now).is_some_and(|(then, now)| then[..2] == now[..2] && then != now)
+    }
+
+    /// Visits all its bytes, and leaves none in memory that were not needed.
+    pub fn read_through(&self, mut visit: impl FnMut(&[u8])) {
+        for piece in self.views.content.chunks(1 << 20) {
+            visit(piece);
+            if self.mapped.is_some() {
+                // SAFETY: the pages are a file's, and are read from there again when they are needed.
+                unsafe { libc::madvise(piece.as_ptr().cast_mut().cast(), piece.len(), libc::MADV_DONTNEED) };
+            }
         }
     }
 

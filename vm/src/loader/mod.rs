@@ -23,6 +23,7 @@ pub(crate) mod assembly;
 pub(crate) mod binder;
 mod compare;
 pub(crate) mod core_types;
+pub(crate) mod history;
 pub(crate) mod image;
 pub(crate) mod index;
 mod member_refs;

@@ -80,9 +80,18 @@ fn fill(delegate: Object, target: Option<Object>, entry: Method, auxiliary: usiz
     }
 }
 
+const OPEN_ENTRY: &str = "<open delegate>";
+
+/// The method that this is the [`open_entry`] of.
+pub fn opened_by(stub: Method) -> Option<Method> {
+    let il = stub.known_il().filter(|_| stub.row == 0 && stub.name() == OPEN_ENTRY)?;
+    let Ok(Member::Method(target)) = il.tokens.as_ref()?.resolve(ilrun_metadata::Token(0)) else { return None };
+    (open_entry(target).ok()? == stub).then_some(target)
+}
+
 /// The stub that drops the delegate and calls `target`. Each target has its own, which can inline it.
 pub fn open_entry(target: Method) -> Result<Method> {
-    target.stub("<open delegate>", || {
+    target.stub(OPEN_ENTRY, || {
         let (owner, inner) = (target.owner, target.signature()?);
         let this = if owner.is_value_type() { owner.byref()? } else { owner };
         let parameters: Box<[Ty]> =

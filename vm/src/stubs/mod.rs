@@ -13,6 +13,7 @@ pub use builder::{IlBuilder, Label};
 pub(crate) use delegates::delegate_member;
 pub use delegates::{
     bind_closed, bind_open, construct_delegate, delegate_entry, is_open_binding, multicast_invoke, open_entry,
+    opened_by,
 };
 
 use crate::{Handler, HandlerKind, IlBody, Implementation, Member, Method, Origin, Result, Runtime, Scalar, Signature};

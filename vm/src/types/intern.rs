@@ -114,6 +114,12 @@ impl Assembly {
     }
 }
 
+impl crate::Runtime {
+    pub fn function_pointer(&self, signature: super::FunctionPointer) -> Result<Ty> {
+        self.core().corelib.declare(TypeKind::FunctionPointer(signature)).load()
+    }
+}
+
 impl Error {
     pub fn wrong_argument_count(definition: Ty) -> Error {
         let message = "The generic type $type was used with the wrong number of generic arguments in $assembly.";

@@ -84,7 +84,7 @@ pub enum TypeKind {
 
 impl TypeKind {
     /// The types that it is built from.
-    pub(crate) fn parts(&self) -> &[Ty] {
+    pub fn parts(&self) -> &[Ty] {
         match self {
             TypeKind::Definition { parameters: parts } | TypeKind::Instance { arguments: parts, .. } => parts,
             TypeKind::FunctionPointer(function) => &function.types,

@@ -1,0 +1,359 @@
+//! What one runtime can recall of earlier runs, and what it has to add for later ones.
+
+use crate::archive::Archive;
+use crate::entry::{Entry, Part, StoredAssumption, StoredCode, StoredProfile, Version};
+use crate::resolver::Resolver;
+use crate::store::{Place, Source, Store};
+use crate::{Obstacle, decode, encode};
+use ilrun_ir::{BlockId, IrStore, PackedIr, Profile, Receiver};
+use ilrun_jit::Relocatable;
+use ilrun_vm::events::{Event, Level, Unit};
+use ilrun_vm::{Assumption, BriefMutex, Method, Ptr, Runtime, Symbol, Unmet};
+use parking_lot::Mutex;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
+
+/// About what the front end takes for a method, beyond what recalling it would.
+const COST_OF_TRANSLATION: Duration = Duration::from_micros(15);
+
+/// What this run has learned of an entry.
+pub(crate) mod marks {
+    /// Its checksum is right.
+    pub const WHOLE: u8 = 1;
+    /// Its method has been called, or has got its code.
+    pub const NEEDED: u8 = 2;
+    /// It is of no use to any run.
+    pub const DEAD: u8 = 4;
+}
+
+pub struct Memory {
+    pub(crate) runtime: Ptr<Runtime>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) place: Place,
+    pub(crate) started: Instant,
+    pub(crate) past: Option<Past>,
+    /// Why archives were passed over, until observers have been told.
+    refusals: Mutex<Vec<String>>,
+    pub(crate) news: BriefMutex<News>,
+    /// The entry of the latest method to be called that has one.
+    latest: AtomicU32,
+    counts: [AtomicU64; 3],
+}
+
+pub(crate) struct Past {
+    pub resolver: Resolver,
+    pub source: Source,
+    pub marks: Box<[AtomicU8]>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct News {
+    /// In the order of their first calls.
+    pub calls: Vec<Call>,
+    pub code: Vec<Arc<NewCode>>,
+    /// The time that the next run would save if this one were stored now.
+    pub worth: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub method: Method,
+    /// Its own entry, or else the one after which it belongs.
+    pub place: Result<u32, u32>,
+}
+
+pub(crate) struct NewCode {
+    pub method: Method,
+    pub header: Option<u32>,
+    pub is_optimized: bool,
+    pub shares_frame: bool,
+    pub symbols: Box<[Symbol]>,
+    pub payload: Box<[u8]>,
+    /// How many bindings there had been.
+    pub bindings: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// The size of the archive that is in use.
+    pub bytes: u64,
+    /// The methods whose IR came from it, and the functions whose code did.
+    pub methods: u64,
+    pub functions: u64,
+    /// The assemblies that have changed, or refer to one that has.
+    pub outdated_assemblies: u64,
+    /// The size of the last archive that this runtime wrote.
+    pub bytes_written: u64,
+}
+
+const METHODS: usize = 0;
+const FUNCTIONS: usize = 1;
+const WRITTEN: usize = 2;
+
+/// What is stored of a method that this runtime has.
+pub struct Recollection<'a> {
+    pub method: Method,
+    pub(crate) number: u32,
+    pub(crate) entry: Entry<'a>,
+    past: &'a Past,
+}
+
+impl<'a> Recollection<'a> {
+    pub fn versions(&self) -> &[Version<'a>] {
+        &self.entry.versions
+    }
+
+    /// Whether the method is to be translated before any of its code is used, for the assemblies which that loads.
+    pub fn is_loader(&self) -> bool {
+        self.entry.is_loader
+    }
+
+    pub fn was_interpreted(&self) -> bool {
+        self.past.resolver.archive.row(self.number).was_interpreted
+    }
+
+    /// How often an earlier run's interpreter entered the method, and any of its blocks.
+    pub fn work(&self) -> (u32, u32) {
+        (self.entry.calls, self.entry.blocks_run)
+    }
+
+    /// One of its versions, if all that this assumed holds. The caller must be scouting.
+    pub fn code(&self, version: &Version<'a>) -> Result<Relocatable<'a>, Obstacle> {
+        let part: Part = decode(version.part)?;
+        let symbols =
+            self.past.resolver.symbols(&part).inspect_err(|&obstacle| self.past.note(self.number, obstacle))?;
+        let (stored, blueprint) =
+            postcard::take_from_bytes::<Vec<StoredAssumption>>(part.payload).or(Err(Obstacle::Damaged))?;
+        let assumptions: Option<Vec<_>> = stored.iter().map(|stored| stored.resolve(&symbols)).collect();
+        let assumptions = assumptions.ok_or(Obstacle::Damaged)?;
+        Assumption::check(&assumptions).map_err(Obstacle::Assumption)?;
+        Ok(Relocatable { blueprint: decode(blueprint)?, symbols, assumptions, is_portable: true })
+    }
+
+    /// Tells what keeps its IR from being used. The caller must be scouting.
+    pub fn check_ir(&self) -> Result<(), Obstacle> {
+        self.entry.ir.map_or(Ok(()), |part| self.past.resolver.symbols(&decode(part)?).map(drop))
+    }
+
+    fn ir(&self) -> Result<Option<PackedIr>, Obstacle> {
+        let Some(part) = self.entry.ir.map(decode::<Part>).transpose()? else { return Ok(None) };
+        let symbols = self.past.resolver.symbols(&part)?.into();
+        // SAFETY: the key and the checksum say that this build packed it, and the resolver that the symbols are the same.
+        Ok(Some(unsafe { PackedIr::from_parts(part.payload, symbols) }))
+    }
+
+    fn restore(&self, profile: &mut Profile) -> Result<(), Obstacle> {
+        let Some(part) = self.entry.profile.map(decode::<Part>).transpose()? else { return Ok(()) };
+        let stored: StoredProfile = decode(part.payload)?;
+        profile.recall(&stored.blocks);
+        for seen in stored.receivers {
+            let reference = seen.receiver.and_then(|index| part.references.get(index as usize));
+            let receiver = match reference.map(|&reference| self.past.resolver.symbol(reference)) {
+                Some(Ok(Symbol::Type(ty))) => Some(Receiver::Type(ty)),
+                Some(Ok(Symbol::Method(method))) => Some(Receiver::Method(method)),
+                _ => None,
+            };
+            profile.receivers.get(seen.site as usize).ok_or(Obstacle::Damaged)?.recall(receiver, seen.calls);
+        }
+        Ok(())
+    }
+}
+
+impl Past {
+    pub fn is_marked(&self, number: u32, mark: u8) -> bool {
+        self.marks[number as usize].load(Relaxed) & mark != 0
+    }
+
+    fn mark(&self, number: u32, mark: u8) {
+        self.marks[number as usize].fetch_or(mark, Relaxed);
+    }
+
+    fn note(&self, number: u32, obstacle: Obstacle) {
+        if obstacle == Obstacle::Damaged {
+            self.mark(number, marks::DEAD);
+        }
+    }
+
+    pub fn entry(&self, number: u32) -> Result<Recollection<'_>, Obstacle> {
+        let archive = &self.resolver.archive;
+        let read = || {
+            if !self.is_marked(number, marks::WHOLE) {
+                archive.is_whole(number).then(|| self.mark(number, marks::WHOLE)).ok_or(Obstacle::Damaged)?;
+            }
+            let entry: Entry = decode(archive.unchecked_entry(number)?)?;
+            Ok(Recollection { method: self.resolver.method(entry.method)?, number, entry, past: self })
+        };
+        read().inspect_err(|obstacle: &Obstacle| _ = obstacle.is_final().then(|| self.mark(number, marks::DEAD)))
+    }
+}
+
+impl Memory {
+    /// Opens the best archive that the store has for a runtime whose core types are loaded, and lets the front end use it.
+    pub fn start(runtime: &Runtime, store: Arc<Store>, place: Place) -> Arc<Memory> {
+        let (started, mut refusals) = (Instant::now(), Vec::new());
+        let accept = |archive: Arc<Archive>, source| {
+            let marks = (0..archive.entry_count()).map(|_| 0.into()).collect();
+            let resolver = Resolver::new(runtime, archive);
+            let has_corelib = runtime.scouting(|| resolver.assembly(0)) == Ok(runtime.core().corelib);
+            has_corelib.then_some(Past { resolver, source, marks }).ok_or("the class library has changed")
+        };
+        let past = store.open(&place, accept, &mut refusals);
+        let (news, latest, counts) = Default::default();
+        let (runtime, refusals) = (runtime.pointer(), Mutex::new(refusals));
+        let memory = Arc::new(Memory { runtime, store, place, started, past, refusals, news, latest, counts });
+        ilrun_ir::use_store(&runtime, memory.clone());
+        memory.store.follow(&memory);
+        memory
+    }
+
+    /// The entries that are worth preparing ahead of the program, in the order in which it needed them.
+    pub fn expected(&self) -> impl Iterator<Item = u32> {
+        let archive =
+            self.past.as_ref().filter(|past| past.source != Source::Library).map(|past| &past.resolver.archive);
+        archive.into_iter().flat_map(|it| (0..it.entry_count()).filter(|&number| it.row(number).idle <= 1))
+    }
+
+    /// One of those. The caller must be scouting.
+    pub fn entry(&self, number: u32) -> Result<Recollection<'_>, Obstacle> {
+        self.past.as_ref().ok_or(Obstacle::Damaged)?.entry(number)
+    }
+
+    pub fn find(&self, method: Method) -> Option<Recollection<'_>> {
+        let past = self.past.as_ref()?;
+        past.resolver.archive.candidates(method.key()).find_map(|number| {
+            let found = self.runtime.scouting(|| past.entry(number));
+            found.inspect_err(|&obstacle| self.tell(method, None, obstacle)).ok().filter(|it| it.method == method)
+        })
+    }
+
+    /// Notes a method's first call, and gives what is stored of it.
+    pub fn meet(&self, method: Method) -> Option<Recollection<'_>> {
+        if !method.is_lasting() {
+            return None;
+        }
+        let found = self.find(method);
+        if let Some(found) = &found {
+            found.past.mark(found.number, marks::NEEDED);
+            self.latest.store(found.number, Relaxed);
+        }
+        let place = found.as_ref().map(|found| found.number).ok_or(self.latest.load(Relaxed));
+        let mut news = self.news.lock();
+        news.calls.push(Call { method, place });
+        if news.calls.len() == 1 {
+            drop(news);
+            let refusals = std::mem::take(&mut *self.refusals.lock());
+            refusals.iter().for_each(|reason| self.runtime.events.emit(Event::NotRecalled(None, reason)));
+        }
+        found
+    }
+
+    /// Notes that a version has been put to use.
+    pub fn count_use(&self, recollection: &Recollection) {
+        recollection.past.mark(recollection.number, marks::NEEDED);
+        self.counts[FUNCTIONS].fetch_add(1, Relaxed);
+    }
+
+    /// Keeps new code for the next archive, if another process may use it.
+    pub fn keep(&self, method: Method, header: Option<BlockId>, code: &Relocatable, took: Duration) {
+        let (mut symbols, blueprint) = (code.symbols.clone(), &code.blueprint);
+        let assumptions = code.assumptions.iter().map(|&it| StoredAssumption::new(it, &mut symbols)).collect();
+        if !code.is_portable || !method.is_lasting() || !symbols.iter().all(|symbol| symbol.is_lasting()) {
+            return;
+        }
+        let new = NewCode {
+            method,
+            header: header.map(|header| header.0),
+            is_optimized: blueprint.level() == Level::Optimized,
+            shares_frame: blueprint.shares_frame(),
+            symbols: symbols.into(),
+            payload: encode(&StoredCode { assumptions, blueprint })[..].into(),
+            bindings: self.runtime.progress().bindings,
+        };
+        let mut news = self.news.lock();
+        news.code.push(Arc::new(new));
+        news.worth += took;
+    }
+
+    /// Whether what stood in the way may have gone. The caller must be scouting.
+    pub fn is_lifted(&self, obstacle: Obstacle) -> bool {
+        let Some(Past { resolver, .. }) = &self.past else { return false };
+        match obstacle {
+            Obstacle::Assembly(record) => resolver.assembly(record) != Err(obstacle),
+            Obstacle::Bindings(number) => resolver.check_bindings(number).is_ok(),
+            Obstacle::Assumption(Unmet::Awaits(class)) => !class.needs_initialization(),
+            _ => !obstacle.is_final(),
+        }
+    }
+
+    /// Tells observers why something of a method was not used.
+    pub fn tell(&self, method: Method, loop_offset: Option<u32>, obstacle: Obstacle) {
+        self.runtime.events.emit(Event::NotRecalled(Some(Unit { method, loop_offset }), &self.describe(obstacle)));
+    }
+
+    fn describe(&self, obstacle: Obstacle) -> impl Display {
+        let name = |record: u32| {
+            self.past.iter().map(move |past| &*past.resolver.archive.records[record as usize].name).collect::<String>()
+        };
+        fmt::from_fn(move |f| match obstacle {
+            Obstacle::Assembly(record) => write!(f, "{} has not been loaded", name(record)),
+            Obstacle::Changed(record) => write!(f, "{} has changed, or something that it refers to", name(record)),
+            Obstacle::Bindings(_) => f.write_str("the program has not resolved the same assemblies"),
+            Obstacle::Unloadable => f.write_str("a type that it needs cannot be loaded yet"),
+            Obstacle::Assumption(unmet) => unmet.fmt(f),
+            Obstacle::OtherIr => f.write_str("the method has been translated otherwise"),
+            Obstacle::Damaged => f.write_str("its entry is damaged"),
+        })
+    }
+
+    /// The machine code that earlier runs have optimised.
+    pub fn optimized_bytes(&self) -> u64 {
+        self.past
+            .iter()
+            .filter(|past| past.source != Source::Library)
+            .map(|it| it.resolver.archive.head.optimized_bytes)
+            .sum()
+    }
+
+    pub(crate) fn count_written(&self, bytes: usize) {
+        self.counts[WRITTEN].store(bytes as u64, Relaxed);
+    }
+
+    pub fn counts(&self) -> Counts {
+        let [methods, functions, bytes_written] = self.counts.each_ref().map(|count| count.load(Relaxed));
+        let resolver = self.past.as_ref().map(|past| &past.resolver);
+        let outdated_assemblies =
+            resolver.map_or(0, |it| self.runtime.scouting(|| it.assemblies.catch_up(&self.runtime).outdated));
+        Counts {
+            bytes: resolver.map_or(0, |it| it.archive.size() as u64),
+            methods,
+            functions,
+            outdated_assemblies,
+            bytes_written,
+        }
+    }
+}
+
+impl IrStore for Memory {
+    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<(PackedIr, Profile)> {
+        let recall = |found: Recollection| {
+            let ir =
+                found.ir().inspect_err(|&obstacle| _ = translated.is_none().then(|| self.tell(method, None, obstacle)));
+            let ir = ir.ok()??;
+            let mut profile = translated.is_none_or(|translated| *translated == ir).then(|| ir.new_profile())?;
+            found.restore(&mut profile).ok().map(|()| (ir, profile))
+        };
+        let found = self.find(method).filter(|found| translated.is_some() || !found.is_loader());
+        let recalled = found.and_then(|found| self.runtime.scouting(|| recall(found)));
+        match (&recalled, translated) {
+            (Some(_), None) => _ = self.counts[METHODS].fetch_add(1, Relaxed),
+            (None, Some(_)) if method.was_called() && method.is_lasting() && method.has_portable_body() => {
+                self.news.lock().worth += COST_OF_TRANSLATION
+            }
+            _ => {}
+        }
+        recalled
+    }
+}

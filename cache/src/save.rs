@@ -1,0 +1,278 @@
+//! Makes the next archive from the last one and what this run has added.
+//!
+//! As a rule it *extends* the last. All names keep their numbers, so an entry that has not changed is copied as it stands.
+//! Names that are no longer used then pile up. Once they may be half of all, and whenever the last archive was another
+//! program's, the next is made *afresh*, from only what this run has needed.
+//!
+//! Writing takes time at the end of a run, so it is left out unless later runs will soon have earned that back.
+
+use crate::archive::{Head, Pieces, Row};
+use crate::entry::{Entry, Part, StoredProfile, StoredReceiver, Version};
+use crate::memory::{Call, Memory, NewCode, News, Past, Recollection, marks};
+use crate::namer::Namer;
+use crate::store::Source;
+use crate::{decode, encode};
+use ilrun_ir::{BlockId, Origin, PackedBody, Profile, Receiver};
+use ilrun_vm::{Method, Symbol, Ty};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// About what writing takes: in any case, and for each entry of the last archive.
+const COST_OF_WRITING: Duration = Duration::from_micros(400);
+const COST_OF_ENTRY: Duration = Duration::from_nanos(800);
+const COST_OF_HASHING_KIB: Duration = Duration::from_nanos(500);
+/// It must be earned back within this many runs.
+const PAYBACK_RUNS: u32 = 2;
+/// Hashing files that have a stamp may add this fraction to a run.
+const HASHING_SHARE: u32 = 400;
+/// An entry is dropped after this many archives in which it was not needed.
+const MAX_IDLE: u8 = 16;
+/// A profile in which no block has run this often tells the compiler nothing.
+const TELLING_COUNT: u32 = 16;
+/// Entries past this size are left out.
+const MAX_SIZE: usize = 128 << 20;
+
+type Written<'a> = (Row, Cow<'a, [u8]>);
+
+/// A method whose entry may change.
+struct Subject<'a> {
+    /// Where it goes in the order of first calls.
+    rank: (u32, usize),
+    old: Option<u32>,
+    was_called: bool,
+    code: SmallVec<[&'a NewCode; 2]>,
+}
+
+struct Saver<'a> {
+    namer: Namer<'a>,
+    past: Option<&'a Past>,
+    extends: bool,
+    /// The machine code that has been optimised for the first time.
+    optimized_bytes: u64,
+}
+
+impl Memory {
+    /// Stores what has been made so far, if that is worth it. Any thread may, at any time. A failure costs only speed.
+    pub fn save(&self) {
+        self.runtime.scouting(|| {
+            // What was made of a file that has since been written to must not be stored under its new content.
+            let is_intact =
+                || !self.runtime.assemblies().iter().any(|it| it.is_lasting() && it.file.has_been_rewritten());
+            if self.is_worth_saving() && is_intact() {
+                let news = {
+                    let mut news = self.news.lock();
+                    news.worth = Duration::ZERO;
+                    news.clone()
+                };
+                let (pieces, library_methods) = self.archive(&news);
+                if is_intact() && self.store.save(&self.place, &pieces, library_methods) {
+                    self.count_written(pieces.size());
+                }
+            }
+        })
+    }
+
+    fn is_worth_saving(&self) -> bool {
+        let mut worth = self.news.lock().worth;
+        let Some(past) = &self.past else { return worth * PAYBACK_RUNS > COST_OF_WRITING };
+        let hashed = std::mem::take(&mut past.resolver.assemblies.catch_up(&self.runtime).hashed_bytes);
+        worth += COST_OF_HASHING_KIB * (hashed >> 10) as u32;
+        // Only a program's own archive has the order in which it needs its methods.
+        let needs_own = past.source == Source::Library && self.counts().bytes_written == 0;
+        needs_own || worth * PAYBACK_RUNS > COST_OF_WRITING + COST_OF_ENTRY * past.resolver.archive.entry_count()
+    }
+
+    /// Also gives how many of its methods are the class library's.
+    fn archive<'a>(&'a self, news: &'a News) -> (Pieces<'a>, u32) {
+        let past = self.past.as_ref();
+        let extended = past.filter(|past| past.source != Source::Library && !past.resolver.archive.is_cluttered());
+        let namer = Namer::new(&self.runtime, past.map(|past| &past.resolver), extended.is_some());
+        let mut saver = Saver { namer, past, extends: extended.is_some(), optimized_bytes: 0 };
+
+        let mut ranked = Vec::new();
+        let mut is_done = vec![false; past.map_or(0, |past| past.marks.len())];
+        for (method, subject) in self.subjects(news) {
+            subject.old.inspect(|&old| is_done[old as usize] = true);
+            ranked.extend(saver.entry(method, &subject).map(|written| (subject.rank, written)));
+        }
+        for number in (0..is_done.len() as u32).filter(|&number| !is_done[number as usize]) {
+            ranked.extend(saver.carry_over(number).map(|written| ((number, 0), written)));
+        }
+        ranked.sort_unstable_by_key(|&(rank, _)| rank);
+        let mut size = 0;
+        let fits = |(_, entry): &Written| {
+            size += entry.len();
+            size <= MAX_SIZE
+        };
+        let entries: Vec<_> = ranked.into_iter().map(|(_, written)| written).take_while(fits).collect();
+
+        // A bundle is made to be copied, and must not tell where it was made.
+        let is_bundled = self.runtime.is_bundled();
+        saver.namer.identify_assemblies(if is_bundled {
+            Duration::MAX
+        } else {
+            self.started.elapsed() / HASHING_SHARE
+        });
+        let Namer { records, tables, .. } = saver.namer;
+        let mut head = Head::default();
+        let program = self.place.program.file_name().filter(|_| is_bundled).unwrap_or(self.place.program.as_os_str());
+        (head.key, head.program) = (self.place.key.0, program.to_string_lossy().into_owned());
+        head.library_methods = entries.iter().filter(|(row, _)| row.is_library).count() as u32;
+        head.optimized_bytes = self.optimized_bytes() + saver.optimized_bytes;
+        let names = || tables.iter().map(|table| table.count()).sum();
+        head.names_in_use = extended.map_or_else(names, |past| past.resolver.archive.head.names_in_use);
+        let library_methods = head.library_methods;
+        (Pieces::new(head, &records, tables, entries), library_methods)
+    }
+
+    /// In the order of their first calls, so that names that are needed together lie together.
+    fn subjects<'a>(&self, news: &'a News) -> Vec<(Method, Subject<'a>)> {
+        let is_in_order = self.past.as_ref().is_some_and(|past| past.source != Source::Library);
+        let called = |(order, &Call { method, place }): (usize, &Call)| {
+            let rank =
+                if is_in_order { place.map_or_else(|after| (after, order + 1), |own| (own, 0)) } else { (0, order) };
+            (method, Subject { rank, old: place.ok(), was_called: true, code: SmallVec::new() })
+        };
+        let mut subjects: Vec<_> = news.calls.iter().enumerate().map(called).collect();
+        let mut places: FxHashMap<Method, usize> = news.calls.iter().map(|call| call.method).zip(0..).collect();
+        for code in &news.code {
+            let place = *places.entry(code.method).or_insert_with(|| {
+                let old = self.find(code.method).map(|found| found.number);
+                let rank = (old.unwrap_or(u32::MAX), 0);
+                subjects.push((code.method, Subject { rank, old, was_called: false, code: SmallVec::new() }));
+                subjects.len() - 1
+            });
+            let versions = &mut subjects[place].1.code;
+            versions.retain(|earlier| (earlier.header, earlier.is_optimized) != (code.header, code.is_optimized));
+            versions.push(code);
+        }
+        subjects
+    }
+}
+
+fn is_library(method: Method) -> bool {
+    fn is_in_framework(ty: Ty) -> bool {
+        ty.assembly.is_framework
+            && (ty.definition() == ty && ty.is_named() || ty.kind.parts().iter().copied().all(is_in_framework))
+    }
+    method.arguments().iter().copied().chain([method.owner]).all(is_in_framework)
+}
+
+/// How often the interpreter has entered a method in this run, and any of its blocks, if that says anything.
+fn work_in(profile: &Profile) -> Option<(u32, u32)> {
+    let counts = || (0..profile.blocks.len() as u32).map(|block| profile.count_in_this_run(BlockId(block)));
+    let is_telling = counts().any(|count| count >= TELLING_COUNT);
+    is_telling.then(|| (profile.count_in_this_run(BlockId(0)), counts().fold(0, u32::saturating_add)))
+}
+
+impl<'a> Saver<'a> {
+    /// The entry of a method that has not been called, and has got no new code.
+    fn carry_over(&mut self, number: u32) -> Option<Written<'a>> {
+        let past = self.past.filter(|past| !past.is_marked(number, marks::DEAD))?;
+        let (archive, is_needed) = (&past.resolver.archive, past.is_marked(number, marks::NEEDED));
+        let row = archive.row(number);
+        if self.extends {
+            let row = if is_needed {
+                Row { idle: 0, was_interpreted: false, ..row }
+            } else {
+                Row { idle: row.idle + 1, ..row }
+            };
+            return archive
+                .unchecked_entry(number)
+                .ok()
+                .filter(|_| row.idle <= MAX_IDLE)
+                .map(|entry| (row, entry.into()));
+        }
+        let subject = Subject { rank: (0, 0), old: Some(number), was_called: false, code: SmallVec::new() };
+        self.entry(is_needed.then(|| past.entry(number).ok())??.method, &subject)
+    }
+
+    fn entry(&mut self, method: Method, subject: &Subject) -> Option<Written<'a>> {
+        let old: Option<Recollection<'a>> = subject.old.and_then(|number| self.past?.entry(number).ok());
+        let body = PackedBody::of(method);
+        let translation = body.and_then(|body| match body.origin {
+            Origin::Translated { bindings, has_loaded } => Some((body, bindings, has_loaded)),
+            Origin::Recalled => None,
+        });
+        let work = body.and_then(|body| work_in(&body.profile));
+        let was_interpreted = subject.was_called && method.bytecode.get().is_some();
+        if let Some(old) =
+            old.as_ref().filter(|_| self.extends && translation.is_none() && work.is_none() && subject.code.is_empty())
+        {
+            let archive = &self.past?.resolver.archive;
+            let row = Row { idle: 0, was_interpreted, ..archive.row(old.number) };
+            return Some((row, archive.unchecked_entry(old.number).ok()?.into()));
+        }
+
+        let (name, old) = (self.namer.method(method)?, old.map(|old| old.entry).unwrap_or_default());
+        let ir = match translation {
+            Some((body, bindings, _)) => {
+                let part = || self.namer.part(method, body.ir.symbols(), body.ir.bytes(), bindings).map(Cow::Owned);
+                method.has_portable_body().then(part).flatten()
+            }
+            None => old.ir.and_then(|part| self.carry_part(method, part)),
+        };
+        let profile = match body.filter(|_| work.is_some()) {
+            _ if ir.is_none() => None,
+            Some(body) => self.profile(method, &body.profile).map(Cow::Owned),
+            None => old.profile.filter(|_| translation.is_none()).and_then(|part| self.carry_part(method, part)),
+        };
+        let mut versions = Vec::new();
+        for code in subject.code.iter().filter(|code| ir.is_some() || !code.shares_frame) {
+            let &&NewCode { header, is_optimized, shares_frame, .. } = code;
+            let is_first = is_optimized && !old.versions.iter().any(|it| it.header == header && it.is_optimized);
+            self.optimized_bytes += if is_first { code.payload.len() as u64 } else { 0 };
+            let part = self.namer.part(method, &code.symbols, &code.payload, code.bindings);
+            versions
+                .extend(part.map(|part| (Version { header, is_optimized, shares_frame, part: &[] }, Cow::Owned(part))));
+        }
+        for version in old.versions.iter().filter(|it| !it.shares_frame || (ir.is_some() && translation.is_none())) {
+            if !versions.iter().any(|(new, _)| (new.header, new.is_optimized) == (version.header, version.is_optimized))
+            {
+                versions.extend(self.carry_part(method, version.part).map(|part| (*version, part)));
+            }
+        }
+        versions.sort_by_key(|(version, _)| (version.header, !version.is_optimized));
+
+        let (calls, blocks_run) = work.unwrap_or((old.calls, old.blocks_run));
+        let entry = encode(&Entry {
+            method: name,
+            is_loader: translation.map_or(old.is_loader, |(.., has_loaded)| has_loaded),
+            calls,
+            blocks_run,
+            ir: ir.as_deref(),
+            profile: profile.as_deref(),
+            versions: versions.iter().map(|(version, part)| Version { part, ..*version }).collect(),
+        });
+        Some((Row::new(method.key(), &entry, was_interpreted, is_library(method)), entry.into()))
+    }
+
+    fn carry_part(&mut self, method: Method, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        if self.extends {
+            return Some(bytes.into());
+        }
+        let part: Part = decode(bytes).ok()?;
+        let (symbols, bindings) = (self.past?.resolver.symbols(&part).ok()?, self.namer.bindings_now());
+        self.namer.part(method, &symbols, part.payload, part.bindings.map_or(0, |_| bindings)).map(Cow::Owned)
+    }
+
+    fn profile(&mut self, method: Method, profile: &Profile) -> Option<Vec<u8>> {
+        let (mut symbols, mut receivers) = (Vec::new(), Vec::new());
+        for (site, seen) in (0..).zip(&profile.receivers) {
+            for (receiver, calls) in seen.counts() {
+                let symbol = receiver.map(|receiver| match receiver {
+                    Receiver::Type(ty) => Symbol::Type(ty),
+                    Receiver::Method(method) => Symbol::Method(method),
+                });
+                let symbol = symbol.filter(|&symbol| symbol.is_lasting() && self.namer.reference(symbol).is_some());
+                receivers.push(StoredReceiver { site, receiver: symbol.map(|_| symbols.len() as u32), calls });
+                symbols.extend(symbol);
+            }
+        }
+        let stored = StoredProfile { blocks: profile.blocks.iter().map(|count| count.get()).collect(), receivers };
+        // A profile decides no result, so it rests on no binding.
+        self.namer.part(method, &symbols, &encode(&stored), 0)
+    }
+}

@@ -1,0 +1,101 @@
+//! When the cache is used, and by whom.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Run, Sandbox};
+use crate::{EAGER, expected, in_mode, state, traced};
+
+const STATS: &str = "--stats-json=stats.json";
+
+#[test]
+fn a_second_run_recalls_by_default_and_loads_the_same_assemblies_in_the_same_order() {
+    let sandbox = Sandbox::new();
+    let cold = sandbox.run_state(&[STATS]);
+    assert!(sandbox.stat("cache_bytes") == 0 && sandbox.stat("cache_bytes_written") > 0);
+    let methods = sandbox.stat("methods_interpreted");
+    for _ in 0..2 {
+        assert_eq!(sandbox.run_state(&[STATS]).stderr, cold.stderr);
+        assert!(sandbox.stat("cache_methods_used") > methods * 3 / 4);
+    }
+}
+
+#[test]
+fn stored_code_replaces_compiling_and_a_run_with_nothing_new_writes_nothing() {
+    let sandbox = Sandbox::new();
+    let cold = sandbox.run_state(&EAGER);
+    let compiled = sandbox.stat("methods_compiled");
+    assert_eq!(sandbox.run_state(&traced()).stderr, cold.stderr);
+    assert!(sandbox.stat("cache_code_used") > compiled * 3 / 4);
+    assert!(sandbox.cache_events().contains("recall Program.Truth("));
+
+    // A number that may be a secret is folded in every run, and that alone is no reason to write.
+    let is_settled = |_| sandbox.run_state(&EAGER).status.success() && sandbox.stat("cache_bytes_written") == 0;
+    assert!((0..6).any(is_settled));
+}
+
+#[test]
+fn what_was_only_warm_is_compiled_in_the_next_run() {
+    let sandbox = Sandbox::new();
+    let options = ["--deterministic", "--cache", STATS, "--trace=trace.json", "--trace-only=jit"];
+    let is_asked_for = || fs::read_to_string(sandbox.path("trace.json")).unwrap().contains("calls in an earlier run");
+    sandbox.run_state(&options);
+    let at_first = sandbox.stat("methods_compiled");
+    assert!(!is_asked_for());
+    sandbox.run_state(&options);
+    assert!(is_asked_for() && sandbox.stat("methods_compiled") > at_first);
+}
+
+#[test]
+fn it_can_be_switched_off_and_some_options_start_cold() {
+    let sandbox = Sandbox::new();
+    let is_untouched = || sandbox.stat("cache_bytes") + sandbox.stat("cache_bytes_written") == 0;
+    for is_filled in [false, true] {
+        for option in ["--no-cache", "--deterministic", "--interpret=Program.Truth"] {
+            sandbox.run_state(&[STATS, option]);
+            assert!(is_untouched(), "{option}");
+        }
+        Run::of(sandbox.state(&[STATS], "").env("ILRUN_NO_CACHE", "1")).exits(0);
+        assert!(is_untouched() && sandbox.cache().exists() == is_filled);
+        sandbox.run_state(&[STATS]);
+    }
+}
+
+#[test]
+fn a_new_program_starts_from_what_another_made_of_the_class_library() {
+    let sandbox = Sandbox::new();
+    sandbox.run_state(&EAGER);
+    sandbox.build("app.dll", r#"for (int i = 0; i < 3; i++) System.Console.WriteLine("line " + (long)i);"#, &[]);
+    let sizes = [(); 2].map(|()| {
+        Run::of(sandbox.ilrun().args(EAGER).arg("app.dll")).exits(0).prints("line 0\nline 1\nline 2\n");
+        assert!(sandbox.stat("cache_methods_used") > 100 && sandbox.stat("cache_code_used") > 0);
+        sandbox.stat("cache_bytes")
+    });
+    assert!(sizes[1] < sizes[0], "its own archive has only what it needs: {sizes:?}");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_trained_bundle_is_warm_at_its_first_start_wherever_it_is_copied() {
+    let sandbox = Sandbox::new();
+    let bundle = |options: &[&str]| {
+        Run::of(in_mode(sandbox.ilrun().arg("bundle").arg(state()).args(["-o", "out"]).args(options), "")).exits(0)
+    };
+    bundle(&["--train", "--", "unused"]);
+    assert!(sandbox.cache_files().is_empty());
+    Run::of(Command::new("cp").args(["-r", "out", "copy"]).current_dir(sandbox.path(""))).exits(0);
+
+    // A launcher takes no options, so it runs under a name that is not a bundle's.
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&fs::read(sandbox.path("copy/ilrun-bundle.json")).unwrap()).unwrap();
+    let [framework, program] =
+        ["framework", "program"].map(|name| sandbox.path("copy").join(manifest[name].as_str().unwrap()));
+    let mut ilrun = sandbox.ilrun();
+    Run::of(in_mode(ilrun.arg(STATS).arg("--framework").arg(framework).arg(program), "type"))
+        .exits(0)
+        .prints(&expected("type"));
+    assert!(sandbox.stat("cache_methods_used") > 300 && sandbox.stat("cache_code_used") > 0);
+
+    bundle(&[]);
+    assert!(!sandbox.path("out/ilrun-bundle.cache").exists(), "an archive outlasted its bundle");
+}

@@ -1,0 +1,146 @@
+//! Puts to use what earlier runs have left in the cache.
+//!
+//! A method's stored code is linked at its first call, unless `replay` has come to it first. Code that assumes something
+//! which does not hold yet is tried again: by `replay`, and before anything is compiled in its place. Meanwhile the method
+//! runs its quick code, or is interpreted. A loop gets its stored code only once it is hot again, since a cold frame keeps its
+//! variables' objects alive, and programs lean on that.
+//!
+//! Compiling pays for itself over many runs. So a method that was only warm last time is compiled at its first call.
+
+use crate::replay::Replay;
+use crate::{Tier, Tiers, fault};
+use ilrun_cache::{Memory, Obstacle, Place, Recollection, Store, Version};
+use ilrun_ir::{BlockId, OpenBody, Origin, PackedBody};
+use ilrun_jit::Job;
+use ilrun_vm::events::{Event, Level, Trigger};
+use ilrun_vm::{Method, Result, Runtime};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A method is warm if one run called it this often, which is when dotnet compiles it, and entered this many blocks of it.
+const WARM_CALLS: u32 = 30;
+const WARM_BLOCKS: u32 = 1000;
+/// A frame cannot leave quick code, so a method whose calls take this many blocks waits until it is hot.
+const LONG_CALL: u32 = 1000;
+
+type Linked = std::result::Result<(), Obstacle>;
+
+pub(crate) struct Recall {
+    pub memory: Arc<Memory>,
+    pub replay: Replay,
+    /// Whether a method may get its code before it is called.
+    installs_ahead: bool,
+    uses_code: AtomicBool,
+}
+
+impl Tiers {
+    /// From now on, recalls what the store has, and keeps what is made for it.
+    pub fn start_remembering(runtime: &Runtime, store: Arc<Store>, place: Place, may_replay: bool) {
+        let installs_ahead = !place.has_successors;
+        let memory = Memory::start(runtime, store, place);
+        let replay = Replay::new(may_replay && memory.expected().next().is_some());
+        let tiers = Tiers::of(runtime);
+        tiers.queue.keep_code_in(memory.clone());
+        tiers.recall.get_or_init(|| Recall { memory, replay, installs_ahead, uses_code: true.into() });
+    }
+
+    /// From now on, methods tier up as if none had been compiled in an earlier run.
+    pub fn stop_recalling_code(&self) {
+        self.recall.get().inspect(|recall| recall.uses_code.store(false, Relaxed));
+    }
+
+    /// Stores what has been made so far, if that is worth its time.
+    pub fn save(&self) {
+        if let Some(recall) = self.recall.get()
+            && let Err(panic) = fault::catch(|| recall.memory.save())
+        {
+            fault::check("writing the cache", panic);
+        }
+    }
+
+    /// Whether the order of an earlier run leads the work ahead of the program.
+    pub(crate) fn is_replaying(&self) -> bool {
+        self.recall.get().is_some_and(|recall| recall.replay.is_wanted)
+    }
+
+    pub(crate) fn meet(&self, method: Method) -> Result<()> {
+        let Some(recall) = self.recall.get() else { return Ok(()) };
+        recall.replay.start(method.runtime());
+        let found = recall.memory.meet(method);
+        let Some(found) = found.filter(|_| self.tier != Tier::Interp && recall.uses_code.load(Relaxed)) else {
+            return Ok(());
+        };
+        let (calls, blocks) = found.work();
+        let is_warm = calls >= WARM_CALLS && blocks >= WARM_BLOCKS && blocks / calls < LONG_CALL;
+        let is_wanted = is_warm && found.versions().iter().all(|it| it.header().is_some()) && self.tier == Tier::Tiered;
+        let needs_ir = |version: &Version| version.header().is_none() && (version.shares_frame || found.is_loader());
+        // This may load assemblies, and fail, just as the interpreter would next.
+        if is_wanted || found.versions().iter().any(needs_ir) {
+            self.prepare(method)?;
+        }
+        if is_wanted && method.has_portable_body() && method.compiled_entry().is_none() {
+            let job = Job { method, loop_header: None, level: Level::Quick, counts_misses: true };
+            self.policy.request_ahead(job, Trigger::EarlierCalls(calls));
+        }
+        self.link_or_tell(recall, &found, None);
+        Ok(())
+    }
+
+    /// Looks for stored code that would do for a job, and tells whether there is such code now.
+    pub(crate) fn recall_for(&self, job: Job) -> bool {
+        let Some(recall) = self.recall.get() else { return false };
+        let Some(found) = recall.memory.find(job.method) else { return false };
+        self.link_or_tell(recall, &found, job.loop_header);
+        self.has_code(job.method, job.loop_header, job.level)
+    }
+
+    fn link_or_tell(&self, recall: &Recall, found: &Recollection, header: Option<BlockId>) {
+        if let Err(obstacle) = found.method.runtime().scouting(|| self.link_best(recall, found, header)) {
+            recall.memory.tell(found.method, ilrun_jit::unit(found.method, header).loop_offset, obstacle);
+        }
+    }
+
+    fn has_code(&self, method: Method, header: Option<BlockId>, least: Level) -> bool {
+        self.queue.versions().lock().version(method, header).is_some_and(|version| version.level >= least)
+    }
+
+    /// Links the best code that can be used for a method, or one of its loops. Tells what keeps it from better.
+    pub(crate) fn link_best(&self, recall: &Recall, found: &Recollection, header: Option<BlockId>) -> Linked {
+        let mut outcome = Ok(());
+        for version in found.versions().iter().filter(|it| it.header() == header && recall.uses_code.load(Relaxed)) {
+            if !self.has_code(found.method, header, version.level()) {
+                outcome = outcome.and(self.link(recall, found, version));
+            }
+        }
+        outcome
+    }
+
+    fn link<'a>(&self, recall: &Recall, found: &Recollection<'a>, version: &Version<'a>) -> Linked {
+        let method = found.method;
+        if (version.shares_frame || found.is_loader()) && PackedBody::of(method).is_none() {
+            OpenBody::prepare(method)?;
+        }
+        if version.shares_frame && PackedBody::of(method).is_none_or(|body| body.origin != Origin::Recalled) {
+            return Err(Obstacle::OtherIr);
+        }
+        let code = found.code(version)?;
+        if !recall.installs_ahead && !method.was_called() {
+            return Ok(());
+        }
+        let (start, linker) = (method.runtime().events.start(), self.queue.linker().or(Err(Obstacle::Unloadable))?);
+        // SAFETY: the cache vouches for the code and its symbols, and the linker lives as long as the runtime.
+        unsafe {
+            let function = linker.link(method, &code).or(Err(Obstacle::Unloadable))?;
+            let addresses = function.addresses();
+            if self.queue.versions().install_recalled(method, version.header(), version.level(), function, linker) {
+                recall.memory.count_use(found);
+                if start.is_some() {
+                    let unit = ilrun_jit::unit(method, version.header());
+                    method.runtime().events.emit(Event::Recalled(unit, version.level(), &addresses));
+                }
+            }
+        }
+        Ok(())
+    }
+}
