@@ -12,6 +12,7 @@
 
 use crate::names::{KINDS, Kind, Record};
 use crate::{Key, Obstacle, decode, encode};
+use memmap2::{Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -81,8 +82,23 @@ impl Row {
     }
 }
 
+pub enum Bytes {
+    Mapped(Mmap),
+    Own(Vec<u8>),
+}
+
+impl Bytes {
+    #[inline]
+    fn all(&self) -> &[u8] {
+        match self {
+            Bytes::Mapped(map) => map,
+            Bytes::Own(bytes) => bytes,
+        }
+    }
+}
+
 pub struct Archive {
-    bytes: Box<dyn AsRef<[u8]> + Send + Sync>,
+    bytes: Bytes,
     pub head: Head,
     pub records: Vec<Record>,
     sections: [Range<usize>; SECTIONS],
@@ -101,9 +117,9 @@ fn item<'a>(all: &'a [u8], ends: &[u8], stride: usize, number: u32) -> Result<&'
 
 impl Archive {
     /// The error is the reason that users are given.
-    pub fn open(source: impl AsRef<[u8]> + Send + Sync + 'static, key: Key) -> Result<Archive, &'static str> {
+    pub fn open(source: Bytes, key: Key) -> Result<Archive, &'static str> {
         const DAMAGED: &str = "it is damaged";
-        let bytes = source.as_ref();
+        let bytes = source.all();
         let (head, start) = Head::read(bytes).ok_or(DAMAGED)?;
         if head.key != key.0 {
             return Err("it is for another build of ilrun, other settings or another processor");
@@ -117,11 +133,19 @@ impl Archive {
             return Err(DAMAGED);
         }
         let records = decode(&bytes[sections[RECORDS].clone()]).map_err(|_| DAMAGED)?;
-        Ok(Archive { bytes: Box::new(source), head, records, sections })
+        Ok(Archive { bytes: source, head, records, sections })
     }
 
     fn section(&self, index: usize) -> &[u8] {
-        &(*self.bytes).as_ref()[self.sections[index].clone()]
+        &self.bytes.all()[self.sections[index].clone()]
+    }
+
+    pub fn release_pages(&self) {
+        if let Bytes::Mapped(map) = &self.bytes {
+            let entries = &self.sections[ENTRIES];
+            // SAFETY: the pages are a file's that never changes, so they read the same afterwards.
+            _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, entries.start, entries.len()) };
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -249,10 +273,10 @@ mod tests {
         let rows = entries.map(|(key, bytes)| (Row::new(key, bytes, false, true), bytes.into()));
         let whole = Pieces::new(Head { key: 5, ..Head::default() }, &[], tables, rows.into()).0.concat();
         let is_accepted =
-            |bytes: Vec<u8>| Archive::open(bytes, Key(5)).is_ok_and(|it| (0..3).all(|at| it.is_whole(at)));
+            |bytes: Vec<u8>| Archive::open(Bytes::Own(bytes), Key(5)).is_ok_and(|it| (0..3).all(|at| it.is_whole(at)));
 
-        let archive = Archive::open(whole.clone(), Key(5)).unwrap();
-        assert!(is_accepted(whole.clone()) && Archive::open(whole.clone(), Key(6)).is_err());
+        let archive = Archive::open(Bytes::Own(whole.clone()), Key(5)).unwrap();
+        assert!(is_accepted(whole.clone()) && Archive::open(Bytes::Own(whole.clone()), Key(6)).is_err());
         assert!(archive.name(Kind::Field, 1) == Ok(700_u32) && archive.name::<u32>(Kind::Field, 2).is_err());
         assert!(archive.candidates(16).eq([0, 2]) && archive.candidates(48).eq([]));
         assert!(archive.unchecked_entry(1) == Ok(b"second"));

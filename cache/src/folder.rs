@@ -18,6 +18,7 @@ const UNFINISHED: &str = ".unfinished";
 
 /// Each write lists the folder, so the number of files is bounded too.
 const MAX_FILES: usize = 256;
+const PIECES_IN_MEMORY: usize = 2048;
 /// An unfinished file of this age was left by a run that was killed.
 const ABANDONED: Duration = Duration::from_secs(60);
 
@@ -126,7 +127,13 @@ impl Folder {
     }
 
     /// Writes a program's archive. It also becomes the library archive of this name, if it has more of the library.
-    pub(crate) fn write(&self, name: &str, pieces: &Pieces, (library, methods): (&str, u32)) -> io::Result<()> {
+    pub(crate) fn write(
+        &self,
+        name: &str,
+        pieces: &Pieces,
+        (library, methods): (&str, u32),
+        release: &dyn Fn(),
+    ) -> io::Result<()> {
         if pieces.size() as u64 > self.limit.min(largest_file()) {
             return Err(ErrorKind::FileTooLarge.into());
         }
@@ -137,7 +144,10 @@ impl Folder {
             builder
         };
         let mut file = BufWriter::with_capacity(256 << 10, unfinished().tempfile_in(&self.path)?);
-        pieces.0.iter().try_for_each(|piece| file.write_all(piece))?;
+        for stretch in pieces.0.chunks(PIECES_IN_MEMORY) {
+            stretch.iter().try_for_each(|piece| file.write_all(piece))?;
+            release();
+        }
         let (file, library) = (file.into_inner()?, self.path_of(library));
         if head_of(&library).is_none_or(|head| head.library_methods <= methods) {
             _ = unfinished()

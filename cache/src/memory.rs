@@ -5,7 +5,7 @@ use crate::entry::{Entry, Part, StoredAssumption, StoredCode, StoredProfile, Ver
 use crate::resolver::Resolver;
 use crate::store::{Place, Source, Store};
 use crate::{Obstacle, decode, encode};
-use ilrun_ir::{BlockId, IrStore, PackedIr, Profile, Receiver};
+use ilrun_ir::{BlockId, IrStore, PackedIr, Profile, Recalled, Receiver};
 use ilrun_jit::Relocatable;
 use ilrun_vm::events::{Event, Level, Unit};
 use ilrun_vm::{Assumption, BriefMutex, Method, Ptr, Runtime, Symbol, Unmet};
@@ -308,6 +308,11 @@ impl Memory {
         })
     }
 
+    /// Gives back the pages of the archive, which are read again where they are needed.
+    pub fn release_pages(&self) {
+        self.past.iter().for_each(|past| past.resolver.archive.release_pages());
+    }
+
     /// The machine code that earlier runs have optimised.
     pub fn optimized_bytes(&self) -> u64 {
         self.past
@@ -337,13 +342,13 @@ impl Memory {
 }
 
 impl IrStore for Memory {
-    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<(PackedIr, Profile)> {
+    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled> {
         let recall = |found: Recollection| {
             let ir =
                 found.ir().inspect_err(|&obstacle| _ = translated.is_none().then(|| self.tell(method, None, obstacle)));
             let ir = ir.ok()??;
             let mut profile = translated.is_none_or(|translated| *translated == ir).then(|| ir.new_profile())?;
-            found.restore(&mut profile).ok().map(|()| (ir, profile))
+            found.restore(&mut profile).ok().map(|()| Recalled { ir, profile, number: found.number })
         };
         let found = self.find(method).filter(|found| translated.is_some() || !found.is_loader());
         let recalled = found.and_then(|found| self.runtime.scouting(|| recall(found)));
@@ -355,5 +360,9 @@ impl IrStore for Memory {
             _ => {}
         }
         recalled
+    }
+
+    fn recall_again(&self, number: u32) -> PackedIr {
+        self.entry(number).and_then(|found| found.ir()).ok().flatten().expect("all its names have been found")
     }
 }

@@ -8,7 +8,7 @@
 
 use crate::archive::{Head, Pieces, Row};
 use crate::entry::{Entry, Part, StoredProfile, StoredReceiver, Version};
-use crate::memory::{Call, Memory, NewCode, News, Past, Recollection, marks};
+use crate::memory::{Call, Memory, NewCode, News, Past, marks};
 use crate::namer::Namer;
 use crate::store::Source;
 use crate::{decode, encode};
@@ -66,8 +66,9 @@ impl Memory {
                     news.worth = Duration::ZERO;
                     news.clone()
                 };
+                self.release_pages();
                 let (pieces, library_methods) = self.archive(&news);
-                if is_intact() && self.store.save(&self.place, &pieces, library_methods) {
+                if is_intact() && self.store.save(&self.place, &pieces, library_methods, &|| self.release_pages()) {
                     self.count_written(pieces.size());
                 }
             }
@@ -190,26 +191,28 @@ impl<'a> Saver<'a> {
     }
 
     fn entry(&mut self, method: Method, subject: &Subject) -> Option<Written<'a>> {
-        let old: Option<Recollection<'a>> = subject.old.and_then(|number| self.past?.entry(number).ok());
         let body = PackedBody::of(method);
-        let translation = body.and_then(|body| match body.origin {
-            Origin::Translated { bindings, has_loaded } => Some((body, bindings, has_loaded)),
-            Origin::Recalled => None,
+        let translation = body.as_deref().and_then(|body| match &body.origin {
+            Origin::Translated { ir, bindings, has_loaded } => Some((ir, *bindings, *has_loaded)),
+            Origin::Recalled { .. } => None,
         });
         let work = body.and_then(|body| work_in(&body.profile));
         let was_interpreted = subject.was_called && method.bytecode.get().is_some();
-        if let Some(old) =
-            old.as_ref().filter(|_| self.extends && translation.is_none() && work.is_none() && subject.code.is_empty())
-        {
-            let archive = &self.past?.resolver.archive;
-            let row = Row { idle: 0, was_interpreted, ..archive.row(old.number) };
-            return Some((row, archive.unchecked_entry(old.number).ok()?.into()));
+        let has_news =
+            translation.is_some() || !subject.code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
+        if let (Some(number), Some(past), true) = (subject.old, self.past, self.extends && !has_news) {
+            let archive = &past.resolver.archive;
+            return Some((
+                Row { idle: 0, was_interpreted, ..archive.row(number) },
+                archive.unchecked_entry(number).ok()?.into(),
+            ));
         }
 
-        let (name, old) = (self.namer.method(method)?, old.map(|old| old.entry).unwrap_or_default());
+        let old = subject.old.and_then(|number| self.past?.entry(number).ok()).map(|old| old.entry).unwrap_or_default();
+        let name = self.namer.method(method)?;
         let ir = match translation {
-            Some((body, bindings, _)) => {
-                let part = || self.namer.part(method, body.ir.symbols(), body.ir.bytes(), bindings).map(Cow::Owned);
+            Some((ir, bindings, _)) => {
+                let part = || self.namer.part(method, ir.symbols(), ir.bytes(), bindings).map(Cow::Owned);
                 method.has_portable_body().then(part).flatten()
             }
             None => old.ir.and_then(|part| self.carry_part(method, part)),

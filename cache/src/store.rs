@@ -4,7 +4,7 @@
 //! program that has none starts from the *library* archive. That is just the one, of any program, which has most of the class
 //! library's methods.
 
-use crate::archive::{Archive, Pieces};
+use crate::archive::{Archive, Bytes, Pieces};
 use crate::folder::{self, Folder};
 use crate::{Key, Memory};
 use ilrun_vm::Runtime;
@@ -78,7 +78,8 @@ impl Store {
             |(path, source, is_bundled)| {
                 let map =
                     if is_bundled { folder::map_bundled(&path) } else { folder::map_private(&path) }.transpose()?;
-                let opened = map.and_then(|map| Ok(accept(Arc::new(Archive::open(map, place.key)?), source)?));
+                let opened =
+                    map.and_then(|map| Ok(accept(Arc::new(Archive::open(Bytes::Mapped(map), place.key)?), source)?));
                 if let Err(reason) = &opened {
                     refusals.push(format!("{} is not used, since {reason}", path.display()));
                     // A program's own is soon replaced, but this one only by a larger.
@@ -96,14 +97,16 @@ impl Store {
         }
     }
 
-    /// Tells whether it is now kept anywhere.
-    pub(crate) fn save(&self, place: &Place, pieces: &Pieces, library_methods: u32) -> bool {
+    /// Tells whether it is now kept anywhere. `release` lets go of the pages that the pieces have been read from.
+    pub(crate) fn save(&self, place: &Place, pieces: &Pieces, library_methods: u32, release: &dyn Fn()) -> bool {
         if place.has_successors {
-            let archive = Archive::open(pieces.0.concat(), place.key).ok().map(Arc::new);
+            let archive = Archive::open(Bytes::Own(pieces.0.concat()), place.key).ok().map(Arc::new);
             self.0.lock().entry(place.key).or_default().archive = archive;
         }
         let write = |folder: &Folder| {
-            folder.write(&place.name(Source::Own), pieces, (&place.name(Source::Library), library_methods)).is_ok()
+            folder
+                .write(&place.name(Source::Own), pieces, (&place.name(Source::Library), library_methods), release)
+                .is_ok()
         };
         place.folder.as_ref().is_some_and(write) || place.has_successors
     }

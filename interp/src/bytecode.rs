@@ -3,11 +3,9 @@
 //! Every scalar has a whole word in the frame. The upper half of a 32-bit one is undefined.
 
 use crate::hot::Loop;
-use crate::roots::Maps;
-use ilrun_ir::{AtomicOp, BinaryOp, BlockId, Body, Cond, Counter, Lane, Num, PackedBody, Receivers, UnaryOp, VectorOp};
+use ilrun_ir::{AtomicOp, BinaryOp, Cond, Counter, Lane, Num, Receivers, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, HelperFunction, Method, Ptr, Scalar, Ty};
-use once_cell::race::OnceBox;
-use std::sync::atomic::AtomicBool;
+use std::alloc::Layout;
 
 /// Where a value is, in bytes from the start of the frame's registers.
 pub type FrameOffset = u32;
@@ -81,6 +79,77 @@ pub enum Source {
     Const(i64),
 }
 
+/// A word within an instruction, which is aligned only to half of one.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub struct Wide<T: Copy>(pub T);
+
+/// How an instruction holds a constant of each [`Num`].
+pub mod constant {
+    pub type I32 = i32;
+    pub type F32 = i32;
+    pub type I64 = super::Wide<i64>;
+    pub type F64 = super::Wide<i64>;
+}
+
+pub trait Constant {
+    fn of(bits: i64) -> Self;
+    fn bits(self) -> i64;
+}
+
+impl Constant for i32 {
+    fn of(bits: i64) -> i32 {
+        bits as i32
+    }
+
+    #[inline(always)]
+    fn bits(self) -> i64 {
+        self.into()
+    }
+}
+
+impl Constant for Wide<i64> {
+    fn of(bits: i64) -> Self {
+        Wide(bits)
+    }
+
+    #[inline(always)]
+    fn bits(self) -> i64 {
+        self.0
+    }
+}
+
+/// Where a variant of [`Op`] with these fields ends, and the next instruction may begin.
+const fn size_with(mut fields: &[Layout]) -> usize {
+    let mut end: usize = 1;
+    while let [field, rest @ ..] = fields {
+        (end, fields) = (end.next_multiple_of(field.align()) + field.size(), rest);
+    }
+    end.next_multiple_of(align_of::<Op>())
+}
+
+macro_rules! declare_ops {
+    ($($(#[$doc:meta])* $name:ident $({ $($field:ident: $ty:ty),* })?,)*) => {
+        /// Each variant is laid out as a C struct that begins with its tag, so a stream can leave out what follows.
+        #[derive(Clone, Copy)]
+        #[repr(u8)]
+        pub enum Op { $($(#[$doc])* $name $({ $($field: $ty),* })?,)* }
+
+        /// The bytes that each takes.
+        #[allow(non_upper_case_globals, reason = "they have the names of the variants")]
+        pub mod size {
+            use super::*;
+            $(pub const $name: usize = size_with(&[$($(Layout::new::<$ty>()),*)?]);)*
+        }
+
+        impl Op {
+            pub fn own_size(&self) -> usize {
+                match self { $(Op::$name { .. } => size::$name,)* }
+            }
+        }
+    };
+}
+
 macro_rules! define_ops {
     (
         binary { $($binary:ident $binary_k:ident = $binary_op:ident $binary_num:ident;)* }
@@ -89,12 +158,10 @@ macro_rules! define_ops {
         load { $($load:ident $load_local:ident $load_element:ident = $load_ty:ident for $($loaded:ident)+;)* }
         store { $($store:ident $store_local:ident $store_element:ident = $store_ty:ident for $($stored:ident)+;)* }
     ) => {
-        #[derive(Clone, Copy)]
-        #[repr(u8)]
-        pub enum Op {
-            $($binary { dst: FrameOffset, a: FrameOffset, b: FrameOffset }, $binary_k { dst: FrameOffset, a: FrameOffset, b: i64 },)*
+        declare_ops! {
+            $($binary { dst: FrameOffset, a: FrameOffset, b: FrameOffset }, $binary_k { dst: FrameOffset, a: FrameOffset, b: constant::$binary_num },)*
             $($unary { dst: FrameOffset, a: FrameOffset },)*
-            $($branch { to: Jump, a: FrameOffset, b: FrameOffset }, $branch_k { to: Jump, a: FrameOffset, b: i64 },)*
+            $($branch { to: Jump, a: FrameOffset, b: FrameOffset }, $branch_k { to: Jump, a: FrameOffset, b: constant::$branch_num },)*
             $(
                 $load { dst: FrameOffset, base: FrameOffset, offset: u32 },
                 $load_local { dst: FrameOffset, from: FrameOffset },
@@ -110,6 +177,8 @@ macro_rules! define_ops {
             Compare { cond: Cond, num: Num, dst: FrameOffset, a: FrameOffset, b: FrameOffset },
             Vector { op: VectorOp, lane: Lane, dst: FrameOffset, operands: [FrameOffset; 3] },
             If { cond: Cond, num: Num, to: Jump, a: FrameOffset, b: FrameOffset },
+            IfNull { to: Jump, a: FrameOffset },
+            IfNotNull { to: Jump, a: FrameOffset },
             /// The tests that end most loops: of a 32-bit index against an array's length, and after adding to it.
             IfBelowLength { to: Jump, index: FrameOffset, array: FrameOffset },
             StepIfBelowLength { to: Jump, index: FrameOffset, array: FrameOffset, step: i32 },
@@ -118,12 +187,12 @@ macro_rules! define_ops {
             Check { cond: Cond, num: Num, fault: Fault, a: FrameOffset, b: FrameOffset },
             CheckNull { object: FrameOffset },
 
-            Const { dst: FrameOffset, bits: i64 },
+            Const { dst: FrameOffset, bits: Wide<i64> },
             Move { dst: FrameOffset, src: FrameOffset },
             MoveBytes { dst: FrameOffset, src: FrameOffset, size: u32 },
             ClearLocal { dst: FrameOffset, size: u32 },
-            LoadStatic32 { dst: FrameOffset, address: usize },
-            LoadStatic64 { dst: FrameOffset, address: usize },
+            LoadStatic32 { dst: FrameOffset, address: Wide<usize> },
+            LoadStatic64 { dst: FrameOffset, address: Wide<usize> },
             LoadStruct { dst: FrameOffset, base: FrameOffset, offset: u32, size: u32 },
             StoreStruct { has_references: bool, src: FrameOffset, base: FrameOffset, offset: u32, size: u32 },
             StoreReference { src: FrameOffset, base: FrameOffset, offset: u32 },
@@ -136,21 +205,20 @@ macro_rules! define_ops {
             Atomic { op: AtomicOp, scalar: Scalar, dst: FrameOffset, address: FrameOffset, value: FrameOffset, expected: FrameOffset },
             Fence,
 
-            New { dst: FrameOffset, ty: Ty },
-            Cast { throws: bool, dst: FrameOffset, object: FrameOffset, ty: Ty },
-            Initialize { ty: Ty },
-            /// The helper's words are those of [`Code::scratch`].
-            Helper { dst: FrameOffset, function: HelperFunction },
+            New { dst: FrameOffset, ty: Wide<Ty> },
+            Cast { throws: bool, dst: FrameOffset, object: FrameOffset, ty: Wide<Ty> },
+            Initialize { ty: Wide<Ty> },
+            Helper { dst: FrameOffset, words: FrameOffset, function: Wide<HelperFunction> },
             TakeException { exception: FrameOffset, target: FrameOffset },
             MarkScratch { dst: FrameOffset },
             ReleaseScratch { mark: FrameOffset },
 
-            Call { site: Ptr<CallSite>, method: Method },
+            Call { method: Wide<Method>, site: CallSite },
             /// As `Call`, after a `CheckNull`.
-            CallOn { object: FrameOffset, site: Ptr<CallSite>, method: Method },
-            CallVirtual { site: Ptr<CallSite>, method: Method },
-            CallDelegate { target_offset: u32, method_offset: u32, site: Ptr<CallSite> },
-            CallIndirect { pointer: FrameOffset, site: Ptr<CallSite> },
+            CallOn { object: FrameOffset, method: Wide<Method>, site: CallSite },
+            CallVirtual { method: Wide<Method>, receivers: Wide<Option<Ptr<Receivers>>>, site: CallSite },
+            CallDelegate { target_offset: u16, method_offset: u16, receivers: Wide<Option<Ptr<Receivers>>>, site: CallSite },
+            CallIndirect { pointer: FrameOffset, site: CallSite },
             Return,
             ReturnWord { src: FrameOffset },
             ReturnStruct { src: FrameOffset, size: u32 },
@@ -159,10 +227,10 @@ macro_rules! define_ops {
             Switch { value: FrameOffset, cases: u32 },
             Unreachable,
 
-            /// Count entries to a method, to a block, and to a loop's header.
-            CountCall { counter: Ptr<Counter> },
-            Count { counter: Ptr<Counter> },
-            CountLoop { state: Ptr<Loop> },
+            /// Count entries to a method (as its first instruction), to a block, and to a loop's header.
+            CountCall { counter: Wide<Ptr<Counter>> },
+            Count { counter: Wide<Ptr<Counter>> },
+            CountLoop { state: Wide<Ptr<Loop>> },
         }
 
         impl Op {
@@ -170,7 +238,7 @@ macro_rules! define_ops {
                 Some(match (op, num, b) {
                     $(
                         (BinaryOp::$binary_op, Num::$binary_num, Source::Frame(b)) => Op::$binary { dst, a, b },
-                        (BinaryOp::$binary_op, Num::$binary_num, Source::Const(b)) => Op::$binary_k { dst, a, b },
+                        (BinaryOp::$binary_op, Num::$binary_num, Source::Const(b)) => Op::$binary_k { dst, a, b: Constant::of(b) },
                     )*
                     _ => return None,
                 })
@@ -186,9 +254,11 @@ macro_rules! define_ops {
 
             pub fn branch(cond: Cond, num: Num, a: FrameOffset, b: Source) -> Option<Op> {
                 Some(match (cond, num, b) {
+                    (Cond::Eq, Num::I64, Source::Const(0)) => Op::IfNull { to: 0, a },
+                    (Cond::Ne, Num::I64, Source::Const(0)) => Op::IfNotNull { to: 0, a },
                     $(
                         (Cond::$cond, Num::$branch_num, Source::Frame(b)) => Op::$branch { to: 0, a, b },
-                        (Cond::$cond, Num::$branch_num, Source::Const(b)) => Op::$branch_k { to: 0, a, b },
+                        (Cond::$cond, Num::$branch_num, Source::Const(b)) => Op::$branch_k { to: 0, a, b: Constant::of(b) },
                     )*
                     _ => return None,
                 })
@@ -220,6 +290,7 @@ macro_rules! define_ops {
             pub fn jump_mut(&mut self) -> Option<&mut Jump> {
                 match self {
                     $(Op::$branch { to, .. } | Op::$branch_k { to, .. } |)* Op::If { to, .. } | Op::Jump { to } => Some(to),
+                    Op::IfNull { to, .. } | Op::IfNotNull { to, .. } => Some(to),
                     Op::IfBelowLength { to, .. } | Op::StepIfBelowLength { to, .. } => Some(to),
                     Op::StepIfBelow { to, .. } | Op::StepIfBelowK { to, .. } => Some(to),
                     _ => None,
@@ -230,79 +301,46 @@ macro_rules! define_ops {
 }
 with_quick_ops!(define_ops);
 
-const _: () = assert!(size_of::<Op>() == 24);
+const _: () = assert!(align_of::<Op>() == 4);
 
-#[derive(Default)]
+impl Op {
+    /// The bytes that follow a call.
+    pub fn extra_size(&self) -> usize {
+        match self {
+            Op::Call { site, .. } | Op::CallOn { site, .. } | Op::CallVirtual { site, .. } => site.extra_size(),
+            Op::CallDelegate { site, .. } | Op::CallIndirect { site, .. } => site.extra_size(),
+            _ => 0,
+        }
+    }
+}
+
+/// How a call passes its arguments and takes its result.
+///
+/// If the first words are not all, *extra* 32-bit words follow the instruction: how many more words there are, where each
+/// comes from, and then for each constant its offset among the arguments and its two halves.
+#[derive(Clone, Copy)]
 pub struct CallSite {
     /// Where each word of the arguments comes from. Constants are then written over some.
     pub first_words: [FrameOffset; CallSite::FIRST_WORDS],
-    pub more_words: Box<[FrameOffset]>,
-    /// Whether there are more words, or constants.
-    pub has_more: bool,
-    pub constants: Box<[(u32, i64)]>,
     pub dst: FrameOffset,
     pub result_size: u32,
     /// Room for the arguments or the result. The stack's limit leaves enough beyond it for the first words.
     pub buffer_size: u32,
-    pub is_tail: bool,
-    pub receivers: Option<Ptr<Receivers>>,
+    /// The bytes of its extra words, plus one for a tail call.
+    pub extra: u32,
 }
 
 impl CallSite {
     /// This many words are copied for every call, since that is quicker than counting them.
     pub const FIRST_WORDS: usize = 3;
-}
 
-/// All that running a method takes. Its IR stays packed, unless the collector needs [`Code::maps`].
-pub struct Code {
-    pub body: Ptr<PackedBody>,
-    pub ops: Box<[Op]>,
-    pub frame_size: u32,
-    pub il_offsets: Box<[u32]>,
-    /// The index of each block's first instruction.
-    pub block_starts: Box<[u32]>,
-    /// As [`Body::handlers`].
-    pub handlers: Box<[(Option<BlockId>, Option<BlockId>)]>,
-    pub loops: Box<[Loop]>,
-    pub call_sites: Box<[CallSite]>,
-    /// Calls, and a share for each time that one of its loops ran compiled.
-    pub heat: Counter,
-    pub was_entered: AtomicBool,
-    pub was_requested: AtomicBool,
-    pub maps: OnceBox<Maps>,
-}
-
-impl Code {
-    pub fn of(method: Method) -> Option<Ptr<Code>> {
-        method.filter_map(|method| method.bytecode.get()?.downcast_ref())
-    }
-
-    /// The method's code, if calls to it should be interpreted and it has been entered before.
     #[inline(always)]
-    pub fn enterable(method: Method) -> Option<Ptr<Code>> {
-        // SAFETY: the word is zero, or what `Interpreter::enterable` put there.
-        unsafe { Ptr::from_address(method.interpreted_entry()) }
+    pub fn extra_size(&self) -> usize {
+        self.extra as usize & !1
     }
 
     #[inline(always)]
-    pub fn scratch(&self) -> FrameOffset {
-        self.frame_size - Body::SCRATCH_SIZE
-    }
-
-    pub fn start_of(&self, block: BlockId) -> *const Op {
-        self.ops.as_ptr().wrapping_add(self.block_starts[block.0 as usize] as usize)
-    }
-
-    /// The memory that it takes, without its maps.
-    pub fn bytes(&self) -> usize {
-        let of_site =
-            |site: &CallSite| size_of_val(site) + size_of_val(&*site.more_words) + size_of_val(&*site.constants);
-        size_of::<Code>()
-            + size_of_val(&*self.ops)
-            + size_of_val(&*self.il_offsets)
-            + size_of_val(&*self.block_starts)
-            + size_of_val(&*self.handlers)
-            + size_of_val(&*self.loops)
-            + self.call_sites.iter().map(of_site).sum::<usize>()
+    pub fn is_tail(&self) -> bool {
+        self.extra & 1 != 0
     }
 }

@@ -5,10 +5,11 @@
 //! the frame. `fuse` finds the copies to leave out and the pairs to join. If the interpreter counts, each block begins with an
 //! instruction that does.
 //!
-//! Emitting is repeatable. The collector needs to know where in the IR each instruction came from, which few methods are ever
+//! Emitting is repeatable. A stack walk needs to know where each instruction came from, which few methods are ever
 //! asked, so [`origins`] finds that out by emitting again.
 
-use crate::bytecode::{Access, CallSite, Code, FrameOffset, Op, Source};
+use crate::bytecode::{Access, CallSite, FrameOffset, Op, Source, Wide};
+use crate::code::{Code, Emitted};
 use crate::fuse::{fuse_with_branch, needless_copy};
 use crate::hot::Loop;
 use ilrun_ir::{
@@ -20,6 +21,9 @@ use std::ops::Range;
 
 /// What an instruction was made from.
 pub struct Origin {
+    /// Where the instruction begins, in bytes from the first.
+    pub offset: u32,
+    pub il_offset: u32,
     pub point: Point,
     aliases: Box<[(Reg, FrameOffset)]>,
 }
@@ -39,7 +43,7 @@ struct Emitter<'a> {
     body: &'a Body,
     counts: bool,
     ops: Vec<Op>,
-    il_offsets: Vec<u32>,
+    extras: Vec<u32>,
     il_offset: u32,
     /// Kept only for those who ask.
     origins: Option<&'a mut Vec<Origin>>,
@@ -50,14 +54,12 @@ struct Emitter<'a> {
     aliases: SmallVec<[(Reg, FrameOffset); 4]>,
     /// Each jump, and the block that it goes to.
     jumps: SmallVec<[(usize, BlockId); 16]>,
-    /// Those not filled in yet.
-    call_sites: std::slice::IterMut<'a, CallSite>,
     /// How many scratch words the current instruction has taken.
     scratch_used: u32,
 }
 
-pub fn emit(body: &Body, counts: bool) -> Code {
-    flatten(body, counts, None)
+pub fn emit(body: &Body, counts: bool) -> Box<Code> {
+    Code::new(body, flatten(body, counts, None), counts)
 }
 
 /// The origin of each instruction that [`emit`] makes.
@@ -67,9 +69,7 @@ pub fn origins(body: &Body, counts: bool) -> Vec<Origin> {
     origins
 }
 
-fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code {
-    let calls = body.blocks.values().flat_map(|block| &block.insts).filter(|inst| matches!(inst.item, Inst::Call(_)));
-    let mut call_sites: Box<[CallSite]> = (0..calls.count()).map(|_| CallSite::default()).collect();
+fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emitted {
     let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
     let loops: Box<[Loop]> = headers.map(|header| Loop::new(body, header)).collect();
     let capacity = 2 * body.size() + 4;
@@ -77,14 +77,13 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code
         body,
         counts,
         ops: Vec::with_capacity(capacity),
-        il_offsets: Vec::with_capacity(capacity),
+        extras: Vec::new(),
         il_offset: 0,
         origins,
         point: Point { block: BlockId(0), index: 0 },
         block_start: 0,
         aliases: SmallVec::new(),
         jumps: SmallVec::new(),
-        call_sites: call_sites.iter_mut(),
         scratch_used: 0,
     };
 
@@ -92,31 +91,32 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Code
     let mut order: SmallVec<[BlockId; 32]> =
         body.block_ids().filter(|&id| !matches!(body.block(id).terminator, Terminator::Dispatch { .. })).collect();
     order.sort_by_key(|&id| body.block(id).il_offset);
-    let mut block_starts = vec![0; body.blocks.len()].into_boxed_slice();
+    let mut block_starts: SmallVec<[u32; 32]> = smallvec::smallvec![0; body.blocks.len()];
     for (position, &id) in order.iter().enumerate() {
         block_starts[id.0 as usize] = emitter.ops.len() as u32;
         let state = loops.binary_search_by_key(&id, |state| state.header).ok().map(|index| &loops[index]);
         emitter.block(id, state, order.get(position + 1).copied());
     }
-    let Emitter { mut ops, il_offsets, jumps, .. } = emitter;
-    for (index, target) in jumps {
-        let distance = block_starts[target.0 as usize] as i32 - index as i32;
-        *ops[index].jump_mut().expect("only jumps are recorded") = distance * size_of::<Op>() as i32;
+    let Emitter { mut ops, extras, jumps, origins, .. } = emitter;
+    let (mut offsets, mut size) = (SmallVec::<[u32; 128]>::with_capacity(ops.len() + 1), 0);
+    for op in &ops {
+        offsets.push(size as u32);
+        size += op.own_size() + op.extra_size();
     }
-    Code {
-        body: body.packed(),
-        // Shrinking a vector might leave it in a larger block.
-        ops: ops[..].into(),
-        frame_size: body.frame_size,
-        il_offsets: il_offsets[..].into(),
-        block_starts,
-        handlers: body.handlers[..].into(),
+    offsets.push(size as u32);
+    block_starts.iter_mut().for_each(|start| *start = offsets[*start as usize]);
+    for (index, target) in jumps {
+        *ops[index].jump_mut().expect("only jumps are recorded") =
+            block_starts[target.0 as usize] as i32 - offsets[index] as i32;
+    }
+    origins.into_iter().flatten().zip(&offsets).for_each(|(origin, &offset)| origin.offset = offset);
+    let is_entered_within = !loops.is_empty() || !body.handlers.is_empty();
+    Emitted {
+        ops,
+        extras,
+        size,
+        block_starts: if is_entered_within { block_starts[..].into() } else { Box::default() },
         loops,
-        call_sites,
-        heat: Default::default(),
-        was_entered: false.into(),
-        was_requested: false.into(),
-        maps: Default::default(),
     }
 }
 
@@ -125,10 +125,14 @@ impl Emitter<'_> {
         if let Some(origins) = &mut self.origins {
             // Instructions may have been taken back, to be joined with this one.
             origins.truncate(self.ops.len());
-            origins.push(Origin { point: self.point, aliases: self.aliases[..].into() });
+            origins.push(Origin {
+                offset: 0,
+                il_offset: self.il_offset,
+                point: self.point,
+                aliases: self.aliases[..].into(),
+            });
         }
         self.ops.push(op);
-        self.il_offsets.push(self.il_offset);
     }
 
     fn push_jump(&mut self, op: Op, target: BlockId) {
@@ -170,7 +174,7 @@ impl Emitter<'_> {
     fn move_word(&mut self, dst: FrameOffset, src: Operand) {
         self.push(match self.source(src) {
             Source::Frame(src) => Op::Move { dst, src },
-            Source::Const(bits) => Op::Const { dst, bits },
+            Source::Const(bits) => Op::Const { dst, bits: Wide(bits) },
         });
     }
 
@@ -185,12 +189,12 @@ impl Emitter<'_> {
         self.point = Point { block: id, index: 0 };
         match state {
             // SAFETY: the loop goes into the same `Code` as the instruction, and its box is not moved from.
-            Some(state) => self.push(Op::CountLoop { state: unsafe { Ptr::to(state) } }),
+            Some(state) => self.push(Op::CountLoop { state: Wide(unsafe { Ptr::to(state) }) }),
             None if self.counts && id.0 == 0 => {
-                self.push(Op::CountCall { counter: body.profile.map(|profile| &profile.blocks[0]) })
+                self.push(Op::CountCall { counter: Wide(body.profile.map(|profile| &profile.blocks[0])) })
             }
             None if self.counts => {
-                self.push(Op::Count { counter: body.profile.map(|profile| &profile.blocks[id.0 as usize]) })
+                self.push(Op::Count { counter: Wide(body.profile.map(|profile| &profile.blocks[id.0 as usize])) })
             }
             None => {}
         }
@@ -233,8 +237,8 @@ impl Emitter<'_> {
             self.ops[self.block_start..].last().and_then(|&last| fuse_with_branch(last, branch, reads_length))
         {
             // Reading the length is what may throw.
-            if let (Some(Op::Load32 { .. }), Some(il_offset)) = (self.ops.pop(), self.il_offsets.pop()) {
-                self.il_offset = il_offset;
+            if let (Some(Op::Load32 { .. }), Some(origins)) = (self.ops.pop(), &self.origins) {
+                self.il_offset = origins[self.ops.len()].il_offset;
             }
             branch = fused;
         }
@@ -349,18 +353,18 @@ impl Emitter<'_> {
             Inst::KeepAlive { .. } => return,
             Inst::Length { dst, object, offset } => Op::Load32 { dst: self.dst(dst), base: self.slot(object), offset },
             Inst::TypeOf { dst, object } => Op::Load64 { dst: self.dst(dst), base: self.slot(object), offset: 0 },
-            Inst::New { dst, ty } => Op::New { dst: self.dst(dst), ty },
+            Inst::New { dst, ty } => Op::New { dst: self.dst(dst), ty: Wide(ty) },
             Inst::NewVector { dst, ty, length } => {
                 self.helper(Helper::NewVector, Some(dst), &[Operand::Type(ty), length])
             }
             Inst::Cast { dst, ty, object, throws } => {
-                Op::Cast { throws, dst: self.dst(dst), object: self.slot(object), ty }
+                Op::Cast { throws, dst: self.dst(dst), object: self.slot(object), ty: Wide(ty) }
             }
             Inst::Unbox { dst, ty, object } => self.helper(Helper::Unbox, Some(dst), &[Operand::Type(ty), object]),
             Inst::StoreChecked { array, index, value } => {
                 Op::StoreChecked { src: self.slot(value), array: self.slot(array), index: self.slot(index) }
             }
-            Inst::Initialize { ty } => Op::Initialize { ty },
+            Inst::Initialize { ty } => Op::Initialize { ty: Wide(ty) },
             Inst::Call(ref call) => self.call(call),
             Inst::Helper { helper, dst, args } => self.helper(helper, dst, &args[..helper.arity()]),
             Inst::TakeException { exception, target } => {
@@ -385,7 +389,8 @@ impl Emitter<'_> {
             let slot = self.scratch();
             self.move_word(slot, word);
         }
-        Op::Helper { dst: dst.map_or(self.body.scratch(), |dst| self.dst(dst)), function: helper.function() }
+        let words = self.body.scratch();
+        Op::Helper { dst: dst.map_or(words, |dst| self.dst(dst)), words, function: Wide(helper.function()) }
     }
 
     fn address(&mut self, dst: FrameOffset, place: Place) {
@@ -396,7 +401,7 @@ impl Emitter<'_> {
                 Op::binary(BinaryOp::Add, Num::I64, dst, self.slot(address), Source::Const(offset.into()))
                     .expect("a quick op")
             }
-            Place::Static { field } => Op::Const { dst, bits: field.static_address() as i64 },
+            Place::Static { field } => Op::Const { dst, bits: Wide(field.static_address() as i64) },
             Place::Element { array, index, size } => {
                 Op::ElementAddress { dst, array: self.slot(array), index: self.slot(index), size }
             }
@@ -430,10 +435,10 @@ impl Emitter<'_> {
     fn load(&mut self, dst: FrameOffset, place: Place, repr: Repr) {
         let op = match (repr, place) {
             (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 4 => {
-                Op::LoadStatic32 { dst, address: field.static_address() }
+                Op::LoadStatic32 { dst, address: Wide(field.static_address()) }
             }
             (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 8 => {
-                Op::LoadStatic64 { dst, address: field.static_address() }
+                Op::LoadStatic64 { dst, address: Wide(field.static_address()) }
             }
             (Repr::Scalar(scalar), _) => Op::load(scalar, dst, self.access(place)),
             (Repr::Struct(ty), Place::Local { reg, offset }) => {
@@ -485,40 +490,38 @@ impl Emitter<'_> {
                 }
             }
         }
-        let profile = match call.callee {
+        let receivers = Wide(match call.callee {
             Callee::Virtual { site, .. } | Callee::Delegate { site } if self.counts => {
                 Some(self.body.profile.map(|profile| &profile.receivers[site as usize]))
             }
             _ => None,
-        };
-        let filled = CallSite {
+        });
+        let (more, start) = (words.get(CallSite::FIRST_WORDS..).unwrap_or_default(), self.extras.len());
+        if !more.is_empty() || !constants.is_empty() {
+            self.extras.push(more.len() as u32);
+            self.extras.extend(more);
+            self.extras.extend(constants.iter().flat_map(|&(offset, bits)| [offset, bits as u32, (bits >> 32) as u32]));
+        }
+        let site = CallSite {
             first_words: std::array::from_fn(|index| words.get(index).copied().unwrap_or(0)),
-            more_words: words.get(CallSite::FIRST_WORDS..).unwrap_or_default().into(),
-            has_more: words.len() > CallSite::FIRST_WORDS || !constants.is_empty(),
-            constants: constants[..].into(),
             dst: call.dst.map_or(0, |dst| self.dst(dst)),
             result_size: call.signature.result.map_or(0, Repr::frame_size),
             buffer_size: call.signature.buffer_size(),
-            is_tail: call.is_tail,
-            receivers: profile,
+            extra: 4 * (self.extras.len() - start) as u32 + u32::from(call.is_tail),
         };
-        let site = self.call_sites.next().expect("one was made for each call");
-        *site = filled;
-        // SAFETY: the site goes into the same `Code` as the instruction, and is not written again.
-        let site = unsafe { Ptr::to(site) };
         match call.callee {
             Callee::Direct(method) => match self.ops.last() {
                 Some(&Op::CheckNull { object }) if self.ops.len() > self.block_start => {
                     self.ops.pop();
-                    self.il_offsets.pop();
-                    Op::CallOn { object, site, method }
+                    Op::CallOn { object, method: Wide(method), site }
                 }
-                _ => Op::Call { site, method },
+                _ => Op::Call { method: Wide(method), site },
             },
-            Callee::Virtual { method, .. } => Op::CallVirtual { site, method },
+            Callee::Virtual { method, .. } => Op::CallVirtual { method: Wide(method), receivers, site },
             Callee::Delegate { .. } => {
                 let fields = self.body.method.runtime().core().fields();
-                Op::CallDelegate { target_offset: fields.delegate_target, method_offset: fields.delegate_method, site }
+                let (target_offset, method_offset) = (fields.delegate_target as u16, fields.delegate_method as u16);
+                Op::CallDelegate { target_offset, method_offset, receivers, site }
             }
             Callee::Indirect(pointer) => Op::CallIndirect { pointer: self.slot(pointer), site },
         }

@@ -9,7 +9,9 @@
 //! copies each argument once. The result goes straight to the address in the header, which is a register of the caller's. A
 //! frame never moves, so a managed pointer into one stays good, and compiled code for a loop can work on it in place.
 
-use crate::bytecode::{Code, FrameOffset, Op};
+use crate::bytecode::{FrameOffset, Op};
+use crate::code::{Code, Prologue};
+use crate::emit::Origin;
 use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Ptr, Result, Thread};
 
 #[repr(C)]
@@ -17,7 +19,8 @@ pub struct Header {
     /// Null in the first frame of an activation.
     pub caller: *mut Header,
     pub code: Ptr<Code>,
-    /// The instruction being run. It is kept up to date only where the frame can be looked at.
+    /// Within the instruction being run: at its start, or during a call at its last four bytes. It is kept up to date only
+    /// where the frame can be looked at.
     pub ip: *const Op,
     /// Just above the header, except that a filter uses those of its method's frame.
     pub locals: Locals,
@@ -39,19 +42,19 @@ impl Header {
     #[inline(always)]
     pub unsafe fn push(
         thread: &Thread,
-        code: Ptr<Code>,
+        prologue: Ptr<Prologue>,
         locals: *mut u8,
         caller: *mut Header,
         result: *mut u8,
     ) -> Option<*mut Header> {
-        let end = locals as usize + code.frame_size as usize;
+        let end = locals as usize + prologue.frame_size as usize;
         if end + FRAME_HEADER_SIZE > thread.frames_limit() {
             return None;
         }
         // SAFETY: the caller's promise.
         unsafe {
             let header = locals.cast::<Header>().sub(1);
-            let (ip, locals) = (code.ops.as_ptr(), Locals(locals));
+            let (code, ip, locals) = (prologue.code, Prologue::first(prologue), Locals(locals));
             header.write(Header { caller, code, ip, locals, end, result, is_filter: false, is_replaced: false });
             Some(header)
         }
@@ -61,9 +64,9 @@ impl Header {
     ///
     /// # Safety
     /// As for [`Header::push`].
-    pub unsafe fn for_call(thread: &Thread, code: Ptr<Code>, arguments: Arguments) -> Result<*mut Header> {
+    pub unsafe fn for_call(thread: &Thread, prologue: Ptr<Prologue>, arguments: Arguments) -> Result<*mut Header> {
         // SAFETY: the caller's promise.
-        unsafe { Header::push(thread, code, arguments.0, std::ptr::null_mut(), arguments.0) }
+        unsafe { Header::push(thread, prologue, arguments.0, std::ptr::null_mut(), arguments.0) }
             .ok_or_else(|| thread.overflow_stack())
     }
 
@@ -78,7 +81,7 @@ impl Header {
         let end = thread.frames_top() + FRAME_HEADER_SIZE;
         // SAFETY: the header goes above all that is in use, and is ours to change.
         unsafe {
-            let header = Header::for_call(thread, code, Arguments(end as *mut u8))?;
+            let header = Header::for_call(thread, code.prologue(), Arguments(end as *mut u8))?;
             let filter = code.handlers[handler].1.expect("the handler has a filter, and protects code that ran");
             (*header).ip = code.start_of(filter);
             (*header).locals = Locals(frame.locals as *mut u8);
@@ -89,14 +92,14 @@ impl Header {
         }
     }
 
-    /// The index of the instruction being run.
-    pub fn instruction(&self) -> usize {
-        (self.ip as usize - self.code.ops.as_ptr() as usize) / size_of::<Op>()
+    /// That of the instruction being run.
+    pub fn origin(&self) -> &Origin {
+        self.code.origin_of(self.ip)
     }
 
     pub fn describe(&self) -> Frame {
         let (code, locals) = (self.code, self.locals.0 as usize);
-        let (method, il_offset) = (code.body.method, code.il_offsets[self.instruction()]);
+        let (method, il_offset) = (code.body.method, self.origin().il_offset);
         Frame { method, il_offset, id: locals, first_handler: 0, locals, is_filter: self.is_filter }
     }
 }

@@ -84,19 +84,12 @@ pub fn fuse_with_branch(before: Op, branch: Op, reads_length: bool) -> Option<Op
         {
             Op::IfBelowLength { to, index, array }
         }
-        (Op::AddI32K { dst, a, b }, _) if dst == a => {
-            let step = b as i32;
-            match branch {
-                Op::IfBelowLength { to, index, array } if index == dst => {
-                    Op::StepIfBelowLength { to, index, array, step }
-                }
-                Op::IfLtI32 { to, a: index, b: bound } if index == dst => Op::StepIfBelow { to, index, bound, step },
-                Op::IfLtI32K { to, a: index, b } if index == dst => {
-                    Op::StepIfBelowK { to, index, bound: b as i32, step }
-                }
-                _ => return None,
-            }
-        }
+        (Op::AddI32K { dst, a, b: step }, _) if dst == a => match branch {
+            Op::IfBelowLength { to, index, array } if index == dst => Op::StepIfBelowLength { to, index, array, step },
+            Op::IfLtI32 { to, a: index, b: bound } if index == dst => Op::StepIfBelow { to, index, bound, step },
+            Op::IfLtI32K { to, a: index, b } if index == dst => Op::StepIfBelowK { to, index, bound: b, step },
+            _ => return None,
+        },
         _ => return None,
     })
 }

@@ -10,7 +10,8 @@
 //! A loop's header makes a single comparison, of the loop's count with `next_look`. While the loop has no code, that is
 //! the count at which to ask the policy again. Once it has, `next_look` is zero, so every arrival enters the code.
 
-use crate::bytecode::{Code, Op};
+use crate::bytecode::Op;
+use crate::code::Code;
 use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Counter, PackedBody};
@@ -52,12 +53,12 @@ impl MethodCounters<'_> {
 
     /// One for each call, and whatever [`MethodCounters::add_heat`] has added.
     pub fn heat(self) -> u32 {
-        self.0.heat.get()
+        self.0.prologue().heat.get()
     }
 
     /// Gives the sum.
     pub fn add_heat(self, amount: u32) -> u32 {
-        self.0.heat.add(amount)
+        self.0.prologue().heat.add(amount)
     }
 
     pub fn is_claimed(self) -> bool {
@@ -133,11 +134,10 @@ pub fn withdraw_loop(method: Method, header: BlockId) {
 pub fn profile_again(method: Method, kept: u32) {
     let Some(code) = Code::of(method) else { return };
     code.body.profile.fade(kept);
-    code.heat.reset();
+    code.prologue().heat.reset();
     code.loops.iter().for_each(|state| state.next_look.store(0, Relaxed));
     code.was_requested.store(false, Relaxed);
-    // SAFETY: it is this method's code.
-    unsafe { method.set_interpreted_entry(code.address()) };
+    code.make_enterable();
 }
 
 impl Interpreter {

@@ -5,6 +5,7 @@
 //! [`Tiering`], and carries on; it knows nothing else of the compiler.
 
 mod bytecode;
+mod code;
 mod emit;
 mod frame;
 mod fuse;
@@ -15,7 +16,7 @@ mod tail_calls;
 
 pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop, profile_again, withdraw_loop};
 
-use bytecode::Code;
+use code::{Code, Prologue};
 use frame::Header;
 use ilrun_ir::{Body, OpenBody};
 use ilrun_vm::events::Event;
@@ -56,15 +57,15 @@ impl Interpreter {
     /// # Safety
     /// As for [`Thread::execute_for`].
     pub unsafe fn run(&self, thread: &Thread, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
-        let code = self.enterable(method)?;
+        let prologue = self.enterable(method)?;
         // SAFETY: the arguments are the method's, with room for a header below and nothing in use above.
-        unsafe { run::run(self, thread, caller, Header::for_call(thread, code, arguments)?) }
+        unsafe { run::run(self, thread, caller, Header::for_call(thread, prologue, arguments)?) }
     }
 
     /// Makes a method's code, unless it has some. Any thread may, ahead of the first call.
     pub fn prepare(&self, body: &Body) {
         if body.method.bytecode.get().is_none() {
-            _ = body.method.bytecode.set(Box::new(emit::emit(body, self.counts())));
+            _ = body.method.bytecode.set(emit::emit(body, self.counts()));
         }
     }
 
@@ -127,19 +128,18 @@ impl Interpreter {
     }
 
     /// The method's code, which interpreted callers will from now on enter directly.
-    fn enterable(&self, method: Method) -> Result<Ptr<Code>> {
-        if let Some(code) = Code::enterable(method) {
-            return Ok(code);
+    fn enterable(&self, method: Method) -> Result<Ptr<Prologue>> {
+        if let Some(prologue) = Prologue::enterable(method) {
+            return Ok(prologue);
         }
         let code = self.code(method)?;
         if !code.was_entered.swap(true, Relaxed) {
             self.methods_entered.fetch_add(1, Relaxed);
             method.runtime().events.emit(Event::Interpreted(method));
-            // SAFETY: it is this method's code.
-            unsafe { method.set_interpreted_entry(code.address()) };
+            code.make_enterable();
             // It may have been compiled before it was ever entered.
             method.prefer_compiled();
         }
-        Ok(code)
+        Ok(code.prologue())
     }
 }

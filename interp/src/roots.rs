@@ -6,8 +6,8 @@
 //! returns: a `Timer` in `Main`, say. So variables are kept here for as long as they would be there: while the method
 //! is cold, and always in an assembly that was built for debugging.
 
-use crate::bytecode::Code;
-use crate::emit::{Origin, origins};
+use crate::code::Code;
+use crate::emit::Origin;
 use crate::frame::Header;
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Liveness, PackedBody, is_optimized};
@@ -18,8 +18,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Maps {
     liveness: Liveness,
-    /// For each instruction.
-    origins: Vec<Origin>,
     is_optimized: bool,
     known: Mutex<FxHashMap<State, Box<[Range<u32>]>>>,
 }
@@ -27,7 +25,7 @@ pub struct Maps {
 /// All about a frame that its map depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct State {
-    instruction: usize,
+    instruction: u32,
     is_replaced: bool,
     keeps_variables: bool,
 }
@@ -41,11 +39,11 @@ impl Interpreter {
         }
         let (code, locals) = (header.code, header.locals.0 as usize);
         let body = PackedBody::kept(code.body);
-        let maps = code.maps.get_or_init(|| Box::new(Maps::new(&body, self.counts())));
+        let maps = code.maps.get_or_init(|| Box::new(Maps::new(&body)));
         let keeps_variables = !maps.is_optimized || self.is_cold(&code, &body);
-        let state = State { instruction: header.instruction(), is_replaced: header.is_replaced, keeps_variables };
+        let state = State { instruction: header.origin().offset, is_replaced: header.is_replaced, keeps_variables };
         let mut known = maps.known.lock();
-        for offsets in known.entry(state).or_insert_with(|| maps.make(&body, state)) {
+        for offsets in known.entry(state).or_insert_with(|| maps.make(&body, header.origin(), state)) {
             visit(locals + offsets.start as usize..locals + offsets.end as usize);
         }
     }
@@ -68,13 +66,12 @@ impl Interpreter {
 }
 
 impl Maps {
-    fn new(body: &Body, counts: bool) -> Maps {
+    fn new(body: &Body) -> Maps {
         let is_optimized = is_optimized(body.method.owner.assembly);
-        Maps { liveness: Liveness::new(body), origins: origins(body, counts), is_optimized, known: Mutex::default() }
+        Maps { liveness: Liveness::new(body), is_optimized, known: Mutex::default() }
     }
 
-    fn make(&self, body: &Body, state: State) -> Box<[Range<u32>]> {
-        let origin = &self.origins[state.instruction];
+    fn make(&self, body: &Body, origin: &Origin, state: State) -> Box<[Range<u32>]> {
         let mut live: Vec<_> =
             self.liveness.at(body, origin.point).map(|offsets| origin.locate(body, offsets)).collect();
         if state.keeps_variables {

@@ -3,7 +3,8 @@
 //! The instruction and frame pointers live in machine registers. Before anything that may collect, throw or
 //! call out, a handler must `publish!` them, or stack walks and the collector see a stale frame.
 
-use crate::bytecode::{CallSite, Code, FrameOffset, Op, with_quick_ops};
+use crate::bytecode::{CallSite, Constant, FrameOffset, Op, Wide, size, with_quick_ops};
+use crate::code::Prologue;
 use crate::frame::{Header, Locals};
 use crate::{Interpreter, Role, tail_calls};
 use ilrun_gc::{Address, Slot};
@@ -112,13 +113,14 @@ unsafe fn dispatch(
                 if frame.is_null() {
                     return Ok(());
                 }
-                (ip, locals) = ((*frame).ip, (*frame).locals);
+                (ip, locals) = ((*frame).ip.byte_add(4), (*frame).locals);
+                continue;
             }};
         }
         // Copies the arguments to where the callee's frame will be, asks `$target` for the callee, and enters it.
         macro_rules! call {
-            ($site:expr, |$arguments:ident| $target:expr) => {{
-                let site: &CallSite = &$site;
+            ($name:ident, $site:expr, |$arguments:ident| $target:expr) => {{
+                let site: &CallSite = $site;
                 let $arguments = Locals(((*frame).end + FRAME_HEADER_SIZE) as *mut u8);
                 let end = $arguments.0 as usize + site.buffer_size as usize;
                 if end > thread.frames_limit() {
@@ -126,18 +128,18 @@ unsafe fn dispatch(
                     return Err(thread.overflow_stack());
                 }
                 // From here on the frame's map leaves the arguments out.
-                pass_arguments(site, locals, $arguments);
+                let next = pass_arguments(site, ip.byte_add(size::$name), locals, $arguments);
                 poll!(end);
                 let method: Method = $target;
-                (*frame).ip = ip;
-                let mut code = Code::enterable(method);
+                let mut code = Prologue::enterable(method);
                 if code.is_none() {
                     publish!();
                     thread.set_frames_top(end);
                     code = call_out(interpreter, thread, method, site, locals, $arguments)?;
                 }
                 if let Some(code) = code {
-                    let callee = if site.is_tail {
+                    (*frame).ip = next.byte_sub(4);
+                    let callee = if site.is_tail() {
                         locals.0.copy_from($arguments.0, site.buffer_size.min(code.frame_size) as usize);
                         Header::push(thread, code, locals.0, (*frame).caller, (*frame).result)
                     } else {
@@ -147,10 +149,24 @@ unsafe fn dispatch(
                         publish!();
                         return Err(thread.overflow_stack());
                     };
-                    (frame, ip, locals) = (callee, code.ops.as_ptr(), (*callee).locals);
+                    (frame, ip, locals) = (callee, Prologue::first(code), (*callee).locals);
                     continue;
                 }
+                ip = next;
+                continue;
             }};
+        }
+        // Each action goes on to the next instruction, unless it says otherwise.
+        macro_rules! steps {
+            ($($name:ident $({ $($fields:tt)* })? => $action:expr,)*) => {
+                #[allow(unreachable_code, reason = "some always go elsewhere")]
+                match *ip {
+                    $(Op::$name $({ $($fields)* })? => {
+                        $action;
+                        ip = ip.byte_add(size::$name);
+                    })*
+                }
+            };
         }
         macro_rules! execute {
             (
@@ -159,71 +175,73 @@ unsafe fn dispatch(
                 branch { $($branch:ident $branch_k:ident = $cond:ident $branch_num:ident;)* }
                 load { $($load:ident $load_local:ident $load_element:ident = $load_ty:ident for $($loaded:ident)+;)* }
                 store { $($store:ident $store_local:ident $store_element:ident = $store_ty:ident for $($stored:ident)+;)* }
-                $($others:tt)*
+                $($name:ident $({ $($fields:tt)* })? => $action:expr,)*
             ) => {
-                match *ip {
+                steps! {
                     $(
-                        Op::$binary { dst, a, b } => {
-                            locals.set(dst, attempt!(BinaryOp::$binary_op.apply(Num::$binary_num, locals.get(a), locals.get(b))));
-                        }
-                        Op::$binary_k { dst, a, b } => {
-                            locals.set(dst, attempt!(BinaryOp::$binary_op.apply(Num::$binary_num, locals.get(a), b)));
-                        }
+                        $binary { dst, a, b } => {
+                            locals.set(dst, attempt!(BinaryOp::$binary_op.apply(Num::$binary_num, locals.get(a), locals.get(b))))
+                        },
+                        $binary_k { dst, a, b } => {
+                            locals.set(dst, attempt!(BinaryOp::$binary_op.apply(Num::$binary_num, locals.get(a), b.bits())))
+                        },
                     )*
-                    $(Op::$unary { dst, a } => locals.set(dst, UnaryOp::$unary_op.apply(Num::$unary_num, locals.get(a))),)*
+                    $($unary { dst, a } => locals.set(dst, UnaryOp::$unary_op.apply(Num::$unary_num, locals.get(a))),)*
                     $(
-                        Op::$branch { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), locals.get(b)) { jump!(to) },
-                        Op::$branch_k { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), b) { jump!(to) },
+                        $branch { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), locals.get(b)) { jump!(to) },
+                        $branch_k { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), b.bits()) { jump!(to) },
                     )*
                     $(
-                        Op::$load { dst, base, offset } => {
-                            locals.set(dst, attempt!(pointee(locals.get(base), offset)).cast::<$load_ty>().read_unaligned().into());
-                        }
-                        Op::$load_local { dst, from } => locals.set(dst, locals.get::<$load_ty>(from).into()),
-                        Op::$load_element { dst, array, index } => {
+                        $load { dst, base, offset } => {
+                            locals.set(dst, attempt!(pointee(locals.get(base), offset)).cast::<$load_ty>().read_unaligned().into())
+                        },
+                        $load_local { dst, from } => locals.set(dst, locals.get::<$load_ty>(from).into()),
+                        $load_element { dst, array, index } => {
                             let at = attempt!(element(locals.get(array), locals.get(index), size_of::<$load_ty>()));
                             locals.set(dst, at.cast::<$load_ty>().read().into());
-                        }
+                        },
                     )*
                     $(
-                        Op::$store { src, base, offset } => {
-                            attempt!(pointee(locals.get(base), offset)).cast::<$store_ty>().write_unaligned(locals.get(src));
-                        }
-                        Op::$store_local { src, to } => locals.at(to).cast::<$store_ty>().write_unaligned(locals.get(src)),
-                        Op::$store_element { src, array, index } => {
+                        $store { src, base, offset } => {
+                            attempt!(pointee(locals.get(base), offset)).cast::<$store_ty>().write_unaligned(locals.get(src))
+                        },
+                        $store_local { src, to } => locals.at(to).cast::<$store_ty>().write_unaligned(locals.get(src)),
+                        $store_element { src, array, index } => {
                             let at = attempt!(element(locals.get(array), locals.get(index), size_of::<$store_ty>()));
                             at.cast::<$store_ty>().write(locals.get(src));
-                        }
+                        },
                     )*
-                    $($others)*
+                    $($name $({ $($fields)* })? => $action,)*
                 }
             };
         }
 
         loop {
             with_quick_ops! { execute
-                Op::Unary { op, num, dst, a } => locals.set(dst, unary(op, num, locals.get(a))),
-                Op::Binary { op, num, dst, a, b } => locals.set(dst, attempt!(binary(op, num, locals.get(a), locals.get(b)))),
-                Op::Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
-                Op::Vector { op, lane, dst, ref operands } => vector(op, lane, locals, dst, operands),
-                Op::If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
-                Op::IfBelowLength { to, index, array } => if locals.get::<i32>(index) < attempt!(length(locals.get(array))) { jump!(to) },
-                Op::StepIfBelowLength { to, index, array, step } => {
+                Unary { op, num, dst, a } => locals.set(dst, unary(op, num, locals.get(a))),
+                Binary { op, num, dst, a, b } => locals.set(dst, attempt!(binary(op, num, locals.get(a), locals.get(b)))),
+                Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
+                Vector { op, lane, dst, ref operands } => vector(op, lane, locals, dst, operands),
+                If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
+                IfNull { to, a } => if locals.get::<usize>(a) == 0 { jump!(to) },
+                IfNotNull { to, a } => if locals.get::<usize>(a) != 0 { jump!(to) },
+                IfBelowLength { to, index, array } => if locals.get::<i32>(index) < attempt!(length(locals.get(array))) { jump!(to) },
+                StepIfBelowLength { to, index, array, step } => {
                     if advance(locals, index, step) < attempt!(length(locals.get(array))) { jump!(to) }
-                }
-                Op::StepIfBelow { to, index, bound, step } => if advance(locals, index, step) < locals.get(bound) { jump!(to) },
-                Op::StepIfBelowK { to, index, bound, step } => if advance(locals, index, step) < bound { jump!(to) },
-                Op::Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
-                Op::CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
+                },
+                StepIfBelow { to, index, bound, step } => if advance(locals, index, step) < locals.get(bound) { jump!(to) },
+                StepIfBelowK { to, index, bound, step } => if advance(locals, index, step) < bound { jump!(to) },
+                Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
+                CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
 
-                Op::Const { dst, bits } => locals.set(dst, bits),
-                Op::Move { dst, src } => locals.set(dst, locals.get(src)),
-                Op::MoveBytes { dst, src, size } => copy(locals.at(dst), locals.at(src), size),
-                Op::ClearLocal { dst, size } => clear_local(locals.at(dst), size),
-                Op::LoadStatic32 { dst, address } => locals.set(dst, (address as *const u32).read_unaligned().into()),
-                Op::LoadStatic64 { dst, address } => locals.set(dst, (address as *const i64).read_unaligned()),
-                Op::LoadStruct { dst, base, offset, size } => copy(locals.at(dst), attempt!(pointee(locals.get(base), offset)), size),
-                Op::StoreStruct { has_references, src, base, offset, size } => {
+                Const { dst, bits: Wide(bits) } => locals.set(dst, bits),
+                Move { dst, src } => locals.set(dst, locals.get(src)),
+                MoveBytes { dst, src, size } => copy(locals.at(dst), locals.at(src), size),
+                ClearLocal { dst, size } => clear_local(locals.at(dst), size),
+                LoadStatic32 { dst, address: Wide(address) } => locals.set(dst, (address as *const u32).read_unaligned().into()),
+                LoadStatic64 { dst, address: Wide(address) } => locals.set(dst, (address as *const i64).read_unaligned()),
+                LoadStruct { dst, base, offset, size } => copy(locals.at(dst), attempt!(pointee(locals.get(base), offset)), size),
+                StoreStruct { has_references, src, base, offset, size } => {
                     let to = attempt!(pointee(locals.get(base), offset));
                     if has_references {
                         before_publishing();
@@ -232,13 +250,13 @@ unsafe fn dispatch(
                     if has_references {
                         barrier.record_range(Address::from_ptr(to), size as usize);
                     }
-                }
-                Op::StoreReference { src, base, offset } => {
+                },
+                StoreReference { src, base, offset } => {
                     let to = attempt!(pointee(locals.get(base), offset));
                     before_publishing();
                     barrier.store(Slot::at(Address::from_ptr(to)), locals.get(src));
-                }
-                Op::StoreChecked { src, array, index } => {
+                },
+                StoreChecked { src, array, index } => {
                     let to = attempt!(element(locals.get(array), locals.get(index), 8));
                     if let Some(value) = locals.get::<Option<Object>>(src)
                         && let Some(element) = locals.get::<Object>(array).ty().element_type()
@@ -252,35 +270,35 @@ unsafe fn dispatch(
                     }
                     before_publishing();
                     barrier.store(Slot::at(Address::from_ptr(to)), locals.get(src));
-                }
-                Op::Clear { base, offset, size } => clear(attempt!(pointee(locals.get(base), offset)), size),
-                Op::LocalAddress { dst, of } => locals.set(dst, locals.at(of) as i64),
-                Op::FieldAddress { dst, object, offset } => locals.set(dst, attempt!(pointee(locals.get(object), offset)) as i64),
-                Op::ElementAddress { dst, array, index, size } => {
+                },
+                Clear { base, offset, size } => clear(attempt!(pointee(locals.get(base), offset)), size),
+                LocalAddress { dst, of } => locals.set(dst, locals.at(of) as i64),
+                FieldAddress { dst, object, offset } => locals.set(dst, attempt!(pointee(locals.get(object), offset)) as i64),
+                ElementAddress { dst, array, index, size } => {
                     locals.set(dst, attempt!(element(locals.get(array), locals.get(index), size as usize)) as i64);
-                }
-                Op::Index { dst, base, index, length, size } => {
+                },
+                Index { dst, base, index, length, size } => {
                     let index: u32 = locals.get(index);
                     if index >= locals.get(length) {
                         fail!(Fault::IndexOutOfRange);
                     }
                     locals.set(dst, locals.get::<i64>(base).wrapping_add(i64::from(index) * i64::from(size)));
-                }
-                Op::Atomic { op, scalar, dst, address, value, expected } => {
+                },
+                Atomic { op, scalar, dst, address, value, expected } => {
                     let at = attempt!(pointee(locals.get(address), 0));
                     locals.set(dst, atomic(op, scalar, at, locals.get(value), locals.get(expected)));
                     after_interlocked();
                     if scalar == Scalar::Ref {
                         barrier.record(Address::from_ptr(at));
                     }
-                }
-                Op::Fence => fence(SeqCst),
+                },
+                Fence => fence(SeqCst),
 
-                Op::New { dst, ty } => {
+                New { dst, ty: Wide(ty) } => {
                     publish!();
                     locals.set(dst, thread.holding_no_references(|| thread.new_object(ty))?.address() as i64);
-                }
-                Op::Cast { throws, dst, object, ty } => match locals.get::<Option<Object>>(object) {
+                },
+                Cast { throws, dst, object, ty: Wide(ty) } => match locals.get::<Option<Object>>(object) {
                     Some(object) if !attempt!(object.ty().casts_to(ty)) => {
                         let mut passed = None;
                         if throws || object.ty().leaves_cast_to_object(ty) {
@@ -292,68 +310,67 @@ unsafe fn dispatch(
                     }
                     passed => locals.set(dst, Object::address_of(passed) as i64),
                 },
-                Op::Initialize { ty } => if ty.needs_initialization() {
+                Initialize { ty: Wide(ty) } => if ty.needs_initialization() {
                     publish!();
                     thread.initialize(ty)?;
                 },
-                Op::Helper { dst, function } => {
+                Helper { dst, words, function: Wide(function) } => {
                     publish!();
-                    let words = (*frame).code.scratch();
                     let exit = function(thread, locals.get(words), locals.get(words + 8), locals.get(words + 16));
                     if exit.failed != 0 {
                         return Err(Error::Unwinding);
                     }
                     locals.set(dst, exit.value as i64);
-                }
-                Op::TakeException { exception, target } => {
+                },
+                TakeException { exception, target } => {
                     let taken = thread.take_exception();
                     locals.set(exception, Object::address_of(taken.0) as i64);
                     locals.set(target, taken.1 as i64);
-                }
-                Op::MarkScratch { dst } => locals.set(dst, thread.scratch_top() as i64),
-                Op::ReleaseScratch { mark } => thread.release_scratch(locals.get(mark)),
+                },
+                MarkScratch { dst } => locals.set(dst, thread.scratch_top() as i64),
+                ReleaseScratch { mark } => thread.release_scratch(locals.get(mark)),
 
-                Op::Call { site, method } => call!(site, |arguments| method),
-                Op::CallOn { object, site, method } => {
+                Call { method: Wide(method), ref site } => call!(Call, site, |arguments| method),
+                CallOn { object, method: Wide(method), ref site } => {
                     attempt!(pointee(locals.get(object), 0));
-                    call!(site, |arguments| method);
-                }
-                Op::CallVirtual { site, method } => call!(site, |arguments| {
+                    call!(CallOn, site, |arguments| method);
+                },
+                CallVirtual { method: Wide(method), receivers: Wide(receivers), ref site } => call!(CallVirtual, site, |arguments| {
                     let Some(receiver) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
-                    site.receivers.inspect(|seen| seen.record_type(receiver.ty()));
+                    receivers.inspect(|seen| seen.record_type(receiver.ty()));
                     attempt!(receiver.ty().call_target(method))
                 }),
-                Op::CallDelegate { target_offset, method_offset, site } => call!(site, |arguments| {
+                CallDelegate { target_offset, method_offset, receivers: Wide(receivers), ref site } => call!(CallDelegate, site, |arguments| {
                     let Some(delegate) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
-                    let method: Method = delegate.read(method_offset);
-                    site.receivers.inspect(|seen| seen.record_method(method));
-                    arguments.set(0, delegate.read(target_offset));
+                    let method: Method = delegate.read(method_offset.into());
+                    receivers.inspect(|seen| seen.record_method(method));
+                    arguments.set(0, delegate.read(target_offset.into()));
                     method
                 }),
-                Op::CallIndirect { pointer, site } => call!(site, |arguments| locals.get(pointer)),
-                Op::Return => finish!(),
-                Op::ReturnWord { src } => {
+                CallIndirect { pointer, ref site } => call!(CallIndirect, site, |arguments| locals.get(pointer)),
+                Return => finish!(),
+                ReturnWord { src } => {
                     Locals((*frame).result).set(0, locals.get(src));
                     finish!();
-                }
-                Op::ReturnStruct { src, size } => {
+                },
+                ReturnStruct { src, size } => {
                     copy((*frame).result, locals.at(src), size);
                     finish!();
-                }
-                Op::Jump { to } => jump!(to),
-                Op::Switch { value, cases } => ip = ip.add(locals.get::<u32>(value).min(cases) as usize),
-                Op::Unreachable => unreachable!("{} ran past an instruction that throws", (*frame).describe().method),
+                },
+                Jump { to } => jump!(to),
+                Switch { value, cases } => ip = ip.byte_add(size::Jump * locals.get::<u32>(value).min(cases) as usize),
+                Unreachable => unreachable!("{} ran past an instruction that throws", (*frame).describe().method),
 
-                Op::CountCall { counter } => {
-                    let code = (*frame).code;
+                CountCall { counter: Wide(counter) } => {
+                    let Prologue { code, heat, .. } = &*ip.cast::<Prologue>().sub(1);
                     counter.add(1);
-                    if code.heat.add(1) >= interpreter.call_threshold() && !code.was_requested.load(Relaxed) {
+                    if heat.add(1) >= interpreter.call_threshold() && !code.was_requested.load(Relaxed) {
                         publish!();
-                        interpreter.request_method(thread, &code);
+                        interpreter.request_method(thread, code);
                     }
-                }
-                Op::Count { counter } => _ = counter.add(1),
-                Op::CountLoop { state } => {
+                },
+                Count { counter: Wide(counter) } => _ = counter.add(1),
+                CountLoop { state: Wide(state) } => {
                     if state.iterations.add(1) >= state.next_look.load(Acquire) {
                         publish!();
                         if let Some(next) = interpreter.look_at_loop(thread, frame, &state)? {
@@ -361,31 +378,37 @@ unsafe fn dispatch(
                             continue;
                         }
                     }
-                }
+                },
             }
-            ip = ip.add(1);
         }
     }
 }
 
+/// Gives the instruction after the call.
+///
 /// # Safety
-/// The site is of the frame with these locals, and `arguments` has room for its words.
+/// The site is of the frame with these locals, its instruction ends at `end`, and `arguments` has room for its words.
 #[inline(always)]
-unsafe fn pass_arguments(site: &CallSite, locals: Locals, arguments: Locals) {
+unsafe fn pass_arguments(site: &CallSite, end: *const Op, locals: Locals, arguments: Locals) -> *const Op {
     // SAFETY: the caller's promise. Volatile writes keep these short loops from being vectorised.
     unsafe {
         let words = arguments.0.cast::<i64>();
         for (index, &slot) in site.first_words.iter().enumerate() {
             words.add(index).write_volatile(locals.get(slot));
         }
-        if site.has_more {
-            for (index, &slot) in site.more_words.iter().enumerate() {
-                words.add(CallSite::FIRST_WORDS + index).write_volatile(locals.get(slot));
-            }
-            for &(offset, bits) in &site.constants {
-                arguments.at(offset).cast::<i64>().write_volatile(bits);
-            }
+        let [count, extras @ ..] = std::slice::from_raw_parts(end.cast::<u32>(), site.extra_size() / 4) else {
+            return end;
+        };
+        let (more, constants) = extras.split_at_unchecked(*count as usize);
+        for (index, &slot) in more.iter().enumerate() {
+            words.add(CallSite::FIRST_WORDS + index).write_volatile(locals.get(slot));
         }
+        let mut constants = constants;
+        while let [offset, low, high, rest @ ..] = constants {
+            arguments.at(*offset).cast::<u64>().write_volatile(u64::from(*high) << 32 | u64::from(*low));
+            constants = rest;
+        }
+        end.byte_add(site.extra_size())
     }
 }
 
@@ -401,10 +424,10 @@ unsafe fn call_out(
     site: &CallSite,
     locals: Locals,
     arguments: Locals,
-) -> Result<Option<Ptr<Code>>> {
+) -> Result<Option<Ptr<Prologue>>> {
     method.note_call()?;
     let is_compiled = method.compiled_entry().is_some();
-    let permit = (site.is_tail && is_compiled).then(|| tail_calls::may_cross(thread));
+    let permit = (site.is_tail() && is_compiled).then(|| tail_calls::may_cross(thread));
     if (!is_compiled || matches!(permit, Some(None)))
         && !matches!(interpreter.role, Role::Fallback)
         && matches!(method.implementation()?, Implementation::Il(_))

@@ -31,24 +31,35 @@ pub fn prepared(method: Method) -> Option<Ptr<Body>> {
 pub struct PackedBody {
     pub method: Method,
     pub profile: Profile,
-    pub ir: PackedIr,
     pub origin: Origin,
     kept: OnceBox<Body>,
 }
 
 /// Where a method's IR has come from.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
-    /// It is what the [`IrStore`] has.
-    Recalled,
+    /// It stays in the [`IrStore`], under this number.
+    Recalled { number: u32, size: u32 },
     /// It was made when the runtime had bound so many references, and making it may have loaded an assembly.
-    Translated { bindings: u32, has_loaded: bool },
+    Translated { ir: PackedIr, bindings: u32, has_loaded: bool },
 }
 
 /// Has IR from earlier runs.
 pub trait IrStore: Send + Sync {
-    /// A method's IR, with its profile. Given what has just been translated, it gives only the same again.
-    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<(PackedIr, Profile)>;
+    /// Given what has just been translated, it gives only the same again.
+    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled>;
+
+    /// What it has given under this number. That loads nothing more, so the world may be stopped.
+    fn recall_again(&self, number: u32) -> PackedIr;
+}
+
+pub struct Recalled {
+    pub ir: PackedIr,
+    pub profile: Profile,
+    pub number: u32,
+}
+
+fn store_of(method: Method) -> Option<Ptr<Arc<dyn IrStore>>> {
+    method.filter_map(|method| method.runtime().ir_store.get()?.downcast_ref())
 }
 
 /// Has a runtime ask a store before it translates any method, and afterwards.
@@ -127,9 +138,11 @@ impl PackedBody {
             return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
         };
         method.signature()?;
-        let store = method.runtime().ir_store.get().and_then(|store| store.downcast_ref::<Arc<dyn IrStore>>());
-        let (ir, profile, origin, draft) = match store.and_then(|store| store.recall(method, None)) {
-            Some((ir, profile)) => (ir, profile, Origin::Recalled, None),
+        let store = store_of(method);
+        let recalled =
+            |Recalled { ir, profile, number }| (Origin::Recalled { number, size: ir.size() as u32 }, profile, ir);
+        let (origin, profile, draft) = match store.and_then(|store| store.recall(method, None)).map(recalled) {
+            Some((origin, profile, ir)) => (origin, profile, ir.unpack()),
             None => {
                 let (translated, has_loaded) =
                     method.runtime().watching_loads(|| translate::translate(method, il, None));
@@ -137,18 +150,19 @@ impl PackedBody {
                 let ir = PackedIr::pack(&draft, sites);
                 debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
                 let bindings = method.runtime().progress().bindings;
-                let (profile, origin) = match store.and_then(|store| store.recall(method, Some(&ir))) {
-                    Some((_, profile)) => (profile, Origin::Recalled),
-                    None => (ir.new_profile(), Origin::Translated { bindings, has_loaded }),
-                };
-                (ir, profile, origin, Some(draft))
+                match store.and_then(|store| store.recall(method, Some(&ir))).map(recalled) {
+                    Some((origin, profile, _)) => (origin, profile, draft),
+                    None => {
+                        let profile = ir.new_profile();
+                        (Origin::Translated { ir, bindings, has_loaded }, profile, draft)
+                    }
+                }
             }
         };
         // Another thread's IR may differ from this one's, having spliced more or less.
-        let is_first =
-            method.ir.set(Box::new(PackedBody { method, profile, ir, origin, kept: OnceBox::new() })).is_ok();
+        let is_first = method.ir.set(Box::new(PackedBody { method, profile, origin, kept: OnceBox::new() })).is_ok();
         let packed = PackedBody::of(method).expect("set just above");
-        let body = is_first.then(|| PackedBody::complete(packed, draft.unwrap_or_else(|| packed.ir.unpack())));
+        let body = is_first.then(|| PackedBody::complete(packed, draft));
         if cfg!(debug_assertions)
             && let Some(body) = &body
             && let Err(fault) = verify(body)
@@ -171,20 +185,41 @@ impl PackedBody {
     /// The body, which from now on stays.
     #[inline]
     pub fn kept(packed: Ptr<PackedBody>) -> Ptr<Body> {
-        packed.map(|it| it.kept.get_or_init(|| Box::new(PackedBody::complete(packed, it.ir.unpack()))))
+        packed.map(|it| it.kept.get_or_init(|| Box::new(PackedBody::complete(packed, it.unpack()))))
     }
 
     /// The body, which is unpacked for the caller unless it is kept.
     pub fn open(packed: Ptr<PackedBody>) -> OpenBody {
         match packed.filter_map(|packed| packed.kept.get()) {
             Some(body) => OpenBody::Kept(body),
-            None => OpenBody::Own(PackedBody::complete(packed, packed.ir.unpack())),
+            None => OpenBody::Own(PackedBody::complete(packed, packed.unpack())),
         }
     }
 
-    /// The memory that the IR takes in its dense form.
+    fn unpack(&self) -> Draft {
+        match self.origin {
+            Origin::Recalled { number, .. } => {
+                store_of(self.method).expect("it came from one").recall_again(number).unpack()
+            }
+            Origin::Translated { ref ir, .. } => ir.unpack(),
+        }
+    }
+
+    pub fn is_recalled(&self) -> bool {
+        matches!(self.origin, Origin::Recalled { .. })
+    }
+
+    /// The size of the IR in its dense form, wherever that is kept.
+    pub fn packed_size(&self) -> usize {
+        match self.origin {
+            Origin::Recalled { size, .. } => size as usize,
+            Origin::Translated { ref ir, .. } => ir.size(),
+        }
+    }
+
+    /// The memory that it takes, without its profile and its unpacked body.
     pub fn packed_bytes(&self) -> usize {
-        size_of::<PackedBody>() - size_of::<Profile>() + self.ir.size()
+        size_of::<PackedBody>() - size_of::<Profile>() + if self.is_recalled() { 0 } else { self.packed_size() }
     }
 
     /// The memory that the unpacked body takes, if that is kept.

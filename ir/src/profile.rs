@@ -73,6 +73,12 @@ impl Profile {
         self.count(block).saturating_sub(self.recalled.get(block.index()).map_or(0, Counter::get))
     }
 
+    /// Whether this run has entered some block much more often than all earlier ones did.
+    pub fn has_news(&self) -> bool {
+        let recalled = |index| self.recalled.get(index).map_or(0, Counter::get);
+        self.blocks.iter().enumerate().any(|(index, count)| count.get() > recalled(index).saturating_mul(3))
+    }
+
     /// Shrinks all counts in proportion until none is above `most`, so that what comes next outweighs them. What has
     /// run is still known to have.
     pub fn fade(&self, most: u32) {

@@ -9,7 +9,7 @@
 
 use crate::Error;
 use crate::placement::CACHE_LINE;
-use memmap2::{MmapMut, MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapOptions, MmapRaw, UncheckedAdvice};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -22,6 +22,10 @@ use std::sync::Arc;
 const SIZE: usize = 128 << 20;
 /// Where each function takes at least a page. A call on x86-64 reaches this far too.
 const PAGED_SIZE: usize = 1 << 30;
+
+const MAX_TOUCHED: usize = 512 << 10;
+/// What changing a call counts for. It touches a page, but as a rule one that other changes do too.
+const PATCH_COST: usize = 128;
 
 /// That of the vector constants within a function.
 const ALIGNMENT: usize = 16;
@@ -45,6 +49,7 @@ impl CodeMemory {
                 let (start, lease) = memory.allocate(size, shift).ok_or(Error::MemoryFull)?;
                 let entry = memory.executable.as_ptr() as usize + start;
                 write(&mut memory.writable[start..start + size], entry)?;
+                memory.note_written(size);
                 (entry, lease)
             }
             CodeMemory::Paged(memory) => {
@@ -73,6 +78,7 @@ impl CodeMemory {
             CodeMemory::Packed(memory) => {
                 let offset = at - memory.executable.as_ptr() as usize;
                 change(memory.writable[offset..].first_chunk_mut().expect("a call lies within its function"))?;
+                memory.note_written(PATCH_COST);
             }
             // SAFETY: the caller's promise, and the pages can be run again before any thread goes on.
             CodeMemory::Paged(_) => unsafe {
@@ -92,6 +98,8 @@ pub struct Packed {
     writable: MmapMut,
     executable: MmapRaw,
     used: usize,
+    /// About how much of the writable view has been touched since its pages were last given back.
+    touched: usize,
     vacant: Arc<Mutex<Vacancies>>,
 }
 
@@ -159,8 +167,19 @@ impl Packed {
                 writable: MmapMut::map_mut(&file)?,
                 executable: MmapOptions::new().map_exec(&file)?.into(),
                 used: 0,
+                touched: 0,
                 vacant: Arc::default(),
             })
+        }
+    }
+
+    /// A page that is in both views counts twice towards the process's memory, so the writable one lets go now and then.
+    fn note_written(&mut self, size: usize) {
+        self.touched += size;
+        if self.touched > MAX_TOUCHED {
+            self.touched = 0;
+            // SAFETY: the pages are a file's, which keeps what was written.
+            _ = unsafe { self.writable.unchecked_advise_range(UncheckedAdvice::DontNeed, 0, self.used) };
         }
     }
 

@@ -10,7 +10,7 @@
 use crate::replay::Replay;
 use crate::{Tier, Tiers, fault};
 use ilrun_cache::{Memory, Obstacle, Place, Recollection, Store, Version};
-use ilrun_ir::{BlockId, OpenBody, Origin, PackedBody};
+use ilrun_ir::{BlockId, OpenBody, PackedBody};
 use ilrun_jit::Job;
 use ilrun_vm::events::{Event, Level, Trigger};
 use ilrun_vm::{Method, Result, Runtime};
@@ -121,7 +121,7 @@ impl Tiers {
         if (version.shares_frame || found.is_loader()) && PackedBody::of(method).is_none() {
             OpenBody::prepare(method)?;
         }
-        if version.shares_frame && PackedBody::of(method).is_none_or(|body| body.origin != Origin::Recalled) {
+        if version.shares_frame && PackedBody::of(method).is_none_or(|body| !body.is_recalled()) {
             return Err(Obstacle::OtherIr);
         }
         let code = found.code(version)?;

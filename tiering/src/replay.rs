@@ -22,6 +22,8 @@ const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
 /// While there is other work, obstacles are looked at after this many entries.
 const STRETCH: usize = 64;
+/// What has been read of the archive is given back after this many.
+const ENTRIES_IN_MEMORY: usize = 2048;
 /// How often an entry is tried whose types could not be loaded, since nothing says what those are waiting for.
 const MAX_ATTEMPTS: u8 = 12;
 
@@ -72,7 +74,7 @@ fn work(runtime: &Runtime) {
     let recall = tiers.recall.wait();
     let ready = recall.memory.expected().map(Reverse).collect();
     let mut agenda = Agenda { ready, waiting: FxHashMap::default(), attempts: FxHashMap::default() };
-    let (mut seen, mut pause) = (runtime.progress(), FIRST_PAUSE);
+    let (mut seen, mut pause, mut done) = (runtime.progress(), FIRST_PAUSE, 0_usize);
     let is_on = || runtime.stopped().is_none() && !recall.replay.is_closed.load(Relaxed);
     while is_on() && pause <= LAST_PAUSE && !(agenda.ready.is_empty() && agenda.waiting.is_empty()) {
         for _ in (0..STRETCH).take_while(|_| is_on()) {
@@ -80,7 +82,10 @@ fn work(runtime: &Runtime) {
             if let Err(obstacle) = prepare(tiers, recall, number) {
                 agenda.put_off(number, obstacle);
             }
-            pause = FIRST_PAUSE;
+            (pause, done) = (FIRST_PAUSE, done + 1);
+            if done.is_multiple_of(ENTRIES_IN_MEMORY) {
+                recall.memory.release_pages();
+            }
         }
         if agenda.ready.is_empty() {
             tiers.queue.versions().ask_to_relink(runtime);

@@ -36,7 +36,7 @@ const MAX_DEPTH: usize = 16;
 /// IL is seldom longer than this for each instruction of IR, so longer IL need not be translated to be refused.
 const IL_BYTES_PER_INSTRUCTION: usize = 12;
 /// Packed IR is seldom longer than this, even where most of it has never run.
-const PACKED_OVERHEAD: usize = 256;
+const PACKED_OVERHEAD: usize = 192;
 const PACKED_BYTES_PER_INSTRUCTION: usize = 64;
 
 impl Builder<'_> {
@@ -63,7 +63,7 @@ impl Builder<'_> {
     /// As [`Builder::body_within`], if the IR has been made. What is unpacked stays, so what is far too large is not.
     fn prepared_within(method: Method, size: usize) -> Option<Ptr<Body>> {
         let most = PACKED_OVERHEAD + size * PACKED_BYTES_PER_INSTRUCTION;
-        PackedBody::of(method).filter(|packed| packed.packed_bytes() <= most).map(PackedBody::kept)
+        PackedBody::of(method).filter(|packed| packed.packed_size() <= most).map(PackedBody::kept)
     }
 
     /// Whether all that a method does is throw.

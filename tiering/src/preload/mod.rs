@@ -25,7 +25,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ilrun_corelib::icu;
-use ilrun_ir::{OpenBody, Origin, PackedBody};
+use ilrun_ir::{OpenBody, PackedBody};
 use ilrun_vm::events::{Event, Observer, Trigger};
 use ilrun_vm::{BriefMutex, Method, Runtime};
 use parking_lot::Condvar;
@@ -49,6 +49,9 @@ const MAX_BACKLOG: usize = 64;
 /// with the odds below.
 const AFFORDABLE_MISSES: usize = 1500;
 const NARROWEST: f32 = 0.6;
+/// On a warm start, each new method adds this much novelty and each known one takes one away. Guessing needs so much.
+const NOVELTY_OF_METHOD: u32 = 2;
+const ENOUGH_NOVELTY: u32 = 48;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
@@ -76,6 +79,7 @@ struct State {
     /// Preloaded, and not yet entered.
     ready: FxHashSet<Method>,
     counts: Counts,
+    novelty: u32,
     thread: Option<(JoinHandle<()>, Placement)>,
     /// From the start until it is closed, or finds that there is no core to spare.
     is_on: bool,
@@ -189,11 +193,15 @@ impl Observer for Preloader {
         };
         let mut state = self.0.state.lock();
         *if state.ready.remove(&method) { &mut state.counts.used } else { &mut state.counts.missed } += 1;
-        // What comes after a method that an earlier run called is known, and need not be guessed.
-        let is_recalled = || PackedBody::of(method).is_some_and(|body| body.origin == Origin::Recalled);
-        if !(Tiers::of(method.runtime()).is_replaying() && is_recalled()) {
-            self.tell(&mut state, method.runtime(), News::Entered(method));
+        // What comes after a method that an earlier run called is known, and a few others are not worth guessing from.
+        if Tiers::of(method.runtime()).is_replaying() {
+            let is_new = !PackedBody::of(method).is_some_and(|body| body.is_recalled());
+            state.novelty = if is_new { state.novelty + NOVELTY_OF_METHOD } else { state.novelty.saturating_sub(1) };
+            if !is_new || state.novelty < ENOUGH_NOVELTY {
+                return;
+            }
         }
+        self.tell(&mut state, method.runtime(), News::Entered(method));
     }
 }
 

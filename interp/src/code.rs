@@ -1,0 +1,151 @@
+//! A method's bytecode, in one dense stream.
+//!
+//! ```text
+//! | prologue | instruction | call | its extra words | instruction | ...
+//! ```
+//!
+//! Most methods run a few times, and then cost mostly cache misses. So an instruction takes only the bytes that it needs, a
+//! call has its arguments with it, and a caller finds all that entering needs right before the first instruction. What only
+//! stack walks need is worked out when one first meets the method.
+
+use crate::bytecode::Op;
+use crate::emit::{Origin, origins};
+use crate::hot::Loop;
+use crate::roots::Maps;
+use ilrun_ir::{BlockId, Counter, PackedBody};
+use ilrun_vm::{Method, Ptr};
+use once_cell::race::OnceBox;
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicBool;
+
+/// A method's interpreted entry is the address of this.
+#[repr(C)]
+pub struct Prologue {
+    pub code: Ptr<Code>,
+    pub frame_size: u32,
+    /// Calls, and a share for each time that one of its loops ran compiled.
+    pub heat: Counter,
+}
+
+impl Prologue {
+    /// That of a method whose calls should be interpreted, if it has been entered before.
+    #[inline(always)]
+    pub fn enterable(method: Method) -> Option<Ptr<Prologue>> {
+        // SAFETY: the word is zero, or what `Code::make_enterable` put there.
+        unsafe { Ptr::from_address(method.interpreted_entry()) }
+    }
+
+    #[inline(always)]
+    pub fn first(prologue: Ptr<Prologue>) -> *const Op {
+        std::ptr::with_exposed_provenance(prologue.address() + size_of::<Prologue>())
+    }
+}
+
+/// It is written once, before it is shared, but for the prologue's counter.
+struct Stream(Box<[UnsafeCell<MaybeUninit<u64>>]>);
+
+// SAFETY: as it says, and the counter is atomic.
+unsafe impl Sync for Stream {}
+
+/// All that running a method takes.
+pub struct Code {
+    pub body: Ptr<PackedBody>,
+    stream: Stream,
+    /// Where each block begins, if anything but a jump leads to one.
+    block_starts: Box<[u32]>,
+    /// As [`Body::handlers`](ilrun_ir::Body::handlers).
+    pub handlers: Box<[(Option<BlockId>, Option<BlockId>)]>,
+    pub loops: Box<[Loop]>,
+    /// Whether it has instructions that count.
+    counts: bool,
+    pub was_entered: AtomicBool,
+    pub was_requested: AtomicBool,
+    origins: OnceBox<Box<[Origin]>>,
+    pub maps: OnceBox<Maps>,
+}
+
+/// Bytecode before it is packed. Its jumps have their distances.
+pub struct Emitted {
+    pub ops: Vec<Op>,
+    /// The extra words of all calls, in order.
+    pub extras: Vec<u32>,
+    /// In bytes.
+    pub size: usize,
+    pub block_starts: Box<[u32]>,
+    pub loops: Box<[Loop]>,
+}
+
+impl Code {
+    pub fn new(body: &ilrun_ir::Body, emitted: Emitted, counts: bool) -> Box<Code> {
+        let words = (size_of::<Prologue>() + emitted.size).div_ceil(8);
+        let code = Box::new(Code {
+            body: body.packed(),
+            stream: Stream((0..words).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect()),
+            block_starts: emitted.block_starts,
+            handlers: body.handlers[..].into(),
+            loops: emitted.loops,
+            counts,
+            was_entered: false.into(),
+            was_requested: false.into(),
+            origins: OnceBox::new(),
+            maps: OnceBox::new(),
+        });
+        let (start, mut extras) = (UnsafeCell::raw_get(code.stream.0.as_ptr()).cast::<u8>(), &emitted.extras[..]);
+        let mut written = size_of::<Prologue>();
+        let mut append = |from: *const u8, size: usize| {
+            assert!(written + size <= 8 * words);
+            // SAFETY: there is room, nothing else has the stream yet, and the source has that many bytes.
+            unsafe { start.add(written).copy_from_nonoverlapping(from, size) };
+            written += size;
+        };
+        for op in &emitted.ops {
+            append(std::ptr::from_ref(op).cast(), op.own_size());
+            if let size @ 1.. = op.extra_size() {
+                append(extras.split_off(..size / 4).expect("each call has added its own").as_ptr().cast(), size);
+            }
+        }
+        // SAFETY: the stream starts with room for this, and the code stays in its box, which outlasts the stream.
+        unsafe {
+            start.cast::<Prologue>().write(Prologue {
+                code: Ptr::to(&*code),
+                frame_size: body.frame_size,
+                heat: Counter::default(),
+            })
+        };
+        code
+    }
+
+    pub fn of(method: Method) -> Option<Ptr<Code>> {
+        method.filter_map(|method| method.bytecode.get()?.downcast_ref())
+    }
+
+    #[inline]
+    pub fn prologue(&self) -> Ptr<Prologue> {
+        // SAFETY: `new` has written it there, and code exists only within its method.
+        unsafe { Ptr::from_address(self.stream.0.as_ptr().expose_provenance()).unwrap_unchecked() }
+    }
+
+    /// Lets interpreted callers enter it directly.
+    pub fn make_enterable(&self) {
+        // SAFETY: it is this method's code.
+        unsafe { self.body.method.set_interpreted_entry(self.prologue().address()) };
+    }
+
+    pub fn start_of(&self, block: BlockId) -> *const Op {
+        Prologue::first(self.prologue()).wrapping_byte_add(self.block_starts[block.0 as usize] as usize)
+    }
+
+    /// What the instruction that has this address within it was made from.
+    pub fn origin_of(&self, within: *const Op) -> &Origin {
+        let all = self.origins.get_or_init(|| Box::new(origins(&PackedBody::open(self.body), self.counts).into()));
+        let offset = within as usize - Prologue::first(self.prologue()) as usize;
+        &all[all.partition_point(|origin| origin.offset as usize <= offset) - 1]
+    }
+
+    /// The memory that it takes, without what stack walks have added.
+    pub fn bytes(&self) -> usize {
+        let lists = size_of_val(&*self.block_starts) + size_of_val(&*self.handlers) + size_of_val(&*self.loops);
+        size_of::<Code>() + size_of_val(&*self.stream.0) + lists
+    }
+}
