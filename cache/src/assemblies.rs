@@ -74,7 +74,10 @@ impl Assemblies {
             for assembly in runtime.assemblies().into_iter().filter(|assembly| assembly.is_lasting()) {
                 if !state.seen.contains_key(&assembly) {
                     let record = self.record_for(&mut state, assembly);
-                    record.map(|record| self.found[record as usize].get_or_make(|| Ok(assembly)));
+                    if let Some(record) = record {
+                        assembly.trust_definitions(&state.records[record as usize].valid_definitions);
+                        _ = self.found[record as usize].get_or_make(|| Ok(assembly));
+                    }
                     state.seen.insert(assembly, record);
                 }
             }

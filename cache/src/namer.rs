@@ -162,6 +162,7 @@ impl<'a> Namer<'a> {
                     stamp: assembly.file.stamp,
                     hash: None,
                     refers_to: Vec::new(),
+                    valid_definitions: Vec::new(),
                     is_outdated: false,
                 });
                 Some(self.records.len() as u32 - 1)
@@ -170,6 +171,10 @@ impl<'a> Namer<'a> {
         };
         self.assemblies.insert(assembly, number);
         let number = number?;
+        // Nothing would tell that one of the program's resolvers had changed its answer.
+        if self.answers.of_assembly.get(&assembly).is_none_or(|&bits| bits == 0) {
+            self.records[number as usize].valid_definitions = assembly.valid_definitions();
+        }
         for target in self.settled.remove(&assembly).unwrap_or_default() {
             let target = self.assembly(target).expect("the default context has one assembly of each name");
             let known = &mut self.records[number as usize].refers_to;

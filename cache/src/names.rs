@@ -116,6 +116,8 @@ pub struct Record {
     pub hash: Option<u128>,
     /// The records that its references are bound to, where the program has no say in that.
     pub refers_to: Vec<u32>,
+    /// See [`Assembly::valid_definitions`](ilrun_vm::Assembly::valid_definitions).
+    pub valid_definitions: Vec<u8>,
     /// Whether a later run has found it changed. It then stays only so that the others keep their numbers.
     pub is_outdated: bool,
 }

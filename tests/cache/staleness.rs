@@ -143,6 +143,19 @@ fn code_follows_what_the_programs_own_resolver_answers() {
 }
 
 #[test]
+fn a_type_that_was_valid_is_validated_again_once_its_library_has_changed() {
+    let sandbox = Sandbox::new();
+    sandbox.build("base.dll", "public interface IBase { void One(); }", &[]);
+    let app = r#"class Own : IBase { public void One() { } }
+        class App { static object Make() => new Own();
+        static void Main() { _ = typeof(IBase).Name; try { Make(); System.Console.Write("valid"); } catch (System.TypeLoadException) { System.Console.Write("refused"); } } }"#;
+    sandbox.build("app.dll", app, &["-r:base.dll"]);
+    (0..2).for_each(|_| _ = Run::of(sandbox.ilrun().arg("app.dll")).exits(0).prints("valid"));
+    sandbox.build("base.dll", "public interface IBase { void One(); void Two(); }", &[]);
+    (0..2).for_each(|_| _ = Run::of(sandbox.ilrun().arg("app.dll")).exits(0).prints("refused"));
+}
+
+#[test]
 fn nothing_is_stored_of_a_library_that_was_overwritten_while_it_ran() {
     let sandbox = Sandbox::new();
     let overwrite = r#"Work(); if (args.Length > 0) { using var file = System.IO.File.Open("deep.dll", System.IO.FileMode.Open);

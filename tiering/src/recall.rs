@@ -13,14 +13,17 @@ use ilrun_cache::{Memory, Obstacle, Place, Recollection, Store, Version};
 use ilrun_ir::{BlockId, OpenBody, PackedBody};
 use ilrun_jit::Job;
 use ilrun_vm::events::{Event, Level, Trigger};
-use ilrun_vm::{Method, Result, Runtime};
+use ilrun_vm::{Method, Ptr, Result, Runtime};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A method is warm if one run called it this often, which is when dotnet compiles it, and entered this many blocks of it.
+/// A method is warm if one run called it this often, which is when dotnet compiles it, and entered its blocks this often
+/// on average. Compiling it is then earned back in about five runs.
 const WARM_CALLS: u32 = 30;
-const WARM_BLOCKS: u32 = 1000;
+const WARM_TURNS: u32 = 200;
+/// Compiling any method takes about as long as this many more blocks do.
+const OVERHEAD_BLOCKS: usize = 5;
 /// A frame cannot leave quick code, so a method whose calls take this many blocks waits until it is hot.
 const LONG_CALL: u32 = 1000;
 
@@ -72,14 +75,21 @@ impl Tiers {
             return Ok(());
         };
         let (calls, blocks) = found.work();
-        let is_warm = calls >= WARM_CALLS && blocks >= WARM_BLOCKS && blocks / calls < LONG_CALL;
-        let is_wanted = is_warm && found.versions().iter().all(|it| it.header().is_some()) && self.tier == Tier::Tiered;
+        let is_warm = calls >= WARM_CALLS && blocks / calls < LONG_CALL && self.tier == Tier::Tiered;
+        let is_wanted = is_warm && found.versions().iter().all(|it| it.header().is_some());
         let needs_ir = |version: &Version| version.header().is_none() && (version.shares_frame || found.is_loader());
         // This may load assemblies, and fail, just as the interpreter would next.
-        if is_wanted || found.versions().iter().any(needs_ir) {
+        if (is_wanted || found.versions().iter().any(needs_ir)) && method.bytecode.get().is_none() {
             self.prepare(method)?;
         }
-        if is_wanted && method.has_portable_body() && method.compiled_entry().is_none() {
+        let pays = |body: Ptr<PackedBody>| {
+            blocks as usize >= (body.profile.blocks.len() + OVERHEAD_BLOCKS) * WARM_TURNS as usize
+        };
+        if is_wanted
+            && PackedBody::of(method).is_some_and(pays)
+            && method.has_portable_body()
+            && method.compiled_entry().is_none()
+        {
             let job = Job { method, loop_header: None, level: Level::Quick, counts_misses: true };
             self.policy.request_ahead(job, Trigger::EarlierCalls(calls));
         }

@@ -33,6 +33,7 @@ pub struct AssemblyData {
     pub is_framework: bool,
     /// False for what was shipped with the framework, and so is known to fit it.
     pub(crate) needs_validation: bool,
+    pub(crate) verdicts: crate::types::validate::verdicts::Verdicts,
     pub(crate) has_module_initializer: bool,
     /// What it has been found to be allowed in other assemblies.
     pub(crate) grants: BriefMutex<Vec<(Assembly, Grant)>>,
@@ -106,6 +107,7 @@ impl AssemblyData {
             needs_validation: !is_corelib && !is_shipped,
             has_module_initializer: image.methods_of(1).any(|row| image.method_name_is(row, ".cctor")),
             nested: RowIndex::default(),
+            verdicts: Default::default(),
             is_framework: is_corelib || (is_in_folder && framework != app),
             grants: BriefMutex::default(),
             runtime: runtime.pointer(),

@@ -28,6 +28,13 @@ impl Ty {
     }
 
     fn load_closure(self) -> Result<()> {
+        let mut validated = smallvec::SmallVec::<[Ty; 4]>::new();
+        let (outcome, has_loaded) = self.runtime().watching_loads(|| self.load_all(|valid| validated.push(valid)));
+        validated.into_iter().filter(|_| outcome.is_ok() && !has_loaded).for_each(Ty::note_valid);
+        outcome
+    }
+
+    fn load_all(self, mut on_valid: impl FnMut(Ty)) -> Result<()> {
         self.check_generic_depth()?;
         let (mut closure, mut next, mut expansions) = (TypeSet::default(), 0, 0);
         closure.insert(self);
@@ -43,10 +50,11 @@ impl Ty {
         for ty in closure.as_slice().iter().rev() {
             match ty.kind {
                 _ if !ty.assembly.needs_validation => {}
+                TypeKind::Definition { .. } if ty.is_trusted() => {}
                 TypeKind::Definition { .. } => match ty.validate() {
                     // Only members that are never used mention an assembly that a bundle has left out.
                     Err(error) if error.is("System.IO.FileNotFoundException") && ty.runtime().is_bundled() => {}
-                    outcome => outcome?,
+                    outcome => outcome.map(|()| on_valid(*ty))?,
                 },
                 TypeKind::Instance { .. } => ty.validate_instance()?,
                 _ => {}
@@ -70,7 +78,7 @@ impl Ty {
         }
         visit(self.definition());
         // What holds for a definition holds for all arguments, unless it expands for ever.
-        if self.definition() == self || self.is_open() {
+        if (self.definition() == self || self.is_open()) && !self.is_trusted() {
             self.declared_interfaces()?.added().iter().copied().chain(self.held_structs()).for_each(visit);
         }
         Ok(())

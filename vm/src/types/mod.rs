@@ -36,7 +36,7 @@ mod method_table;
 mod overlaps;
 mod overrides;
 pub(crate) mod statics;
-mod validate;
+pub(crate) mod validate;
 
 use crate::arena::{OncePtr, Ptr};
 use crate::memo::Memo;

@@ -8,6 +8,7 @@ mod generics;
 mod instances;
 mod members;
 mod overriding;
+pub(crate) mod verdicts;
 
 use super::Ty;
 use super::access::MAX_NESTING;
