@@ -16,6 +16,8 @@ use ilrun_vm::{
 use rustc_hash::FxHashMap;
 use std::time::Duration;
 
+/// The methods of an assembly's copies all have the same keys, so many would make finding one slow.
+const MAX_COPIES: usize = 4;
 /// About what is hashed in a second.
 const HASHING_SPEED: f64 = 2e9;
 
@@ -145,7 +147,7 @@ impl<'a> Namer<'a> {
             return known;
         }
         let (is_default, mvid) = (assembly.context == LoadContext::DEFAULT, mvid_of(&assembly.file));
-        // Of the copies that several contexts have, only the first can be told again.
+        // Where several contexts have a copy, a later run gives the records to its copies in the order of their loading.
         let is_copy = |other: &&Assembly| {
             (other.context == LoadContext::DEFAULT) == is_default
                 && other.name() == assembly.name()
@@ -153,7 +155,7 @@ impl<'a> Namer<'a> {
         };
         let number = match self.past.seen.get(&assembly).copied().flatten() {
             Some(old) => Some(self.keep(old)),
-            None if self.loaded.iter().find(is_copy) == Some(&assembly) => {
+            None if self.loaded.iter().filter(is_copy).take(MAX_COPIES).any(|&copy| copy == assembly) => {
                 self.records.push(Record {
                     name: assembly.name().to_owned(),
                     is_in_default_context: is_default,

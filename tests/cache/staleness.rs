@@ -143,6 +143,28 @@ fn code_follows_what_the_programs_own_resolver_answers() {
 }
 
 #[test]
+fn copies_of_a_library_in_two_contexts_each_keep_their_own_references() {
+    let sandbox = Sandbox::new();
+    build_chain(&sandbox, "one/", "Work();");
+    sandbox.write("two/deep.dll", fs::read(sandbox.path("one/deep.dll")).unwrap());
+    patch(&sandbox, "two/deep.dll", 0x1122_3344, 0x5566_7788);
+    fs::rename(sandbox.path("app.dll"), sandbox.path("plugin.dll")).unwrap();
+    let host = r#"using System.IO;
+        foreach (var folder in args) {
+            var context = new System.Runtime.Loader.AssemblyLoadContext(folder);
+            var plugin = context.LoadFromAssemblyPath(Path.GetFullPath("plugin.dll"));
+            foreach (var name in new[] { "middle.dll", folder + "/deep.dll" }) context.LoadFromAssemblyPath(Path.GetFullPath(name));
+            plugin.EntryPoint.Invoke(null, [args]);
+        }"#;
+    sandbox.build("app.dll", host, &[]);
+    for (round, folders) in [["one", "two"], ["one", "two"], ["two", "one"], ["one", "one"]].iter().enumerate() {
+        let expected = folders.map(|folder| if folder == "one" { "11223344\n" } else { "55667788\n" }).concat();
+        Run::of(sandbox.ilrun().args(traced()).arg("app.dll").args(folders)).exits(0).prints(&expected);
+        assert!(round != 1 || sandbox.cache_events().matches("recall App.Step(").count() == 2);
+    }
+}
+
+#[test]
 fn a_type_that_was_valid_is_validated_again_once_its_library_has_changed() {
     let sandbox = Sandbox::new();
     sandbox.build("base.dll", "public interface IBase { void One(); }", &[]);
