@@ -37,13 +37,15 @@ fn stored_code_replaces_compiling_and_a_run_with_nothing_new_writes_nothing() {
 #[test]
 fn what_was_only_warm_is_compiled_in_the_next_run() {
     let sandbox = Sandbox::new();
-    let options = ["--deterministic", "--cache", STATS, "--trace=trace.json", "--trace-only=jit"];
-    let is_asked_for = || fs::read_to_string(sandbox.path("trace.json")).unwrap().contains("calls in an earlier run");
-    sandbox.run_state(&options);
-    let at_first = sandbox.stat("methods_compiled");
-    assert!(!is_asked_for());
-    sandbox.run_state(&options);
-    assert!(is_asked_for() && sandbox.stat("methods_compiled") > at_first);
+    let app = "class App { static int Step(int n) { for (int k = 0; k < 4; k++) n += n >> k; return n; }
+        static void Main() { for (int i = 0; i < 900; i++) Step(i); } }";
+    sandbox.build("app.dll", app, &["-optimize+"]);
+    let events = [(); 3].map(|()| {
+        Run::of(sandbox.ilrun().args(["--deterministic", "--cache", "--trace=trace.json", "app.dll"])).exits(0);
+        let trace = fs::read_to_string(sandbox.path("trace.json")).unwrap();
+        ["compile App.Step(", "recall App.Step("].map(|event| trace.contains(event))
+    });
+    assert_eq!(events, [[false, false], [true, false], [false, true]]);
 }
 
 #[test]
