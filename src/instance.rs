@@ -12,7 +12,7 @@ use crate::{Engine, Error, ErrorKind, Object, Options, Result, Stats};
 use ilrun_corelib::{Library, LibraryOptions};
 use ilrun_gc::Generation;
 use ilrun_tiering::Tiers;
-use ilrun_vm::{Config, Ptr, Runtime, Stop, Thread};
+use ilrun_vm::{Config, Lifetime, Pin, Ptr, Runtime, Stop, Thread};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -58,6 +58,7 @@ impl Instance {
         let library = Library::new(LibraryOptions {
             own_signals: options.own_signals,
             ends_with_process: options.owns_process,
+            report_retentions: options.report_retentions,
             repeatable_hashes: options.tiering.is_deterministic,
             resolve_component: Some(|path| ilrun_sdk::Assets::of_component(path).map_err(|cause| cause.to_string())),
         });
@@ -149,7 +150,7 @@ impl Instance {
     }
 
     pub(crate) fn owner(&self) -> Owner {
-        Owner { runtime: self.runtime.weak(), host: self.host }
+        Owner { runtime: self.runtime.weak(), host: self.host, _pin: None }
     }
 
     /// As [`Instance::cross`], for an action that needs only the thread.
@@ -245,6 +246,8 @@ impl Interrupter {
 pub(crate) struct Owner {
     runtime: Weak<Runtime>,
     host: Ptr<Arc<Host>>,
+    /// Keeps what the handle points at from being unloaded.
+    _pin: Option<Arc<Pin>>,
 }
 
 impl PartialEq for Owner {
@@ -254,6 +257,11 @@ impl PartialEq for Owner {
 }
 
 impl Owner {
+    /// For a handle to something of this lifetime, which the caller is keeping alive.
+    pub fn pinning(self, lifetime: Lifetime) -> Owner {
+        Owner { _pin: lifetime.is_collectible().then(|| lifetime.pin().map(Arc::new)).flatten(), ..self }
+    }
+
     #[inline]
     fn is(&self, runtime: &Runtime) -> bool {
         std::ptr::eq(self.runtime.as_ptr(), runtime)

@@ -33,6 +33,11 @@ pub fn save_cache(instance: &Instance) {
     ilrun_tiering::Tiers::of(&instance.runtime).save();
 }
 
+/// Has `report` hear, as the program exits, of the contexts that have not unloaded.
+pub fn reporting_retentions(options: Options, report: fn(&[crate::Retention])) -> Options {
+    Options { report_retentions: Some(report), ..options }
+}
+
 pub fn with_launcher(options: Options, launcher: Arc<dyn Launcher>) -> Options {
     Options { launcher: Some(launcher), ..options }
 }

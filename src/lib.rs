@@ -10,12 +10,14 @@ pub mod internal;
 mod options;
 mod script;
 mod stats;
+mod unloading;
 mod value;
 
 pub use cache::Cache;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Exception, Result};
 pub use host::{Api, Closure, Event, HostFunction, UserValue};
+pub use ilrun_corelib::Retention;
 pub use ilrun_tiering::Tier;
 pub use instance::{Instance, Interrupter};
 pub use options::Options;

@@ -17,6 +17,7 @@ pub struct Options {
     pub(crate) cache: Option<Cache>,
     /// The program that the cache is kept for, if that is not the host, and an archive that came with it.
     pub(crate) program: Option<(PathBuf, Option<PathBuf>)>,
+    pub(crate) report_retentions: Option<fn(&[crate::Retention])>,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,

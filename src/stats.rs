@@ -33,6 +33,8 @@ impl Stats {
                 ("cache_assemblies_outdated", tiers.cache.outdated_assemblies),
                 ("cache_bytes_written", tiers.cache.bytes_written),
                 ("assemblies_loaded", runtime.assemblies().len() as u64),
+                ("collectibles_made", runtime.unit_counts().0),
+                ("collectibles_freed", runtime.unit_counts().1),
                 ("gc_collections", heap.collections),
                 ("gc_young_collections", heap.young_collections),
                 ("gc_pause_microseconds", heap.total_pause.as_micros() as u64),

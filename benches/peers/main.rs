@@ -16,11 +16,12 @@ use tempfile::TempDir;
 
 type Section = fn(&Bench);
 
-const SECTIONS: [(&str, Section); 13] = [
+const SECTIONS: [(&str, Section); 14] = [
     ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
     ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
     ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
     ("heap", |bench| bench.against_dotnet(&["heap"], "300", 3)),
+    ("unloading", |bench| bench.against_dotnet(&["unloading"], "300", 3)),
     ("large", large::programs),
     ("tiering", |bench| bench.against_dotnet(&["tiering"], "100", 3)),
     ("mono", |bench| bench.against_mono("tiered", &[], "100")),

@@ -402,6 +402,10 @@ void ilrun_options_console(struct ilrun_options *options,
 
 void ilrun_options_free(struct ilrun_options *options);
 
+// Gives an array with a string for each collectible `AssemblyLoadContext` that has been told to unload and is still
+// there: its name, and the shortest chain of references from a root to it. It collects first, and stops every thread.
+ilrun_status ilrun_explain_unloading(const ilrun_instance *instance, struct ilrun_value *result);
+
 struct ilrun_value ilrun_bool(bool boolean);
 
 struct ilrun_value ilrun_int(int64_t integer);

@@ -13,4 +13,5 @@ mod foreign;
 mod host_object;
 mod instance;
 mod options;
+mod unloading;
 mod value;

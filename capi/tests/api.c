@@ -306,6 +306,10 @@ static void the_host_is_in_charge(void) {
     bool is_unfinished = true;
     OK(ilrun_collect_for(instance, 10000000, &is_unfinished));
     CHECK(!is_unfinished);
+    ilrun_value held;
+    OK(ilrun_explain_unloading(instance, &held));
+    CHECK(held.length == 0);
+    ilrun_value_free(&held);
     int compiled = 0, collected = 0;
     for (const ilrun_event *event; (event = ilrun_events_next(events));) {
         compiled += event->kind == ILRUN_EVENT_COMPILED && strstr(event->name, "Script.Not") && event->bytes > 0;

@@ -31,7 +31,12 @@ impl State {
 pub fn shut_down(thread: &Thread) -> Stop {
     let (runtime, state) = (thread.runtime(), &Library::of(thread).exit);
     let outcome = thread.outermost(|| match state.leader.set(thread.id()) {
-        Ok(()) => thread.call(runtime.corelib_type("System", "AppContext")?.find_method("OnProcessExit", 0)?, &[]),
+        Ok(()) => {
+            if let Some(report) = Library::of(thread).options.report_retentions {
+                report(&crate::explain_unloading(thread)?);
+            }
+            thread.call(runtime.corelib_type("System", "AppContext")?.find_method("OnProcessExit", 0)?, &[])
+        }
         Err(_) if state.leader.get() == Some(&thread.id()) => Ok(0),
         Err(_) => Err(threading::wait_for_stop(thread)),
     });

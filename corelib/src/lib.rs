@@ -34,6 +34,7 @@ mod value_types;
 pub use interop::{icu, library_file_names};
 pub use limits::{allows_concurrent_collection, heap_limit};
 pub use program::run_main;
+pub use reflection::{Retention, explain_unloading};
 pub use threading::main_stack_size;
 
 use binding::{Group, Index};
@@ -79,6 +80,8 @@ pub struct LibraryOptions {
     /// Whether the hashes of strings, `HashCode` and objects are the same in every run.
     pub repeatable_hashes: bool,
     pub resolve_component: Option<ComponentResolver>,
+    /// Hears, as the program exits, of the contexts that have not unloaded.
+    pub report_retentions: Option<fn(&[Retention])>,
 }
 
 /// Lists a plug-in's assemblies, its folders of native libraries and its folders of satellite assemblies, each
@@ -192,6 +195,11 @@ impl CoreLibrary for Library {
 
     fn after_collection(&self, thread: &Thread, collection: Collection) {
         gc::after_collection(thread, collection);
+    }
+
+    fn forget(&self, is_freed: &dyn Fn(ilrun_vm::Lifetime) -> bool) {
+        self.interop.forget(is_freed);
+        self.reflection.forget(is_freed);
     }
 
     fn after_stop(&self) {

@@ -43,6 +43,8 @@ pub struct Allocator {
     heap: Option<HeapId>,
     /// Whether it may take a little more than the heap's limit, as the thread must that makes a full heap empty again.
     pub may_overdraw: bool,
+    /// Whether it is the heap's own, which is never asked to collect or to assist, and knows no limit.
+    pub(crate) is_own: bool,
     /// If the allocation under way has asked for a collection, how many the heap had finished by then.
     pub(crate) waiting_since: Option<u64>,
     /// How many collections the heap had finished when this allocator last asked it for space.
@@ -56,6 +58,10 @@ impl Allocator {
     pub const CURSORS_OFFSET: usize = std::mem::offset_of!(Self, cursors);
     /// Where it finds their limits.
     pub const LIMITS_OFFSET: usize = std::mem::offset_of!(Self, limits);
+
+    pub(crate) fn own() -> Self {
+        Self { is_own: true, ..Self::default() }
+    }
 
     /// The fast path: `size` zeroed bytes, if a buffer has them.
     #[inline(always)]

@@ -24,10 +24,10 @@ impl Heap {
     /// Collects `generation`. A young collection also takes the [cycle](Phase) further, and is reported as a full one if
     /// it ends that one's marking. While a large heap's cycle is under way, a middle collection is only a young one.
     ///
-    /// `roots` is called while the heap holds no lock, with the oldest generation whose roots are wanted.
+    /// `roots` may use handles, but not [a truce](Heap::truce). It is called with the oldest generation whose roots are wanted.
     ///
     /// # Safety
-    /// - Every other thread is stopped, and not inside a call to this heap, unless it only [takes steps](Heap::step), or
+    /// - Every other thread is stopped, and not inside a call to this heap, unless it only [takes steps](Heap::step), asks for a [truce](Heap::truce), or
     ///   uses only immortal objects and stores no reference in them.
     /// - Every slot of an object holds null or an object that has not been freed. Each store into an old object went
     ///   through the barrier.
@@ -38,6 +38,8 @@ impl Heap {
     /// If an allocator has not been retired, or if under stress the heap is found damaged.
     pub unsafe fn collect(&self, generation: Generation, roots: impl FnOnce(&mut Tracer, Generation)) -> Collection {
         let started = Instant::now();
+        let mut own_allocator = self.own_allocator.lock();
+        self.retire(&mut own_allocator);
         let (traced, rooted) = self.prepare(generation);
         let mut tracer = Tracer::new(&self.reservation);
         roots(&mut tracer, rooted);

@@ -48,6 +48,10 @@ pub enum HandleKind {
     Pinned = 3,
     /// Keeps a second object alive for as long as the target is. Both are cleared like `WeakTrackResurrection`.
     Dependent = 4,
+    /// The same as `Strong`. The kind tells whoever asks what keeps an object alive that a host has the handle.
+    Host = 5,
+    /// Likewise, for one of the runtime's own.
+    Runtime = 6,
 }
 
 /// Names an entry of a heap's handle table, from any thread. Like a file descriptor it is a plain value, which .NET
@@ -76,6 +80,15 @@ impl Handle {
     pub unsafe fn target(self) -> Option<ObjectRef> {
         // SAFETY: as the caller promises.
         unsafe { Entry::at(self) }.target.acquire()
+    }
+
+    /// Whether it still has a target, which any thread may ask.
+    ///
+    /// # Safety
+    /// The handle is live.
+    pub unsafe fn has_target(self) -> bool {
+        // SAFETY: as the caller promises, and the target is not used.
+        unsafe { self.target() }.is_some()
     }
 
     /// The second object of a dependent handle that still has a target.
@@ -112,12 +125,18 @@ impl Entry {
         Handle(std::ptr::NonNull::from_ref(self).expose_provenance())
     }
 
+    #[inline]
+    fn kind(&self) -> HandleKind {
+        use HandleKind::*;
+        [Weak, WeakTrackResurrection, Strong, Pinned, Dependent, Host, Runtime][usize::from(self.kind.load(Relaxed))]
+    }
+
     fn is(&self, kind: HandleKind) -> bool {
         self.kind.load(Relaxed) == kind as u8
     }
 
     fn is_strong(&self) -> bool {
-        self.is(HandleKind::Strong) || self.is(HandleKind::Pinned)
+        !matches!(self.kind(), HandleKind::Weak | HandleKind::WeakTrackResurrection | HandleKind::Dependent)
     }
 
     /// Marks the dependent if the target is marked, and otherwise has it wait.
@@ -207,6 +226,12 @@ impl HandleTable {
             self.pages.iter().flatten().for_each(visit);
         }
         weak
+    }
+
+    /// The handles that have a target.
+    pub fn in_use(&self) -> impl Iterator<Item = (Handle, HandleKind)> {
+        let entries = self.pages.iter().flatten().filter(|entry| entry.target.load().is_some());
+        entries.map(|entry| (entry.handle(), entry.kind()))
     }
 
     pub fn begin_screening(&mut self) {

@@ -111,6 +111,8 @@ pub struct Heap {
     pub(crate) reprieved_bytes: AtomicU64,
     pub(crate) marking_nanoseconds: AtomicU64,
     // Whoever holds several of these locks has taken them in this order.
+    /// For [those whom no stop waits for](crate::Truce). A stop holds it throughout.
+    pub(crate) own_allocator: Mutex<Allocator>,
     pub(crate) state: Mutex<State>,
     pub(crate) handles: Mutex<HandleTable>,
     pub(crate) finalizers: Mutex<Finalizers>,
@@ -156,6 +158,7 @@ impl Heap {
             reprieved_objects: 0.into(),
             reprieved_bytes: 0.into(),
             marking_nanoseconds: 0.into(),
+            own_allocator: Mutex::new(Allocator::own()),
             state,
             agenda: Mutex::default(),
             handles: Mutex::default(),
@@ -389,6 +392,9 @@ impl State {
         bytes: usize,
         take: impl Fn(&mut Space, Taker) -> Option<T>,
     ) -> Result<T, Exhausted> {
+        if allocator.is_own {
+            return take(&mut self.space, Taker::Unlimited).ok_or(Exhausted::OutOfMemory);
+        }
         let collections = self.statistics.collections;
         if allocator.last_active.replace(collections) != Some(collections) {
             self.pacer.count_allocator();

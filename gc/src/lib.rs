@@ -109,6 +109,8 @@ mod slab;
 mod slot;
 mod space;
 mod statistics;
+mod survey;
+mod truce;
 mod verifier;
 #[cfg(all(test, loom))]
 mod weak_memory;
@@ -128,3 +130,5 @@ pub use pacer::Latency;
 pub use roots::Tracer;
 pub use slot::Slot;
 pub use statistics::{Collection, Counters, Milestone, Statistics, Work};
+pub use survey::Survey;
+pub use truce::Truce;

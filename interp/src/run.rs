@@ -426,6 +426,7 @@ unsafe fn call_out(
     arguments: Locals,
 ) -> Result<Option<Ptr<Prologue>>> {
     method.note_call()?;
+    let _entering = thread.entering(method);
     let is_compiled = method.compiled_entry().is_some();
     let permit = (site.is_tail() && is_compiled).then(|| tail_calls::may_cross(thread));
     if (!is_compiled || matches!(permit, Some(None)))

@@ -159,6 +159,7 @@ impl PackedBody {
                 }
             }
         };
+        let profile = profile.within(method.lifetime);
         // Another thread's IR may differ from this one's, having spliced more or less.
         let is_first = method.ir.set(Box::new(PackedBody { method, profile, origin, kept: OnceBox::new() })).is_ok();
         let packed = PackedBody::of(method).expect("set just above");

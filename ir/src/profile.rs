@@ -4,7 +4,7 @@
 
 use crate::BlockId;
 use cranelift_entity::EntityRef;
-use ilrun_vm::{Method, Ty};
+use ilrun_vm::{Lifetime, Method, Ty};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -58,6 +58,12 @@ impl Profile {
         }
     }
 
+    /// Lets it name the types and methods that are freed along with its own.
+    pub(crate) fn within(mut self, lifetime: Lifetime) -> Profile {
+        self.receivers.iter_mut().for_each(|site| site.lifetime = lifetime.number());
+        self
+    }
+
     pub fn count(&self, block: BlockId) -> u32 {
         self.blocks[block.index()].get()
     }
@@ -104,18 +110,23 @@ const METHOD_TAG: usize = 1;
 pub struct Receivers {
     seen: [(AtomicUsize, Counter); 4],
     others: Counter,
+    /// The number of its method's lifetime. It must not name what could be freed before that ends.
+    lifetime: u32,
 }
 
 impl Receivers {
     #[inline]
     pub fn record_type(&self, ty: Ty) {
-        self.record(ty.address(), 1);
+        self.record(ty.address(), 1, || ty.lifetime);
     }
 
     #[inline]
-    fn record(&self, address: usize, calls: u32) {
+    fn record(&self, address: usize, calls: u32, lifetime: impl Fn() -> Lifetime) {
         for (known, count) in &self.seen {
             if known.load(Relaxed) == 0 {
+                if ![0, self.lifetime].contains(&lifetime().number()) {
+                    break;
+                }
                 known.store(address, Relaxed);
             }
             if known.load(Relaxed) == address {
@@ -130,10 +141,9 @@ impl Receivers {
     #[inline]
     pub fn record_sample(&self, receiver: Receiver, calls: u32) {
         match receiver {
-            Receiver::Type(ty) => self.record(ty.address(), calls),
-            // A profile outlasts a method that can be freed, so it must not name one.
-            Receiver::Method(method) if method.is_collectible() => _ = self.others.add(calls),
-            Receiver::Method(method) => self.record(method.address() | METHOD_TAG, calls),
+            Receiver::Type(ty) => self.record(ty.address(), calls, || ty.lifetime),
+            Receiver::Method(method) if method.is_dynamic() => _ = self.others.add(calls),
+            Receiver::Method(method) => self.record(method.address() | METHOD_TAG, calls, || method.lifetime),
         }
     }
 
@@ -168,7 +178,7 @@ impl Receivers {
 
     /// The calls on each receiver, and on all others.
     pub fn counts(&self) -> impl Iterator<Item = (Option<Receiver>, u32)> {
-        // SAFETY: only a type's address or a method's tagged one is ever recorded, and of none that can be freed.
+        // SAFETY: only a type's address or a method's tagged one is ever recorded, and of none that can be freed first.
         let receiver = |word: usize| unsafe {
             match word & METHOD_TAG {
                 0 => Ty::from_address(word).map(Receiver::Type),

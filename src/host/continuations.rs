@@ -152,5 +152,7 @@ fn define_context(runtime: &Runtime) -> ilrun_vm::Result<Ty> {
         draft.add(Table::MethodDef, class, &[Number(0), implementation, flags, Text(name), Bytes(&signature)]);
     }
     draft.finish(class);
-    runtime.add_unnamed_assembly(LoadContext::DEFAULT, Arc::new(MappedImage::from_draft(draft)))?.type_def(class.row())
+    runtime
+        .add_unnamed_assembly(LoadContext::DEFAULT, Default::default(), Arc::new(MappedImage::from_draft(draft)))?
+        .type_def(class.row())
 }

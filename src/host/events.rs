@@ -51,6 +51,10 @@ impl Instance {
 }
 
 impl Observer for Forwarder {
+    fn remembers(&self) -> bool {
+        false
+    }
+
     fn observe(&self, event: events::Event) {
         if self.is_heard.load(Relaxed) && translate(event).is_some_and(|event| self.sender.send(event).is_err()) {
             self.is_heard.store(false, Relaxed);

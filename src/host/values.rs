@@ -98,7 +98,8 @@ impl Handle {
 
 impl Entry {
     fn face(&self, is_wanted: impl Fn(Ty) -> bool) -> Option<Object> {
-        self.faces.iter().filter(|face| is_wanted(face.class)).find_map(|face| face.handle.target())
+        // The class of a dead face may have been unloaded.
+        self.faces.iter().find_map(|face| face.handle.target().filter(|_| is_wanted(face.class)))
     }
 
     fn anchor(&self) -> Option<Object> {

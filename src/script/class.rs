@@ -46,9 +46,9 @@ pub(crate) fn find_class(cx: Crossing, name: &str) -> Attempt<Ty> {
         object.and_then(|object| unsafe { Ty::from_handle(object.read(runtime.core().fields().type_handle)) })
     } else {
         // The host's assemblies come before the framework's, whose internal types have common names.
-        let mut assemblies = runtime.assemblies();
-        assemblies.sort_by_key(|assembly| assembly.file.path.starts_with(&runtime.config.framework));
-        assemblies.into_iter().find_map(|assembly| find_in(assembly, name).transpose()).transpose()?
+        let mut assemblies = runtime.pinned_assemblies();
+        assemblies.sort_by_key(|(assembly, _)| assembly.file.path.starts_with(&runtime.config.framework));
+        assemblies.iter().find_map(|&(assembly, _)| find_in(assembly, name).transpose()).transpose()?
     };
     Ok(found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no loaded assembly has a type named {name}")))?)
 }
@@ -115,7 +115,7 @@ fn bare_name(ty: Ty) -> String {
 
 impl Class {
     pub(super) fn new(instance: &Instance, ty: Ty) -> Class {
-        Class { owner: instance.owner(), ty, name: ty.to_string() }
+        Class { owner: instance.owner().pinning(ty.lifetime), ty, name: ty.to_string() }
     }
 
     /// Its full name.

@@ -36,7 +36,7 @@ impl Drop for Root {
 impl Object {
     /// The calling thread must be running on the instance.
     pub(crate) fn new(instance: &Instance, target: ilrun_vm::Object) -> Object {
-        let handle = instance.runtime.heap.new_handle(HandleKind::Strong, Some(target.in_heap()));
+        let handle = instance.runtime.heap.new_handle(HandleKind::Host, Some(target.in_heap()));
         // SAFETY: the handle is freed with this, which lends the target only while the instance lives.
         let target = unsafe { Rooted::new(target) };
         Object(Arc::new(Root { owner: instance.owner(), handle, target }))

@@ -1,4 +1,4 @@
-//! The host's say in when the collector works.
+//! The host's say in when the collector works, and in when plug-ins unload.
 
 use crate::*;
 
@@ -46,5 +46,41 @@ fn concurrent_collection_can_be_switched_off() -> ilrun::Result<()> {
         assert!(count(&instance, "gc_collections") > count(&instance, "gc_young_collections"));
         assert_eq!(count(&instance, "gc_concurrent_collections") > 0, is_concurrent);
     }
+    Ok(())
+}
+
+const LOADER: &str = "
+    public class Plugin { static int calls; public static int Count() => ++calls; }
+    public static class Loader {
+        public static object Load(byte[] image) {
+            var context = new System.Runtime.Loader.AssemblyLoadContext(\"mod\", isCollectible: true);
+            var plugin = context.LoadFromStream(new System.IO.MemoryStream(image)).CreateInstance(\"Plugin\");
+            context.Unload();
+            return plugin;
+        }
+    }";
+
+#[test]
+fn a_hosts_handles_keep_a_plug_in_and_are_named_for_it() -> ilrun::Result<()> {
+    let script = engine().compile("loader", LOADER, &Api::new())?;
+    let instance = Instance::new(engine(), Options::new().gc_stress(true))?;
+    instance.load_bytes(script.bytes())?;
+    let plugin = instance.function::<fn(Vec<u8>) -> Object>("Loader.Load")?.call(&instance, script.bytes().to_vec())?;
+    // Each of these has a stack of its own, on which nothing stale lies.
+    let root = || {
+        let held = std::thread::scope(|scope| scope.spawn(|| instance.explain_unloading()).join().unwrap()).unwrap();
+        assert!(held.iter().all(|it| it.context == "mod"));
+        held.first().map(|it| it.chain[0].clone())
+    };
+    assert_eq!(root().unwrap(), "an Object that the host holds");
+
+    let next = plugin.class()?.function::<fn() -> i32>("Count")?;
+    assert_eq!(next.call(&instance)?, 1);
+    drop(plugin);
+    assert!(root().unwrap().ends_with("a class or function that the host holds"));
+    assert_eq!(next.call(&instance)?, 2);
+
+    drop(next);
+    assert_eq!((root(), count(&instance, "collectibles_freed")), (None, 1));
     Ok(())
 }

@@ -10,6 +10,7 @@ mod profiler;
 #[path = "../support/mod.rs"]
 mod support;
 mod trace;
+mod unloading;
 mod versions;
 
 use std::fs;

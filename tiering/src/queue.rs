@@ -296,7 +296,7 @@ impl Shared {
             if !is_done {
                 // A callee that has never run may name an assembly that the program has yet to load. Observers that put
                 // methods into words are held to that too.
-                method.runtime().scouting(|| self.compile(&mut compiler, linker, request.job));
+                method.while_loaded(|| method.runtime().scouting(|| self.compile(&mut compiler, linker, request.job)));
             }
         }
     }

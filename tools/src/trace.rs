@@ -101,6 +101,10 @@ impl Trace {
 }
 
 impl Observer for Trace {
+    fn remembers(&self) -> bool {
+        false
+    }
+
     fn observe(&self, event: Event) {
         let (category, now) = (Category::of(event), self.origin.elapsed());
         if !self.categories.contains(&category) {

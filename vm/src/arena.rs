@@ -1,12 +1,13 @@
 //! Who owns what is loaded, and how long a pointer to it is good.
 //!
 //! Types, methods and assemblies refer to each other in cycles, and managed code holds their addresses. So they are
-//! not counted or borrowed: each is put in the [`Arena`] of an *owner*, and named by a [`Ptr`]. There are two kinds of
-//! owner, a runtime and a [collectible method](crate::collectible).
+//! not counted or borrowed: each is put in the [`Arena`] of an *owner*, and named by a [`Ptr`]. There are three kinds of
+//! owner: a runtime, a [dynamic method](crate::collectible) and a [unit that can be unloaded](crate::unloading).
 //!
 //! **Safe code cannot end an owner**, so it cannot make a pointer outlive one. An owner that is merely forgotten lives
-//! for good. The only ways out are [`Runtime::release`](crate::Runtime::release) and
-//! [`Thread::release_dynamic`](crate::Thread::release_dynamic), which are `unsafe` and say what must hold.
+//! for good. The only ways out are [`Runtime::release`](crate::Runtime::release),
+//! [`Thread::release_dynamic`](crate::Thread::release_dynamic) and [`Thread::free_unloaded`](crate::Thread::free_unloaded),
+//! which are `unsafe` and say what must hold.
 //!
 //! A reference that comes from a pointer borrows that pointer, and so cannot be stored where the pointer is not. To
 //! keep a part of the value, use [`Ptr::map`]. Builds with debug assertions overwrite what they free, so that a broken
@@ -218,6 +219,15 @@ impl Arena {
         let pointer = Ptr(kept.0.cast());
         self.0.lock().push(kept);
         pointer
+    }
+
+    /// Does what dropping it would, in the opposite order.
+    ///
+    /// # Safety
+    /// As for [`Arena::new`].
+    pub unsafe fn drop_newest_first(&self) {
+        let values = std::mem::take(&mut *self.0.lock());
+        values.into_iter().rev().for_each(drop);
     }
 
     /// Every value of one type. It takes time for all that is kept, of any type.

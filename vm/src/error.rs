@@ -88,7 +88,7 @@ impl Error {
     /// Makes an exception that was caught the inner one.
     pub fn caused_by_object(self, thrown: Object) -> Error {
         let runtime = thrown.runtime();
-        let handle = runtime.heap.new_handle(HandleKind::Strong, Some(thrown.in_heap()));
+        let handle = runtime.heap.new_handle(HandleKind::Runtime, Some(thrown.in_heap()));
         self.with_inner(Inner::Thrown(Kept { runtime: runtime.weak(), handle }))
     }
 

@@ -62,8 +62,13 @@ impl Event<'_> {
 pub trait Observer: Send + Sync {
     fn observe(&self, event: Event);
 
-    /// Whether it hears of methods that could be freed, which then never are.
+    /// Whether it hears of methods and assemblies that could be freed.
     fn follows_collectibles(&self) -> bool {
+        true
+    }
+
+    /// Whether it may use their pointers afterwards, so that their memory is never freed.
+    fn remembers(&self) -> bool {
         true
     }
 
@@ -246,10 +251,14 @@ impl Events {
     #[cold]
     fn tell(&self, event: Event) {
         // An observer that names a method may load an assembly, and so come back here.
-        let (observers, collectible) =
-            (self.observers.read_recursive(), event.method().filter(|method| method.is_collectible()));
-        for observer in observers.iter().filter(|observer| collectible.is_none() || observer.follows_collectibles()) {
-            std::mem::forget(collectible.map(Method::hold));
+        let observers = self.observers.read_recursive();
+        let method = event.method().filter(|method| method.is_collectible());
+        let unit = if let Event::AssemblyLoaded(assembly) = event { assembly.lifetime } else { Default::default() };
+        let is_collectible = method.is_some() || unit.is_collectible();
+        for observer in observers.iter().filter(|observer| !is_collectible || observer.follows_collectibles()) {
+            if is_collectible && observer.remembers() {
+                std::mem::forget((method.map(Method::hold), unit.held()));
+            }
             observer.observe(event);
         }
     }
@@ -258,7 +267,12 @@ impl Events {
 impl Runtime {
     /// Adds an observer, which first hears of the assemblies that are loaded already.
     pub fn observe(&self, observer: Arc<dyn Observer>) {
-        self.assemblies().into_iter().for_each(|assembly| observer.observe(Event::AssemblyLoaded(assembly)));
+        for (assembly, _pin) in self.pinned_assemblies() {
+            if !assembly.is_collectible() || observer.follows_collectibles() {
+                std::mem::forget(observer.remembers().then(|| assembly.lifetime.held()));
+                observer.observe(Event::AssemblyLoaded(assembly));
+            }
+        }
         self.events.is_shown.fetch_or(observer.is_for_users(), Relaxed);
         self.events.observers.write().push(observer);
         self.events.is_observed.store(true, Relaxed);

@@ -34,6 +34,7 @@ mod signature;
 pub mod stubs;
 mod symbol;
 mod types;
+mod unloading;
 
 pub use arch::{
     IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, forwarder,
@@ -74,3 +75,4 @@ pub use types::cast::QuickCast;
 pub use types::dispatch::{Dispatch, InterfaceEntry};
 pub use types::statics::StaticPlace;
 pub use types::{FunctionPointer, Ty, TypeData, TypeKind};
+pub use unloading::{Entering, Lifetime, Pin};

@@ -7,7 +7,7 @@ use crate::arena::{OncePtr, Ptr};
 use crate::collectible::Collectible;
 use crate::memo::Memo;
 use crate::types::dispatch::UNASSIGNED;
-use crate::{Error, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
+use crate::{Error, Lifetime, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_metadata::{Clause, ClauseKind, MethodBody, Table, Token};
 use once_cell::race::OnceBox;
@@ -32,7 +32,8 @@ pub struct MethodData {
     pub flags: u16,
     pub impl_flags: u16,
     pub origin: Origin,
-    /// What it is freed with, if that is not the runtime.
+    pub lifetime: Lifetime,
+    /// What it is freed with, if it is a dynamic method or a stub of one.
     pub(crate) collectible: Option<Ptr<Collectible>>,
     name: Cow<'static, str>,
     signature_blob: &'static [u8],
@@ -139,6 +140,7 @@ impl MethodData {
             flags,
             impl_flags: 0,
             origin,
+            lifetime: owner.lifetime,
             collectible: None,
             name,
             signature_blob: &[],
@@ -162,9 +164,12 @@ impl MethodData {
         implementation: Option<Implementation>,
     ) -> MethodData {
         let flags = methods::PUBLIC | if signature.has_this { 0 } else { methods::STATIC };
+        let tokens = if let Some(Implementation::Il(il)) = &implementation { il.tokens.as_deref() } else { None };
+        let named = tokens.iter().flat_map(|tokens| tokens.members()).map(|member| member.lifetime());
+        let lifetime = named.fold(owner.lifetime.join(signature.lifetime()), Lifetime::join);
         let implementation = implementation.map(|known| OnceBox::with_value(Box::new(known))).unwrap_or_default();
         let signature = owner.runtime().share(signature).into();
-        MethodData { signature, implementation, ..MethodData::new(owner, origin, name, flags) }
+        MethodData { signature, implementation, lifetime, ..MethodData::new(owner, origin, name, flags) }
     }
 
     pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
@@ -234,14 +239,16 @@ impl Method {
         signature: Signature,
         implementation: Option<Implementation>,
     ) -> Method {
-        owner.runtime().keep(MethodData::generated(owner, name.into(), origin, signature, implementation))
+        let data = MethodData::generated(owner, name.into(), origin, signature, implementation);
+        data.lifetime.keep(owner.runtime(), data)
     }
 
     /// Another method for the same row of metadata.
     fn variant(self, origin: Origin, arguments: Box<[Ty]>) -> Method {
         let data = MethodData::new(self.owner, origin, self.name.clone(), self.flags);
         let (row, impl_flags, signature_blob) = (self.row, self.impl_flags, self.signature_blob);
-        self.runtime().keep(MethodData { row, impl_flags, signature_blob, arguments, ..data })
+        let lifetime = self.lifetime.join_types(&arguments);
+        lifetime.keep(self.runtime(), MethodData { row, impl_flags, signature_blob, arguments, lifetime, ..data })
     }
 
     /// This generic method with the given arguments. Constraints are not checked.

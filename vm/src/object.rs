@@ -110,9 +110,9 @@ impl Object {
     /// # Safety
     /// The object holds a reference at this offset, of a type that the value has.
     #[inline]
-    pub unsafe fn write_reference(self, offset: u32, value: Option<Object>) {
+    pub unsafe fn write_reference(self, offset: u32, value: impl Into<Reference>) {
         // SAFETY: the caller's promise.
-        unsafe { Reference(value).store_at(self.at(offset)) }
+        unsafe { value.into().store_at(self.at(offset)) }
     }
 
     #[inline]
@@ -204,7 +204,7 @@ impl Object {
 
     /// Keeps it alive for as long as its runtime.
     pub fn root_for_good(self) -> Rooted {
-        self.runtime().heap.new_handle(HandleKind::Strong, Some(self.0));
+        self.runtime().heap.new_handle(HandleKind::Runtime, Some(self.0));
         Rooted(self)
     }
 }

@@ -132,6 +132,9 @@ pub trait CoreLibrary: Any + Send + Sync {
     /// Tells that a collection has just ended, and the world is running again.
     fn after_collection(&self, thread: &Thread, collection: Collection);
 
+    /// Has it forget all that has one of these lifetimes, which are about to be freed.
+    fn forget(&self, is_freed: &dyn Fn(crate::Lifetime) -> bool);
+
     /// Tells that the runtime has stopped, so that every wait must end.
     fn after_stop(&self);
 }
@@ -165,6 +168,7 @@ pub struct Runtime {
     library_type: TypeId,
     /// As do these.
     pub(crate) dynamic_methods: DynamicMethods,
+    pub(crate) units: crate::unloading::Units,
     pub heap: Heap,
     pub executor: Box<dyn Executor>,
     pub events: Events,
@@ -217,6 +221,7 @@ impl Runtime {
             itself: itself.clone(),
             own_share: BriefMutex::default(),
             dynamic_methods: DynamicMethods::default(),
+            units: Default::default(),
             embedder: OnceLock::new(),
             core: OnceLock::new(),
             binder: Binder::default(),

@@ -164,6 +164,12 @@ impl Hash for Signature {
 #[derive(Default)]
 pub(crate) struct Signatures(BriefMutex<FxHashSet<Shared>>);
 
+impl Signatures {
+    pub fn forget(&self, is_freed: &dyn Fn(crate::Lifetime) -> bool) {
+        self.0.lock().retain(|Shared(it)| !it.parameters.iter().chain([&it.returns]).any(|ty| is_freed(ty.lifetime)));
+    }
+}
+
 /// Compared by what it points to.
 struct Shared(Ptr<Signature>);
 
@@ -192,7 +198,8 @@ impl Runtime {
     pub fn share(&self, signature: Signature) -> Ptr<Signature> {
         let mut all = self.signatures.0.lock();
         all.get(&signature).map(|known| known.0).unwrap_or_else(|| {
-            let kept = self.keep(signature);
+            let lifetime = signature.lifetime();
+            let kept = lifetime.keep(self, signature);
             all.insert(Shared(kept));
             kept
         })

@@ -4,7 +4,8 @@
 //! and the thread reads the latest number before a pass and publishes it after. So whoever sees its own number served
 //! knows that a whole pass began after it asked, which is what `WaitForPendingFinalizers` promises.
 //!
-//! The thread may allocate a little past the heap's limit, since its work is what frees memory.
+//! Each pass ends by freeing what has been unloaded. The thread may allocate a little past the heap's limit, since its work is
+//! what frees memory.
 
 use crate::arguments::ObjectSlot;
 use crate::threading::{self, Condition};
@@ -51,10 +52,22 @@ fn serve(thread: &Thread) -> Result<()> {
         state.has_work.wait(thread, || state.requested.load(SeqCst) > state.served.load(SeqCst))?;
         let request = state.requested.load(SeqCst);
         thread.call(run_finalizers, &[])?;
+        // SAFETY: there is one such thread, and the library forgets what it has of a unit when it is told to.
+        unsafe { thread.free_unloaded() };
         ilrun_vm::wipe_stack();
         state.served.store(request, SeqCst);
         state.has_served.notify();
     }
+}
+
+pub fn wait_for_finalizers(thread: &Thread) -> Result<()> {
+    let state = state(thread);
+    let is_idle = !state.is_started.load(SeqCst) && thread.runtime().heap.finalizers_pending() == 0;
+    if is_idle || state.thread.get() == Some(&thread.id()) {
+        return Ok(());
+    }
+    let request = wake(thread).ok_or(Fault::OutOfMemory)?;
+    state.has_served.wait(thread, || state.served.load(SeqCst) >= request)
 }
 
 natives! {
@@ -75,14 +88,6 @@ natives! {
             object.map(|object| object.ty().call_target(runtime.core().object.find_method("Finalize", 0)?)).transpose()
         }
 
-        fn GCInterface_WaitForPendingFinalizers(thread) -> Result<()> {
-            let state = state(thread);
-            let is_idle = !state.is_started.load(SeqCst) && thread.runtime().heap.finalizers_pending() == 0;
-            if is_idle || state.thread.get() == Some(&thread.id()) {
-                return Ok(());
-            }
-            let request = wake(thread).ok_or(Fault::OutOfMemory)?;
-            state.has_served.wait(thread, || state.served.load(SeqCst) >= request)
-        }
+        fn GCInterface_WaitForPendingFinalizers(thread) -> Result<()> { wait_for_finalizers(thread) }
     }
 }

@@ -68,12 +68,22 @@ pub struct Root {
 
 impl Root {
     pub fn new(kind: HandleKind, target: Object) -> Root {
-        let runtime = target.runtime();
+        let (runtime, kind) = (target.runtime(), if kind == HandleKind::Strong { HandleKind::Runtime } else { kind });
         Root { handle: Handle::new(&runtime.heap, kind, Some(target)), runtime: runtime.pointer() }
     }
 
     pub fn target(&self) -> Option<Object> {
         self.handle.target()
+    }
+
+    /// As [`Root::target`], but any thread may ask, and no stack is left with the object.
+    pub fn has_target(&self) -> bool {
+        // SAFETY: the handle is live.
+        unsafe { self.handle.0.has_target() }
+    }
+
+    pub fn handle(&self) -> ilrun_gc::Handle {
+        self.handle.0
     }
 }
 

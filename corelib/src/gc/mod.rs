@@ -9,6 +9,7 @@ mod memory_info;
 mod notifications;
 mod quiet_region;
 
+pub use finalizer::wait_for_finalizers;
 pub use memory_info::ticks;
 
 use crate::Library;
@@ -70,7 +71,7 @@ pub fn after_collection(thread: &Thread, collection: Collection) {
     if collection.generation == Generation::Full {
         state.compaction_mode.store(1, Relaxed);
     }
-    if collection.finalizers_pending > 0 {
+    if collection.finalizers_pending > 0 || thread.runtime().take_news_of_dead_units() {
         finalizer::wake(thread);
     }
 }

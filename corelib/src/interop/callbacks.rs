@@ -38,16 +38,22 @@ pub struct Callbacks {
 }
 
 impl Callbacks {
+    pub fn forget(&mut self, is_freed: &dyn Fn(ilrun_vm::Lifetime) -> bool) {
+        self.remove(|callback| is_freed(callback.method.lifetime));
+    }
+
+    fn remove(&mut self, is_dead: impl Fn(&Callback) -> bool) {
+        self.by_entry.extract_if(|_, old| is_dead(old)).for_each(|(entry, _)| self.thunks.release(entry));
+        self.entries.retain(|_, entry| self.by_entry.contains_key(entry));
+    }
+
     fn delegate_at(&self, entry: usize) -> Option<Object> {
         self.by_entry.get(&entry)?.delegate.as_ref()?.target()
     }
 
     fn add(&mut self, key: usize, callback: Callback) -> Result<usize> {
         if self.thunks.is_exhausted() {
-            let dead =
-                self.by_entry.extract_if(|_, old| old.delegate.as_ref().is_some_and(|root| root.target().is_none()));
-            dead.for_each(|(entry, _)| self.thunks.release(entry));
-            self.entries.retain(|_, entry| self.by_entry.contains_key(entry));
+            self.remove(|old| old.delegate.as_ref().is_some_and(|root| !root.has_target()));
         }
         let callback = Box::new(callback);
         let entry = self.thunks.allocate(&raw const *callback as usize).map_err(|cause| {

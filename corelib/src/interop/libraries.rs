@@ -21,6 +21,12 @@ use std::path::{Path, PathBuf};
 #[derive(Default)]
 pub struct Libraries(Mutex<FxHashMap<(Assembly, String), usize>>);
 
+impl Libraries {
+    pub fn forget(&self, is_freed: &dyn Fn(ilrun_vm::Lifetime) -> bool) {
+        self.0.lock().retain(|(assembly, _), _| !is_freed(assembly.lifetime));
+    }
+}
+
 /// A `DllImportSearchPath`, if the program has given one.
 type SearchPath = Option<u32>;
 

@@ -40,6 +40,14 @@ pub struct State {
     marshal: marshal::Cache,
 }
 
+impl State {
+    pub fn forget(&self, is_freed: &dyn Fn(ilrun_vm::Lifetime) -> bool) {
+        self.callbacks.lock().forget(is_freed);
+        self.libraries.forget(is_freed);
+        self.marshal.forget(is_freed);
+    }
+}
+
 fn state(runtime: &Runtime) -> &State {
     &Library::of_runtime(runtime).interop
 }

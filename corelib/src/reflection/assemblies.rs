@@ -2,7 +2,6 @@
 
 use super::State;
 use super::assembly_names::name_object;
-use super::contexts::is_collectible;
 use super::modules::type_rows;
 use super::objects::*;
 use super::resolution::raise_resolve_event;
@@ -26,7 +25,7 @@ natives! {
     }
 
     qcall {
-        fn AssemblyNative_GetIsCollectible(assembly: QCall<Assembly>) -> bool { is_collectible(assembly.0) }
+        fn AssemblyNative_GetIsCollectible(assembly: QCall<Assembly>) -> bool { assembly.0.is_collectible() }
         fn AssemblyNative_GetFlags(assembly: QCall<Assembly>) -> Result<u32> {
             Ok(assembly.0.image().assembly(1)?.flags)
         }

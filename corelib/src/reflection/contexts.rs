@@ -1,7 +1,10 @@
 //! Load contexts, and what is remembered of the assemblies in them.
 //!
 //! A context is named by the GC handle of its `AssemblyLoadContext`, but the default one by zero, since it exists long
-//! before its object does. A collectible one is never unloaded.
+//! before its object does. A collectible one is named by its [`Lifetime`].
+//!
+//! As on dotnet, that lifetime is pinned until the program calls `Unload`, or drops the object, whose finalizer does. From
+//! then on the lifetime keeps the object alive, and not the other way round.
 //!
 //! The loader may load an assembly on a thread that cannot run the program's code. So the load event is not raised by
 //! loading: an assembly is *announced* when one of the program's threads first binds to it.
@@ -9,25 +12,43 @@
 use super::State;
 use super::objects::assembly_object;
 use crate::arguments::QCall;
-use ilrun_vm::{Assembly, LoadContext, Object, Ptr, Result, Runtime, StaticPlace, Thread, Ty};
+use crate::gc::handles::Root;
+use ilrun_gc::{Address, Handle, HandleKind};
+use ilrun_vm::{Assembly, Fault, Lifetime, LoadContext, Object, Pin, Ptr, Result, Runtime, StaticPlace, Thread, Ty};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Default)]
 pub struct Contexts {
     /// The GC handle of `AssemblyLoadContext.Default`, once the program has asked for that.
     default_handle: OnceLock<usize>,
-    collectible: Mutex<FxHashSet<LoadContext>>,
-    /// Dynamic assemblies that were made with `RunAndCollect`.
-    collectible_assemblies: Mutex<FxHashSet<Assembly>>,
+    collectible: Mutex<FxHashMap<LoadContext, Collectible>>,
+    /// The names and objects of those that have been told to unload.
+    pub(super) unloading: Mutex<Vec<(String, Arc<Root>)>>,
     /// The assemblies whose load event has been raised, or had no handler.
     announced: Mutex<FxHashSet<Assembly>>,
     /// The portable PDBs that came with images in memory.
     symbols: Mutex<FxHashMap<Assembly, Ptr<Vec<u8>>>>,
 }
 
-fn contexts(runtime: &Runtime) -> &Contexts {
+struct Collectible {
+    lifetime: Lifetime,
+    /// The weak GC handle of its object.
+    handle: usize,
+    pin: Option<Pin>,
+}
+
+impl Contexts {
+    pub fn forget(&self, is_freed: &dyn Fn(Lifetime) -> bool) {
+        self.collectible.lock().retain(|_, context| !is_freed(context.lifetime));
+        self.unloading.lock().retain(|(_, object)| object.has_target());
+        self.announced.lock().retain(|assembly| !is_freed(assembly.lifetime));
+        self.symbols.lock().retain(|assembly, _| !is_freed(assembly.lifetime));
+    }
+}
+
+pub(super) fn contexts(runtime: &Runtime) -> &Contexts {
     &State::of(runtime).contexts
 }
 
@@ -35,23 +56,44 @@ natives! {
     qcall {
         fn AssemblyNative_InitializeAssemblyLoadContext(
             thread, handle: *const usize, is_default: bool, is_collectible: bool,
-        ) -> usize {
+        ) -> Result<usize> {
             let (runtime, context) = (thread.runtime(), LoadContext(handle as usize));
             if is_default {
                 contexts(runtime).default_handle.get_or_init(|| context.0);
-                return LoadContext::DEFAULT.0;
+                return Ok(LoadContext::DEFAULT.0);
             }
-            if is_collectible {
-                // Its own handle is weak, and its assemblies may need it for as long as they exist.
-                // SAFETY: a handle is the address of a reference.
-                unsafe { Object::from_address(handle.read()) }.map(Object::root_for_good);
-                contexts(runtime).collectible.lock().insert(context);
+            if !is_collectible {
+                return Ok(context.0);
             }
-            context.0
+            let pin = thread.new_lifetime()?;
+            let lifetime = pin.lifetime();
+            // SAFETY: CoreLib leaves the handle to the runtime.
+            Handle::from_address(Address::from_ptr(handle)).inspect(|&handle| unsafe { lifetime.adopt(handle) });
+            let known = Collectible { lifetime, handle: context.0, pin: Some(pin) };
+            contexts(runtime).collectible.lock().insert(lifetime.context(), known);
+            Ok(lifetime.context().0)
         }
 
-        fn AssemblyNative_PrepareForAssemblyLoadContextRelease(_context: usize, _strong_handle: usize) {}
-        fn AssemblyNative_GetLoadContextForAssembly(assembly: QCall<Assembly>) -> usize { assembly.0.context.0 }
+        fn AssemblyNative_PrepareForAssemblyLoadContextRelease(thread, context: usize, strong_handle: usize) -> Result<()> {
+            let (contexts, handle) = (contexts(thread.runtime()), Handle::from_address(Address::new(strong_handle)));
+            let pin = contexts.collectible.lock().get_mut(&LoadContext(context)).and_then(|known| known.pin.take());
+            let Some((pin, handle)) = pin.zip(handle) else { return Ok(()) };
+            // SAFETY: CoreLib has just made the handle, for the context's object, and leaves it to the runtime.
+            let object = unsafe {
+                let object = handle.target().map(Object::from);
+                thread.runtime().heap.free_handle(handle);
+                object.ok_or(Fault::NullReference)?
+            };
+            pin.lifetime().retain(object);
+            pin.lifetime().release();
+            let name = object.get("_name")?.map_or_else(|| object.ty().to_string(), Object::text);
+            contexts.unloading.lock().push((name, Arc::new(Root::new(HandleKind::WeakTrackResurrection, object))));
+            Ok(())
+        }
+
+        fn AssemblyNative_GetLoadContextForAssembly(assembly: QCall<Assembly>) -> usize {
+            context_handle(assembly.0).filter(|_| assembly.0.context != LoadContext::DEFAULT).unwrap_or(0)
+        }
     }
 }
 
@@ -60,19 +102,8 @@ pub fn context_of(object: Option<Object>) -> Result<Option<LoadContext>> {
     object.map(|object| crate::fields::get(object, "_nativeAssemblyLoadContext").map(LoadContext)).transpose()
 }
 
-pub fn mark_collectible(assembly: Assembly) {
-    contexts(assembly.runtime()).collectible_assemblies.lock().insert(assembly);
-}
-
-pub fn is_collectible(assembly: Assembly) -> bool {
-    let contexts = contexts(assembly.runtime());
-    contexts.collectible.lock().contains(&assembly.context)
-        || contexts.collectible_assemblies.lock().contains(&assembly)
-}
-
 pub fn keep_symbols(assembly: Assembly, symbols: Vec<u8>) {
-    let runtime = assembly.runtime();
-    contexts(runtime).symbols.lock().insert(assembly, runtime.keep(symbols));
+    contexts(assembly.runtime()).symbols.lock().insert(assembly, assembly.keep(symbols));
 }
 
 pub fn symbols_of(assembly: Assembly) -> Option<Ptr<Vec<u8>>> {
@@ -85,7 +116,10 @@ pub fn context_handle(assembly: Assembly) -> Option<usize> {
 }
 
 pub fn handle_of(runtime: &Runtime, context: LoadContext) -> Option<usize> {
-    if context == LoadContext::DEFAULT { contexts(runtime).default_handle.get().copied() } else { Some(context.0) }
+    if context == LoadContext::DEFAULT {
+        return contexts(runtime).default_handle.get().copied();
+    }
+    Some(contexts(runtime).collectible.lock().get(&context).map_or(context.0, |known| known.handle))
 }
 
 pub fn context_class(runtime: &Runtime) -> Result<Ty> {

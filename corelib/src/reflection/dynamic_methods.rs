@@ -10,8 +10,8 @@ use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
 use ilrun_metadata::{Blob, Clause, Opcode, Operand, Token, decode};
 use ilrun_vm::{
-    Assembly, Error, Field, Handler, IlBody, Implementation, Member, Method, Object, Origin, Passed, Result, Rooted,
-    Scope, Thread, Tokens, Ty,
+    Assembly, Error, Field, Handler, HandlerKind, IlBody, Implementation, Member, Method, Object, Origin, Passed,
+    Result, Rooted, Scope, Thread, Tokens, Ty,
 };
 use rustc_hash::FxHashMap;
 
@@ -104,6 +104,10 @@ impl Resolver<'_> {
         let class = |token| if let Member::Type(ty) = self.member(token)? { Ok(ty) } else { Err(invalid()) };
         let handlers = Handler::for_clauses(self.clauses(clause_count, code.len() as u32)?, class)?;
         let tokens = Box::new(self.tokens_in(&code)?);
+        let caught =
+            handlers.iter().filter_map(|it| if let HandlerKind::Catch(ty) = it.kind { Some(ty) } else { None });
+        let types = locals.iter().map(|local| local.ty).chain(caught).map(Member::Type);
+        types.chain(tokens.0.values().copied()).for_each(|named| self.method.will_name(named, self.object));
         Ok(IlBody {
             code: code.into(),
             locals,

@@ -3,14 +3,14 @@
 //! The loader reads a draft as it reads a file, so a built type is like any other once it is created.
 
 use super::assembly_names::NameParts;
-use super::contexts::{announce, context_of, mark_collectible};
+use super::contexts::{announce, context_of};
 use super::objects::{assembly_object, module_object};
 use super::pseudo_attributes;
 use crate::arguments::{ObjectSlot, Out, QCall, Utf16};
 use ilrun_metadata::Value::{Bytes, Number, Text, Token as Row};
 use ilrun_metadata::flags::{fields, methods, params};
 use ilrun_metadata::{Blob, Clause, Draft, Element, MethodBody, Table, Token, Value, translate_signature};
-use ilrun_vm::{Assembly, AssemblyName, Error, LoadContext, MappedImage, Method, Result, Ty};
+use ilrun_vm::{Assembly, AssemblyName, Error, LoadContext, MappedImage, Method, Pin, Result, Ty};
 use std::hash::{BuildHasher, RandomState};
 
 const RUN_AND_COLLECT: u32 = 9;
@@ -29,10 +29,10 @@ natives! {
         ) -> Result<()> {
             let file = MappedImage::from_draft(new_draft(&name.get().name(), hash_algorithm)?);
             let context = context_of(context.get())?.unwrap_or(LoadContext::DEFAULT);
-            let assembly = thread.runtime().add_unnamed_assembly(context, file.into())?;
-            if access == RUN_AND_COLLECT {
-                mark_collectible(assembly);
-            }
+            let own = if access == RUN_AND_COLLECT { thread.new_lifetime()? } else { Pin::default() };
+            own.lifetime().release();
+            let _of_context = thread.runtime().pin_context(context)?;
+            let assembly = thread.runtime().add_unnamed_assembly(context, own.lifetime(), file.into())?;
             assembly_object(announce(thread, assembly)?).map(|assembly| result.set(assembly))
         }
 

@@ -19,7 +19,7 @@ natives! {
         fn AcquiresContextFromThis(_field: Field) -> bool { false }
 
         /// Nothing is ever unloaded, so there is nothing to keep alive.
-        fn GetLoaderAllocatorInternal(_field: Field) -> Option<Object> { None }
+        fn GetLoaderAllocatorInternal(field: Field) -> Option<ilrun_vm::Rooted> { field.owner.lifetime.keeper() }
 
         /// CoreLib's own access takes a static struct to be boxed, and knows of no thread statics.
         fn IsFastPathSupported(info: Object) -> Result<bool> {

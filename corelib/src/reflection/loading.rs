@@ -33,7 +33,7 @@ natives! {
     }
 
     qcall {
-        fn AssemblyNative_GetAssemblyCount(thread) -> u32 { thread.runtime().assemblies().len() as u32 }
+        fn AssemblyNative_GetAssemblyCount(thread) -> u32 { thread.runtime().pinned_assemblies().len() as u32 }
 
         /// Profiles of CoreCLR's compiler mean nothing here.
         fn MultiCoreJIT_InternalSetProfileRoot(_folder: Utf16) {}
@@ -42,13 +42,13 @@ natives! {
         fn AssemblyNative_GetLoadedAssemblies(thread, result: ObjectSlot) -> Result<()> {
             let runtime = thread.runtime();
             let class = runtime.corelib_type("System.Reflection", "Assembly")?;
-            array_of(thread, class, runtime.assemblies(), assembly_object).map(|all| result.set(all))
+            array_of(thread, class, &runtime.pinned_assemblies(), |&(it, _)| assembly_object(it)).map(|all| result.set(all))
         }
 
         fn AssemblyNative_LoadFromPath(
             thread, context: usize, path: Utf16, _native_image: Utf16, result: ObjectSlot,
         ) -> Result<()> {
-            let path = path.text().unwrap_or_default();
+            let (path, _pin) = (path.text().unwrap_or_default(), thread.runtime().pin_context(LoadContext(context))?);
             if !Path::new(&path).exists() {
                 return Err(Error::missing_assembly(path));
             }
@@ -61,6 +61,7 @@ natives! {
         ) -> Result<()> {
             // SAFETY: CoreLib passed the address of that many.
             let file = MappedImage::from_bytes(unsafe { image.slice(size as usize) }.to_vec())?;
+            let _pin = thread.runtime().pin_context(LoadContext(context))?;
             let assembly = load_image(thread, LoadContext(context), file)?;
             if symbols_size > 0 {
                 // SAFETY: CoreLib passed the address of that many.

@@ -5,7 +5,6 @@
 use super::metadata_import::shown_token;
 use super::names::{NameFormat, argument_list};
 use super::objects::*;
-use super::types::has_collectible_part;
 use crate::arguments::{ObjectSlot, Out, QCall};
 use crate::fields;
 use ilrun_metadata::flags::methods::{PUBLIC, RT_SPECIAL_NAME};
@@ -38,7 +37,7 @@ natives! {
         fn GetMethodFromCanonical(method: Method, owner: TypeObject) -> Result<Method> { in_type(method, owner.0) }
 
         /// Nothing is ever unloaded, so there is nothing to keep alive.
-        fn GetLoaderAllocatorInternal(_method: Method) -> Option<Object> { None }
+        fn GetLoaderAllocatorInternal(method: Method) -> Option<ilrun_vm::Rooted> { method.lifetime.keeper() }
 
         fn GetAttributes(method: Method) -> u16 {
             if is_array_constructor(method) { PUBLIC | RT_SPECIAL_NAME } else { method.flags }
@@ -59,9 +58,7 @@ natives! {
     }
 
     qcall {
-        fn RuntimeMethodHandle_GetIsCollectible(method: Method) -> bool {
-            method.arguments().iter().copied().chain([method.owner]).any(has_collectible_part)
-        }
+        fn RuntimeMethodHandle_GetIsCollectible(method: Method) -> bool { method.lifetime.is_collectible() }
 
         fn RuntimeMethodHandle_GetFunctionPointer(thread, method: Method) -> Result<usize> {
             if method.has_attribute("System.Runtime.InteropServices", "UnmanagedCallersOnlyAttribute") {

@@ -25,6 +25,7 @@ mod names;
 mod objects;
 mod pseudo_attributes;
 mod resolution;
+mod retention;
 mod signatures;
 mod stack_traces;
 mod types;
@@ -36,6 +37,7 @@ pub use dynamic_methods::dynamic_body;
 pub use named_arguments::NamedArguments;
 pub use objects::assembly_object;
 pub use resolution::bind_reference;
+pub use retention::{Retention, explain_unloading};
 
 use crate::Library;
 use crate::binding::Group;
@@ -72,6 +74,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn forget(&self, is_freed: &dyn Fn(ilrun_vm::Lifetime) -> bool) {
+        self.contexts.forget(is_freed);
+    }
+
     fn of(runtime: &Runtime) -> &State {
         &Library::of_runtime(runtime).reflection
     }

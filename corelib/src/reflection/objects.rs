@@ -4,7 +4,6 @@
 //! first needed. The way back is a field of the object that holds the runtime's pointer.
 
 use crate::arguments::{Argument, ObjectSlot, Out};
-use crate::fields;
 use ilrun_vm::{Assembly, Error, Fault, Field, Method, Object, Passed, Ptr, Reference, Result, Rooted, Thread, Ty};
 use std::ffi::CString;
 
@@ -75,15 +74,17 @@ fn objects_of(assembly: Assembly) -> Result<(Rooted, Rooted)> {
     if let Some(&known) = assembly.objects.get() {
         return Ok(known);
     }
-    let runtime = assembly.runtime();
-    let make = |class, field| {
-        let object = runtime.new_immortal(runtime.corelib_type("System.Reflection", class)?)?;
-        // SAFETY: no reference is touched.
-        fields::set(unsafe { object.object() }, field, assembly.address()).map(|()| object)
+    let make = |class, handle: &str, link: &str, linked: Option<Rooted>| {
+        let class = assembly.runtime().corelib_type("System.Reflection", class)?;
+        let [handle, link] = [class.find_field(handle)?.offset, class.find_field(link)?.offset];
+        // SAFETY: the first field is a native integer, and the second takes such an object.
+        assembly.lifetime.new_object(class, |object| unsafe {
+            object.write(handle, assembly);
+            object.write_reference(link, linked);
+        })
     };
-    let (object, module) = (make("RuntimeAssembly", "m_assembly")?, make("RuntimeModule", "m_pData")?);
-    // SAFETY: both are immortal.
-    unsafe { module.object() }.set("m_runtimeAssembly", object)?;
+    let object = make("RuntimeAssembly", "m_assembly", "m_syncRoot", assembly.lifetime.keeper())?;
+    let module = make("RuntimeModule", "m_pData", "m_runtimeAssembly", Some(object))?;
     Ok(*assembly.objects.get_or_init(|| (object, module)))
 }
 

@@ -78,7 +78,7 @@ pub fn resolve(
     if name.name.strip_suffix(".resources") == Some(runtime.core().corelib.name()) {
         return Ok(None);
     }
-    let is_custom = context != LoadContext::DEFAULT;
+    let (is_custom, _pin) = (context != LoadContext::DEFAULT, runtime.pin_context(context)?);
     // The loader may drop an error, so an exception from a resolver must not be left under way.
     let ask = |resolver: Step| thread.catching(resolver)?.or_else(|thrown| Err(failure_from(thrown, name)?));
     let own = |method| ask(&|| ask_context(thread, context, method, name));
@@ -95,7 +95,7 @@ pub fn resolve(
         (true, &|| ask(&|| raise_resolve_event(thread, "OnAssemblyResolve", requester, &name.to_string()))),
     ];
     let found = steps.iter().filter(|(applies, _)| *applies).find_map(|(_, step)| step().transpose()).transpose()?;
-    let found = found.map(|assembly| runtime.bind_name(context, name, assembly));
+    let found = found.map(|assembly| runtime.bind_name(context, name, assembly)).transpose()?;
     found.map(|assembly| announce(thread, assembly)).transpose()
 }
 

@@ -125,6 +125,10 @@ impl Helper<'_> {
 
     fn fill_frames(&self) -> Result<()> {
         let core = self.thread.runtime().core();
+        let keepers: Vec<_> = self.entries.iter().filter_map(|entry| entry.method.lifetime.keeper()).collect();
+        if !keepers.is_empty() {
+            self.object.set("dynamicMethods", super::objects::array_of(self.thread, core.object, keepers, Ok)?)?;
+        }
         self.column("rgMethodHandle", core.isize, |entry| entry.method)?;
         self.column("rgiILOffset", core.i32, |entry| entry.il_offset)?;
         // An offset into machine code would differ between the tiers.

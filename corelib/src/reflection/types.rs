@@ -1,6 +1,5 @@
 //! What reflection asks about a type, and the types that it builds from others.
 
-use super::contexts::is_collectible;
 use super::guids::guid_of;
 use super::names::{NameFormat, type_name};
 use super::objects::*;
@@ -50,10 +49,11 @@ natives! {
         fn TypeHandle_CanCastTo_NoCacheLookup(from: Ty, to: Ty) -> Result<bool> { from.casts_to(to) }
         fn RuntimeTypeHandle_IsVisible(ty: QCall<Ty>) -> Result<bool> { is_visible(ty.0) }
         fn RuntimeTypeHandle_GetDeclaringTypeHandle(ty: Ty) -> Result<Option<Ty>> { ty.enclosing() }
-        fn RuntimeTypeHandle_IsCollectible(ty: QCall<Ty>) -> bool { has_collectible_part(ty.0) }
+        fn RuntimeTypeHandle_IsCollectible(ty: QCall<Ty>) -> bool { ty.0.is_collectible() }
 
-        /// Nothing is ever unloaded, so nothing needs to be kept loaded.
-        fn RuntimeTypeHandle_RegisterCollectibleTypeDependency(_ty: QCall<Option<Ty>>, _by: QCall<Option<Assembly>>) {}
+        fn RuntimeTypeHandle_RegisterCollectibleTypeDependency(ty: QCall<Option<Ty>>, by: QCall<Option<Assembly>>) {
+            ty.0.zip(by.0).inspect(|(ty, by)| by.lifetime.need(ty.lifetime));
+        }
 
         fn RuntimeTypeHandle_GetRuntimeTypeFromHandleSlow(ty: Ty, result: ObjectSlot) -> Result<()> {
             give(result, Ok(ty))
@@ -147,20 +147,26 @@ natives! {
             result.set_text(thread, &type_name(ty.0, NameFormat::from_flags(format)))
         }
 
-        fn QCall_GetGCHandleForTypeHandle(thread, _ty: QCall<Ty>, kind: u32) -> usize {
+        fn QCall_GetGCHandleForTypeHandle(thread, ty: QCall<Ty>, kind: u32) -> usize {
             let kinds = [HandleKind::Weak, HandleKind::WeakTrackResurrection];
-            thread.runtime().heap.new_handle(kinds.get(kind as usize).copied().unwrap_or(HandleKind::Strong), None).address().as_usize()
+            let handle = thread.runtime().heap.new_handle(kinds.get(kind as usize).copied().unwrap_or(HandleKind::Runtime), None);
+            // SAFETY: CoreLib frees it only through the next native.
+            unsafe { ty.0.lifetime.adopt(handle) };
+            handle.address().as_usize()
         }
 
-        fn QCall_FreeGCHandleForTypeHandle(thread, _ty: QCall<Ty>, handle: usize) -> usize {
-            // SAFETY: CoreLib frees a handle that it has just been given, and not shared.
-            Handle::from_address(Address::new(handle)).inspect(|&handle| unsafe { thread.runtime().heap.free_handle(handle) });
+        fn QCall_FreeGCHandleForTypeHandle(thread, ty: QCall<Ty>, handle: usize) -> usize {
+            if let Some(handle) = Handle::from_address(Address::new(handle)) {
+                ty.0.lifetime.disown(handle);
+                // SAFETY: CoreLib frees a handle that it has just been given, and not shared.
+                unsafe { thread.runtime().heap.free_handle(handle) };
+            }
             0
         }
 
         fn RuntimeTypeHandle_AllocateTypeAssociatedMemory(ty: QCall<Ty>, size: u32) -> usize {
             let words: Box<[AtomicU64]> = (0..size.div_ceil(8)).map(|_| AtomicU64::new(0)).collect();
-            ty.0.runtime().keep(words).as_ptr() as usize
+            ty.0.keep(words).as_ptr() as usize
         }
 
         fn ReflectionInvocation_RunClassConstructor(thread, ty: QCall<Ty>) -> Result<()> {
@@ -226,10 +232,6 @@ fn declaring_method(parameter: Ty) -> Result<Option<Method>> {
 fn parts(ty: &Ty) -> impl Iterator<Item = Ty> {
     let listed = if let TypeKind::FunctionPointer(function) = &ty.kind { &function.types } else { ty.arguments() };
     listed.iter().copied().chain(ty.element_type())
-}
-
-pub fn has_collectible_part(ty: Ty) -> bool {
-    is_collectible(ty.assembly) || parts(&ty).any(has_collectible_part)
 }
 
 /// Whether code in any assembly may name the type.

@@ -13,7 +13,7 @@ mod threads;
 mod wait_handles;
 
 pub use parking::{Condition, Patience, wait_for_stop};
-pub use registry::{Current, claim_first_id, spawn_service, wait_for_foreground};
+pub use registry::{Current, claim_first_id, name_of, spawn_service, wait_for_foreground};
 pub use stack_sizes::main_stack_size;
 
 use crate::Library;

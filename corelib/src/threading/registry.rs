@@ -160,7 +160,14 @@ pub fn current_object(thread: &Thread) -> Result<Option<Object>> {
     Ok(known_object(thread))
 }
 
-/// The same, if anything has needed it yet.
+/// What a person would know a parked thread by.
+pub fn name_of(thread: &Thread) -> String {
+    let Some(current) = Local::of(thread).current.get() else { return "a thread of the host's".to_owned() };
+    let name = current.object.get().and_then(|root| root.target()?.get("_name").ok()?);
+    format!("thread {}{}", current.managed.id, name.map(|name| format!(" '{}'", name.text())).unwrap_or_default())
+}
+
+/// The calling thread's `Thread`, if anything has needed it yet.
 pub fn known_object(thread: &Thread) -> Option<Object> {
     Current::of(thread).object.get().and_then(Root::target)
 }

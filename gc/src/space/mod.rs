@@ -104,6 +104,7 @@ impl Placement {
 pub(crate) enum Taker {
     Ordinary,
     Overdrawing,
+    Unlimited,
     Immortal,
 }
 
@@ -195,6 +196,7 @@ impl Space {
         let in_use = match taker {
             Taker::Ordinary => self.pool.taken_count(),
             Taker::Overdrawing => self.pool.taken_count().saturating_sub(OVERDRAFT),
+            Taker::Unlimited => 0,
             // An immortal object cannot wait for a collection, so what may be garbage does not count against it.
             Taker::Immortal => self.immortal_blocks,
         };

@@ -84,6 +84,11 @@ impl Types {
         Address::from_ptr(&self.0[kind as usize]).as_usize()
     }
 
+    pub fn set_keeper(&mut self, kind: Type, handle: usize) {
+        // SAFETY: the tests keep the handle, and make instances only while it has its target.
+        self.0[kind as usize].layout = unsafe { kind.layout().with_keeper(handle_at(handle)) };
+    }
+
     pub fn size(&self, kind: Type, length: usize) -> ObjectSize {
         self.0[kind as usize].layout.size(length)
     }

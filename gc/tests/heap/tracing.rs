@@ -158,3 +158,23 @@ fn a_middle_collection_does_no_more_beside_many_tenured_objects() {
     };
     assert_eq!(work(1024), work(1024 * 1024));
 }
+
+#[test]
+fn an_instance_keeps_the_keeper_of_its_type() {
+    for kind in [Type::Leaf, Type::Bytes, Type::Vast] {
+        let mut runtime = Runtime::new();
+        let keeper = runtime.rooted(Type::Node, 0);
+        let handle = runtime.new_handle(HandleKind::WeakTrackResurrection, keeper);
+        runtime.types.set_keeper(kind, handle);
+        runtime.stack = vec![runtime.array(kind, 5000)];
+        for generation in [Young, Middle, Full] {
+            runtime.collect(generation);
+            assert_eq!(read(handle), keeper);
+        }
+        runtime.run_cycle();
+        assert_eq!(read(handle), keeper);
+        runtime.stack.clear();
+        runtime.run_cycle();
+        assert_eq!(read(handle), 0);
+    }
+}

@@ -228,11 +228,15 @@ impl Translator<'_> {
             (target, method.boxed_entry()?, Operand::ZERO)
         };
         let fields = ty.runtime().core().fields();
+        let keeper = method.lifetime.keeper().map(|it| (fields.delegate_keeper, Scalar::Ref, Operand::Object(it)));
         for (offset, scalar, src) in [
             (fields.delegate_target, Scalar::Ref, target),
             (fields.delegate_method, Scalar::I64, Operand::Method(entry)),
             (fields.delegate_auxiliary, Scalar::I64, auxiliary),
-        ] {
+        ]
+        .into_iter()
+        .chain(keeper)
+        {
             self.emit(Inst::Store {
                 place: Place::Field { object: delegate, offset },
                 repr: Repr::Scalar(scalar),

@@ -43,7 +43,7 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
         Op::Store(access, barrier) => {
             let access = fold_access(graph, &mut node.args[0], access);
             // A constant is null, or is an object that something else keeps alive for as long as the method.
-            let is_lasting = |bits| bits == 0 || !graph.positions[0].method.is_collectible();
+            let is_lasting = |bits| bits == 0 || !graph.positions.first().is_some_and(|it| it.method.is_collectible());
             let barrier = match access.region {
                 _ if barrier == Barrier::None || graph.bits(node.args[1]).is_some_and(is_lasting) => Barrier::None,
                 Region::Slot | Region::Frame | Region::Thread => Barrier::None,

@@ -90,6 +90,10 @@ pub struct Settings {
     #[arg(long, value_name = "DIR")]
     framework: Option<PathBuf>,
 
+    /// At exit, say what holds each collectible AssemblyLoadContext that was told to unload and is still there
+    #[arg(long)]
+    explain_unloading: bool,
+
     /// Collect garbage at least every 64 KiB allocated, to find faults in the runtime
     #[arg(long)]
     gc_stress: bool,
@@ -246,6 +250,12 @@ impl Settings {
         let mut options = Options::new().tier(tier).gc_stress(self.gc_stress).own_signals(true).print_faults(true);
         // In a confined process, the preloader's stack would be taken from the program.
         options = ilrun::internal::own_process(options.preload(!self.no_preload && !ilrun::internal::is_confined()));
+        if self.explain_unloading {
+            options = ilrun::internal::reporting_retentions(options, |retentions| match retentions {
+                [] => crate::say("Every context that was told to unload has.\n"),
+                _ => retentions.iter().for_each(|retention| crate::say(format!("{retention}\n"))),
+            });
+        }
         if let Some(bytes) = self.max_heap {
             options = options.max_heap(bytes);
         }

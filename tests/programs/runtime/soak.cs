@@ -1,10 +1,11 @@
-// Eight threads that allocate, throw, lock and make new code hot. Given a number of seconds, it goes on for that long
-// and tells how its memory went.
+// Eight threads that allocate, throw, lock, make new code hot, and load and unload plug-ins. Given a number of seconds, it
+// goes on for that long and tells how its memory went. A second number is of megabytes of trees to keep and replace.
 using System;
 using System.Collections.Generic;
 using System.Diagnostics;
 using System.Linq;
 using System.Reflection.Emit;
+using System.Runtime.Loader;
 using System.Threading;
 
 /// <summary>A tree that can tell whether any part of it has been freed or overwritten.</summary>
@@ -36,10 +37,27 @@ class Thrown(Tree tree) : Exception { public readonly Tree Tree = tree; }
 
 class Mortal(Tree tree) { ~Mortal() => tree.Check(); }
 
+/// <summary>Runs in a context of its own, where its trees are of another type.</summary>
+public class Plugin : IComparable<int>
+{
+    static readonly List<Tree> trees = [new Tree(5, 2)];
+    [ThreadStatic] static Tree mine;
+
+    public int CompareTo(int seed)
+    {
+        (mine ??= new Tree(seed, 1)).Check();
+        trees[0].Graft(new Tree(seed, 0));
+        trees.ForEach(tree => tree.Check());
+        return seed;
+    }
+}
+
 static class Program
 {
     const int Threads = 8, Allowance = 16 << 20;
     static readonly Tree[] shelf = [.. Enumerable.Range(0, 256).Select(seed => new Tree(seed, 1))];
+    static readonly IComparable<int>[] plugins = new IComparable<int>[4];
+    static Tree[] ballast = [];
     static readonly Dictionary<int, WeakReference<Tree>> watched = [];
     static long underLock, done;
 
@@ -74,6 +92,15 @@ static class Program
         return method.CreateDelegate<Func<int, object>>();
     }
 
+    /// <summary>Replaces a plug-in with one that has been told to unload already.</summary>
+    static void Reload(int index)
+    {
+        var context = new AssemblyLoadContext("plug-in", isCollectible: true);
+        var type = context.LoadFromAssemblyPath(typeof(Program).Assembly.Location).GetType(nameof(Plugin));
+        Volatile.Write(ref plugins[index], (IComparable<int>)Activator.CreateInstance(type));
+        context.Unload();
+    }
+
     static void Round(Random random, int round)
     {
         var tree = new Tree(random.Next(1_000_000), 3);
@@ -94,6 +121,12 @@ static class Program
         }
         Interlocked.Increment(ref done);
 
+        if (ballast.Length > 0) Interlocked.Exchange(ref ballast[random.Next(ballast.Length)], new Tree(round, 2)).Check();
+
+        if (round % 200 == 20) Reload(random.Next(plugins.Length));
+        var plugin = Volatile.Read(ref plugins[random.Next(plugins.Length)]);
+        for (int i = 0; i < 10 && plugin != null; i++) Require(plugin.CompareTo(i) == i, "a plug-in");
+
         if (round % 50 != 0) return;
         var add = NewCode(round);
         for (int i = 0; i < 1500; i++) Require((int)add(i) == i + round, "new code");
@@ -101,6 +134,7 @@ static class Program
 
     static void Main(string[] args)
     {
+        if (args.Length > 1) ballast = [.. Enumerable.Range(0, 350 * int.Parse(args[1])).Select(seed => new Tree(seed, 2))];
         var (clock, length) = (Stopwatch.StartNew(), TimeSpan.FromSeconds(args.Length > 0 ? int.Parse(args[0]) : 0));
         var threads = Enumerable.Range(0, Threads).Select(seed => new Thread(() =>
         {
@@ -118,6 +152,7 @@ static class Program
         }
         threads.ForEach(thread => thread.Join());
         Require(underLock == done, "the count under the lock");
-        Console.WriteLine(sizes.Count > 1 && sizes[^1] - sizes[1] > Allowance ? "memory grew" : "sound");
+        // Memory rises and falls with the collections, so the peaks of the two halves are compared.
+        Console.WriteLine(sizes.Count > 5 && sizes[5..].Max() - sizes[..5].Max() > Allowance ? "memory grew" : "sound");
     }
 }

@@ -5,7 +5,7 @@
 
 use super::safepoint::Member;
 use crate::events::Event;
-use crate::{Runtime, Thread};
+use crate::{Lifetime, Method, Rooted, Runtime, Thread};
 use ilrun_gc::{Generation, Phase, Step, Tracer};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -29,17 +29,19 @@ pub(crate) struct Collector {
 impl Thread {
     /// Collects garbage, with all other threads stopped. It becomes a blocking full collection if one is due.
     pub fn collect(&self, generation: Generation) {
-        self.collect_if(generation, || true);
+        let may_unload = generation == Generation::Full && self.runtime().has_released_units();
+        let quiet = may_unload.then(|| self.hold_off_background_work());
+        self.collect_if(generation, || true, || drop(quiet));
     }
 
     /// As [`Thread::collect`], unless another thread gets there first.
     pub(super) fn collect_for_room(&self, generation: Generation) {
         let stops = &self.runtime().collector.stops;
         let seen = stops.load(SeqCst);
-        self.collect_if(generation, || stops.load(SeqCst) == seen);
+        self.collect_if(generation, || stops.load(SeqCst) == seen, || ());
     }
 
-    fn collect_if(&self, generation: Generation, is_needed: impl FnOnce() -> bool) {
+    fn collect_if(&self, generation: Generation, is_needed: impl FnOnce() -> bool, after_stop: impl FnOnce()) {
         let runtime = self.runtime();
         let collection = self.with_world_stopped(is_needed, |threads| {
             let generation = generation.max(runtime.heap.generation_due());
@@ -48,6 +50,7 @@ impl Thread {
             // SAFETY: every thread is parked with its allocator retired, and all their roots are reported.
             unsafe { runtime.heap.collect(generation, roots) }
         });
+        after_stop();
         let Some(collection) = collection else { return };
         if generation == Generation::Young {
             let estimate = &runtime.collector.pause_nanoseconds;
@@ -103,6 +106,12 @@ impl Runtime {
     /// Names the roots of a generation. The world is stopped.
     fn trace_roots(&self, threads: &[Member], tracer: &mut Tracer, generation: Generation) {
         threads.iter().for_each(|member| member.thread().trace(tracer));
+        if self.may_find_units_dead(generation) {
+            let mut keep = |keeper: Rooted| tracer.ambiguous(keeper.address());
+            let mut keep_units =
+                |method: Method| method.lifetimes().into_iter().filter_map(Lifetime::keeper).for_each(&mut keep);
+            threads.iter().for_each(|member| member.thread().running_collectibles(&mut keep_units));
+        }
         self.library.trace(tracer);
         self.embedder.get().inspect(|embedder| embedder.trace(tracer, generation));
     }

@@ -84,7 +84,9 @@ impl Thread {
         }
         let trace = self.continued_trace(exception).unwrap_or_else(|| {
             // SAFETY: an exception has this field.
-            unsafe { exception.write_reference(self.runtime().core().fields().stack_trace_text, None) };
+            unsafe {
+                exception.write_reference(self.runtime().core().fields().stack_trace_text, crate::Reference::NULL)
+            };
             Vec::new()
         });
         self.search(exception, trace, false)

@@ -135,6 +135,7 @@ helpers! {
 
     /// See [`crate::Executor::compile_ahead`].
     CompileAhead(thread, method: Method) {
+        let _entering = thread.entering(method);
         thread.runtime().executor.compile_ahead(thread, method);
         thread.runtime().events.before_call(method);
         Ok(0)
@@ -212,20 +213,22 @@ fn accessible(address: *const u8, size: usize) -> Result<bool> {
 impl Thread {
     /// A new `IRuntimeMethodInfo` for a method.
     pub fn method_handle(&self, method: Method) -> Result<Object> {
-        self.handle_stub("RuntimeMethodInfoStub", "m_value", method.address())
+        self.handle_stub("RuntimeMethodInfoStub", "m_value", method.address(), method.lifetime)
     }
 
     /// A new `IRuntimeFieldInfo` for a field.
     pub fn field_handle(&self, field: Field) -> Result<Object> {
-        self.handle_stub("RuntimeFieldInfoStub", "m_fieldHandle", field.address())
+        self.handle_stub("RuntimeFieldInfoStub", "m_fieldHandle", field.address(), field.owner.lifetime)
     }
 
-    fn handle_stub(&self, class: &str, field: &str, handle: usize) -> Result<Object> {
+    fn handle_stub(&self, class: &str, field: &str, handle: usize, lifetime: crate::Lifetime) -> Result<Object> {
+        // The caller may have nothing but the pointer.
+        let _pin = lifetime.pin();
         let class = self.runtime().corelib_type("System", class)?;
         let (offset, stub) = (class.find_field(field)?.offset, self.new_object(class)?);
         // SAFETY: the field is a struct around one native integer.
         unsafe { stub.write(offset, handle) };
-        Ok(stub)
+        lifetime.keeper().map_or(Ok(()), |keeper| stub.set("m_keepalive", keeper)).map(|()| stub)
     }
 }
 

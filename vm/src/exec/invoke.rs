@@ -136,6 +136,7 @@ impl Thread {
     /// # Safety
     /// As for [`Thread::execute_for`].
     unsafe fn execute_uncompiled(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
+        let _entering = self.entering(method);
         if !method.was_called() {
             method.note_call()?;
             // SAFETY: as `execute_for` was promised.

@@ -10,9 +10,39 @@
 
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{Landing, SavedRegisters};
-use crate::{Object, Thread};
+use crate::{Method, Object, Runtime, Thread};
 use ilrun_gc::{Address, Tracer};
 use std::ops::Range;
+
+/// Whose some words of a stack are.
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    /// Rust code's, or arguments on their way.
+    Elsewhere,
+    InterpretedFrame(usize),
+    CompiledFrame(Method),
+}
+
+impl Place {
+    /// The thread is still parked.
+    pub fn method(self, runtime: &Runtime) -> Option<Method> {
+        match self {
+            Place::Elsewhere => None,
+            Place::InterpretedFrame(frame) => {
+                // SAFETY: the frame has just been scanned.
+                let (described, _) = unsafe { runtime.executor.interpreted_frame(frame) };
+                described.map(|it| it.method)
+            }
+            Place::CompiledFrame(method) => Some(method),
+        }
+    }
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(Range<Address>, Place);
+
+fn visit_words(visit: Visitor, words: Range<usize>, place: Place) {
+    visit(Address::new(words.start)..Address::new(words.end), place);
+}
 
 impl Thread {
     /// Runs `action`, during which collections pass over the Rust code that managed code has called.
@@ -45,12 +75,20 @@ impl Thread {
     }
 
     pub(super) fn trace(&self, tracer: &mut Tracer) {
-        tracer.reference(self.exception.get().map(Object::in_heap));
-        self.statics.borrow().iter().flatten().for_each(|block| tracer.reference(Some(block.in_heap())));
+        self.trace_state(tracer);
         // SAFETY: the thread is parked, and each range is a part of its stacks or of its own state.
-        let scan =
-            &mut |words: Range<usize>| unsafe { tracer.scan(Address::new(words.start)..Address::new(words.end)) };
-        scan(self.scratch.start..self.scratch_top.get());
+        self.scan_stacks(&mut |words, _| unsafe { tracer.scan(words) });
+    }
+
+    pub(crate) fn trace_state(&self, tracer: &mut Tracer) {
+        tracer.reference(self.exception.get().map(Object::in_heap));
+        self.lasting_statics.borrow().iter().for_each(|block| tracer.reference(Some(block.in_heap())));
+    }
+
+    /// Visits the words that may be pointers which it still needs.
+    pub(crate) fn scan_stacks(&self, visit: Visitor) {
+        let scan = |visit: Visitor, words| visit_words(visit, words, Place::Elsewhere);
+        scan(visit, self.scratch.start..self.scratch_top.get());
 
         let registers = self.registers_when_parked();
         let is_empty_handed = |innermost: &Activation| {
@@ -60,7 +98,7 @@ impl Thread {
         // Where the stretch of Rust code that is being passed began, unless it holds nothing.
         let mut rust = (!self.activations().next().is_some_and(is_empty_handed)).then_some(registers.stack_pointer);
         if rust.is_some() {
-            scan(addresses_of(&registers.words));
+            scan(visit, addresses_of(&registers.words));
         }
         let (mut exit_frame, mut frames_end) = (self.exit_frame.get(), self.frames_top.get());
         for activation in self.activations() {
@@ -68,45 +106,49 @@ impl Thread {
                 ActivationKind::Interpreted => {
                     // SAFETY: they are captured before an interpreted activation is linked.
                     let outside = unsafe { activation.outside.get().assume_init() };
-                    rust.inspect(|&start| scan(start..outside.stack_pointer));
-                    frames_end = self.trace_interpreted(activation.top_frame.get(), frames_end, scan);
+                    rust.inspect(|&start| scan(visit, start..outside.stack_pointer));
+                    frames_end = self.trace_interpreted(activation.top_frame.get(), frames_end, visit);
                     if activation.caller == Caller::Runtime {
-                        scan(addresses_of(&outside.words));
+                        scan(visit, addresses_of(&outside.words));
                     }
                     Some(outside.stack_pointer)
                 }
                 ActivationKind::Compiled => {
-                    rust.inspect(|&start| scan(start..exit_frame));
-                    self.trace_compiled(exit_frame, scan)
+                    rust.inspect(|&start| scan(visit, start..exit_frame));
+                    self.trace_compiled(exit_frame, visit)
                 }
                 ActivationKind::Native | ActivationKind::Catching | ActivationKind::Barrier => rust,
             };
             rust = start_of_caller.filter(|_| activation.caller == Caller::Runtime);
             exit_frame = activation.outer_exit_frame.get();
         }
-        rust.inspect(|&start| scan(start..self.native_stack.end));
-        scan(self.frames.start..frames_end);
+        rust.inspect(|&start| scan(visit, start..self.native_stack.end));
+        scan(visit, self.frames.start..frames_end);
     }
 
     /// Scans the interpreter's stack from `end` down to the start of an activation, which it gives. Whatever lies
     /// between its frames is arguments.
-    fn trace_interpreted(&self, mut frame: usize, mut end: usize, scan: &mut dyn FnMut(Range<usize>)) -> usize {
+    fn trace_interpreted(&self, mut frame: usize, mut end: usize, visit: Visitor) -> usize {
         while frame != 0 {
+            let scan = &mut |words| visit_words(visit, words, Place::InterpretedFrame(frame));
             // SAFETY: this is the top frame of an activation, or a caller of it.
             let (extent, caller) = unsafe { self.runtime().executor.trace_frame(frame, scan) };
-            scan(extent.end..end);
+            visit_words(visit, extent.end..end, Place::Elsewhere);
             (frame, end) = (caller, extent.start);
         }
         end
     }
 
     /// Scans the compiled frames behind an exit stub, and gives where the stub that entered them saved the registers.
-    fn trace_compiled(&self, exit_frame: usize, scan: &mut dyn FnMut(Range<usize>)) -> Option<usize> {
+    fn trace_compiled(&self, exit_frame: usize, visit: Visitor) -> Option<usize> {
         self.native_frames(exit_frame).find_map(|frame| match frame {
             Ok(compiled) => {
                 let address = |offset: i32| compiled.native.frame_pointer.wrapping_add_signed(offset as isize);
-                let areas = compiled.code.live_areas(compiled.site());
-                areas.for_each(|area| scan(address(area.start)..address(area.end)));
+                let (areas, place) = (
+                    compiled.code.live_areas(compiled.site()),
+                    Place::CompiledFrame(compiled.code.positions[0].method),
+                );
+                areas.for_each(|area| visit_words(visit, address(area.start)..address(area.end), place));
                 None
             }
             Err(entry_stub) => Some(Landing::at_entry_stub(entry_stub).stack_pointer),

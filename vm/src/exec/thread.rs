@@ -70,7 +70,13 @@ pub struct Thread {
     pub(super) is_in_native: AtomicBool,
     system_id: libc::pthread_t,
     pub(super) statics: RefCell<Vec<Option<Object>>>,
-    /// The address and length of those, for compiled code.
+    /// The blocks among those that are roots.
+    pub(super) lasting_statics: RefCell<Vec<Object>>,
+    /// The places of the others, whose types can be unloaded, with the handles through which their keepers keep them.
+    collectible_statics: RefCell<Vec<(usize, ilrun_gc::Handle)>>,
+    /// The collectible methods that it is [on its way into](Thread::entering).
+    pub(crate) entering: RefCell<Vec<crate::Method>>,
+    /// The address and length of `statics`, for compiled code.
     statics_slice: Cell<[usize; 2]>,
     /// Whether the next throw adds to its exception's stack trace, as after an `await`.
     pub continues_trace: Cell<bool>,
@@ -162,6 +168,9 @@ impl Runtime {
             is_in_native: false.into(),
             system_id: os::thread_id(),
             statics: RefCell::default(),
+            lasting_statics: RefCell::default(),
+            collectible_statics: RefCell::default(),
+            entering: RefCell::default(),
             statics_slice: Cell::default(),
             continues_trace: Cell::new(false),
             raise_depth: Cell::new(0),
@@ -179,6 +188,7 @@ impl Runtime {
 
     pub(super) fn leave(&self, thread: &Thread) {
         thread.retire_allocator();
+        thread.forget_statics(|_| true);
         self.attached.lock().remove(&thread.system_id);
         self.world.remove(thread);
     }
@@ -352,6 +362,17 @@ impl Thread {
         Ok(start)
     }
 
+    /// Lets go of the blocks of collectible types at some places. This is the calling thread, or a parked one.
+    pub(crate) fn forget_statics(&self, is_unwanted: impl Fn(usize) -> bool) {
+        for (index, handle) in
+            self.collectible_statics.borrow_mut().extract_if(.., |&mut (index, _)| is_unwanted(index))
+        {
+            self.statics.borrow_mut()[index] = None;
+            // SAFETY: the handle is this thread's own, and has just been forgotten.
+            unsafe { self.runtime().heap.free_handle(handle) };
+        }
+    }
+
     /// The object that holds this thread's copy of a type's `[ThreadStatic]` fields.
     pub fn statics_of(&self, owner: Ty) -> Result<Object> {
         let (ty, index) = owner.statics()?.per_thread.ok_or(Fault::NullReference)?;
@@ -359,6 +380,10 @@ impl Thread {
             return Ok(block);
         }
         let block = self.new_object(ty)?;
+        match owner.lifetime.retain_for_now(block) {
+            Some(handle) => self.collectible_statics.borrow_mut().push((index, handle)),
+            None => self.lasting_statics.borrow_mut().push(block),
+        }
         let mut blocks = self.statics.borrow_mut();
         let length = blocks.len().max(index + 1);
         blocks.resize(length, None);

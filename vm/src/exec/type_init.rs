@@ -40,6 +40,10 @@ impl Initializers {
         self.finished.notify_all();
     }
 
+    pub fn forget(&self, is_freed: &dyn Fn(crate::Lifetime) -> bool) {
+        self.state.lock().failed.retain(|ty, _| !is_freed(ty.lifetime));
+    }
+
     fn wait_for_turn(&self, ty: Ty, thread: usize) -> Turn {
         let mut state = self.state.lock();
         while state.running.contains_key(&ty) {
@@ -122,6 +126,6 @@ impl Thread {
         let failure = self.new_object(class)?;
         let constructor = class.find_overload(".ctor", &[core.string, core.exception])?;
         self.call(constructor, &[failure.into(), name.into(), cause.into()])?;
-        Ok(failure.root_for_good())
+        Ok(ty.lifetime.retain(failure))
     }
 }

@@ -13,7 +13,7 @@ use crate::brief::BriefMutex;
 use crate::loader::index::{RowIndex, key_of};
 use crate::loader::member_refs::Bindings;
 use crate::types::access::{Grant, MAX_NESTING};
-use crate::{Error, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty, TypeData};
+use crate::{Error, Lifetime, LoadContext, MappedImage, Method, Result, Rooted, Runtime, Scope, Ty, TypeData};
 use ilrun_metadata::{Image, Table, Token};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
@@ -27,6 +27,7 @@ pub struct AssemblyData {
     runtime: Ptr<Runtime>,
     pub file: Arc<MappedImage>,
     pub context: LoadContext,
+    pub lifetime: Lifetime,
     is_corelib: bool,
     /// Whether it is known to be part of the framework. Such code is not checked for what it may use. Where the
     /// application shares the framework's folder, that is known only of CoreLib.
@@ -47,7 +48,7 @@ pub struct AssemblyData {
     nested: RowIndex,
     /// Whether it was built with optimisation, once the front end has found out.
     pub is_optimized: OnceLock<bool>,
-    /// Its `RuntimeAssembly` and `RuntimeModule`, which are immortal.
+    /// Its `RuntimeAssembly` and `RuntimeModule`, which live as long as it does.
     pub objects: OnceLock<(Rooted, Rooted)>,
 }
 
@@ -82,6 +83,7 @@ impl AssemblyData {
     pub(crate) fn new(
         runtime: &Runtime,
         context: LoadContext,
+        lifetime: Lifetime,
         file: Arc<MappedImage>,
         is_corelib: bool,
     ) -> Result<AssemblyData> {
@@ -112,6 +114,7 @@ impl AssemblyData {
             grants: BriefMutex::default(),
             runtime: runtime.pointer(),
             context,
+            lifetime,
             is_corelib,
             name: manifest.name,
             type_defs: PerRow::new(image, Table::TypeDef),
@@ -206,6 +209,7 @@ impl Assembly {
 
     /// Says what a new AssemblyRef row of a dynamic assembly stands for.
     pub fn bind_reference(self, row: u32, target: Assembly) -> Result<()> {
+        self.lifetime.need(target.lifetime);
         self.references.get_or_make(row, || Ok(target)).map(drop)
     }
 

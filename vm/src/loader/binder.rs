@@ -13,7 +13,7 @@
 use super::assembly::AssemblyData;
 use crate::brief::BriefMutex;
 use crate::events::Event;
-use crate::{Assembly, AssemblyName, Error, MappedImage, Result, Runtime, Ty};
+use crate::{Assembly, AssemblyName, Error, Lifetime, MappedImage, Pin, Result, Runtime, Ty};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,8 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) const CORELIB: &str = "System.Private.CoreLib";
 
-/// An `AssemblyLoadContext`: a scope in which each name stands for one assembly.
+/// An `AssemblyLoadContext`: a scope in which each name stands for one assembly. The number of a
+/// [collectible](Lifetime::context) one is odd, and that of any other even.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LoadContext(pub usize);
 
@@ -47,10 +48,29 @@ struct Bindings {
     assemblies: Vec<Assembly>,
     /// Each context's own assemblies.
     by_name: FxHashMap<(LoadContext, String), Assembly>,
-    /// What the program's resolvers and the default context have answered, for each version that was asked for.
-    borrowed: FxHashMap<(LoadContext, String, [u16; 4]), Assembly>,
+    /// What the program's resolvers and the default context have answered, for each version that was asked for. Each
+    /// comes with the lifetime of the context.
+    borrowed: FxHashMap<(LoadContext, String, [u16; 4]), (Lifetime, Assembly)>,
     /// The files that the host has listed, by their name in lower case.
     listed: FxHashMap<String, PathBuf>,
+}
+
+/// Keeps the list of assemblies from being read.
+pub(crate) struct Frozen<'a>(parking_lot::MutexGuard<'a, Bindings>);
+
+impl Frozen<'_> {
+    pub fn unlist(mut self, is_freed: impl Fn(Lifetime) -> bool) {
+        let Bindings { assemblies, by_name, borrowed, .. } = &mut *self.0;
+        assemblies.retain(|assembly| !is_freed(assembly.lifetime));
+        by_name.retain(|_, assembly| !is_freed(assembly.lifetime));
+        borrowed.retain(|_, (lifetime, _)| !is_freed(*lifetime));
+    }
+}
+
+impl Binder {
+    pub fn freeze(&self) -> Frozen<'_> {
+        Frozen(self.bindings.lock())
+    }
 }
 
 fn key_of_file(path: &Path) -> String {
@@ -75,8 +95,15 @@ impl Runtime {
         file.parent() == Some(&self.config.framework)
     }
 
+    /// Those that cannot be unloaded.
     pub fn assemblies(&self) -> Vec<Assembly> {
-        self.binder.bindings.lock().assemblies.clone()
+        self.binder.bindings.lock().assemblies.iter().copied().filter(|it| !it.is_collectible()).collect()
+    }
+
+    /// All that are loaded, each with what keeps it so.
+    pub fn pinned_assemblies(&self) -> Vec<(Assembly, Pin)> {
+        let held: Vec<_> = self.binder.bindings.lock().assemblies.iter().map(|&it| (it, it.lifetime.held())).collect();
+        held.into_iter().filter_map(|(assembly, (lifetime, _hold))| Some((assembly, lifetime.pin()?))).collect()
     }
 
     /// Maps an assembly into the default context. If one of its name is there already, that one stands.
@@ -114,14 +141,16 @@ impl Runtime {
 
     /// Adds an assembly to a context. If that has one of its own with the same name, that one stands.
     pub fn add_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
+        let pin = self.pin_context(context)?;
         let mut bindings = self.binder.bindings.lock();
-        let data = AssemblyData::new(self, context, file, bindings.assemblies.is_empty())?;
+        let data = AssemblyData::new(self, context, pin.lifetime(), file, bindings.assemblies.is_empty())?;
         let manifest = data.file.image().assembly(1)?;
         let key = (context, AssemblyName::identity(manifest.name, manifest.culture));
         if let Some(&first) = bindings.by_name.get(&key) {
             return Ok(first);
         }
-        let new = self.keep(data);
+        data.lifetime.charge(data.file.image().bytes().len());
+        let new = data.lifetime.keep(self, data);
         bindings.by_name.insert(key, new);
         bindings.assemblies.push(new);
         drop(bindings);
@@ -130,9 +159,16 @@ impl Runtime {
         Ok(new)
     }
 
-    /// Adds an assembly that no name will lead to, as a dynamic one is.
-    pub fn add_unnamed_assembly(&self, context: LoadContext, file: Arc<MappedImage>) -> Result<Assembly> {
-        let new = self.keep(AssemblyData::new(self, context, file, false)?);
+    /// Adds an assembly that no name will lead to, as a dynamic one is. It may have a shorter lifetime than its context.
+    pub fn add_unnamed_assembly(
+        &self,
+        context: LoadContext,
+        lifetime: Lifetime,
+        file: Arc<MappedImage>,
+    ) -> Result<Assembly> {
+        let of_context = self.pin_context(context)?;
+        let lifetime = lifetime.join(of_context.lifetime());
+        let new = lifetime.keep(self, AssemblyData::new(self, context, lifetime, file, false)?);
         self.binder.bindings.lock().assemblies.push(new);
         self.events.emit(Event::AssemblyLoaded(new));
         Ok(new)
@@ -142,12 +178,14 @@ impl Runtime {
     pub fn bound_assembly(&self, context: LoadContext, name: &AssemblyName) -> Option<Assembly> {
         let bindings = self.binder.bindings.lock();
         let own = bindings.by_name.get(&(context, name.own_identity())).filter(|own| own.is_new_enough(name));
-        own.or_else(|| bindings.borrowed.get(&(context, name.own_identity(), name.version))).copied()
+        own.or_else(|| bindings.borrowed.get(&(context, name.own_identity(), name.version)).map(|(_, it)| it)).copied()
     }
 
     /// Makes a name stand for an assembly, unless it stands for one already. Returns the one that it does.
-    pub fn bind_name(&self, context: LoadContext, name: &AssemblyName, assembly: Assembly) -> Assembly {
-        *self.binder.bindings.lock().borrowed.entry((context, name.own_identity(), name.version)).or_insert(assembly)
+    pub fn bind_name(&self, context: LoadContext, name: &AssemblyName, assembly: Assembly) -> Result<Assembly> {
+        let (pin, key) = (self.pin_context(context)?, (context, name.own_identity(), name.version));
+        pin.lifetime().need(assembly.lifetime);
+        Ok(self.binder.bindings.lock().borrowed.entry(key).or_insert((pin.lifetime(), assembly)).1)
     }
 
     pub(super) fn loaded_assembly(&self, name: &str) -> Option<Assembly> {

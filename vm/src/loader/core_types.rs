@@ -79,6 +79,9 @@ core_types! {
 /// The offsets of the fields that the runtime reads and writes on hot paths.
 pub struct CoreFields {
     pub type_handle: u32,
+    /// Where a `RuntimeType` and a delegate have the [keeper](crate::Lifetime::keeper) of what they stand for.
+    pub type_keeper: u32,
+    pub delegate_keeper: u32,
     pub delegate_target: u32,
     pub delegate_method: u32,
     pub delegate_auxiliary: u32,
@@ -146,6 +149,8 @@ impl CoreTypes {
             type_handle: offset(self.runtime_type, "m_handle")?,
             delegate_target: offset(self.multicast_delegate, "_target")?,
             delegate_method: offset(self.multicast_delegate, "_methodPtr")?,
+            type_keeper: offset(self.runtime_type, "m_keepalive")?,
+            delegate_keeper: offset(self.multicast_delegate, "_methodBase")?,
             delegate_auxiliary: offset(self.multicast_delegate, "_methodPtrAux")?,
             stack_trace: offset(self.exception, "_stackTrace")?,
             stack_trace_text: offset(self.exception, "_stackTraceString")?,

@@ -105,7 +105,7 @@ impl Runtime {
 impl Assembly {
     /// Whether it is a whole image, and stays loaded for as long as the runtime lives.
     pub fn is_lasting(self) -> bool {
-        self.image().draft().is_none()
+        self.image().draft().is_none() && !self.is_collectible()
     }
 }
 
@@ -118,7 +118,7 @@ impl Method {
 
 impl Ty {
     fn is_lasting(self) -> bool {
-        self.assembly.is_lasting()
+        self.assembly.is_lasting() && !self.is_collectible()
     }
 }
 

@@ -78,7 +78,7 @@ impl Scope<'_> {
         } else {
             Member::Method(self.assembly.bind_method(parent, &reference)?)
         };
-        binding.inspect(|binding| binding.remember(parent, member));
+        binding.filter(|_| parent.lifetime.outlives(self.assembly.lifetime)).inspect(|it| it.remember(parent, member));
         Ok(member)
     }
 

@@ -11,7 +11,7 @@
 //! The result is loaded. Whether the method may use it is a separate question: see [`Method::denial_of`].
 
 use crate::arena::Ptr;
-use crate::{Assembly, Error, Field, Method, Result, Rooted, Scalar, Signature, Ty};
+use crate::{Assembly, Error, Field, Lifetime, Method, Result, Rooted, Scalar, Signature, Ty};
 use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::{Blob, Table, Token};
 
@@ -28,14 +28,35 @@ pub enum Member {
     Signature(Ptr<Signature>),
 }
 
+impl Member {
+    pub(crate) fn lifetime(self) -> Lifetime {
+        match self {
+            Member::Type(ty) => ty.lifetime,
+            Member::Method(method) => method.lifetime,
+            Member::Field(field) => field.owner.lifetime,
+            Member::Object(_) => Lifetime::default(),
+            Member::Signature(signature) => signature.lifetime(),
+        }
+    }
+}
+
 /// The source of meaning for a body's tokens: metadata, or a table for IL that was made at run time.
 pub trait Tokens {
     fn resolve(&self, token: Token) -> Result<Member>;
+
+    /// All that the tokens stand for, if that is a list.
+    fn members(&self) -> &[Member] {
+        &[]
+    }
 }
 
 impl Tokens for Vec<Member> {
     fn resolve(&self, token: Token) -> Result<Member> {
         self.get(token.0 as usize).copied().ok_or_else(|| Error::invalid_program("Generated IL has a bad token."))
+    }
+
+    fn members(&self) -> &[Member] {
+        self
     }
 }
 

@@ -75,6 +75,9 @@ fn fill(delegate: Object, target: Option<Object>, entry: Method, auxiliary: usiz
     // SAFETY: a delegate has these fields.
     unsafe {
         delegate.write_reference(fields.delegate_target, target);
+        if let Some(keeper) = entry.lifetime.keeper() {
+            delegate.write_reference(fields.delegate_keeper, keeper);
+        }
         delegate.write(fields.delegate_method, entry);
         delegate.write(fields.delegate_auxiliary, auxiliary);
     }

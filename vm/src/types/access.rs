@@ -59,7 +59,9 @@ impl Assembly {
             () if other.lists("InternalsVisibleToAttribute", self) => Grant::Internal,
             () => Grant::Public,
         };
-        self.grants.lock().extend((grant >= wanted).then_some((other, grant)));
+        self.grants
+            .lock()
+            .extend((grant >= wanted && other.lifetime.outlives(self.lifetime)).then_some((other, grant)));
         grant >= wanted
     }
 

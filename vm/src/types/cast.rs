@@ -76,7 +76,8 @@ impl Ty {
 
     fn decide_and_cache(self, target: Ty) -> Result<bool> {
         let passes = self.decide(target, 0)?;
-        if passes || !target.is_interface() || !self.learn_whether_objects_decide()? {
+        let is_settled = passes || !target.is_interface() || !self.learn_whether_objects_decide()?;
+        if is_settled && target.lifetime.outlives(self.lifetime) {
             self.header.cast_cache[target.cast_cache_index()].store(target.address() + usize::from(!passes), Relaxed);
         }
         Ok(passes)

@@ -11,7 +11,8 @@
 //! Each of those is assigned a *bucket*, which holds a chain of pairs: the method that was called, and its target.
 //!
 //! The table is only a cache of [`Ty::implementation_of`]. An entry is complete before a releasing store publishes it, and
-//! is never changed or freed while the type lives, so callers read with no lock.
+//! is never changed or freed while the type lives, so callers read with no lock. A method that may be unloaded before the
+//! type is therefore left out, and each call of it on such a receiver asks the runtime.
 
 use super::Ty;
 use crate::arena::Ptr;
@@ -73,7 +74,7 @@ impl Method {
 }
 
 impl Runtime {
-    /// The types that have had instances, in the order of their first, without the `known` earliest.
+    /// The types that have had instances, in the order of their first, without the `known` earliest or any collectible one.
     pub fn instantiated_since(&self, known: usize) -> Vec<Ty> {
         self.instantiated.lock()[known..].to_vec()
     }
@@ -106,7 +107,7 @@ impl Ty {
     #[cold]
     fn publish_dispatch_table(self) {
         self.header.dispatch_table.store(self.dispatch_words().as_ptr() as usize, Release);
-        self.runtime().instantiated.lock().push(self);
+        self.runtime().instantiated.lock().extend((!self.is_collectible()).then_some(self));
     }
 
     #[inline]
@@ -149,15 +150,24 @@ impl Ty {
 
     #[cold]
     fn learn_target(self, method: Method) -> Result<Method> {
+        let is_foreign = matches!(method.dispatch(), Dispatch::Bucket(_)) && !method.lifetime.outlives(self.lifetime);
+        let foreign_targets = &self.runtime().units.foreign_targets;
+        if is_foreign && let Some(&known) = foreign_targets.lock().get(&(self, method)) {
+            return Ok(known);
+        }
         let is_asked = self.lacks_but_asks(method)?;
         let target = if is_asked { method.asking_entry()? } else { self.implementation_of(method)?.boxed_entry()? };
+        if is_foreign {
+            foreign_targets.lock().insert((self, method), target);
+            return Ok(target);
+        }
         // An entry that a racing thread overwrites is merely learned again.
         let (index, word) = match method.dispatch() {
             Dispatch::Slot(index) => (index, target.address()),
             Dispatch::Bucket(index) => {
                 let entry =
                     InterfaceEntry { declared: method.address(), target: Some(target), next: self.first_entry(index) };
-                (index, self.runtime().keep(entry).address())
+                (index, self.keep(entry).address())
             }
         };
         if let Some(cell) = self.dispatch_words().get(index as usize) {

@@ -13,7 +13,7 @@
 
 use super::{Ty, TypeKind};
 use crate::stubs::IlBuilder;
-use crate::{Error, Implementation, Method, Native, Origin, Result, Scalar, Signature};
+use crate::{Error, Implementation, Method, MethodData, Native, Origin, Result, Scalar, Signature};
 use ilrun_metadata::flags::methods::{ACCESS_MASK, PUBLIC};
 use smallvec::SmallVec;
 
@@ -47,7 +47,16 @@ impl Ty {
         };
         let fail = Native::new(move |_, _| Err(self.failed_call(method, resolution)));
         let (inner, core, mut il) = (method.signature()?, self.runtime().core(), IlBuilder::default());
-        il.call(fail.into_method(method.owner, "<no implementation>", &[], core.object));
+        let signature = Signature::new(None, Box::default(), core.object);
+        let mut fail = MethodData::generated(
+            method.owner,
+            "<no implementation>".into(),
+            Origin::Generated,
+            signature,
+            Some(Implementation::Native(fail)),
+        );
+        fail.lifetime = self.lifetime.join(method.lifetime);
+        il.call(fail.lifetime.keep(self.runtime(), fail));
         il.op(ilrun_metadata::Opcode::Throw);
         let signature = Signature::new(inner.has_this.then_some(Scalar::Ref), inner.parameters.clone(), inner.returns);
         let body = Some(Implementation::Il(il.finish()));

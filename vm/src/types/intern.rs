@@ -22,6 +22,12 @@ const MAX_RANK: u32 = 32;
 #[derive(Default)]
 pub(crate) struct TypeTable(BriefMutex<FxHashMap<TypeKind, Ty>>);
 
+impl TypeTable {
+    pub fn forget(&self, is_freed: &dyn Fn(crate::Lifetime) -> bool) {
+        self.0.lock().retain(|_, ty| !is_freed(ty.lifetime));
+    }
+}
+
 impl TypeData {
     pub(super) fn new(kind: TypeKind, assembly: Assembly) -> TypeData {
         let mut initializing = Vec::from_iter(assembly.has_module_initializer.then_some(assembly));
@@ -31,6 +37,7 @@ impl TypeData {
         TypeData {
             header: Default::default(),
             key: key_of(&kind),
+            lifetime: assembly.lifetime.join_types(kind.parts()),
             initialized: 0.into(),
             loaded: false.into(),
             element: None,
@@ -77,7 +84,7 @@ impl Assembly {
         let definition = unsafe { self.file.lasting_image() }.type_def(row)?;
         let parameters = self.declare_parameters(Token::new(Table::TypeDef, row))?;
         let is_system = self.is_corelib() && definition.namespace == "System";
-        Ok(self.runtime().keep(TypeData {
+        Ok(self.keep(TypeData {
             element: is_system.then(|| element_named(definition.name)).flatten(),
             key: key_from((self.name(), row), &[]),
             row,
@@ -93,14 +100,17 @@ impl Assembly {
         // SAFETY: as for a definition.
         let parameter = unsafe { self.file.lasting_image() }.generic_param(row)?;
         let kind = TypeKind::Parameter { owner: parameter.owner, index: parameter.number.into() };
-        Ok(self.runtime().keep(TypeData { row, attributes: PUBLIC, name: parameter.name, ..TypeData::new(kind, self) }))
+        Ok(self.keep(TypeData { row, attributes: PUBLIC, name: parameter.name, ..TypeData::new(kind, self) }))
     }
 
     /// Declares a type that is built from others. It belongs to this assembly if it is new.
     pub(crate) fn declare(self, kind: TypeKind) -> Ty {
         let runtime = self.runtime();
         *runtime.types.0.lock().entry(kind).or_insert_with_key(|kind| {
-            let mut data = TypeData::new(kind.clone(), self);
+            // These have no assembly of their own, and must not die with the first that spells them.
+            let is_homeless = matches!(kind, TypeKind::FunctionPointer(_) | TypeKind::Placeholder { .. });
+            let home = if is_homeless && self.is_collectible() { runtime.core().corelib } else { self };
+            let mut data = TypeData::new(kind.clone(), home);
             match kind {
                 TypeKind::Instance { definition, .. } => {
                     (data.row, data.attributes) = (definition.row, definition.attributes);
@@ -109,7 +119,7 @@ impl Assembly {
                 TypeKind::Vector(_) | TypeKind::Array(..) => data.attributes = PUBLIC | SEALED | SERIALIZABLE,
                 _ => data.attributes = PUBLIC,
             }
-            runtime.keep(data)
+            data.lifetime.keep(runtime, data)
         })
     }
 }

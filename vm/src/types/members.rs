@@ -117,7 +117,7 @@ impl Ty {
         let methods = race(&self.methods, || rows.clone().map(|_| OncePtr::default()).collect());
         let cell = methods.get(row.wrapping_sub(rows.start) as usize);
         let cell = cell.ok_or_else(|| Error::bad_image(format!("Method row {row} does not belong to '{self}'.")))?;
-        cell.get_or_make(|| Ok(self.runtime().keep(MethodData::from_metadata(self, row)?)))
+        cell.get_or_make(|| Ok(self.keep(MethodData::from_metadata(self, row)?)))
     }
 
     /// The rows of the methods of this name that it declares.

@@ -131,8 +131,12 @@ impl Ty {
         header.flags.store(flags, Relaxed);
         header.parent.store(shape.parent.map_or(0, Ty::address), Relaxed);
         header.auxiliary_address.store(&raw const header.auxiliary as usize, Relaxed);
-        // SAFETY: there is no other writer, and no reader until `base_size` is set.
-        unsafe { *header.gc_layout.get() = layout };
+        // SAFETY: there is no other writer, and no reader until `base_size` is set. A unit has the handle of its keeper until
+        // it is freed, and an instance is made only by code that keeps it alive.
+        unsafe {
+            *header.gc_layout.get() =
+                self.lifetime.weak_keeper().into_iter().fold(layout, |it, keeper| it.with_keeper(keeper))
+        };
         header.base_size.store(base_size, Release);
 
         if let Some(parent) = shape.parent {
@@ -221,15 +225,18 @@ impl Ty {
         let cell = &self.header.auxiliary.runtime_type;
         if cell.load(Acquire) == 0 {
             let core = self.runtime().core();
-            let object = self.runtime().new_immortal(core.runtime_type)?;
-            // SAFETY: this is the offset of a native integer field of `RuntimeType`.
-            unsafe { object.object().write(core.fields().type_handle, self.handle()) };
+            // SAFETY: these are the offsets of a native integer field of `RuntimeType`, and of one for any object.
+            let fill = |object: Object| unsafe {
+                object.write(core.fields().type_handle, self.handle());
+                object.write_reference(core.fields().type_keeper, self.lifetime.keeper());
+            };
+            let object = self.lifetime.new_object(core.runtime_type, fill)?;
             let won = cell.compare_exchange(0, object.address(), AcqRel, Acquire).is_ok();
             if won && self.is_type_desc() {
                 self.header.type_desc_object.store(object.address(), Release);
             }
         }
-        // SAFETY: the cell holds an immortal object.
+        // SAFETY: the cell holds an object that lives as long as the type.
         Ok(unsafe { Rooted::new(Object::from_address(cell.load(Acquire)).expect("set just above")) })
     }
 }

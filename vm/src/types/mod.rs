@@ -115,6 +115,7 @@ pub struct TypeData {
     pub kind: TypeKind,
     /// For arrays and pointers, that of the element.
     pub assembly: Assembly,
+    pub lifetime: crate::Lifetime,
     /// In the TypeDef table or, for a parameter, in GenericParam. Otherwise zero.
     pub row: u32,
     pub attributes: u32,

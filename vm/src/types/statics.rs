@@ -1,4 +1,4 @@
-//! Where static fields live: in an immortal object for each type, or in one for each thread.
+//! Where static fields live: in an object that lives as long as the type, or in one for each thread.
 //!
 //! Each instantiation has its own (ECMA-335 II.9). The object has a made-up type, whose reference map lets the collector
 //! trace it like any other. Being in the heap, statics are under the write barrier, and a young collection need not visit
@@ -10,13 +10,15 @@
 //! Running the static constructor is left to whoever uses the address.
 
 use super::{Ty, TypeData, TypeKind};
-use crate::{Error, Field, Result, Scalar, offsets};
+use crate::{Error, Field, Result, Rooted, Scalar, offsets};
 use ilrun_metadata::flags::fields::{HAS_FIELD_RVA, LITERAL};
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Release;
 
 pub(crate) struct Statics {
     /// For each field of the type, in order.
     places: Box<[StaticPlace]>,
+    /// What holds those that all threads share.
+    object: Option<Rooted>,
     /// The type of the per-thread object, and its index among each thread's.
     pub per_thread: Option<(Ty, usize)>,
 }
@@ -39,7 +41,7 @@ struct Block {
 
 impl Block {
     fn into_type(self, owner: Ty) -> Ty {
-        let ty = owner.runtime().keep(TypeData::new(TypeKind::Statics, owner.assembly));
+        let ty = owner.keep(TypeData { lifetime: owner.lifetime, ..TypeData::new(TypeKind::Statics, owner.assembly) });
         let mut shape = ty.bare_shape(None, Scalar::Ref);
         (shape.data_size, shape.references) = (self.size, self.references.into());
         ty.publish(shape, false);
@@ -56,6 +58,25 @@ impl Ty {
 
     pub(crate) fn statics(&self) -> Result<&Statics> {
         self.statics.get_or_try_init(|| self.place_statics().map(Box::new))
+    }
+
+    /// The object that holds its shared statics, if they have been placed. The world is stopped, and the type alive.
+    pub(crate) fn statics_object(self) -> Option<ilrun_gc::ObjectRef> {
+        // SAFETY: no collection can come.
+        Some(unsafe { self.statics.get()?.object?.object() }.in_heap())
+    }
+
+    /// Those of its static fields that lie in the block of this type at this address, with their offsets.
+    pub(crate) fn statics_in(&self, block: Ty, address: usize) -> impl Iterator<Item = (Field, u32)> {
+        self.statics.get().into_iter().flat_map(move |statics| {
+            let is_shared = statics.object.is_some_and(|object| object.address() == address);
+            let is_per_thread = statics.per_thread.is_some_and(|(ty, _)| ty == block);
+            self.fields().zip(&statics.places).filter_map(move |(field, &place)| match place {
+                StaticPlace::Address(at) if is_shared => Some((field, (at - address) as u32)),
+                StaticPlace::PerThread(offset) if is_per_thread => Some((field, offset)),
+                _ => None,
+            })
+        })
     }
 
     fn place_statics(self) -> Result<Statics> {
@@ -79,15 +100,16 @@ impl Ty {
                 in_shared.push((index, offsets::DATA + offset));
             }
         }
-        if !in_shared.is_empty() {
-            let object = runtime.new_immortal(shared.into_type(self))?;
+        let object =
+            (!in_shared.is_empty()).then(|| self.lifetime.new_object(shared.into_type(self), drop)).transpose()?;
+        if let Some(object) = object {
             for (index, offset) in in_shared {
                 places[index] = StaticPlace::Address(object.address() + offset as usize);
             }
         }
         let per_thread = (per_thread.size > 0)
-            .then(|| (per_thread.into_type(self), runtime.next_thread_statics.fetch_add(1, Relaxed)));
-        Ok(Statics { places: places.into(), per_thread })
+            .then(|| (per_thread.into_type(self), self.lifetime.new_thread_statics_index(runtime)));
+        Ok(Statics { places: places.into(), object, per_thread })
     }
 }
 

@@ -54,7 +54,8 @@ fn get_instance(thread: &Thread, class: Ty, cookie: &str) -> Result<Arc<Root>> {
         factories.find(|method| method.is_static() && method.signature().is_ok_and(|it| it.returns == interface));
     let factory = factory.ok_or_else(|| lacks("does not implement a static GetInstance method"))?;
     let instance = thread.call_for_object(factory, &[thread.new_string(cookie)?.into()])?;
-    Ok(Arc::new(Root::new(HandleKind::Strong, instance.ok_or_else(|| lacks("returned null from GetInstance"))?)))
+    let instance = class.lifetime.retain(instance.ok_or_else(|| lacks("returned null from GetInstance"))?);
+    Ok(Arc::new(Root::new(HandleKind::WeakTrackResurrection, instance.on(thread))))
 }
 
 type Call<T> = fn(&Thread, ilrun_vm::Method, &[Passed]) -> Result<T>;

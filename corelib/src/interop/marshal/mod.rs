@@ -46,6 +46,14 @@ pub struct Cache {
     marshalers: Map<(Ty, String), Root>,
 }
 
+impl Cache {
+    pub fn forget(&self, is_freed: &dyn Fn(ilrun_vm::Lifetime) -> bool) {
+        self.layouts.lock().retain(|ty, _| !is_freed(ty.lifetime));
+        self.delegates.lock().retain(|(ty, _), _| !is_freed(ty.lifetime));
+        self.marshalers.lock().retain(|(ty, _), _| !is_freed(ty.lifetime));
+    }
+}
+
 /// What a map has for a key, or else what `make` gives, with no lock held.
 fn cached<K: Eq + Hash, T>(map: &Map<K, T>, key: K, make: impl FnOnce() -> Result<Arc<T>>) -> Result<Arc<T>> {
     if let Some(known) = map.lock().get(&key) {
