@@ -35,7 +35,8 @@ pub struct Instance {
 
 impl Instance {
     /// Makes an instance that holds only the core of the class library. No managed code runs.
-    pub fn new(engine: &Engine, options: Options) -> Result<Instance> {
+    pub fn new(engine: &Engine, mut options: Options) -> Result<Instance> {
+        let debugger = crate::host::debugging::prepare(&mut options)?;
         let preloads = options.tiering.preloads();
         if preloads && options.owns_process {
             ilrun_tiering::start_on_icu(engine.framework().to_owned(), options.properties.clone());
@@ -84,6 +85,7 @@ impl Instance {
         runtime.embedder.get_or_init(|| host.clone());
         let instance = Instance { host: runtime.keep(host), runtime };
         instance.host().owner.get_or_init(|| instance.owner());
+        debugger.map_or(Ok(()), |debugger| instance.start_debugger(debugger))?;
         Ok(instance)
     }
 
@@ -202,6 +204,7 @@ impl Instance {
 impl Drop for Instance {
     fn drop(&mut self) {
         self.runtime.stop(Stop::Closed);
+        self.close_sockets();
         Tiers::of(&self.runtime).close();
         Tiers::of(&self.runtime).save();
         self.host().deadlines.close();

@@ -52,6 +52,11 @@ pub fn run_main_here(
     assembly.run_main_here(args, end)
 }
 
+/// Removes the sockets of an instance that is never dropped.
+pub fn close_sockets(instance: &Instance) {
+    instance.close_sockets();
+}
+
 pub fn tiering_settings(options: &mut Options) -> &mut ilrun_tiering::Settings {
     &mut options.tiering
 }

@@ -21,6 +21,7 @@ pub struct Options {
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,
+    pub(crate) debug_socket: Option<PathBuf>,
     pub(crate) own_signals: bool,
     pub(crate) print_faults: bool,
     pub(crate) api: Api,
@@ -97,6 +98,12 @@ impl Options {
     /// Also prints an unhandled exception, a stack overflow or `FailFast` to standard error at once, as dotnet does.
     pub fn print_faults(self, print_faults: bool) -> Options {
         Options { print_faults, ..self }
+    }
+
+    /// Lets an editor attach through a Unix socket at this path, which only the process's user can use. Scripts that have
+    /// symbols are then never compiled to machine code. The time that they stand at a breakpoint counts towards no limit.
+    pub fn debug_socket(self, path: impl Into<PathBuf>) -> Options {
+        Options { debug_socket: Some(path.into()), ..self }
     }
 
     /// The functions that the script may call.

@@ -269,6 +269,13 @@ ilrun_status ilrun_compile(const struct ilrun_engine *engine,
                            const struct ilrun_api *api,
                            struct ilrun_value *result);
 
+// As `ilrun_compile`, but unoptimised, so that a debugger finds every statement and variable.
+ilrun_status ilrun_compile_for_debugging(const struct ilrun_engine *engine,
+                                         ilrun_text name,
+                                         ilrun_text source,
+                                         const struct ilrun_api *api,
+                                         struct ilrun_value *result);
+
 void ilrun_engine_free(struct ilrun_engine *engine);
 
 // For a callback to return: the script gets an exception of the type with this full name.
@@ -325,6 +332,9 @@ ilrun_status ilrun_fault(const ilrun_instance *instance);
 
 // Limits the time of each call from now on, or with zero ends the limit. A call that outlasts it stops the instance.
 void ilrun_set_timeout(const ilrun_instance *instance, uint64_t microseconds);
+
+// Waits until an editor has attached and set its breakpoints, and tells whether that came in time. Zero is no limit.
+bool ilrun_wait_for_debugger(const ilrun_instance *instance, uint64_t microseconds);
 
 struct ilrun_interrupter *ilrun_interrupter_new(const ilrun_instance *instance);
 
@@ -388,6 +398,9 @@ void ilrun_options_own_signals(struct ilrun_options *options, bool own_signals);
 
 // Where assemblies that the framework lacks are looked for. The default is the folder of the host's executable.
 ilrun_status ilrun_options_base_directory(struct ilrun_options *options, ilrun_text folder);
+
+// Lets an editor attach through a Unix socket at this path, which only the process's user can use.
+ilrun_status ilrun_options_debug_socket(struct ilrun_options *options, ilrun_text path);
 
 // Sets a property of `AppContext`.
 ilrun_status ilrun_options_property(struct ilrun_options *options, ilrun_text name, ilrun_text value);

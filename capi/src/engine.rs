@@ -30,9 +30,31 @@ pub extern "C" fn ilrun_compile(
     api: Option<&ilrun_api>,
     result: Option<&mut MaybeUninit<ilrun_value>>,
 ) -> ilrun_status {
+    compile_with(Engine::compile, engine, [name, source], api, result)
+}
+
+/// As `ilrun_compile`, but unoptimised, so that a debugger finds every statement and variable.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_compile_for_debugging(
+    engine: Option<&ilrun_engine>,
+    name: ilrun_text,
+    source: ilrun_text,
+    api: Option<&ilrun_api>,
+    result: Option<&mut MaybeUninit<ilrun_value>>,
+) -> ilrun_status {
+    compile_with(Engine::compile_for_debugging, engine, [name, source], api, result)
+}
+
+fn compile_with(
+    compiler: fn(&Engine, &str, &str, &Api) -> ilrun::Result<ilrun::Script>,
+    engine: Option<&ilrun_engine>,
+    [name, source]: [ilrun_text; 2],
+    api: Option<&ilrun_api>,
+    result: Option<&mut MaybeUninit<ilrun_value>>,
+) -> ilrun_status {
     let compile = || {
         let (engine, api) = (&required(engine, "engine")?.0, api.map_or_else(Api::new, |api| api.0.clone()));
-        let script = engine.compile(name.required("name")?, source.required("source")?, &api)?;
+        let script = compiler(engine, name.required("name")?, source.required("source")?, &api)?;
         Ok(Dynamic::Bytes(script.bytes().to_vec()))
     };
     ilrun_status::of(|| give(result, compile))

@@ -46,6 +46,12 @@ pub extern "C" fn ilrun_set_timeout(instance: &Instance, microseconds: u64) {
     instance.set_timeout((microseconds > 0).then(|| Duration::from_micros(microseconds)));
 }
 
+/// Waits until an editor has attached and set its breakpoints, and tells whether that came in time. Zero is no limit.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_wait_for_debugger(instance: &Instance, microseconds: u64) -> bool {
+    instance.wait_for_debugger((microseconds > 0).then(|| Duration::from_micros(microseconds)))
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_interrupter_new(instance: &Instance) -> Box<ilrun_interrupter> {
     Box::new(ilrun_interrupter(instance.interrupter()))

@@ -126,6 +126,12 @@ pub extern "C" fn ilrun_options_base_directory(
     try_change(options, |options| Ok(options.base_directory(required(folder.path(), "folder")?)))
 }
 
+/// Lets an editor attach through a Unix socket at this path, which only the process's user can use.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_options_debug_socket(options: Option<&mut ilrun_options>, path: ilrun_text) -> ilrun_status {
+    try_change(options, |options| Ok(options.debug_socket(required(path.path(), "path")?)))
+}
+
 /// Sets a property of `AppContext`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_options_property(

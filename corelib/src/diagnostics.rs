@@ -3,9 +3,10 @@
 //! Event sources work within the process, for an `EventListener`.
 
 pub mod event_sources;
+pub mod socket;
 
 use crate::Library;
-use crate::arguments::{Out, Utf16};
+use crate::arguments::{ObjectSlot, Out, Utf16};
 use crate::local::Local;
 use ilrun_vm::events::CompiledTotals;
 use ilrun_vm::{Implementation, Method, Native, Object, Result, StaticPlace, Thread};
@@ -68,6 +69,10 @@ fn compiled(thread: &Thread, by_this_thread: bool) -> CompiledTotals {
     if by_this_thread { CompiledTotals::default() } else { *thread.runtime().events.compiled.lock() }
 }
 
+fn debugger(thread: &Thread) -> Option<&dyn ilrun_vm::Debugger> {
+    thread.runtime().debugger.get().map(|debugger| &**debugger).filter(|debugger| debugger.is_attached())
+}
+
 natives! {
     "System.Runtime.JitInfo" {
         fn GetCompiledMethodCount(thread, by_this_thread: bool) -> u64 { compiled(thread, by_this_thread).units }
@@ -93,11 +98,16 @@ natives! {
     }
 
     qcall {
-        fn DebugDebugger_IsManagedDebuggerAttached() -> bool { false }
-        fn DebugDebugger_IsLoggingHelper() -> bool { false }
-        fn DebugDebugger_Launch() -> bool { false }
-        fn DebugDebugger_Break() {}
-        fn DebugDebugger_Log(_level: i32, _category: Utf16, _message: Utf16) {}
+        fn DebugDebugger_IsManagedDebuggerAttached(thread) -> bool { debugger(thread).is_some() }
+        fn DebugDebugger_IsLoggingHelper(thread) -> bool { debugger(thread).is_some() }
+        fn DebugDebugger_Launch(thread) -> bool { debugger(thread).is_some() }
+        fn DebugDebugger_Break(thread) -> Result<()> { debugger(thread).map_or(Ok(()), |it| it.user_break(thread)) }
+        /// Asks for other threads to run during an evaluation, which those in the class library always do.
+        fn DebugDebugger_CustomNotification(_data: ObjectSlot) {}
+
+        fn DebugDebugger_Log(thread, _level: i32, _category: Utf16, message: Utf16) {
+            debugger(thread).inspect(|debugger| debugger.log(thread, &message.text().unwrap_or_default()));
+        }
 
         /// Fails, so that a listener to the runtime's own source hears nothing.
         fn EventPipeInternal_Enable(_file: Utf16, _format: u32, _megabytes: u32, _providers: usize, _count: u32) -> u64 { 0 }

@@ -31,11 +31,12 @@ mod strings;
 mod threading;
 mod value_types;
 
+pub use diagnostics::socket::PrivateSocket;
 pub use interop::{icu, library_file_names};
 pub use limits::{allows_concurrent_collection, heap_limit};
 pub use program::run_main;
 pub use reflection::{Retention, explain_unloading};
-pub use threading::main_stack_size;
+pub use threading::{WaitBreaker, main_stack_size, thread_name};
 
 use binding::{Group, Index};
 use ilrun_gc::{Collection, Tracer};

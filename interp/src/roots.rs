@@ -4,7 +4,8 @@
 //!
 //! Many programs lean, unknowingly, on dotnet's unoptimised code, in which a variable keeps its object until the method
 //! returns: a `Timer` in `Main`, say. So variables are kept here for as long as they would be there: while the method
-//! is cold, and always in an assembly that was built for debugging.
+//! is cold, and always in an assembly that was built for debugging. A debugger may read any variable of a
+//! method that it follows, so those are kept too.
 
 use crate::code::Code;
 use crate::emit::Origin;
@@ -67,7 +68,8 @@ impl Interpreter {
 
 impl Maps {
     fn new(body: &Body) -> Maps {
-        let is_optimized = is_optimized(body.method.owner.assembly);
+        let is_debugged = body.method.runtime().debugger.get().is_some_and(|debugger| debugger.follows(body.method));
+        let is_optimized = is_optimized(body.method.owner.assembly) && !is_debugged;
         Maps { liveness: Liveness::new(body), is_optimized, known: Mutex::default() }
     }
 

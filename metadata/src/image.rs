@@ -215,7 +215,7 @@ pub(crate) struct Streams<'a> {
     pub strings: &'a [u8],
     user_strings: &'a [u8],
     pub blobs: &'a [u8],
-    guids: &'a [u8],
+    pub guids: &'a [u8],
     pub pdb: &'a [u8],
 }
 

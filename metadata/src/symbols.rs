@@ -19,6 +19,16 @@ const SCOPE: usize = 0x32;
 const VARIABLE: usize = 0x33;
 const CONSTANT: usize = 0x34;
 const IMPORT: usize = 0x35;
+const STATE_MACHINE: usize = 0x36;
+const CUSTOM: usize = 0x37;
+/// The tables whose rows may have custom information.
+const PARENTS: [usize; 27] = [
+    0x06, 0x04, 0x01, 0x02, 0x08, 0x09, 0x0A, 0x00, 0x0E, 0x17, 0x14, 0x11, 0x1A, 0x1B, 0x20, 0x23, 0x26, 0x27, 0x28,
+    0x2A, 0x2C, 0x2B, DOCUMENT, SCOPE, VARIABLE, CONSTANT, IMPORT,
+];
+const PARENT_TAG_BITS: u32 = 5;
+/// The kind of custom information that has the scopes of a state machine's locals.
+const HOISTED_SCOPES: [u8; 16] = *b"\x1E\xA6\xA9\x6D\xC7\xF8\x74\x48\xBE\x62\x68\xBC\x56\x30\xDF\x71";
 
 /// A view of a PDB file.
 pub struct Symbols<'a> {
@@ -28,6 +38,7 @@ pub struct Symbols<'a> {
     methods: Rows<'a, 2>,
     scopes: Rows<'a, 6>,
     variables: Rows<'a, 3>,
+    custom: Rows<'a, 3>,
 }
 
 /// Where the IL of a statement starts.
@@ -37,6 +48,10 @@ pub struct SequencePoint {
     pub document: u32,
     /// Code that the compiler added has none.
     pub line: Option<u32>,
+    pub column: u32,
+    /// Just after its end.
+    pub end_line: u32,
+    pub end_column: u32,
 }
 
 /// A block of the source, with the index and name of each local that it declares.
@@ -99,7 +114,8 @@ impl<'a> Symbols<'a> {
         let id = header.array()?;
         header.take(8)?; // time stamp and entry point
         let referenced = header.u64()?;
-        let method_defs = row_counts(referenced, &mut header)?[Table::MethodDef as usize];
+        let outside = row_counts(referenced, &mut header)?;
+        let method_defs = outside[Table::MethodDef as usize];
 
         let mut stream = Blob::new(streams.tables);
         let [_, _, _, _, _, _, heap_flags, _] = stream.array()?;
@@ -111,11 +127,19 @@ impl<'a> Symbols<'a> {
         let [string, guid, blob] = [1, 2, 4].map(|wide| if heap_flags & wide != 0 { 4 } else { 2 });
         let index = |count: u32| if count >= 1 << 16 { 4 } else { 2 };
         let scope = [index(method_defs), index(rows[IMPORT]), index(rows[VARIABLE]), index(rows[CONSTANT]), 4, 4];
+        let parents = PARENTS.iter().map(|&table| rows[table].max(outside[table])).max().unwrap_or(0);
+        let parent = index(parents.saturating_mul(1 << PARENT_TAG_BITS));
         Ok(Symbols {
             documents: Rows::take(&mut stream, rows[DOCUMENT], [blob, guid, blob, guid])?,
             methods: Rows::take(&mut stream, rows[METHOD], [index(rows[DOCUMENT]), blob])?,
             scopes: Rows::take(&mut stream, rows[SCOPE], scope)?,
             variables: Rows::take(&mut stream, rows[VARIABLE], [2, 2, string])?,
+            custom: {
+                Rows::take(&mut stream, rows[CONSTANT], [string, blob])?;
+                Rows::take(&mut stream, rows[IMPORT], [index(rows[IMPORT]), blob])?;
+                Rows::take(&mut stream, rows[STATE_MACHINE], [index(method_defs); 2])?;
+                Rows::take(&mut stream, rows[CUSTOM], [parent, guid, blob])?
+            },
             id,
             streams,
         })
@@ -149,7 +173,7 @@ impl<'a> Symbols<'a> {
         if document == 0 {
             document = blob.compressed()?;
         }
-        let (mut points, mut il_offset, mut last_line) = (Vec::new(), 0u32, None::<u32>);
+        let (mut points, mut il_offset, mut last) = (Vec::new(), 0u32, None::<(u32, u32)>);
         while !blob.is_empty() {
             let step = blob.compressed()?;
             if step == 0 && !points.is_empty() {
@@ -157,18 +181,45 @@ impl<'a> Symbols<'a> {
                 continue;
             }
             il_offset = il_offset.saturating_add(step);
-            // A signed number takes the same bytes as an unsigned one, so columns are skipped without telling which.
-            let is_hidden = (blob.compressed()?, blob.compressed()?) == (0, 0);
+            let lines = blob.compressed()?;
+            let columns = if lines == 0 { blob.compressed()? as i32 } else { blob.compressed_signed()? };
+            let is_hidden = (lines, columns) == (0, 0);
             if !is_hidden {
-                last_line = Some(match last_line {
-                    Some(line) => line.saturating_add_signed(blob.compressed_signed()?),
-                    None => blob.compressed()?,
+                last = Some(match last {
+                    Some((line, column)) => (
+                        line.saturating_add_signed(blob.compressed_signed()?),
+                        column.saturating_add_signed(blob.compressed_signed()?),
+                    ),
+                    None => (blob.compressed()?, blob.compressed()?),
                 });
-                blob.compressed()?;
             }
-            points.push(SequencePoint { il_offset, document, line: last_line.filter(|_| !is_hidden) });
+            let (line, column) = last.filter(|_| !is_hidden).unwrap_or_default();
+            let (end_line, end_column) = (line.saturating_add(lines), column.saturating_add_signed(columns));
+            points.push(SequencePoint {
+                il_offset,
+                document,
+                line: (!is_hidden).then_some(line),
+                column,
+                end_line,
+                end_column,
+            });
         }
         Ok(points)
+    }
+
+    /// Of the body of an async method or an iterator: where each local is in scope that has become a field. The field
+    /// `<name>5__N` has the Nth, counting from 1.
+    pub fn hoisted_scopes(&self, method: u32) -> Result<Vec<Range<u32>>> {
+        let is_kind =
+            |guid: u32| self.streams.guids.as_chunks().0.get(guid.wrapping_sub(1) as usize) == Some(&HOISTED_SCOPES);
+        let mut rows = (1..).map_while(|row| self.custom.get(row));
+        let found = rows.find(|&[parent, kind, _]| parent == method << PARENT_TAG_BITS && is_kind(kind));
+        let (mut blob, mut scopes) = (Blob::new(self.blob(found.map_or(0, |[.., value]| value))?), Vec::new());
+        while !blob.is_empty() {
+            let (start, length) = (blob.u32()?, blob.u32()?);
+            scopes.push(start..start.saturating_add(length));
+        }
+        Ok(scopes)
     }
 
     /// Those of a MethodDef row. Each comes before the ones inside it.

@@ -1,4 +1,6 @@
 //! Stops an instance when a call outlasts its time limit. The thread that watches starts with the first such call.
+//!
+//! Deadlines are on a clock of their own, which stands still while a debugger has stopped the scripts.
 
 use crate::{Error, ErrorKind, Result};
 use ilrun_vm::{Runtime, Stop};
@@ -30,6 +32,15 @@ struct Schedule {
     next_look: Option<Instant>,
     watcher: Option<JoinHandle<()>>,
     is_closed: bool,
+    /// How far the clock is behind, and since when it has stood still if it does now.
+    lost: Duration,
+    paused_at: Option<Instant>,
+}
+
+impl Schedule {
+    fn now(&self) -> Instant {
+        self.paused_at.unwrap_or_else(Instant::now) - self.lost
+    }
 }
 
 /// A call that is being timed, until this is dropped.
@@ -58,12 +69,13 @@ impl Deadlines {
     pub fn start(&self, runtime: &Runtime) -> Result<Option<Timed<'_>>> {
         match self.nanoseconds.load(Relaxed) {
             NO_LIMIT => Ok(None),
-            limit => self.add(runtime, Instant::now() + Duration::from_nanos(limit)).map(Some),
+            limit => self.add(runtime, Duration::from_nanos(limit)).map(Some),
         }
     }
 
-    fn add(&self, runtime: &Runtime, deadline: Instant) -> Result<Timed<'_>> {
+    fn add(&self, runtime: &Runtime, limit: Duration) -> Result<Timed<'_>> {
         let mut schedule = self.watch.schedule.lock();
+        let deadline = schedule.now() + limit;
         if schedule.watcher.is_none() && !schedule.is_closed {
             let (watch, runtime) = (self.watch.clone(), runtime.weak());
             let thread = std::thread::Builder::new().name("ilrun deadline".to_owned());
@@ -77,6 +89,17 @@ impl Deadlines {
             self.watch.changed.notify_one();
         }
         Ok(Timed(&self.watch, deadline))
+    }
+
+    /// What stops the clock and starts it again.
+    pub fn pauser(&self) -> impl Fn(bool) + Send + Sync + use<> {
+        let watch = self.watch.clone();
+        move |pauses| {
+            let schedule = &mut *watch.schedule.lock();
+            let since = std::mem::replace(&mut schedule.paused_at, pauses.then(Instant::now));
+            schedule.lost += since.map_or(Duration::ZERO, |since| since.elapsed());
+            watch.changed.notify_one();
+        }
     }
 
     /// Ends the thread.
@@ -95,7 +118,7 @@ impl Watch {
     fn stop_when_late(&self, runtime: &Weak<Runtime>) {
         let mut schedule = self.schedule.lock();
         while !schedule.is_closed {
-            let now = Instant::now();
+            let now = schedule.now();
             let earliest = schedule.deadlines.iter().copied().min();
             if earliest.is_some_and(|deadline| deadline <= now) {
                 drop(schedule);
@@ -103,8 +126,8 @@ impl Watch {
             }
             // Sleeping out the deadline of a call that has ended spares the next calls a wake-up each.
             schedule.next_look = earliest.into_iter().chain(schedule.next_look.filter(|&look| look > now)).min();
-            match schedule.next_look {
-                Some(look) => _ = self.changed.wait_until(&mut schedule, look),
+            match schedule.next_look.filter(|_| schedule.paused_at.is_none()) {
+                Some(look) => _ = self.changed.wait_for(&mut schedule, look - now),
                 None => self.changed.wait(&mut schedule),
             }
         }

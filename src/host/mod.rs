@@ -5,6 +5,7 @@ mod closure;
 mod console;
 mod continuations;
 mod deadline;
+pub(crate) mod debugging;
 mod declarations;
 mod events;
 mod user_values;
@@ -31,6 +32,7 @@ use std::sync::{Arc, OnceLock};
 /// The host's side of one instance. The runtime owns it.
 pub(crate) struct Host {
     pub deadlines: deadline::Deadlines,
+    pub debugger: OnceLock<Arc<ilrun_debugger::Debugger>>,
     /// The first fault.
     pub fault: OnceLock<Report>,
     pub values: values::Values,
@@ -47,6 +49,7 @@ impl Host {
     pub fn new(options: &Options) -> Host {
         Host {
             deadlines: Default::default(),
+            debugger: OnceLock::new(),
             fault: OnceLock::new(),
             values: Default::default(),
             waiters: Default::default(),

@@ -1,7 +1,7 @@
 //! Compiles a script from its text, with the SDK's C# compiler.
 
 use crate::{Api, Engine, Error, ErrorKind, Result};
-use ilrun_sdk::Locator;
+use ilrun_sdk::{Dialect, Locator};
 use std::fmt;
 
 /// A compiled library, for [`Instance::load_bytes`](crate::Instance::load_bytes).
@@ -36,6 +36,16 @@ impl Engine {
     /// This needs the .NET SDK, and takes about a second unless ilrun's cache has the result. A mistake in the source is
     /// an [`ErrorKind::Compile`], with [`Error::diagnostics`].
     pub fn compile(&self, name: &str, source: &str, api: &Api) -> Result<Script> {
+        self.compile_as(Dialect::Script, name, source, api)
+    }
+
+    /// As [`Engine::compile`], but unoptimised, so that a [debugger](crate::Options::debug_socket) finds every statement and
+    /// variable. The editor's file must be named as the script is, with `.cs`.
+    pub fn compile_for_debugging(&self, name: &str, source: &str, api: &Api) -> Result<Script> {
+        self.compile_as(Dialect::Debug, name, source, api)
+    }
+
+    fn compile_as(&self, dialect: Dialect, name: &str, source: &str, api: &Api) -> Result<Script> {
         let is_fit = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
         if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_fit) || name.len() > 100 || name == "Api.g"
         {
@@ -44,7 +54,7 @@ impl Engine {
         }
         let (locator, file, declarations) = (Locator::from_env(), format!("{name}.cs"), api.declarations());
         let files = [(file.as_str(), source), ("Api.g.cs", declarations.as_str())];
-        match locator.sdk().and_then(|sdk| sdk.compile_library(name, &files, locator.cache().ok())) {
+        match locator.sdk().and_then(|sdk| sdk.compile_library(name, &files, dialect, locator.cache().ok())) {
             Ok((bytes, output)) => {
                 Ok(Script { bytes, warnings: output.lines().filter_map(Diagnostic::parse).collect() })
             }

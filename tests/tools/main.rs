@@ -2,6 +2,7 @@
 
 mod bench;
 mod compile_queue;
+mod dap;
 mod debugger;
 mod dis;
 mod footprint;

@@ -43,6 +43,7 @@ mod versions;
 
 pub use fault::silence_background_panics;
 pub use footprint::Footprint;
+pub use ilrun_jit::MethodFilter;
 pub use preload::start_on_icu;
 pub use settings::{Settings, Tier};
 pub use tiers::{Counts, Tiers};

@@ -1,5 +1,6 @@
 //! Finds methods by the names that people type.
 
+pub(crate) use ilrun_debugger::names::{KEYWORDS, source_name, without_arity};
 use ilrun_metadata::Table;
 use ilrun_vm::{Assembly, Method, Ty};
 use std::convert::Infallible;
@@ -114,17 +115,6 @@ fn type_name(assembly: Assembly, row: u32) -> String {
     parts.join(".")
 }
 
-/// ``List`1`` as `List`.
-pub(crate) fn without_arity(name: &str) -> &str {
-    name.rsplit_once('`').filter(|(_, arity)| arity.parse::<u16>().is_ok()).map_or(name, |(name, _)| name)
-}
-
-/// What C# calls a method: `Main` for top-level statements, and `Step` for the local function `<Main>g__Step|0_1`.
-pub(crate) fn source_name(name: &str) -> &str {
-    let local_function = || Some(name.rsplit_once(">g__")?.1.split_once('|')?.0);
-    if name == "<Main>$" { "Main" } else { local_function().unwrap_or(name) }
-}
-
 /// `Type` and `Work`, of the class `Type.<Work>d__3` that holds the body of an async method or an iterator.
 fn state_machine_of(ty: &str) -> Option<(&str, &str)> {
     let (outer, own) = ty.rsplit_once(".<")?;
@@ -142,26 +132,6 @@ fn glob(pattern: &str, text: &str) -> bool {
     let Some(last) = parts.next_back() else { return rest.is_empty() };
     parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)).is_some_and(|rest| rest.ends_with(last))
 }
-
-/// The C# keyword of each type that has one.
-pub(crate) const KEYWORDS: [(&str, &str); 16] = [
-    ("bool", "Boolean"),
-    ("char", "Char"),
-    ("sbyte", "SByte"),
-    ("byte", "Byte"),
-    ("short", "Int16"),
-    ("ushort", "UInt16"),
-    ("int", "Int32"),
-    ("uint", "UInt32"),
-    ("long", "Int64"),
-    ("ulong", "UInt64"),
-    ("nint", "IntPtr"),
-    ("nuint", "UIntPtr"),
-    ("float", "Single"),
-    ("double", "Double"),
-    ("string", "String"),
-    ("object", "Object"),
-];
 
 /// Gives a generic method the arguments with these names, its type's first. With no names, each is `object`.
 pub fn instantiate(method: Method, type_names: &[String], app: Assembly) -> Result<Method, String> {

@@ -176,6 +176,7 @@ pub struct Runtime {
     /// The share that keeps it alive until it is released.
     own_share: BriefMutex<Option<Arc<Runtime>>>,
     pub embedder: OnceLock<Arc<dyn Embedder>>,
+    pub debugger: OnceLock<Arc<dyn crate::Debugger>>,
     pub(crate) core: OnceLock<CoreTypes>,
     pub(crate) binder: Binder,
     pub(crate) history: crate::loader::history::History,
@@ -223,6 +224,7 @@ impl Runtime {
             dynamic_methods: DynamicMethods::default(),
             units: Default::default(),
             embedder: OnceLock::new(),
+            debugger: OnceLock::new(),
             core: OnceLock::new(),
             binder: Binder::default(),
             history: Default::default(),

@@ -4,6 +4,7 @@
 //! in these modules are held briefly and never across a safepoint, so a running thread may take them.
 
 mod monitor;
+mod outside;
 mod parking;
 mod pumping;
 mod registry;
@@ -12,6 +13,7 @@ mod stack_sizes;
 mod threads;
 mod wait_handles;
 
+pub use outside::{WaitBreaker, thread_name};
 pub use parking::{Condition, Patience, wait_for_stop};
 pub use registry::{Current, claim_first_id, name_of, spawn_service, wait_for_foreground};
 pub use stack_sizes::main_stack_size;

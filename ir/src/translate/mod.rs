@@ -89,6 +89,8 @@ struct Translator<'a> {
     spliced: Vec<Located<Method>>,
     /// How much of the `localloc` stack was in use on entry.
     scratch_mark: Option<Reg>,
+    /// The instructions that a debugger is to hear of.
+    watches: Vec<ilrun_vm::Watch>,
     /// Kept only for those who ask.
     states: Option<&'a mut StackStates>,
 }
@@ -141,6 +143,7 @@ impl<'a> Translator<'a> {
             call_sites: 0,
             spliced: Vec::new(),
             scratch_mark: None,
+            watches: method.runtime().debugger.get().map(|debugger| debugger.watches(method)).unwrap_or_default(),
             states: None,
         };
         for slot in &signature.slots {
@@ -222,6 +225,9 @@ impl<'a> Translator<'a> {
             let instruction = self.decode(offset)?;
             self.next = instruction.next;
             self.temporaries.begin_instruction();
+            if !self.watches.is_empty() && !self.is_verifying {
+                self.call_debugger();
+            }
             if self.checks_borders {
                 self.check_borders(instruction)?;
             }
@@ -245,6 +251,16 @@ impl<'a> Translator<'a> {
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn call_debugger(&mut self) {
+        let [first, end] =
+            [0, 1].map(|step| self.watches.partition_point(|watch| watch.il_offset < self.offset + step));
+        for index in first..end {
+            let [offset, tag] = [self.offset, self.watches[index].tag].map(|word| Operand::Const(word.into()));
+            self.helper(ilrun_vm::Helper::Watch, &[Operand::Method(self.method), offset, tag]);
+        }
     }
 
     #[cold]

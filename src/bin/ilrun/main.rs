@@ -9,6 +9,7 @@ mod application;
 mod bench;
 mod bundle;
 mod cache;
+mod dap;
 mod deps;
 mod dis;
 mod observe;
@@ -71,6 +72,8 @@ enum Tool {
     Bench(bench::Args),
     /// Show a method as IL, as IR or as machine code
     Dis(dis::Args),
+    /// Be an editor's debugger: speak the Debug Adapter Protocol on standard input and output
+    Dap,
     /// List the assemblies and native libraries that a program can reach, or explain why it reaches something
     Deps(deps::Args),
     /// Write a folder that runs a program where no .NET is installed
@@ -93,6 +96,7 @@ impl Tool {
             Tool::Test(args) => test::execute(args),
             Tool::Bench(args) => bench::execute(args),
             Tool::Dis(args) => dis::execute(args),
+            Tool::Dap => dap::execute(),
             Tool::Deps(args) => deps::execute(args),
             Tool::Bundle(args) => bundle::execute(args),
             Tool::Verify(args) => verify::execute(args),

@@ -31,7 +31,11 @@ pub struct Args {
 
     /// Compile every method unoptimised, and describe it to gdb
     #[arg(long, conflicts_with = "tier")]
-    pub debug: bool,
+    debug: bool,
+
+    /// Wait for an editor to attach to this Unix socket, and let it debug the program
+    #[arg(long, value_name = "PATH", conflicts_with = "debug")]
+    debug_socket: Option<PathBuf>,
 
     /// Wait for each compilation, preload nothing and fix the hash seeds, so that tiering repeats exactly
     #[arg(long)]
@@ -67,7 +71,12 @@ pub struct Watch {
 }
 
 impl Args {
+    pub fn is_debugging(&self) -> bool {
+        self.debug || self.debug_socket.is_some()
+    }
+
     pub fn tune(&self, options: Options) -> Options {
+        let options = self.debug_socket.iter().fold(options, Options::debug_socket);
         let mut options = if self.debug { options.tier(Tier::Jit) } else { options }.deterministic(self.deterministic);
         let (compiler, patterns) =
             (&mut ilrun::internal::tiering_settings(&mut options).compiler, self.interpret.clone());

@@ -188,9 +188,11 @@ impl Settings {
         let report = self.stats.open()?;
         let watch = self.observe.watch(program.inner, path)?;
         ilrun::internal::raise_open_file_limit();
+        program.instance.wait_for_debugger(None);
         program.instance.set_timeout(self.timeout);
         Ok(move |outcome: ilrun::Result<i32>| {
             ilrun::internal::save_cache(program.instance);
+            ilrun::internal::close_sockets(program.instance);
             watch.finish(program.inner)?;
             report.write(|| program.instance.stats())?;
             Ok(match outcome {
@@ -219,7 +221,7 @@ impl Settings {
         if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
             locator.set_up()?;
         }
-        let dialect = if self.observe.debug { Dialect::Debug } else { Dialect::Script };
+        let dialect = if self.observe.is_debugging() { Dialect::Debug } else { Dialect::Script };
         Application::find(path, is_source.then_some(dialect), named, &self.host, locator)
     }
 

@@ -1,6 +1,7 @@
 //! What is timed: each method, with each combination of the values of its parameters.
 
 use crate::MethodPattern;
+use ilrun_debugger::names::parameter_names;
 use ilrun_vm::{Assembly, Method, Ty};
 use std::str::FromStr;
 
@@ -37,7 +38,7 @@ pub fn callable(name: &MethodPattern, app: Assembly, given: &[Parameter]) -> Res
     let fits = |method: &&Method| {
         let is_plain = method.is_static() && !method.name().starts_with('.') && method.require_instantiated().is_ok();
         let is_given = |name: &&str| given.iter().any(|parameter| parameter.name == *name);
-        let count = parameter_names(method).iter().filter(|name| is_given(name)).count();
+        let count = parameter_names(method).filter(is_given).count();
         let has_values = method.signature().is_ok_and(|it| it.parameters.len() == count && count <= MOST_PARAMETERS);
         is_plain && method.owner.assembly == app && has_values
     };
@@ -71,18 +72,12 @@ pub fn callable(name: &MethodPattern, app: Assembly, given: &[Parameter]) -> Res
     }
 }
 
-fn parameter_names(method: &Method) -> Vec<&str> {
-    let image = method.owner.assembly.image();
-    let rows = image.params_of(method.row).filter_map(|row| image.param(row).ok());
-    rows.filter(|row| row.sequence > 0).map(|row| row.name).collect()
-}
-
 /// Every combination of the parameters, the first changing slowest, and within each the methods.
 pub fn cases(methods: &[Method], setup: Option<Method>, parameters: &[Parameter]) -> Result<Vec<Case>, String> {
     let mut combinations = vec![Vec::new()];
     for (index, Parameter { name, values }) in parameters.iter().enumerate() {
         let takes = |method: &Method| {
-            parameter_names(method).contains(&&**name)
+            parameter_names(method).any(|own| own == name)
                 || method.owner.find_field(name).is_ok_and(|field| field.is_static())
                 || method.owner.find_method(&format!("set_{name}"), 1).is_ok_and(Method::is_static)
         };

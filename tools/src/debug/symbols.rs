@@ -1,15 +1,12 @@
 //! Finds each assembly's portable PDB, and reads from it what the source says of a method.
 
 use super::Result;
+use ilrun_debugger::{Failure, read_symbols};
 use ilrun_metadata::{SequencePoint, Symbols, Table};
 use ilrun_vm::{Assembly, Method};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
 use std::ops::Range;
-
-/// An embedded PDB that would inflate to more than this is refused.
-const MAX_EMBEDDED_SIZE: usize = 1 << 30;
 
 pub type Lines = BTreeMap<u32, BTreeSet<u32>>;
 
@@ -31,8 +28,9 @@ pub struct Cache(FxHashMap<Assembly, Option<Vec<u8>>>);
 
 impl Cache {
     fn file_of(&mut self, assembly: Assembly) -> Option<&[u8]> {
-        let warn = |cause| eprintln!("ilrun: warning: the debugger gets no source for {}: {cause}", assembly.name());
-        self.0.entry(assembly).or_insert_with(|| read(assembly).map_err(warn).ok().flatten()).as_deref()
+        let warn =
+            |Failure(cause)| eprintln!("ilrun: warning: the debugger gets no source for {}: {cause}", assembly.name());
+        self.0.entry(assembly).or_insert_with(|| read_symbols(assembly).map_err(warn).ok().flatten()).as_deref()
     }
 
     pub fn has(&mut self, assembly: Assembly) -> bool {
@@ -66,23 +64,4 @@ impl Cache {
         });
         Ok((!documents.is_empty()).then(|| Source { points, documents, scopes: scopes.collect() }))
     }
-}
-
-/// The PDB within the assembly, or else the one beside it.
-fn read(assembly: Assembly) -> Result<Option<Vec<u8>>> {
-    if let Some(deflated) = assembly.image().embedded_symbols() {
-        let inflated = miniz_oxide::inflate::decompress_to_vec_with_limit(deflated, MAX_EMBEDDED_SIZE);
-        return Ok(Some(inflated.map_err(|cause| format!("its embedded PDB is damaged: {cause}"))?));
-    }
-    let named = assembly.image().symbols_name().map(|name| assembly.file.path.with_file_name(name));
-    let path = named.filter(|path| path.is_file()).unwrap_or_else(|| assembly.file.path.with_extension("pdb"));
-    let refuse = |cause: &dyn std::fmt::Display| format!("{}: {cause}", path.display());
-    let file = match std::fs::read(&path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-        other => other.map_err(|cause| refuse(&cause))?,
-    };
-    if Some(Symbols::parse(&file).map_err(|cause| refuse(&cause))?.id()) != assembly.image().symbols_id() {
-        return Err(refuse(&"it is from another build").into());
-    }
-    Ok(Some(file))
 }

@@ -18,7 +18,7 @@ use crate::{Cause, Error, Fault, Frame, Handler, HandlerKind, Method, Object, Ra
 use ilrun_metadata::{Table, Token};
 use std::ops::ControlFlow::{Break, Continue};
 
-const UNHANDLED: u64 = 1;
+pub(super) const UNHANDLED: u64 = 1;
 const TERMINATE: u64 = 2;
 /// How often making an exception may itself fail before the runtime gives up.
 const MAX_RAISE_DEPTH: u32 = 8;
@@ -50,6 +50,10 @@ impl TraceEntry {
 
 fn target_of(id: usize, handler: u32) -> u64 {
     (id as u64) << 16 | u64::from(handler)
+}
+
+pub(super) fn parts_of_target(target: u64) -> (usize, u32) {
+    ((target >> 16) as usize, target as u32 & 0xFFFF)
 }
 
 /// The handlers that protect a frame's current instruction, inner ones first, with their indexes.
@@ -246,6 +250,9 @@ impl Thread {
         });
         let target = found.break_value().unwrap_or(Ok(UNHANDLED)).and_then(|target| {
             self.set_trace(exception, &trace)?;
+            if let Some(debugger) = self.runtime().debugger.get() {
+                debugger.before_unwinding(self, exception, &|| self.course_to(target))?;
+            }
             if target == UNHANDLED {
                 // An exception from the report itself has nowhere to go.
                 let _ = self.catching(|| self.runtime().library.report_unhandled(self, exception))?;

@@ -141,6 +141,12 @@ helpers! {
         Ok(0)
     }
 
+    /// Comes before an instruction that the debugger watches.
+    Watch(thread, method: Method, il_offset: usize, tag: usize) {
+        let watch = crate::Watch { il_offset: il_offset as u32, tag: tag as u32 };
+        thread.runtime().debugger.get().map_or(Ok(()), |debugger| debugger.reach(thread, method, watch)).map(|()| 0)
+    }
+
     Throw(thread, exception: Option<Object>) { Err(thread.throw(non_null(exception)?)) }
     Rethrow(thread, exception: Object) { Err(thread.rethrow(exception)) }
     /// Goes on unwinding after a `finally`.

@@ -8,6 +8,7 @@ pub(crate) mod collection;
 pub(crate) mod exceptions;
 pub(crate) mod foreign;
 pub(crate) mod helpers;
+pub(crate) mod inspection;
 pub(crate) mod invoke;
 pub(crate) mod roots;
 pub(crate) mod safepoint;

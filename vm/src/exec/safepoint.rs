@@ -190,7 +190,11 @@ impl Thread {
         self.stack_limit.store(usize::MAX, SeqCst);
     }
 
-    fn with_all_parked<T>(&self, is_needed: impl FnOnce() -> bool, action: impl FnOnce(&[Member]) -> T) -> Option<T> {
+    pub(super) fn with_all_parked<T>(
+        &self,
+        is_needed: impl FnOnce() -> bool,
+        action: impl FnOnce(&[Member]) -> T,
+    ) -> Option<T> {
         let runtime = self.runtime();
         self.parked(|| {
             let threads = runtime.world.threads.lock();

@@ -69,6 +69,8 @@ pub struct Thread {
     /// Whether it is in code that the runtime cannot make return.
     pub(super) is_in_native: AtomicBool,
     system_id: libc::pthread_t,
+    /// What tools know it by.
+    pub kernel_id: u32,
     pub(super) statics: RefCell<Vec<Option<Object>>>,
     /// The blocks among those that are roots.
     pub(super) lasting_statics: RefCell<Vec<Object>>,
@@ -167,6 +169,8 @@ impl Runtime {
             parked_registers: Cell::new(MaybeUninit::new(SavedRegisters::default())),
             is_in_native: false.into(),
             system_id: os::thread_id(),
+            // SAFETY: it has no requirements.
+            kernel_id: unsafe { libc::gettid() } as u32,
             statics: RefCell::default(),
             lasting_statics: RefCell::default(),
             collectible_statics: RefCell::default(),
@@ -330,6 +334,7 @@ impl Thread {
         if self.runtime().has_errands.swap(false, std::sync::atomic::Ordering::SeqCst) {
             self.runtime().executor.run_errands(self);
         }
+        self.runtime().debugger.get().map_or(Ok(()), |debugger| debugger.at_poll(self))?;
         if stack_position() < self.true_stack_limit() { Err(self.overflow_stack()) } else { Ok(()) }
     }
 
@@ -347,6 +352,9 @@ impl Thread {
     /// Reports a full stack, and stops the runtime.
     #[cold]
     pub fn overflow_stack(&self) -> Error {
+        if self.runtime().debugger.get().is_some_and(|debugger| debugger.takes_overflow()) {
+            return self.terminate();
+        }
         self.abort(Report::new(Cause::StackOverflow, format!("Stack overflow.\n{}", self.describe_stack())))
     }
 

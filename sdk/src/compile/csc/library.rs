@@ -16,17 +16,18 @@ use crate::{Result, Sdk};
 const OPTIONS: [&str; 3] = ["-target:library", "-debug:embedded", "-codepage:65001"];
 
 impl Sdk {
-    /// Compiles files, each a name and a text, as [`Dialect::Script`] but with no directives. Gives the library, with
+    /// Compiles files, each a name and a text, with no directives. Gives the library, with
     /// its symbols inside it, and the warnings. A cache that cannot be written is done without.
     pub fn compile_library(
         &self,
         name: &str,
         files: &[(&str, &str)],
+        dialect: Dialect,
         cache: Option<&Path>,
     ) -> Result<(Vec<u8>, String)> {
         let parts = [env!("CARGO_PKG_VERSION"), name].into_iter().chain(OPTIONS);
         let parts = parts.chain(files.iter().flat_map(|&(file, text)| [file, text]));
-        let key = extend_key(parts.fold(Key::default().with(self.version().to_string()), Key::with), Dialect::Script);
+        let key = extend_key(parts.fold(Key::default().with(self.version().to_string()), Key::with), dialect);
         let cache = cache.filter(|cache| cache::close(cache).is_ok());
         let entry = cache.map(|cache| cache.join(cache::LIBRARIES).join(key.name()));
         if let Some(entry) = &entry
@@ -36,7 +37,7 @@ impl Sdk {
             ["dll", "txt"].iter().for_each(|extension| cache::note_use(&entry.with_extension(extension)));
             return Ok((library, warnings));
         }
-        let (library, warnings) = self.run_compiler(name, files)?;
+        let (library, warnings) = self.run_compiler(name, files, dialect)?;
         if let Some(entry) = entry {
             let _ = publish(&entry.with_extension("txt"), warnings.as_bytes())
                 .and_then(|()| publish(&entry.with_extension("dll"), &library));
@@ -45,7 +46,7 @@ impl Sdk {
         Ok((library, warnings))
     }
 
-    fn run_compiler(&self, name: &str, files: &[(&str, &str)]) -> Result<(Vec<u8>, String)> {
+    fn run_compiler(&self, name: &str, files: &[(&str, &str)], dialect: Dialect) -> Result<(Vec<u8>, String)> {
         let pack = self.reference_pack()?;
         let scratch = tempfile::Builder::new().permissions(fs::Permissions::from_mode(OWNER_ONLY)).tempdir();
         let scratch = scratch.trying_to("create a folder", &std::env::temp_dir())?;
@@ -53,7 +54,7 @@ impl Sdk {
 
         let mut csc = self.dotnet();
         csc.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").arg(self.compiler());
-        csc.args(options(Dialect::Script)).args(OPTIONS).arg(path_option("out", &output));
+        csc.args(options(dialect)).args(OPTIONS).arg(path_option("out", &output));
         csc.args(assemblies(&pack.join("ref/net10.0"))?.map(|dll| path_option("reference", &dll)));
         csc.args(assemblies(&pack.join("analyzers/dotnet/cs"))?.map(|dll| path_option("analyzer", &dll)));
         csc.arg(format!("-pathmap:\"{}=./\"", path_map_side(folder)));
