@@ -86,6 +86,9 @@ impl Instance {
         let instance = Instance { host: runtime.keep(host), runtime };
         instance.host().owner.get_or_init(|| instance.owner());
         debugger.map_or(Ok(()), |debugger| instance.start_debugger(debugger))?;
+        if options.has_diagnostics_port {
+            instance.open_port()?;
+        }
         Ok(instance)
     }
 

@@ -52,6 +52,14 @@ pub fn run_main_here(
     assembly.run_main_here(args, end)
 }
 
+/// Opens the diagnostics port of a process that runs this one program. In a confined process its thread would be taken
+/// from the program, so there it must be asked for.
+pub fn open_port(instance: &Instance) {
+    if ilrun_corelib::is_port_enabled().unwrap_or(!is_confined()) {
+        instance.host().port.open_for_process(&instance.runtime);
+    }
+}
+
 /// Removes the sockets of an instance that is never dropped.
 pub fn close_sockets(instance: &Instance) {
     instance.close_sockets();

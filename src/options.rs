@@ -22,6 +22,7 @@ pub struct Options {
     pub(crate) max_heap: Option<usize>,
     pub(crate) base_directory: Option<PathBuf>,
     pub(crate) debug_socket: Option<PathBuf>,
+    pub(crate) has_diagnostics_port: bool,
     pub(crate) own_signals: bool,
     pub(crate) print_faults: bool,
     pub(crate) api: Api,
@@ -104,6 +105,12 @@ impl Options {
     /// symbols are then never compiled to machine code. The time that they stand at a breakpoint counts towards no limit.
     pub fn debug_socket(self, path: impl Into<PathBuf>) -> Options {
         Options { debug_socket: Some(path.into()), ..self }
+    }
+
+    /// Opens the process's diagnostics port, so that `dotnet-stack`, `dotnet-counters`, `dotnet-trace` and `dotnet-gcdump`
+    /// see this instance. Only one instance can have it at a time. `DOTNET_EnableDiagnostics=0` overrides this.
+    pub fn diagnostics_port(self, has_diagnostics_port: bool) -> Options {
+        Options { has_diagnostics_port, ..self }
     }
 
     /// The functions that the script may call.

@@ -402,6 +402,9 @@ ilrun_status ilrun_options_base_directory(struct ilrun_options *options, ilrun_t
 // Lets an editor attach through a Unix socket at this path, which only the process's user can use.
 ilrun_status ilrun_options_debug_socket(struct ilrun_options *options, ilrun_text path);
 
+// Opens the process's diagnostics port for .NET's tools. Only one instance can have it at a time.
+void ilrun_options_diagnostics_port(struct ilrun_options *options, bool is_open);
+
 // Sets a property of `AppContext`.
 ilrun_status ilrun_options_property(struct ilrun_options *options, ilrun_text name, ilrun_text value);
 

@@ -132,6 +132,12 @@ pub extern "C" fn ilrun_options_debug_socket(options: Option<&mut ilrun_options>
     try_change(options, |options| Ok(options.debug_socket(required(path.path(), "path")?)))
 }
 
+/// Opens the process's diagnostics port for .NET's tools. Only one instance can have it at a time.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_options_diagnostics_port(options: &mut ilrun_options, is_open: bool) {
+    options.change(|options| options.diagnostics_port(is_open));
+}
+
 /// Sets a property of `AppContext`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_options_property(

@@ -349,6 +349,20 @@ static void compile(const char *path) {
     OK(ilrun_compile(engine, "script", source, api, &library));
 }
 
+static void tools_are_let_in(void) {
+    const char *socket = "/tmp/ilrun-c-tests.socket";
+    ilrun_options *options = ilrun_options_new();
+    ilrun_instance *watched, *second;
+    ilrun_options_diagnostics_port(options, true);
+    OK(ilrun_options_debug_socket(options, socket));
+    OK(ilrun_instance_new(engine, options, &watched));
+    FAILS(ilrun_instance_new(engine, options, &second), SYSTEM, "cannot listen for a debugger");
+    CHECK(!ilrun_wait_for_debugger(watched, 1));
+    OK(ilrun_compile_for_debugging(engine, "empty", "class Empty { }", NULL, &result));
+    ilrun_value_free(&result), ilrun_instance_free(watched), ilrun_options_free(options);
+    CHECK(remove(socket) != 0);
+}
+
 int main(int count, char **arguments) {
     CHECK(count == 3);
     compile(arguments[1]);
@@ -367,6 +381,7 @@ int main(int count, char **arguments) {
     tasks_end();
     the_host_is_in_charge();
     a_file_loads(arguments[2]);
+    tools_are_let_in();
     ilrun_value_free(&library), ilrun_api_free(api), ilrun_engine_free(engine);
     puts("the C API works");
     return EXIT_SUCCESS;

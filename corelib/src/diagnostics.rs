@@ -1,15 +1,28 @@
-//! Ways to watch a program: first-chance exceptions, and the debugger and trace sessions that ilrun never has.
+//! Ways to watch a program: first-chance exceptions, `Debugger`, and events.
 //!
-//! Event sources work within the process, for an `EventListener`.
+//! Events come from the class library's sources (`event_sources`, `providers`) and from the runtime (`runtime_events`),
+//! and go to `sessions`. One may serve the program's own `EventListener`s. The others are those of .NET's tools, which
+//! connect to the `port`, and to which `streaming` writes `nettrace`, with `stacks` and a `heap_dump` if they ask.
 
 pub mod event_sources;
+mod heap_dump;
+mod nettrace;
+pub mod port;
+pub mod providers;
+pub mod record;
+mod runtime_events;
+mod sessions;
 pub mod socket;
+mod stacks;
+mod streaming;
+
+pub use runtime_events::session_writer;
 
 use crate::Library;
 use crate::arguments::{ObjectSlot, Out, Utf16};
 use crate::local::Local;
 use ilrun_vm::events::CompiledTotals;
-use ilrun_vm::{Implementation, Method, Native, Object, Result, StaticPlace, Thread};
+use ilrun_vm::{Object, Result, StaticPlace, Thread};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,6 +31,12 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct State {
     exceptions: AtomicU32,
     event_sources: event_sources::State,
+    providers: providers::State,
+    sessions: sessions::Sessions,
+    /// Is held while sources are switched for a tool, since the class library cannot do that for two at once.
+    switching: parking_lot::Mutex<()>,
+    /// Is done once the runtime's events are passed on to sessions.
+    relay: OnceLock<()>,
     /// Where `AppContext.FirstChanceException` is.
     first_chance: OnceLock<StaticPlace>,
 }
@@ -26,6 +45,9 @@ pub struct State {
 pub fn before_throw(thread: &Thread, exception: Object) -> Result<()> {
     let (runtime, state) = (thread.runtime(), &Library::of(thread).diagnostics);
     state.exceptions.fetch_add(1, Relaxed);
+    if state.sessions.is_any() {
+        runtime_events::exception_thrown(thread, exception);
+    }
     if state.first_chance.get().is_none() {
         let place = runtime.corelib_type("System", "AppContext")?.find_field("FirstChanceException")?.static_place()?;
         state.first_chance.get_or_init(|| place);
@@ -47,12 +69,6 @@ pub fn before_throw(thread: &Thread, exception: Object) -> Result<()> {
             thread.call(handlers.ty().invoke_method()?, &[handlers.into(), domain.into(), event.into()])
         })
         .map(drop)
-}
-
-/// The body of a native that writes one of the runtime's own events to each trace session, of which there is none.
-pub fn session_writer(method: Method) -> Option<Implementation> {
-    let is_writer = crate::binding::native_name(&method).starts_with("NativeRuntimeEventSource_Log");
-    is_writer.then(|| Implementation::Native(Native::new(|_, _| Ok(()))))
 }
 
 /// A version 4 GUID.
@@ -87,13 +103,8 @@ natives! {
         fn GetExceptionCount(thread) -> u32 { Library::of(thread).diagnostics.exceptions.load(Relaxed) }
     }
 
-    replace "System.Diagnostics.Tracing.EventPipeEventProvider" {
-        /// No session can start, so a provider needs no callback, and is never asked to write.
-        fn Register(_provider: Option<Object>, _id: [usize; 2], _name: Option<Object>) {}
-    }
-
     replace "System.Diagnostics.Tracing.XplatEventLogger" {
-        /// The listener that sends events to LTTng, which is one of the trace sessions.
+        /// The listener that sends events to LTTng, which ilrun does not support.
         fn InitializePersistentListener() -> Option<Object> { None }
     }
 
@@ -107,17 +118,6 @@ natives! {
 
         fn DebugDebugger_Log(thread, _level: i32, _category: Utf16, message: Utf16) {
             debugger(thread).inspect(|debugger| debugger.log(thread, &message.text().unwrap_or_default()));
-        }
-
-        /// Fails, so that a listener to the runtime's own source hears nothing.
-        fn EventPipeInternal_Enable(_file: Utf16, _format: u32, _megabytes: u32, _providers: usize, _count: u32) -> u64 { 0 }
-
-        fn EventPipeInternal_GetProvider(_name: Utf16) -> usize { 0 }
-
-        fn EventPipeInternal_DefineEvent(
-            _provider: usize, _id: u32, _keywords: i64, _version: u32, _level: u32, _metadata: usize, _size: u32,
-        ) -> usize {
-            0
         }
 
         fn EventPipeInternal_EventActivityIdControl(thread, operation: u32, id: Out<[u8; 16]>) -> i32 {

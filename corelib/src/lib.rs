@@ -31,6 +31,8 @@ mod strings;
 mod threading;
 mod value_types;
 
+pub use diagnostics::port::{Port, is_enabled as is_port_enabled};
+pub use diagnostics::record::now as monotonic_nanoseconds;
 pub use diagnostics::socket::PrivateSocket;
 pub use interop::{icu, library_file_names};
 pub use limits::{allows_concurrent_collection, heap_limit};
@@ -52,6 +54,7 @@ const TABLES: &[&[Group]] = &[
     context::NATIVES,
     diagnostics::NATIVES,
     diagnostics::event_sources::NATIVES,
+    diagnostics::providers::NATIVES,
     environment::NATIVES,
     exit::NATIVES,
     math::NATIVES,

@@ -178,8 +178,8 @@ impl Inspector<'_> {
     /// `action` must neither allocate objects nor run managed code.
     fn with_address<T>(&self, place: &Place, action: impl FnOnce(*mut u8) -> T) -> Outcome<T> {
         let from = |base: usize| {
-            // SAFETY: each hop is the offset of a managed pointer in what the one before points at.
             let hop = |at: usize, offset: &usize| {
+                // SAFETY: each hop is the offset of a managed pointer in what the one before points at.
                 Some(unsafe { *((at + offset) as *const usize) }).filter(|&to| to >= NULL_PAGE_SIZE)
             };
             let start = place.hops.iter().try_fold(base, hop).ok_or("the reference is null")?;
@@ -219,8 +219,8 @@ impl Inspector<'_> {
         } else if Value::from_bytes(&[], ty).is_none() {
             return Ok(Value::Struct(place.clone()));
         }
-        // SAFETY: the place holds a number of this size.
         let number = self.with_address(place, |at| {
+            // SAFETY: the place holds a number of this size.
             Value::from_bytes(unsafe { std::slice::from_raw_parts(at, ty.size() as usize) }, ty)
         })?;
         Ok(number.expect("it is a type of number"))

@@ -13,7 +13,7 @@ pub fn list(code: &MachineCode) -> Option<Listing> {
     Some(Listing {
         ssa: print(&code.graph, &code.cfg),
         clif: annotate(clif, symbols),
-        asm: annotate(&tidy(asm), symbols),
+        asm: locate(&annotate(&tidy(asm), symbols), code),
     })
 }
 
@@ -26,6 +26,35 @@ fn annotate(text: &str, symbols: &[Symbol]) -> String {
         words.find_map(name).map_or_else(|| format!("{line}\n"), |name| format!("{line}  ; {name}\n"))
     };
     text.lines().map(annotated).collect()
+}
+
+/// Adds the place in the IL to each call, and to each line that names a symbol. Cranelift's listing has no offsets, but
+/// these lines come in the order of its calls and relocations, which do.
+fn locate(asm: &str, code: &MachineCode) -> String {
+    let (buffer, positions) = (&code.emitted.buffer, &code.graph.positions);
+    let place = |offset: u32| {
+        let ranges = buffer.get_srclocs_sorted();
+        let range = ranges.iter().find(|it| (it.start..it.end).contains(&offset) && !it.loc.is_default())?;
+        // The first position is that of the prologue and the polls.
+        let index = Some(code.lowered.sites[site_of(range.loc) as usize].position).filter(|&index| index > 0)?;
+        let at = positions[index as usize];
+        let within = at.caller.map(|_| format!(" in {}", at.method)).unwrap_or_default();
+        Some(format!("  ; IL_{:04x}{within}", at.il_offset))
+    };
+    let is_call = |line: &str| ["call", "bl", "blr"].contains(&line.split_whitespace().next().unwrap_or_default());
+    let names_symbol: fn(&str) -> bool = |line| line.contains("userextname");
+    let anchors: [(_, Vec<u32>); 2] = [
+        (names_symbol, buffer.relocs().iter().map(|it| it.offset).collect()),
+        (is_call, buffer.call_sites().map(|it| it.ret_addr - 1).collect()),
+    ];
+    let mut lines: Vec<_> = asm.lines().map(|line| (line, None)).collect();
+    for (is_anchor, offsets) in anchors {
+        let found: Vec<_> = lines.iter_mut().filter(|(line, _)| is_anchor(line)).collect();
+        if found.len() == offsets.len() {
+            found.into_iter().zip(offsets).for_each(|(line, offset)| line.1 = place(offset));
+        }
+    }
+    lines.into_iter().map(|(line, place)| format!("{line}{}\n", place.unwrap_or_default())).collect()
 }
 
 /// Cranelift's listing of machine instructions, less those that only its register allocator sees.

@@ -1,6 +1,7 @@
-//! Lets an editor debug an instance's scripts.
+//! Lets an editor debug an instance's scripts, and .NET's diagnostic tools look at them.
 
 use crate::{Error, ErrorKind, Instance, Options, Result};
+use ilrun_corelib::is_port_enabled;
 use ilrun_debugger::Debugger;
 use ilrun_vm::Debugger as _;
 use std::sync::Arc;
@@ -32,7 +33,14 @@ impl Instance {
         self.host().debugger.get().is_some_and(|debugger| debugger.wait_for_editor(&self.runtime, limit))
     }
 
+    pub(crate) fn open_port(&self) -> Result<()> {
+        let refuse =
+            |cause| Error::new(ErrorKind::System, format!("cannot open the process's diagnostics port: {cause}"));
+        if is_port_enabled() == Some(false) { Ok(()) } else { self.host().port.open(&self.runtime).map_err(refuse) }
+    }
+
     pub(crate) fn close_sockets(&self) {
+        self.host().port.close();
         self.host().debugger.get().inspect(|debugger| debugger.close());
     }
 }

@@ -33,6 +33,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) struct Host {
     pub deadlines: deadline::Deadlines,
     pub debugger: OnceLock<Arc<ilrun_debugger::Debugger>>,
+    pub port: Arc<ilrun_corelib::Port>,
     /// The first fault.
     pub fault: OnceLock<Report>,
     pub values: values::Values,
@@ -50,6 +51,7 @@ impl Host {
         Host {
             deadlines: Default::default(),
             debugger: OnceLock::new(),
+            port: Arc::default(),
             fault: OnceLock::new(),
             values: Default::default(),
             waiters: Default::default(),

@@ -21,7 +21,7 @@ fn il_and_ir_match_the_golden_files() {
 fn the_compilers_stages_are_shown_with_addresses_named() {
     has(&dis("Shapes.Twice --stage ssa"), &["Shapes.Twice(System.Int32)\n", "Add"]);
     has(&dis("Shapes.Twice --stage clif"), &["function", "iadd"]);
-    has(&dis("Shapes.Total --stage asm"), &["did not inline Shapes.Rounded", "; Shapes.all\n", "ret"]);
+    has(&dis("Shapes.Total --stage asm"), &["did not inline Shapes.Rounded", "; Shapes.all", "ret"]);
 }
 
 #[test]
@@ -44,6 +44,8 @@ fn a_run_shows_the_code_that_ran_and_the_profile_behind_it() {
             "inlined Square.Area()",
         ],
     );
+    has(&text, &["; type Square  ; IL_001a\n", "cmp", "; type Disc"]);
+    has(&text, &["; Shapes.Rounded(System.Double)  ; IL_002c\n"]);
     has(&text, &["inlined into Shapes.Main(System.String[]) loop at IL_"]);
 }
 

@@ -6,6 +6,7 @@ mod dap;
 mod debugger;
 mod dis;
 mod footprint;
+mod port;
 mod profiler;
 #[allow(dead_code)]
 #[path = "../support/mod.rs"]

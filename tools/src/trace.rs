@@ -3,6 +3,7 @@
 //! Each event is written at once, over the closing brackets and followed by new ones. So the file is complete between
 //! any two events, however the process ends, and no signal needs handling.
 
+use ilrun_corelib::monotonic_nanoseconds;
 use ilrun_gc::Milestone;
 use ilrun_vm::events::{Compilation, Event, Observer};
 use parking_lot::Mutex;
@@ -233,12 +234,4 @@ fn compilation(code: &Compilation) -> Value {
 
 fn microseconds(duration: Duration) -> String {
     format!("{}.{:03}", duration.as_micros(), duration.subsec_nanos() % 1000)
-}
-
-/// The clock that `Stopwatch` and `Instant` read, so that times from other processes can be set beside a trace's.
-pub(crate) fn monotonic_nanoseconds() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it only fills `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

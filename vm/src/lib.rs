@@ -47,6 +47,7 @@ pub use collectible::Hold;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
 pub use exec::call::Passed;
+pub use exec::census::{Census, RootKind};
 pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position, Registration};
 pub use exec::exceptions::TraceEntry;
 pub use exec::foreign::prepare_to_visit;

@@ -1,8 +1,8 @@
 //! Starts the class library's event sources only once something could tell.
 //!
 //! Starting one takes hundreds of methods, and the thread pool, tasks and array pools each have their own. Until it
-//! starts, a source is simply not enabled. Nothing but a listener or `EventSource.GetSources` can get hold of these, so
-//! their base constructors are put off until the first of those. A program's own sources start as they are made.
+//! starts, a source is simply not enabled. Nothing but a listener, a tool or `EventSource.GetSources` can get hold of these,
+//! so their base constructors are put off until the first of those. A program's own sources start as they are made.
 
 use crate::Library;
 use crate::binding::{Entry, Group, Key, Source};
@@ -121,6 +121,23 @@ fn starts_now(thread: &Thread, method: Method, arguments: Arguments) -> Result<b
 }
 
 fn start_all(thread: &Thread, _: Method, _: Arguments) -> Result<bool> {
+    start(thread).map(|()| true)
+}
+
+/// Makes the sources that CoreLib would on first use. Making one takes the lock of all sources, and switching the metrics
+/// off waits, under that lock, for the thread that reads them. So that thread must never be the first to use one.
+pub fn make_late_ones(thread: &Thread) -> Result<()> {
+    const LATE: [(&str, &str); 3] = [
+        ("System.Diagnostics.Tracing", "FrameworkEventSource"),
+        ("System.Threading.Tasks", "TplEventSource"),
+        ("System.Buffers", "ArrayPoolEventSource"),
+    ];
+    // A bundle may lack any of them.
+    let mut classes = LATE.iter().filter_map(|(namespace, name)| thread.runtime().corelib_type(namespace, name).ok());
+    classes.try_for_each(|class| thread.catching(|| thread.initialize(class)).map(drop))
+}
+
+pub fn start(thread: &Thread) -> Result<()> {
     let state = state(thread);
     state.is_any_started.store(true, SeqCst);
     if !state.is_observed.swap(true, SeqCst) {
@@ -138,7 +155,7 @@ fn start_all(thread: &Thread, _: Method, _: Arguments) -> Result<bool> {
             }
         })?;
     }
-    Ok(true)
+    Ok(())
 }
 
 fn is_any_started(thread: &Thread, _: Method, _: Arguments) -> Result<bool> {

@@ -1,12 +1,13 @@
 //! A Unix socket that only the process's own user can connect to, and that leaves no file behind.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -40,8 +41,9 @@ impl PrivateSocket {
         Ok(PrivateSocket { listener, path, is_closed: false.into() })
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// Has the handlers of [`catch_fatal_signals`] remove it. Only one socket can be.
+    pub(super) fn remove_on_fatal_signal(&self) {
+        _ = CString::new(self.path.as_os_str().as_bytes()).map(|path| DOOMED.set(path));
     }
 
     /// The next client, until the socket is closed.
@@ -70,6 +72,31 @@ impl PrivateSocket {
 impl Drop for PrivateSocket {
     fn drop(&mut self) {
         self.close();
+    }
+}
+
+static DOOMED: OnceLock<CString> = OnceLock::new();
+
+/// Handles the signals that ask a process to end, unless they are handled or ignored already. The handler removes the
+/// socket, and lets the signal end the process after all. If the class library takes one over, it comes back to this
+/// handler when the program does not cancel it.
+pub(super) fn catch_fatal_signals() {
+    extern "C" fn remove_and_die(signal: i32) {
+        // SAFETY: a handler may make these calls, and the path ends with a NUL.
+        unsafe {
+            DOOMED.get().inspect(|path| _ = libc::unlink(path.as_ptr()));
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+        // SAFETY: zeroes are a valid action, and the handler is fit to be one.
+        unsafe {
+            let mut action = std::mem::zeroed::<libc::sigaction>();
+            if libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL {
+                libc::signal(signal, remove_and_die as *const () as usize);
+            }
+        }
     }
 }
 

@@ -129,6 +129,7 @@ impl Adapter {
     }
 
     fn relay(&mut self, message: Value) {
+        self.program.iter_mut().for_each(|program| program.complaints = None);
         if message["type"] == "response" {
             let Some(index) = self.unanswered.iter().position(|request| {
                 request["seq"] == message["request_seq"] && request["command"] == message["command"]
@@ -159,7 +160,7 @@ impl Adapter {
         // The debugger's last words come first, and its stream ends with its process.
         if let Some(status) = program.status().filter(|_| self.debugger.is_none()) {
             program.forward_output(&self.editor);
-            let why = if program.socket.is_some() { program.last_error() } else { "the program has ended".to_owned() };
+            let why = program.last_words();
             self.program = None;
             self.editor.event("exited", json!({ "exitCode": status }));
             self.end(&why);

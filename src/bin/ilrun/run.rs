@@ -152,7 +152,10 @@ pub fn execute(args: Args) -> Result<Infallible> {
     application.launch.process_path().inspect(|executable| ilrun::internal::pose_as(executable));
     let program = settings.instantiate(path, application, None)?;
     let finish = settings.begin(&program, path)?;
-    Ok(ilrun::internal::run_main_here(&program.assembly, &program_args, |outcome| super::end(finish(outcome)))?)
+    let Err(error) =
+        ilrun::internal::run_main_here(&program.assembly, &program_args, |outcome| super::end(finish(outcome)));
+    ilrun::internal::close_sockets(program.instance);
+    Err(error.into())
 }
 
 impl Args {
@@ -189,6 +192,7 @@ impl Settings {
         let watch = self.observe.watch(program.inner, path)?;
         ilrun::internal::raise_open_file_limit();
         program.instance.wait_for_debugger(None);
+        ilrun::internal::open_port(program.instance);
         program.instance.set_timeout(self.timeout);
         Ok(move |outcome: ilrun::Result<i32>| {
             ilrun::internal::save_cache(program.instance);

@@ -40,7 +40,8 @@ fn steps_through_await(mut editor: Editor, steps: &[(&str, &str)]) {
     assert_eq!(editor.evaluate("i"), "5");
     editor.set_breakpoints(&[]);
     editor.walks(&[("stepOut", "after")]);
-    assert_eq!(editor.evaluate("second"), "13");
+    editor.resume("continue").exits(3);
+    assert_eq!(editor.output("stdout"), "13\n");
 }
 
 #[test]
@@ -193,7 +194,12 @@ fn bad_messages_get_errors() {
     refuses(&mut editor, "launch", json!({ "program": "absent.cs" }), "absent.cs: no such file");
     refuses(&mut editor, "attach", json!({ "socket": "absent" }), "cannot attach to absent");
     std::fs::write(editor.sandbox.path("bad.dll"), "text").unwrap();
-    refuses(&mut editor, "launch", json!({ "program": "bad.dll" }), "bad.dll");
+    refuses(
+        &mut editor,
+        "launch",
+        json!({ "program": "bad.dll", "runtimeArgs": ["--tier=odd"] }),
+        "did not start: error: invalid value 'odd'",
+    );
 
     let editor = &mut Editor::at("steps", "first", json!({}));
     let old = editor.locals();

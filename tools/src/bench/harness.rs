@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{fs, io};
 
+use ilrun_corelib::monotonic_nanoseconds;
 use ilrun_sdk::{Dialect, Locator, Sdk};
 use ilrun_vm::{Assembly, Method};
 use tempfile::TempDir;
@@ -16,7 +17,6 @@ use tempfile::TempDir;
 use super::machine::describe_machine;
 use super::{Case, Configuration, Results, Run, Runner};
 use crate::Result;
-use crate::trace::monotonic_nanoseconds;
 
 const HARNESS: &str = include_str!("harness.cs");
 /// The runs that fill the cache of a warm configuration, and are not shown.

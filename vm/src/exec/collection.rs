@@ -104,7 +104,7 @@ impl Thread {
 
 impl Runtime {
     /// Names the roots of a generation. The world is stopped.
-    fn trace_roots(&self, threads: &[Member], tracer: &mut Tracer, generation: Generation) {
+    pub(super) fn trace_roots(&self, threads: &[Member], tracer: &mut Tracer, generation: Generation) {
         threads.iter().for_each(|member| member.thread().trace(tracer));
         if self.may_find_units_dead(generation) {
             let mut keep = |keeper: Rooted| tracer.ambiguous(keeper.address());

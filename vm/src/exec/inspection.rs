@@ -74,6 +74,12 @@ impl Thread {
         self.with_all_parked(|| true, all).expect("it is always needed")
     }
 
+    /// Of a thread that is being inspected: whether it was running managed code, and not blocked or in native code.
+    pub fn was_running(&self) -> bool {
+        // Only one that has answered the poll has put its limit back.
+        self.stack_limit.load(std::sync::atomic::Ordering::SeqCst) != usize::MAX
+    }
+
     /// Starts to unwind past every `catch`, though the runtime goes on. [`Thread::catching`] gives its outer error, and
     /// whoever asked for this stops there.
     pub fn abandon(&self, runs_finally_blocks: bool) -> Error {

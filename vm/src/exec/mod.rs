@@ -3,6 +3,7 @@
 pub(crate) mod abi;
 mod allocation;
 pub(crate) mod call;
+pub(crate) mod census;
 pub(crate) mod code_map;
 pub(crate) mod collection;
 pub(crate) mod exceptions;

@@ -27,8 +27,8 @@ pub struct Launched {
     /// Where its debugger will listen, until that has been reached.
     pub socket: Option<PathBuf>,
     folder: Option<TempDir>,
-    /// What it has written to standard error before then.
-    complaints: String,
+    /// What it has written, until its debugger first answers.
+    pub complaints: Option<String>,
 }
 
 struct Output {
@@ -71,7 +71,14 @@ impl Launched {
         let mut leader = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         command.stdin(Stdio::null()).stdout(to_stdout).stderr(to_stderr).process_group(leader.id() as i32);
         let child = command.spawn().inspect_err(|_| _ = leader.wait())?;
-        Ok(Launched { child, leader, outputs, socket, folder: Some(folder), complaints: String::new() })
+        Ok(Launched {
+            child,
+            leader,
+            outputs,
+            complaints: socket.is_some().then(String::new),
+            socket,
+            folder: Some(folder),
+        })
     }
 
     pub fn forget_socket(&mut self) {
@@ -84,15 +91,14 @@ impl Launched {
             if !text.is_empty() {
                 editor.output(output.category, &text);
             }
-            if self.socket.is_some() {
-                self.complaints += &text;
-            }
+            self.complaints.iter_mut().for_each(|complaints| *complaints += &text);
         }
     }
 
-    /// Why it ended before its debugger could be reached.
-    pub fn last_error(&self) -> String {
-        format!("the program did not start: {}", self.complaints.trim_end())
+    /// What to answer requests with, once it has ended.
+    pub fn last_words(&self) -> String {
+        let failure = self.complaints.as_ref().map(|text| format!("the program did not start: {}", text.trim_end()));
+        failure.unwrap_or_else(|| "the program has ended".to_owned())
     }
 
     /// Once it has ended, its status as a shell gives it.
