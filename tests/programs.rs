@@ -2,7 +2,8 @@
 //!
 //! `X.expected` holds what dotnet prints for `X.cs`. `X.stdin` is optional, and so is `X.c`, which is made into
 //! `./X.so`. Comments may give `// args: a b`, `// exit: N` and `// stderr: its first words`. Without the last, nothing
-//! may reach standard error. A kernel runs at scale 1 against `X.small.expected`.
+//! may reach standard error. A program with `// processor: x86_64` is a test only there. A kernel runs at scale 1
+//! against `X.small.expected`.
 //!
 //! The right output proves little by itself, since a method that fails to compile is interpreted and gives it too. So
 //! each run also writes its statistics, which must show that no compilation failed and that the mode did its work.
@@ -192,6 +193,11 @@ fn trials_for(folder: &Path, describe: fn(PathBuf) -> Program) -> Vec<Trial> {
     // Mode by mode, so that parallel tests compile different programs instead of waiting for the same one.
     for (mode, name, options) in Mode::ALL {
         for source in entries(folder).filter(|file| file.extension().is_some_and(|extension| extension == "cs")) {
+            let processor =
+                read(&source).lines().find_map(|line| line.strip_prefix("// processor: ").map(str::to_owned));
+            if processor.is_some_and(|processor| processor != std::env::consts::ARCH) {
+                continue;
+            }
             let trial = Trial::test(format!("{}::{}::{name}", stem(folder), stem(&source)), move || {
                 describe(source).check(mode, options);
                 Ok(())

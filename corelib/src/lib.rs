@@ -14,6 +14,7 @@ mod environment;
 mod exit;
 mod fields;
 mod gc;
+mod instructions;
 mod interop;
 mod limits;
 mod local;
@@ -57,6 +58,7 @@ const TABLES: &[&[Group]] = &[
     diagnostics::providers::NATIVES,
     environment::NATIVES,
     exit::NATIVES,
+    instructions::NATIVES,
     math::NATIVES,
     memory::NATIVES,
     // The first native that accepts a method is taken, so these come before those that they stand in for.

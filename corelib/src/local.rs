@@ -34,15 +34,17 @@ pub mod win32 {
 pub struct Local {
     /// `errno` as the program sees it. `interop::errno` keeps it in step with the C library's.
     pub errno: Cell<i32>,
+    pub c_errno: crate::interop::CErrno,
     pub last_pinvoke_error: Cell<i32>,
     /// One that C has called in vain, during the native call that is under way.
     pub refused_callback: Cell<Option<Method>>,
+    pub recent_structs: [Cell<Option<crate::interop::Recent>>; 16],
     pub activity: Cell<[u8; 16]>,
     pub current: OnceCell<Current>,
 }
 
 impl Local {
-    #[inline]
+    #[inline(always)]
     pub fn of(thread: &Thread) -> &Local {
         thread.library_state()
     }

@@ -4,7 +4,7 @@
 //! Values travel as 64 bits. Of a 32-bit operand only the low half is read; a 32-bit integer result is
 //! sign-extended, and a 32-bit float zero-extended.
 
-use ilrun_vm::{Fault, Scalar};
+use ilrun_vm::{Fault, Scalar, processor};
 
 /// The types that arithmetic is done in. References and pointers are `I64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -172,6 +172,10 @@ pub enum BinaryOp {
     /// The upper half of the double-width product.
     MulHigh,
     MulHighU,
+    /// These three are used only where the processor has them. The right operand is the mask, or the data.
+    ExtractBits,
+    DepositBits,
+    Crc32C,
     AddChecked,
     AddCheckedU,
     SubChecked,
@@ -207,6 +211,9 @@ impl BinaryOp {
                     RotateRight => Some(a.rotate_right(count)),
                     MulHigh => Some(((i128::from(a) * i128::from(b)) >> <$signed>::BITS) as $signed),
                     MulHighU => Some(((u128::from(ua) * u128::from(ub)) >> <$signed>::BITS) as $signed),
+                    ExtractBits => Some(processor::extract_bits(ua.into(), ub.into()) as $signed),
+                    DepositBits => Some(processor::deposit_bits(ua.into(), ub.into()) as $signed),
+                    Crc32C => Some(processor::crc32c(ua as u32, ub.into(), <$signed>::BITS) as $signed),
                     AddChecked => a.checked_add(b),
                     AddCheckedU => signed(ua.checked_add(ub)),
                     SubChecked => a.checked_sub(b),

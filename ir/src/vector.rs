@@ -68,6 +68,11 @@ impl Lane {
         matches!(self, Lane::U8 | Lane::U16 | Lane::U32 | Lane::U64)
     }
 
+    /// The integer of twice the size, with the same sign.
+    pub fn wider(self) -> Lane {
+        [Lane::I16, Lane::I32, Lane::I64][self.size().ilog2() as usize].integer(!self.is_unsigned())
+    }
+
     /// The integer of the same size.
     pub fn integer(self, is_signed: bool) -> Lane {
         use Lane::*;
@@ -89,6 +94,10 @@ pub enum VectorOp {
     /// Picks bytes from one vector, or two, by the indexes in the last. An index past the end gives zero.
     Swizzle,
     Permute,
+    /// Picks bytes as x86 does: by the low four bits of each index, or zero if its top bit is set.
+    LookUp,
+    /// Each bit from the second operand where the first has it set, and else from the third.
+    Select,
 
     And,
     Or,
@@ -103,16 +112,21 @@ pub enum VectorOp {
     Eq,
     Lt,
     Le,
-
-    // For integers alone.
+    /// Of floats that are equal or unordered, these give the second.
     Min,
     Max,
+
+    // For integers alone.
     /// By one 32-bit count, modulo the width. The lane says whether a right shift keeps the sign.
     Shl,
     Shr,
     /// For lanes of 8 or 16 bits.
     AddSaturating,
     SubSaturating,
+    /// For `U8` and `U16`. A half is rounded up.
+    Average,
+    /// Adds the products of neighbouring lanes into one of twice the size: `I16`, or `U8` by `I8` with saturation.
+    MultiplyAddPairs,
     /// From signed lanes of 16 or 32 bits in two vectors, to those of half the size.
     NarrowSaturating,
     NarrowSaturatingToUnsigned,
@@ -134,6 +148,8 @@ pub enum VectorOp {
     /// From `F32`, saturating.
     ToI32,
     ToU32,
+    /// The same, but what does not fit gives the least integer.
+    ToI32OrLeast,
     /// From `F64` to the lower half, with zeros above.
     Demote,
 }
@@ -174,9 +190,9 @@ impl VectorOp {
             Pair => ([Num::I64; 3], 2),
             Extract | Shl | Shr => ([V, Num::I32, V], 2),
             Insert => ([V, scalar, Num::I32], 3),
-            Permute | FusedMultiplyAdd => ([V; 3], 3),
+            Permute | Select | FusedMultiplyAdd => ([V; 3], 3),
             SignBits | Not | Neg | Abs | ToFloat | WidenLower | WidenUpper => ([V; 3], 1),
-            Sqrt | Floor | Ceiling | Truncate | RoundToEven | ToI32 | ToU32 | Demote => ([V; 3], 1),
+            Sqrt | Floor | Ceiling | Truncate | RoundToEven | ToI32 | ToU32 | ToI32OrLeast | Demote => ([V; 3], 1),
             _ => ([V; 3], 2),
         };
         types.into_iter().take(count)
@@ -209,6 +225,8 @@ impl VectorOp {
                     Eq => zip($x, $y, |x, y| mask(x == y)),
                     Lt => zip($x, $y, |x, y| mask(x < y)),
                     Le => zip($x, $y, |x, y| mask(x <= y)),
+                    Min => zip($x, $y, |x, y| if x < y { x } else { y }),
+                    Max => zip($x, $y, |x, y| if x > y { x } else { y }),
                     $($particular)*
                     _ => unreachable!("the front end allows no {self:?} on {lane:?}"),
                 }
@@ -222,8 +240,7 @@ impl VectorOp {
                     Mul => zip(x, y, <$ty>::wrapping_mul),
                     Neg => cast(x.map(<$ty>::wrapping_neg)),
                     Abs => cast(x.map(|x| if i128::from(x) < 0 { x.wrapping_neg() } else { x })),
-                    Min => zip(x, y, <$ty>::min),
-                    Max => zip(x, y, <$ty>::max),
+                    Average => zip(x, y, |x, y| (x | y).wrapping_sub((x ^ y) >> 1)),
                     Shl => cast(x.map(|x| x.wrapping_shl(number(b)))),
                     Shr => cast(x.map(|x| x.wrapping_shr(number(b)))),
                     AddSaturating => zip(x, y, <$ty>::saturating_add),
@@ -259,6 +276,10 @@ impl VectorOp {
                     FusedMultiplyAdd => lanes(|index| x[index].mul_add(y[index], cast::<_, [$ty; $count]>(*c)[index])),
                     ToI32 => lanes(|index| x[index % $count] as i32),
                     ToU32 => lanes(|index| x[index % $count] as u32),
+                    ToI32OrLeast => lanes(|index| match x[index % $count] {
+                        x if x < 2_147_483_648.0 => x as i32,
+                        _ => i32::MIN,
+                    }),
                     WidenLower => lanes(|index| f64::from(x[index])),
                     Demote => lanes(|index| x.get(index).map_or(0.0, |&x| x as f32)),
                 })
@@ -269,6 +290,17 @@ impl VectorOp {
             (Pair, _) => cast([*a, *b].map(VectorOp::to_scalar)),
             (Swizzle, _) => pick(a, b),
             (Permute, _) => pick([*a, *b].as_flattened(), c),
+            (LookUp, _) => pick(a, &b.map(|index| index & 0x8F)),
+            (Select, _) => from_fn(|byte| a[byte] & b[byte] | !a[byte] & c[byte]),
+            (MultiplyAddPairs, Lane::U8) => lanes(|index| {
+                let product = |at: usize| i16::from(a[at]) * i16::from(b[at] as i8);
+                product(2 * index).saturating_add(product(2 * index + 1))
+            }),
+            (MultiplyAddPairs, _) => lanes(|index| {
+                let [a, b]: [[i16; 8]; 2] = cast([*a, *b]);
+                let product = |at: usize| i32::from(a[at]) * i32::from(b[at]);
+                product(2 * index).wrapping_add(product(2 * index + 1))
+            }),
             (And, _) => zip(*a, *b, |x, y| x & y),
             (Or, _) => zip(*a, *b, |x, y| x | y),
             (Xor, _) => zip(*a, *b, |x, y| x ^ y),
@@ -289,8 +321,5 @@ impl VectorOp {
 
 /// Whether this processor multiplies and adds with one rounding. dotnet's estimates then do.
 pub fn has_fused_multiply_add() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("fma");
-    #[cfg(not(target_arch = "x86_64"))]
-    true
+    cfg!(target_arch = "aarch64") || ilrun_vm::processor::InstructionSet::Avx2.is_present()
 }

@@ -25,6 +25,7 @@ pub struct Generator {
     isa: OwnedTargetIsa,
     /// Is kept only so that Cranelift can use its memory again.
     context: Context,
+    emitted: Option<CompiledCode>,
     flows: FlowCache,
 }
 
@@ -47,6 +48,7 @@ impl Generator {
             isa: target::isa(triple, &settings)?,
             settings,
             context: Context::new(),
+            emitted: None,
             flows: FlowCache::default(),
         })
     }
@@ -62,7 +64,7 @@ impl Generator {
         let lowered = self.lower(&graph, &cfg, job.loop_header.is_none().then_some(job.method))?;
         let clif = is_listed.then(|| self.context.func.to_string());
         self.emit(is_listed)?;
-        let emitted = self.context.compiled_code().expect("emitted just above");
+        let emitted = self.emitted.as_ref().expect("emitted just above");
         Ok(MachineCode { level: job.level, graph, cfg, lowered, function: &self.context.func, clif, emitted })
     }
 
@@ -87,7 +89,12 @@ impl Generator {
     fn emit(&mut self, is_listed: bool) -> Result<(), Error> {
         self.context.set_disasm(is_listed);
         match self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| error.inner) {
-            Ok(_) => Ok(()),
+            Ok(_) => {
+                self.emitted = self.context.take_compiled_code();
+                // Code for another processor is only ever a rehearsal.
+                let emitted = self.emitted.as_mut().filter(|_| self.isa.name() == "x64");
+                emitted.map_or(Ok(()), |code| crate::stand_ins::replace_all(&mut code.buffer))
+            }
             Err(CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge) => Err(Error::TooLarge),
             Err(cause) => Err(internal(cause)),
         }

@@ -31,6 +31,7 @@ mod print;
 mod rehearsal;
 mod relocatable;
 mod settings;
+mod stand_ins;
 mod target;
 mod verify;
 

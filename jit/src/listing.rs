@@ -4,6 +4,7 @@ use crate::generate::MachineCode;
 use crate::graph::StackSlot;
 use crate::placement::site_of;
 use crate::print::print;
+use crate::stand_ins;
 use ilrun_vm::Symbol;
 use ilrun_vm::events::{DebugLayout, Listing};
 
@@ -60,7 +61,9 @@ fn locate(asm: &str, code: &MachineCode) -> String {
 /// Cranelift's listing of machine instructions, less those that only its register allocator sees.
 fn tidy(asm: &str) -> String {
     let real = asm.lines().filter(|line| !line.trim_start().starts_with("uninit"));
-    real.map(|line| line.replace(" label", " block") + "\n").collect()
+    let note =
+        |line| stand_ins::meant_by(line).map_or(String::new(), |(op, num)| format!("  ; becomes {op:?}.{num:?}"));
+    real.map(|line| line.replace(" label", " block") + &note(line) + "\n").collect()
 }
 
 pub fn debug_layout(code: &MachineCode) -> DebugLayout {

@@ -15,6 +15,8 @@ pub struct Target {
     pub calls_directly: bool,
     /// Whether it has instructions that round a float to a whole number, as x86-64 has only with SSE4.1.
     pub can_round: bool,
+    /// Whether it is an x86-64 with SSSE3, for which Cranelift has operations of their own.
+    pub has_ssse3: bool,
 }
 
 impl Target {
@@ -25,6 +27,7 @@ impl Target {
             is_weakly_ordered: is_arm,
             calls_directly: !(is_arm && settings.needs_paged_code()),
             can_round: isa.has_round(),
+            has_ssse3: isa.has_x86_pshufb_lowering(),
         }
     }
 }

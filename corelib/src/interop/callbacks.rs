@@ -6,7 +6,7 @@
 //! and the exception is thrown to the managed code that called C, if there is any.
 
 use super::arch::Registers;
-use super::calls::{wrap_function, wrapped_function};
+use super::calls::{with_caller, wrap_function, wrapped_function};
 use super::errno;
 use super::marshal::{Direction, Prototype};
 use super::thunks::Thunks;
@@ -16,7 +16,6 @@ use crate::local::Local;
 use ilrun_gc::HandleKind;
 use ilrun_vm::{Error, Method, Object, Ptr, Result, Runtime, Thread, Ty};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// What a thunk leads to.
@@ -136,47 +135,59 @@ const COLLECTED: &str = "Native code called a delegate that has been collected."
 /// # Safety
 /// The registers and the stack hold the arguments that the callback's prototype describes.
 pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Registers, stack: *const u64) {
-    let Some(Callback { runtime, prototype, method, delegate }) = callback else { give_up(COLLECTED) };
+    let Some(callback) = callback else { give_up(COLLECTED) };
     let c_errno = errno::of_c();
     let mut code = c_errno.get();
-    let mut buffer: SmallVec<[u64; 16]> = SmallVec::new();
-    if let Some(Prototype { plan, .. }) = prototype.as_deref() {
-        buffer.resize(plan.buffer_words(), 0);
-        // SAFETY: the caller's promise.
-        unsafe { plan.receive(registers, stack, &mut buffer) };
-    }
-    let call = |thread: &Thread| {
-        thread.outermost(|| {
-            thread.poll()?;
-            let Some(prototype) = prototype else {
-                Local::of(thread).refused_callback.set(Some(*method));
-                return if thread.frames().is_empty() { Err(refusal_of(*method)) } else { Ok(()) };
-            };
-            let this = delegate.as_ref().map(|root| root.target().unwrap_or_else(|| give_up(COLLECTED)));
-            let errno = &Local::of(thread).errno;
-            let outer = errno.replace(code);
-            // SAFETY: the buffer holds the prototype's C arguments, and the prototype was made for the method.
-            unsafe { prototype.serve_call(thread, *method, this, &mut buffer) }
-                .map(|()| code = errno.replace(outer))
-                .inspect(|()| crate::reclaim::after_callback(*method))
-        })
-    };
-    // The owner may drop the runtime meanwhile, or be doing so now.
-    let shared = runtime.weak().upgrade();
-    let outcome = shared.as_ref().map(|runtime| {
-        runtime.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}.")))
+    // SAFETY: the caller's promise.
+    let mut call = |thread: &Thread| thread.outermost(|| unsafe { callback.run(thread, registers, stack, &mut code) });
+    let (runtime, method) = (callback.runtime, callback.method);
+    let mut shared = None;
+    let outcome = with_caller(&runtime, |thread| thread.revisit(&mut call)).or_else(|| {
+        // The owner may drop the runtime meanwhile, or be doing so now.
+        shared = runtime.weak().upgrade();
+        Some(shared.as_ref()?.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}."))))
     });
-    if !matches!(outcome, Some(Ok(()))) {
-        shared.as_ref().inspect(|runtime| super::signals::hold_back_answer(runtime, *method));
-        buffer.fill(0);
-    }
-    match prototype {
-        // SAFETY: the caller's promise.
-        Some(prototype) => unsafe { prototype.plan.reply(registers, &buffer) },
-        None => registers.fill(0),
+    if !matches!(outcome, Some(Ok(true))) {
+        if matches!(outcome, Some(Err(_))) {
+            super::signals::hold_back_answer(&runtime, method);
+        }
+        match &callback.prototype {
+            // SAFETY: the caller's promise.
+            Some(prototype) => unsafe { prototype.plan.reply(registers, &vec![0; prototype.plan.buffer_words()]) },
+            None => registers.fill(0),
+        }
     }
     drop(shared);
     c_errno.set(code);
+}
+
+impl Callback {
+    /// Calls the method with C's `errno`, and tells whether it has given C a result.
+    ///
+    /// # Safety
+    /// As for [`serve`].
+    #[inline(always)]
+    unsafe fn run(
+        &self,
+        thread: &Thread,
+        registers: &mut Registers,
+        stack: *const u64,
+        code: &mut i32,
+    ) -> Result<bool> {
+        thread.poll()?;
+        let local = Local::of(thread);
+        let Some(prototype) = &self.prototype else {
+            local.refused_callback.set(Some(self.method));
+            return if thread.frames().is_empty() { Err(refusal_of(self.method)) } else { Ok(false) };
+        };
+        let this = self.delegate.as_ref().map(|root| root.target().unwrap_or_else(|| give_up(COLLECTED)));
+        let outer = local.errno.replace(*code);
+        // SAFETY: the caller's promise, and the prototype was made for the method.
+        unsafe { prototype.serve_call(thread, self.method, this, registers, stack) }?;
+        *code = local.errno.replace(outer);
+        crate::reclaim::after_callback(self.method);
+        Ok(true)
+    }
 }
 
 natives! {

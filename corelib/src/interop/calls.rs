@@ -8,42 +8,118 @@ use crate::local::Local;
 use crate::{fields, reclaim};
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{
-    Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
-    assume_unmanaged, lazily,
+    Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Runtime, Scalar, Signature,
+    Thread, Ty, assume_unmanaged, lazily,
 };
+use std::cell::Cell;
 use std::sync::OnceLock;
+
+thread_local! {
+    /// The thread's state in the runtime from which it has called the C code that it is in, if it has.
+    static CALLER: Cell<*const Thread> = const { Cell::new(std::ptr::null()) };
+}
+
+/// Lends the calling thread's state, if it is in C code that this runtime has called. That keeps the runtime alive.
+#[inline(always)]
+pub(super) fn with_caller<T>(runtime: &Runtime, action: impl FnOnce(&Thread) -> Option<T>) -> Option<T> {
+    // SAFETY: it is set only during a call that the thread makes.
+    unsafe { CALLER.get().as_ref() }.filter(|thread| std::ptr::eq(thread.runtime(), runtime)).and_then(action)
+}
+
+/// Runs C code that gives a word, while collections go on without this thread.
+///
+/// # Safety
+/// It touches no managed memory but what its arguments keep alive.
+#[inline(always)]
+unsafe fn in_c(thread: &Thread, local: &Local, prototype: &Prototype, call: impl FnOnce() -> u64) -> u64 {
+    if prototype.sets_last_error {
+        local.errno.set(0);
+    }
+    let (outer, call) = (CALLER.replace(thread), || errno::lend(local, call));
+    // SAFETY: the caller's promise.
+    let (result, left) = if prototype.is_brief { call() } else { thread.in_native(unsafe { assume_unmanaged(call) }) };
+    CALLER.set(outer);
+    if prototype.sets_last_error {
+        local.last_pinvoke_error.set(left);
+    }
+    result
+}
+
+/// # Safety
+/// As for [`cross`].
+#[inline(never)]
+unsafe fn cross_by_plan(thread: &Thread, prototype: &Prototype, function: usize, buffer: *mut u64) {
+    let local = Local::of(thread);
+    // SAFETY: the caller's promise. The buffer then holds the result.
+    unsafe {
+        prototype.plan.call(function, buffer, |call| {
+            in_c(thread, local, prototype, || {
+                call();
+                0
+            });
+        });
+        if prototype.plan.result.size == 8 {
+            buffer.write(errno::redirect(local, buffer.read()));
+        }
+    }
+}
+
+/// # Safety
+/// The function, and the C arguments in the buffer, are what the prototype describes.
+#[inline(always)]
+unsafe fn cross(thread: &Thread, prototype: &Prototype, function: usize, buffer: *mut u64) -> Result<()> {
+    let local = Local::of(thread);
+    // SAFETY: the caller's promise. A prototype with a shortcut has a word of buffer.
+    unsafe {
+        match &prototype.shortcut {
+            Some(shortcut) => {
+                let result = in_c(
+                    thread,
+                    local,
+                    prototype,
+                    #[inline(always)]
+                    || shortcut.call(function, buffer),
+                );
+                buffer.write(errno::redirect(local, result));
+            }
+            None => cross_by_plan(thread, prototype, function, buffer),
+        }
+    }
+    thread.poll()?;
+    match local.refused_callback.get() {
+        None => Ok(()),
+        Some(callback) => {
+            local.refused_callback.set(None);
+            Err(callbacks::refusal_of(callback))
+        }
+    }
+}
 
 /// # Safety
 /// The function and the arguments are what the prototype describes.
-#[inline]
+#[inline(always)]
 unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
-    let cross = |buffer: *mut u64| {
-        let (local, c_errno, mut left) = (Local::of(thread), errno::of_c(), 0);
-        if prototype.sets_last_error {
-            local.errno.set(0);
+    // SAFETY: the caller's promise. Where nothing is marshalled, the arguments are all that the call needs.
+    unsafe {
+        if !prototype.is_direct {
+            return call_converting(thread, prototype, function, arguments);
         }
-        // SAFETY: the caller's promise. The buffer then holds the result.
-        unsafe {
-            prototype.plan.call(function, buffer, |call| {
-                let call = || errno::lend(local, c_errno, call);
-                left = if prototype.is_brief { call() } else { thread.in_native(assume_unmanaged(call)) };
-            });
-            if prototype.plan.result.size == 8 {
-                errno::redirect(local, c_errno, &mut *buffer);
-            }
-        }
-        if prototype.sets_last_error {
-            local.last_pinvoke_error.set(left);
-        }
-        thread.poll()?;
-        local.refused_callback.take().map_or(Ok(()), |callback| Err(callbacks::refusal_of(callback)))
-    };
-    if prototype.is_direct {
-        // SAFETY: nothing is marshalled, so the arguments are all that the call needs.
-        unsafe { thread.holding_no_references(|| cross(arguments.0.cast())) }
-    } else {
-        // SAFETY: the caller's promise.
-        unsafe { prototype.marshal_call(thread, arguments, cross) }
+        thread.holding_no_references(
+            #[inline(always)]
+            || cross(thread, prototype, function, arguments.0.cast()),
+        )
+    }
+}
+
+/// # Safety
+/// As for [`call`].
+#[inline(never)]
+unsafe fn call_converting(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let cross = |buffer| cross(thread, prototype, function, buffer);
+        let lightly = prototype.is_light.then(|| prototype.call_lightly(arguments, || cross(arguments.0.cast())));
+        lightly.flatten().unwrap_or_else(|| prototype.marshal_call(thread, arguments, cross))
     }
 }
 
@@ -68,7 +144,9 @@ fn linked_on_call(method: Method) -> Native {
     let linked = OnceLock::new();
     let initialized_first = Some(method.owner).filter(|owner| owner.attributes & BEFORE_FIELD_INIT == 0);
     Native::new(move |thread, arguments| {
-        initialized_first.map_or(Ok(()), |owner| thread.initialize(owner))?;
+        if let Some(owner) = initialized_first.filter(|owner| linked.get().is_none() || owner.needs_initialization()) {
+            thread.initialize(owner)?;
+        }
         let (prototype, function) = lazily(&linked, || link(thread, method))?;
         // SAFETY: the import's author vouches for the function's signature.
         unsafe { call(thread, prototype, *function, arguments) }

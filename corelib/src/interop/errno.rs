@@ -7,6 +7,15 @@
 use crate::local::Local;
 use std::cell::Cell;
 
+/// Where the C library has the `errno` of the thread that made this.
+pub struct CErrno(*const Cell<i32>);
+
+impl Default for CErrno {
+    fn default() -> CErrno {
+        CErrno(of_c())
+    }
+}
+
 /// The C library's, for the calling thread.
 #[inline]
 pub fn of_c<'a>() -> &'a Cell<i32> {
@@ -14,23 +23,22 @@ pub fn of_c<'a>() -> &'a Cell<i32> {
     unsafe { &*libc::__errno_location().cast() }
 }
 
-/// Runs C code, and gives the `errno` that it leaves.
-#[inline]
-pub fn lend(local: &Local, errno: &Cell<i32>, call: impl FnOnce()) -> i32 {
-    let lent = local.errno.get();
+/// Runs C code that gives a word, with the program's `errno`. Also gives the `errno` that it leaves.
+#[inline(always)]
+pub fn lend(local: &Local, call: impl FnOnce() -> u64) -> (u64, i32) {
+    // SAFETY: only its own thread makes or uses a `Local`.
+    let (errno, lent) = (unsafe { &*local.c_errno.0 }, local.errno.get());
     errno.set(lent);
-    call();
+    let result = call();
     // Otherwise C may have stored to the resting place, if the program has passed its address on.
     if errno.get() != lent {
         local.errno.set(errno.get());
     }
-    errno.get()
+    (result, errno.get())
 }
 
 /// Corrects a pointer that C has returned.
-#[inline]
-pub fn redirect(local: &Local, errno: &Cell<i32>, result: &mut u64) {
-    if *result == errno.as_ptr() as u64 {
-        *result = local.errno.as_ptr() as u64;
-    }
+#[inline(always)]
+pub fn redirect(local: &Local, result: u64) -> u64 {
+    if result == local.c_errno.0 as u64 { local.errno.as_ptr() as u64 } else { result }
 }

@@ -1,7 +1,8 @@
 //! Calls between managed code and C.
 //!
 //! `marshal` says what C sees of each argument, `plan` where C wants it, `calls` and `callbacks` make the crossing,
-//! and `libraries` finds the function. The class library's own imports need no conversion, and go straight by the plan.
+//! and `libraries` finds the function. The class library's own imports need no conversion, and go straight by the plan,
+//! or by its `shortcut`.
 //!
 //! A few of those imports would act on the whole process, or tell of it. `icu`, `signals` and `launching` each wrap some,
 //! which they know by their C names. A wrapper is not a native: the import exists, and usually runs within it.
@@ -16,13 +17,15 @@ mod launching;
 mod libraries;
 mod marshal;
 mod plan;
+mod shortcut;
 mod signals;
 mod thunks;
 
 pub use callbacks::native_entry;
 pub use calls::{import, unmanaged_call};
+pub use errno::CErrno;
 pub use libraries::library_file_names;
-pub use marshal::unmanaged;
+pub use marshal::{Recent, unmanaged};
 
 use crate::Library;
 use crate::binding::Group;

@@ -60,7 +60,7 @@ pub struct Plan {
     pub result_registers: Option<SmallVec<[Place; 2]>>,
 }
 
-#[inline]
+#[inline(always)]
 pub fn widen(word: u64, narrow: Option<Scalar>) -> u64 {
     match narrow {
         None => word,
@@ -105,6 +105,7 @@ impl Plan {
     ///
     /// # Safety
     /// The registers and the stack are those of a call with this plan's signature.
+    #[inline]
     pub unsafe fn receive(&self, registers: &Registers, stack: *const u64, buffer: &mut [u64]) {
         for (word, step) in buffer.iter_mut().zip(&self.moves) {
             // SAFETY: the caller's promise.
@@ -116,6 +117,7 @@ impl Plan {
     ///
     /// # Safety
     /// The registers are still those of the call.
+    #[inline]
     pub unsafe fn reply(&self, registers: &mut Registers, result: &[u64]) {
         match &self.result_registers {
             Some(places) => places.iter().zip(result).for_each(|(place, &word)| place.put(word, registers, &mut [])),

@@ -34,10 +34,10 @@ fn order<T: Copy + PartialEq + Into<i32>>(left: &[Lane<T>], right: &[Lane<T>]) -
 /// Looks for places where both ends of the needle fit, which are rare, and only there compares the rest.
 #[inline(always)]
 fn find<T: Copy + PartialEq>(haystack: &[Lane<T>], needle: &[Lane<T>]) -> Option<usize> {
-    let (Some(first), Some(last)) = (needle.first(), needle.last()) else { return Some(0) };
+    let (Some(&first), Some(&last)) = (needle.first(), needle.last()) else { return Some(0) };
     let (mut start, ends) = (0, haystack.get(needle.len() - 1..)?);
     loop {
-        start += pair_position(&haystack[start..], &ends[start..], |a, b| (a == first.get()) & (b == last.get()))?;
+        start += pair_position(&haystack[start..], &ends[start..], move |a, b| (a == first.get()) & (b == last.get()))?;
         if mismatch(&haystack[start..], needle).is_none() {
             return Some(start);
         }

@@ -1,13 +1,14 @@
 //! Searches, counts and fills spans of integers. CoreLib has one generic method for each, so the body depends on the
 //! size of the type argument, and on whether a second one negates the test.
 
-use super::scan::{Lane, last_position, or_minus_one, position};
+use super::scan::{Lane, WIDE_BLOCK, last_position, or_minus_one, position, widely};
 use ilrun_vm::{Implementation, Method, Native, Repr, Result};
 
 /// An element, taken from the low bits of an argument.
 trait Integer: Copy + PartialOrd + 'static {
     fn from_word(word: usize) -> Self;
     fn is_within(self, low: Self, high: Self) -> bool;
+    fn count_in(self, items: &[Lane<Self>]) -> i32;
 }
 
 macro_rules! integers {
@@ -21,6 +22,20 @@ macro_rules! integers {
             #[inline(always)]
             fn is_within(self, low: $ty, high: $ty) -> bool {
                 self.wrapping_sub(low) <= high.wrapping_sub(low)
+            }
+
+            /// The sums are as narrow as the elements, so that as many fit in a vector.
+            #[inline(always)]
+            fn count_in(self, items: &[Lane<$ty>]) -> i32 {
+                let mut total = 0;
+                for run in items.chunks(if <$ty>::BITS == 8 { 128 } else { 1 << 14 }) {
+                    let mut count: $ty = 0;
+                    for item in run {
+                        count = count.wrapping_add((item.get() == self).into());
+                    }
+                    total += count as i32;
+                }
+                total
             }
         }
     )*};
@@ -80,15 +95,17 @@ fn lanes_of(method: Method, values: usize) -> Result<Option<(u32, bool)>> {
 }
 
 kernels! {
-    fn first_of_one(items, a; negated) -> i32 { or_minus_one(position(items, |x| (x == a) != negated)) }
-    fn first_of_two(items, a, b; negated) -> i32 { or_minus_one(position(items, |x| ((x == a) | (x == b)) != negated)) }
+    fn first_of_one(items, a; negated) -> i32 { or_minus_one(position(items, move |x| (x == a) != negated)) }
+    fn first_of_two(items, a, b; negated) -> i32 { or_minus_one(position(items, move |x| ((x == a) | (x == b)) != negated)) }
     fn first_of_three(items, a, b, c; negated) -> i32 {
-        or_minus_one(position(items, |x| ((x == a) | (x == b) | (x == c)) != negated))
+        or_minus_one(position(items, move |x| ((x == a) | (x == b) | (x == c)) != negated))
     }
-    fn first_within(items, low, high; negated) -> i32 { or_minus_one(position(items, |x| x.is_within(low, high) != negated)) }
-    fn last_of_one(items, a; negated) -> i32 { or_minus_one(last_position(items, |x| (x == a) != negated)) }
-    fn contains(items, a; _) -> i32 { position(items, |x| x == a).is_some().into() }
-    fn count(items, a; _) -> i32 { items.iter().fold(0_i32, |count, lane| count.wrapping_add((lane.get() == a).into())) }
+    fn first_within(items, low, high; negated) -> i32 { or_minus_one(position(items, move |x| x.is_within(low, high) != negated)) }
+    fn last_of_one(items, a; negated) -> i32 { or_minus_one(last_position(items, move |x| (x == a) != negated)) }
+    fn contains(items, a; _) -> i32 { position(items, move |x| x == a).is_some().into() }
+    fn count(items, a; _) -> i32 {
+        if items.len() < WIDE_BLOCK { a.count_in(items) } else { widely(#[inline(always)] move || a.count_in(items)) }
+    }
 }
 
 fn first_of_any(method: Method) -> Result<Option<Implementation>> {

@@ -2,7 +2,7 @@
 //! and those that are one instruction.
 
 use super::Translator;
-use super::instruction_sets::is_instruction_set;
+use super::instruction_sets::instruction_class;
 use super::stack::Value;
 use super::vectors::lane_for;
 use crate::{AtomicOp, BinaryOp, Cond, Inst, Num, Operand, Place, UnaryOp};
@@ -89,7 +89,9 @@ impl Translator<'_> {
             ("System.Numerics" | "System.Runtime.Intrinsics", _) if name == "get_IsHardwareAccelerated" => {
                 self.push_bool(false)
             }
-            _ if is_instruction_set(owner)? => self.machine_instruction(method)?,
+            // The searches that it would choose are slower than the natives that stand in for the others.
+            ("System", "PackedSpanHelpers") if name == "get_PackedIndexOfIsSupported" => self.push_bool(false),
+            _ if let Some(class) = instruction_class(owner)? => return self.machine_instruction(class, method),
             _ => return Ok(false),
         }
         Ok(true)

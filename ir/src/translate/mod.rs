@@ -7,6 +7,7 @@
 mod access;
 mod accessors;
 mod arithmetic;
+mod bit_instructions;
 mod calls;
 mod flow;
 mod handlers;
@@ -19,6 +20,8 @@ mod modules;
 mod objects;
 mod opcodes;
 mod regions;
+mod sse;
+mod sse_floats;
 mod stack;
 mod type_intrinsics;
 mod vectors;

@@ -30,8 +30,8 @@ fn lane_of(vector: Ty) -> Option<Lane> {
 
 /// Writes operations on vectors of one kind, into scratch registers.
 pub(super) struct Vectors<'t, 'a> {
-    translator: &'t mut Translator<'a>,
-    repr: Repr,
+    pub translator: &'t mut Translator<'a>,
+    pub repr: Repr,
     pub lane: Lane,
 }
 
@@ -123,6 +123,8 @@ fn plain_operation(name: &str, lane: Lane) -> Option<VectorOp> {
         "op_OnesComplement" | "OnesComplement" => Not,
         "ExtractMostSignificantBits" => SignBits,
         "Abs" => Abs,
+        "MinNative" if cfg!(target_arch = "x86_64") => Min,
+        "MaxNative" if cfg!(target_arch = "x86_64") => Max,
         "Min" | "MinNative" | "MinNumber" if !is_float => Min,
         "Max" | "MaxNative" | "MaxNumber" if !is_float => Max,
         "AddSaturate" if size <= 2 => AddSaturating,
@@ -179,15 +181,15 @@ impl Vectors<'_, '_> {
         Ok(operands)
     }
 
-    fn scalar(&mut self, argument: Value, scalar: Scalar) -> Result<Operand> {
+    pub fn scalar(&mut self, argument: Value, scalar: Scalar) -> Result<Operand> {
         self.translator.coerce(argument, Repr::Scalar(scalar.widened()))
     }
 
-    fn constant(&mut self, vector: Vector) -> Operand {
+    pub fn constant(&mut self, vector: Vector) -> Operand {
         self.op(Pair, &bytemuck::cast::<_, [i64; 2]>(vector).map(Operand::Const))
     }
 
-    fn splat(&mut self, lane: Lane, bits: i64) -> Operand {
+    pub fn splat(&mut self, lane: Lane, bits: i64) -> Operand {
         self.op_on(lane, Splat, &[Operand::Const(bits)])
     }
 
@@ -204,12 +206,12 @@ impl Vectors<'_, '_> {
     }
 
     /// The constant for a small number in a lane.
-    fn number(&self, number: u32) -> i64 {
+    pub fn number(&self, number: u32) -> i64 {
         if self.lane.is_float() { Num::of(self.lane.scalar()).float(number.into()) } else { number.into() }
     }
 
     /// A vector of these scalars, and zeros after them.
-    fn gather(&mut self, scalars: &[Operand]) -> Operand {
+    pub fn gather(&mut self, scalars: &[Operand]) -> Operand {
         let (mut known, size) = (Vector::default(), self.lane.size() as usize);
         for (bytes, scalar) in known.chunks_exact_mut(size).zip(scalars) {
             bytes.copy_from_slice(&scalar.number().unwrap_or(0).to_le_bytes()[..size]);
@@ -220,12 +222,17 @@ impl Vectors<'_, '_> {
     }
 
     /// Neighbours are added first, which for floats is the order that dotnet has.
-    fn sum(&mut self, mut vector: Operand) -> Operand {
+    pub fn sum_in_all_lanes(&mut self, mut vector: Operand) -> Operand {
         for distance in (self.lane.size().ilog2()..4).map(|log| 1 << log) {
             let swapped = self.permute(vector, vector, |byte| byte ^ distance);
             vector = self.op(Add, &[vector, swapped]);
         }
-        self.op(Extract, &[vector, Operand::ZERO])
+        vector
+    }
+
+    fn sum(&mut self, vector: Operand) -> Operand {
+        let sums = self.sum_in_all_lanes(vector);
+        self.op(Extract, &[sums, Operand::ZERO])
     }
 
     fn shuffle(&mut self, [vector, indexes]: [Operand; 2]) -> Operand {
@@ -242,21 +249,14 @@ impl Vectors<'_, '_> {
         self.op(Swizzle, &[vector, bytes])
     }
 
-    /// Picks bytes as x86 does: by the low four bits of each index, or zero if its top bit is set.
-    pub fn look_up(&mut self, [table, indexes]: [Operand; 2]) -> Operand {
-        let meaningful = self.splat(Lane::U8, 0x8F);
-        let indexes = self.op(And, &[indexes, meaningful]);
-        self.op(Swizzle, &[table, indexes])
-    }
-
     /// Compares the top bits of a mask's bytes with a number.
-    fn test(&mut self, mask: Operand, cond: Cond, bits: i64) -> Operand {
+    pub fn test(&mut self, mask: Operand, cond: Cond, bits: i64) -> Operand {
         let (a, b) = (self.op_on(Lane::U8, SignBits, &[mask]), Operand::Const(bits));
         self.translator.compute(Scalar::I32, |dst| Inst::Compare { cond, num: Num::I32, dst, a, b })
     }
 
     /// An address, moved on by so many lanes if there is a second argument.
-    fn place(&mut self, arguments: &[Value]) -> Result<crate::Place> {
+    pub fn place(&mut self, arguments: &[Value]) -> Result<crate::Place> {
         let mut address = self.scalar(arguments[0], Scalar::ByRef)?;
         if let Some(&count) = arguments.get(1) {
             let (count, size) = (self.scalar(count, Scalar::I64)?, Operand::Const(self.lane.size().into()));
@@ -346,12 +346,7 @@ impl Vectors<'_, '_> {
                 let inverse = self.op(Not, &[b]);
                 self.op(And, &[a, inverse])
             }
-            ("ConditionalSelect", b"vvv") => {
-                let [mask, a, b] = self.vectors(arguments)?;
-                let difference = self.op(Xor, &[a, b]);
-                let chosen = self.op(And, &[difference, mask]);
-                self.op(Xor, &[chosen, b])
-            }
+            ("ConditionalSelect", b"vvv") => self.vectors::<3>(arguments).map(|operands| self.op(Select, &operands))?,
             ("MultiplyAddEstimate", b"vvv") => {
                 let [a, b, c] = self.vectors(arguments)?;
                 let product = self.op(Mul, &[a, b]);
@@ -363,7 +358,9 @@ impl Vectors<'_, '_> {
                 let product = self.op(Mul, &operands);
                 self.sum(product)
             }
-            ("ShuffleNative", b"vv") if size == 1 => self.vectors(arguments).map(|operands| self.look_up(operands))?,
+            ("ShuffleNative", b"vv") if size == 1 => {
+                self.vectors::<2>(arguments).map(|operands| self.op(LookUp, &operands))?
+            }
             ("Shuffle" | "ShuffleNative", b"vv") => self.vectors(arguments).map(|operands| self.shuffle(operands))?,
             ("UnpackLow" | "UnpackHigh", b"vv") => {
                 self.vectors(arguments).map(|operands| self.interleave(operands, name == "UnpackHigh"))?

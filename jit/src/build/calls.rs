@@ -10,7 +10,7 @@ use super::{Builder, Continuation, Join, num_of};
 use crate::Optimization;
 use crate::graph::{Edge, Exit, Op, Region, SignatureRef, Terminator, Value, Values};
 use crate::optimize::simplify::exact_type;
-use ilrun_ir::{Call, Callee, Cond, Num, Operand, Receiver};
+use ilrun_ir::{Call, Callee, Cond, Num, Operand, Receiver, UnaryOp};
 use ilrun_vm::events::Level;
 use ilrun_vm::{
     ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Probe, Ptr, Repr, Scalar, Signature,
@@ -185,7 +185,14 @@ impl Builder<'_> {
         }
         let buffer = Address::of(self.graph.add_transient_slot(signature.buffer_size().max(8)));
         for (slot, &arg) in signature.slots.iter().zip(args) {
-            self.store_as(buffer.plus(slot.offset), slot.repr.widened(), arg);
+            match slot.repr.widened() {
+                // A native may read the whole word, and would stall behind a store of half.
+                Repr::Scalar(Scalar::I32) => {
+                    let word = self.node(Op::Unary(UnaryOp::ToI64, Num::I32), Num::I64, &[arg]);
+                    self.store(buffer.plus(slot.offset), Scalar::I64, word);
+                }
+                repr => self.store_as(buffer.plus(slot.offset), repr, arg),
+            }
         }
         let method = self.graph.constant(Num::I64, Operand::Method(method));
         self.effect(Op::Helper(Helper::CallNative), &[method, buffer.base]);

@@ -227,6 +227,13 @@ impl Builder<'_> {
                 let ty = self.type_of(words[0]);
                 return Some(self.node(Op::TypeObject, Num::I64, &[words[0], ty]));
             }
+            (Helper::DivideWide, _) => {
+                return Some(self.node(
+                    Op::Leaf(ilrun_vm::processor::divide_wide as *const () as usize),
+                    Num::I64,
+                    words,
+                ));
+            }
             (Helper::CopyBytes, Some(size)) => {
                 let (to, from) = (self.valid(words[0]), self.valid(words[1]));
                 let parts: Vec<_> =

@@ -161,6 +161,7 @@ impl Lowering<'_> {
             RotateRight => return ins.rotr(a, b),
             MulHigh => return ins.smulhi(a, b),
             MulHighU => return ins.umulhi(a, b),
+            ExtractBits | DepositBits | Crc32C => return self.stand_in(op, a, b),
             AddChecked => ins.sadd_overflow(a, b),
             AddCheckedU => ins.uadd_overflow(a, b),
             SubChecked => ins.ssub_overflow(a, b),
@@ -170,6 +171,18 @@ impl Lowering<'_> {
         };
         self.raise_if(overflowed, Fault::Overflow);
         result
+    }
+
+    /// See [`crate::stand_ins`].
+    fn stand_in(&mut self, op: BinaryOp, a: clif::Value, b: clif::Value) -> clif::Value {
+        let is_narrow = self.cursor.func.dfg.value_type(a) == types::I32;
+        let [a, b] = [a, b].map(|it| if is_narrow { self.cursor.ins().uextend(types::I64, it) } else { it });
+        let (code, displacement) = crate::stand_ins::marks(op, if is_narrow { Num::I32 } else { Num::I64 });
+        // This keeps Cranelift from folding the operand's own arithmetic into the address.
+        let opaque = self.cursor.ins().bitcast(types::I64, MemFlagsData::new(), b);
+        let (address, flags) = (self.offset(opaque, displacement), MemFlagsData::new().with_trap_code(Some(code)));
+        let result = self.cursor.ins().atomic_rmw(types::I64, flags, clif::AtomicRmwOp::Xchg, address, a);
+        if is_narrow { self.cursor.ins().ireduce(types::I32, result) } else { result }
     }
 
     /// After Granlund and Montgomery, "Division by Invariant Integers using Multiplication".

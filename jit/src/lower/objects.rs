@@ -6,7 +6,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use ilrun_gc::{MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 use ilrun_ir::{BinaryOp, Operand};
-use ilrun_vm::{Dispatch, Helper, InterfaceEntry, Method, QuickCast, Symbol, Thread, Ty, TypeData, offsets};
+use ilrun_vm::{CastTable, Dispatch, Helper, InterfaceEntry, Method, QuickCast, Symbol, Thread, Ty, TypeData, offsets};
 use std::mem::offset_of;
 
 /// The two ends of an operation whose result is a word.
@@ -146,20 +146,72 @@ impl Lowering<'_> {
                     this.read_word(actual, offset)
                 }
             };
+            let is_cached = matches!(quick, QuickCast::Cached(_));
+            let search = |this: &mut Self| {
+                let (target, key) = (this.symbol(Symbol::Type(ty)), this.word(ty.key() as usize & i32::MAX as usize));
+                this.search_casts(actual, target, key, paths.slow)
+            };
             if throws {
                 let fails = this.compare_with_symbol(IntCC::NotEqual, found, Symbol::Type(ty));
-                this.leave_if(fails, paths.slow, &[]);
+                if is_cached && this.searches_casts() {
+                    this.rarely(fails, |this| {
+                        let fails = search(this);
+                        this.leave_if(fails, paths.slow, &[]);
+                    });
+                } else {
+                    this.leave_if(fails, paths.slow, &[]);
+                }
                 return object;
             }
             let passes = this.is_symbol(found, Symbol::Type(ty));
             this.leave_if(passes, paths.done, &[object.into()]);
-            if let QuickCast::Cached(_) = quick {
+            if is_cached {
                 let failure = this.symbol_plus(Symbol::Type(ty), 1);
                 let is_unknown = this.cursor.ins().icmp(IntCC::NotEqual, found, failure);
-                this.leave_if(is_unknown, paths.slow, &[]);
+                if this.searches_casts() {
+                    this.rarely(is_unknown, |this| {
+                        let (fails, failed) = (search(this), this.next_block());
+                        this.cursor.ins().brif(fails, failed, &[], paths.done, &[object.into()]);
+                        this.switch_to(failed);
+                    });
+                } else {
+                    this.leave_if(is_unknown, paths.slow, &[]);
+                }
             }
             this.word(0)
         })
+    }
+
+    /// Whether a search of the table of casts is worth its code here. The runtime searches it too.
+    fn searches_casts(&self) -> bool {
+        !self.graph.is_provisional && self.graph[self.current].weight > 0.0
+    }
+
+    /// Looks a target up in the [`CastTable`] of a type, and tells whether the cast fails. Leaves if it is not there.
+    fn search_casts(
+        &mut self,
+        actual: clif::Value,
+        target: clif::Value,
+        key: clif::Value,
+        unknown: clif::Block,
+    ) -> clif::Value {
+        let table = self.read_word(actual, TypeData::CAST_TABLE_OFFSET);
+        let (probe, miss, hit) = (self.next_block(), self.next_block(), self.next_block());
+        let position = self.cursor.func.dfg.append_block_param(probe, types::I64);
+        self.cursor.ins().jump(probe, &[key.into()]);
+        self.switch_to(probe);
+        let mask = self.read_word(table, CastTable::MASK_OFFSET);
+        let offset = self.integer(BinaryOp::And, position, mask);
+        let place = self.integer(BinaryOp::Add, table, offset);
+        let entry = self.read_word(place, CastTable::ENTRIES_OFFSET);
+        let answer = self.integer(BinaryOp::Xor, entry, target);
+        let is_another = self.compare(IntCC::UnsignedGreaterThan, answer, 1);
+        self.cursor.ins().brif(is_another, miss, &[], hit, &[]);
+        self.switch_to(miss);
+        let next = self.offset(offset, 8);
+        self.cursor.ins().brif(entry, probe, &[next.into()], unknown, &[]);
+        self.switch_to(hit);
+        answer
     }
 
     pub(super) fn check_box(&mut self, ty: Ty, object: Value, actual: Value) {
@@ -187,7 +239,15 @@ impl Lowering<'_> {
         let place = self.integer(BinaryOp::Add, actual, place);
         let found = self.read_word(place, 0);
         let is_unknown = self.cursor.ins().icmp(IntCC::NotEqual, found, wanted);
-        self.rarely(is_unknown, |this| _ = this.call_slow_path(Helper::CheckElement, &[array.into(), element.into()]));
+        self.rarely(is_unknown, |this| {
+            if this.searches_casts() {
+                let (key, slow) = (this.read_word(wanted, TypeData::KEY_OFFSET), this.next_block());
+                let fails = this.search_casts(actual, wanted, key, slow);
+                this.cursor.ins().brif(fails, slow, &[], done, &[]);
+                this.switch_to(slow);
+            }
+            this.call_slow_path(Helper::CheckElement, &[array.into(), element.into()]);
+        });
         self.cursor.ins().jump(done, &[]);
         self.switch_to(done);
     }

@@ -2,7 +2,7 @@
 
 use super::rounding::Rounding;
 use super::{Lowering, type_of};
-use crate::graph::Value;
+use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, types};
 use ilrun_ir::{Lane, Num, Vector, VectorOp};
@@ -25,6 +25,14 @@ impl Lowering<'_> {
     pub(super) fn view(&mut self, vector: clif::Value, ty: clif::Type) -> clif::Value {
         if self.cursor.func.dfg.value_type(vector) == ty {
             return vector;
+        }
+        // Cranelift's patterns do not see through a cast there and back.
+        let dfg = &self.cursor.func.dfg;
+        if let Some(inst) = dfg.value_def(vector).inst()
+            && dfg.insts[inst].opcode() == clif::Opcode::Bitcast
+            && dfg.value_type(dfg.inst_args(inst)[0]) == ty
+        {
+            return dfg.inst_args(inst)[0];
         }
         self.cursor.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), vector)
     }
@@ -57,6 +65,10 @@ impl Lowering<'_> {
                 return self.cursor.ins().vhigh_bits(types::I32, vector);
             }
             Swizzle | Permute => self.pick_bytes(args),
+            LookUp => self.look_up(args),
+            Select => self.select_bits(args),
+            MultiplyAddPairs => self.multiply_add_pairs(lane, args),
+            ToI32OrLeast => self.truncate_or_least(args[0]),
             And | Or | Xor | Not => self.lanewise(op, Lane::U8, args),
             Mul if lane.size() == 1 => self.multiply_bytes(args),
             _ => self.lanewise(op, lane, args),
@@ -92,6 +104,62 @@ impl Lowering<'_> {
         }
     }
 
+    fn look_up(&mut self, args: &[Value]) -> clif::Value {
+        let (table, indexes) = (self.value(args[0]), self.value(args[1]));
+        if self.target.has_ssse3 {
+            return self.cursor.ins().x86_pshufb(table, indexes);
+        }
+        let meaningful = self.vector_constant([0x8F; 16]);
+        let indexes = self.cursor.ins().band(indexes, meaningful);
+        self.cursor.ins().swizzle(table, indexes)
+    }
+
+    /// In the lanes of the comparison that made the mask, if one did, since then it is one instruction.
+    fn select_bits(&mut self, args: &[Value]) -> clif::Value {
+        let lane = if let Op::Vector(_, lane) = self.graph[args[0]].op { lane.integer(false) } else { Lane::U8 };
+        let [mask, a, b] = [0, 1, 2].map(|index| self.operand(args[index], vector_type(lane)));
+        self.cursor.ins().bitselect(mask, a, b)
+    }
+
+    fn multiply_add_pairs(&mut self, lane: Lane, args: &[Value]) -> clif::Value {
+        let [a, b] = [0, 1].map(|index| self.operand(args[index], vector_type(lane)));
+        if lane == Lane::U8 && self.target.has_ssse3 {
+            // Cranelift's operation takes the signed factor first.
+            return self.cursor.ins().x86_pmaddubsw(b, a);
+        }
+        let widen = |this: &mut Self, vector, is_upper, is_signed| match (is_upper, is_signed, this.cursor.ins()) {
+            (false, false, ins) => ins.uwiden_low(vector),
+            (false, true, ins) => ins.swiden_low(vector),
+            (true, false, ins) => ins.uwiden_high(vector),
+            (true, true, ins) => ins.swiden_high(vector),
+        };
+        let products = [false, true].map(|is_upper| {
+            let (a, b) = (widen(self, a, is_upper, lane != Lane::U8), widen(self, b, is_upper, true));
+            self.cursor.ins().imul(a, b)
+        });
+        if lane != Lane::U8 {
+            return self.cursor.ins().iadd_pairwise(products[0], products[1]);
+        }
+        let [lower, upper] = products.map(|half| {
+            let [lower, upper] = [false, true].map(|is_upper| widen(self, half, is_upper, true));
+            self.cursor.ins().iadd_pairwise(lower, upper)
+        });
+        self.cursor.ins().snarrow(lower, upper)
+    }
+
+    fn truncate_or_least(&mut self, floats: Value) -> clif::Value {
+        let floats = self.operand(floats, types::F32X4);
+        if self.target.has_ssse3 {
+            return self.cursor.ins().x86_cvtt2dq(types::I32X4, floats);
+        }
+        let (limit, least) = (self.cursor.ins().f32const(2_147_483_648.0), self.int(types::I32, i32::MIN.into()));
+        let (limit, least) =
+            (self.cursor.ins().splat(types::F32X4, limit), self.cursor.ins().splat(types::I32X4, least));
+        let fits = self.cursor.ins().fcmp(FloatCC::LessThan, floats, limit);
+        let saturated = self.cursor.ins().fcvt_to_sint_sat(types::I32X4, floats);
+        self.cursor.ins().bitselect(fits, saturated, least)
+    }
+
     /// x86-64 has no such instruction. The low byte of a product of pairs is that of the even bytes, and the odd ones follow.
     fn multiply_bytes(&mut self, args: &[Value]) -> clif::Value {
         let [a, b] = [0, 1].map(|index| self.operand(args[index], types::I16X8));
@@ -122,6 +190,12 @@ impl Lowering<'_> {
                 Eq => ins.fcmp(FloatCC::Equal, a, b),
                 Lt => ins.fcmp(FloatCC::LessThan, a, b),
                 Le => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
+                Min | Max => {
+                    let is_first =
+                        if op == Min { ins.fcmp(FloatCC::LessThan, a, b) } else { ins.fcmp(FloatCC::LessThan, b, a) };
+                    let is_first = self.view(is_first, vector_type(lane));
+                    self.cursor.ins().bitselect(is_first, a, b)
+                }
                 Sqrt => ins.sqrt(a),
                 Floor => self.round(Rounding::Down, a),
                 Ceiling => self.round(Rounding::Up, a),
@@ -148,6 +222,7 @@ impl Lowering<'_> {
             (Eq, _) => ins.icmp(IntCC::Equal, a, b),
             (NarrowSaturating, _) => ins.snarrow(a, b),
             (NarrowSaturatingToUnsigned, _) => ins.unarrow(a, b),
+            (Average, _) => ins.avg_round(a, b),
             (Abs, false) => ins.iabs(a),
             (Abs, true) => a,
             (Lt, false) => ins.icmp(IntCC::SignedLessThan, a, b),

@@ -111,6 +111,7 @@ impl Tool {
 }
 
 fn main() -> ! {
+    ilrun_vm::fences::enable();
     ilrun_tiering::silence_background_panics();
     end(execute())
 }

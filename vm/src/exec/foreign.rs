@@ -99,6 +99,14 @@ impl ForeignThreads {
     }
 }
 
+impl Thread {
+    /// A quicker [`Runtime::visit`] for the C code that this thread has called, unless that has changed stacks.
+    #[inline]
+    pub fn revisit<T>(&self, action: impl FnOnce(&Thread) -> T) -> Option<T> {
+        self.native_stack.contains(&stack_position()).then(|| self.unblocked(|| action(self)))
+    }
+}
+
 impl Runtime {
     /// Runs `action` with the calling thread as one of this runtime's, whatever thread it is. Visits may nest.
     /// The result is `Send`, which keeps objects from leaving with it.

@@ -171,6 +171,13 @@ helpers! {
         Ok(0)
     }
 
+    /// The quotient of a number of two words, which is known to fit.
+    DivideWide(_, lower: u64, upper: u64, divisor: u64) { Ok(crate::processor::divide_wide(lower, upper, divisor) as usize) }
+    DivideWideSigned(_, lower: u64, upper: i64, divisor: i64) {
+        let quotient = (i128::from(upper) << 64 | i128::from(lower)).checked_div(divisor.into());
+        quotient.and_then(|it| i64::try_from(it).ok()).map(|it| it as usize).ok_or_else(|| Fault::Overflow.into())
+    }
+
     AllocateScratch(thread, size: usize) { if size == 0 { Ok(0) } else { thread.allocate_scratch(size) } }
 
     /// Copies bytes that may overlap. No barrier runs.

@@ -6,7 +6,7 @@
 //! 1. The collector takes the list of threads, and holds that lock to the end. So taking it is how others wait for the end.
 //! 2. It sets `is_stopping`, asks every thread to poll, and waits until each is parked. One that is blocked already is.
 //! 3. A thread that unparks clears its own flag and then reads `is_stopping`, while the collector sets that and then reads
-//!    the flag. All four are sequentially consistent, so at least one of them sees the other, and a thread that does parks again.
+//!    the flag. Each has a [fence](crate::fences) in between, so at least one sees the other, and a thread that does parks again.
 //!
 //! What a parked thread runs must be `Send`. Neither a [`Thread`] nor an [`Object`](crate::Object) can be captured so, and
 //! thus the compiler checks that it keeps off the heap.
@@ -106,8 +106,16 @@ impl Thread {
 
     #[inline]
     pub(super) fn unpark(&self) {
+        self.is_parked.store(false, Relaxed);
+        crate::fences::light();
+        if self.runtime().world.is_stopping.load(SeqCst) {
+            self.wait_while_stopped();
+        }
+    }
+
+    #[cold]
+    fn wait_while_stopped(&self) {
         let world = &self.runtime().world;
-        self.is_parked.store(false, SeqCst);
         while world.is_stopping.load(SeqCst) {
             self.is_parked.store(true, SeqCst);
             drop(world.threads.lock());
@@ -202,6 +210,7 @@ impl Thread {
                 return None;
             }
             runtime.world.is_stopping.store(true, SeqCst);
+            crate::fences::heavy();
             for other in threads.iter().map(Member::thread).filter(|other| other.id() != self.id()) {
                 other.stack_limit.store(usize::MAX, SeqCst);
             }

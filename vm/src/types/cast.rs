@@ -9,7 +9,8 @@
 //!
 //! Most casts never come here. Each type lists its first few ancestors by depth, so the test for a class is one load and
 //! one comparison. Other answers go into a small cache in the object's type, one word each, which threads may overwrite
-//! freely since an answer never changes. [`QuickCast`] tells compiled code which test to make.
+//! freely since an answer never changes. The answer that a newer one displaces moves to the type's `cast_table`.
+//! [`QuickCast`] tells compiled code which test to make.
 
 use super::method_table::{ANCESTORS, CAST_CACHE_SIZE};
 use super::{Ty, TypeData, TypeKind};
@@ -31,7 +32,7 @@ pub enum QuickCast {
     /// An object passes if its type holds the target at this offset.
     Ancestor(u32),
     /// An object passes if its type holds the target at this offset, and fails if it holds the target
-    /// plus one. Otherwise the runtime must be asked.
+    /// plus one. Otherwise the answer may be in its [`CastTable`](crate::CastTable).
     Cached(u32),
 }
 
@@ -71,14 +72,19 @@ impl Ty {
         if cached & !1 == target.address() {
             return Ok(cached & 1 == 0);
         }
-        self.decide_and_cache(target)
+        self.header.cast_table.answer(target).map_or_else(|| self.decide_and_cache(target), Ok)
     }
 
     fn decide_and_cache(self, target: Ty) -> Result<bool> {
         let passes = self.decide(target, 0)?;
         let is_settled = passes || !target.is_interface() || !self.learn_whether_objects_decide()?;
         if is_settled && target.lifetime.outlives(self.lifetime) {
-            self.header.cast_cache[target.cast_cache_index()].store(target.address() + usize::from(!passes), Relaxed);
+            let place = &self.header.cast_cache[target.cast_cache_index()];
+            let displaced = place.swap(target.address() + usize::from(!passes), Relaxed);
+            // SAFETY: it outlives this type.
+            if let Some(other) = unsafe { super::cast_table::target_of(displaced) } {
+                self.header.cast_table.add(other, displaced);
+            }
         }
         Ok(passes)
     }

@@ -65,6 +65,7 @@ pub(super) struct Header {
     pub(super) ancestors: [AtomicUsize; ANCESTORS],
     /// Types that this one was cast to, with the low bit set where the cast failed.
     pub(super) cast_cache: [AtomicUsize; CAST_CACHE_SIZE],
+    pub(super) cast_table: crate::CastTable,
     auxiliary: Auxiliary,
 }
 
@@ -92,6 +93,8 @@ impl TypeData {
     pub const INITIALIZED_OFFSET: u32 = offset_of!(TypeData, initialized) as u32;
     /// Holds an offset. Another type that has this one at that offset casts to this one.
     pub const QUICK_CAST_OFFSET: u32 = offset_of!(Header, auxiliary.quick_cast) as u32;
+    pub const CAST_TABLE_OFFSET: u32 = offset_of!(Header, cast_table) as u32;
+    pub const KEY_OFFSET: u32 = offset_of!(TypeData, key) as u32;
     pub(super) const ANCESTORS_OFFSET: u32 = offset_of!(Header, ancestors) as u32;
     pub(super) const CAST_CACHE_OFFSET: u32 = offset_of!(Header, cast_cache) as u32;
 }

@@ -22,6 +22,7 @@
 
 pub(crate) mod access;
 pub(crate) mod cast;
+pub(crate) mod cast_table;
 mod constraints;
 mod defaults;
 pub(crate) mod dispatch;

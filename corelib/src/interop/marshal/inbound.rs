@@ -6,9 +6,11 @@ use super::form::Form;
 use super::parameter::{Parameter, Passing};
 use super::prototype::Prototype;
 use super::values::{Converter, object_at, pointer_at, put_pointer, put_reference, room_for};
+use crate::interop::arch::Registers;
 use ilrun_vm::{Arguments, Method, Object, Result, Thread};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
+use std::slice::from_raw_parts_mut;
 
 /// One value on its way. Every method needs the two places to hold what the parameter describes.
 struct Conversion<'a> {
@@ -68,34 +70,45 @@ impl Conversion<'_> {
 }
 
 impl Prototype {
-    /// Calls a method with the C arguments in a plan's buffer, and leaves the C result there.
+    /// Calls a method with the arguments that C has passed, and gives C the result.
     ///
     /// # Safety
-    /// The prototype was made for the method, and the buffer holds such arguments.
+    /// The prototype was made for the method, and the registers and the stack hold such arguments.
+    #[inline(always)]
     pub unsafe fn serve_call(
         &self,
         thread: &Thread,
         method: Method,
         this: Option<Object>,
-        buffer: &mut [u64],
+        registers: &mut Registers,
+        stack: *const u64,
     ) -> Result<()> {
-        let native = buffer.as_mut_ptr();
-        // SAFETY: the caller's promise.
-        thread.with_arguments(method.signature()?, |arguments| unsafe {
-            this.inspect(|&this| arguments.write(0, this));
-            let first = arguments.at(if this.is_some() { 8 } else { 0 });
-            if !self.is_direct {
-                return self.serve_converted(thread, method, arguments, first, native.cast());
-            }
-            first.cast::<u64>().copy_from(native, self.plan.moves.len());
-            thread.execute(method, arguments)?;
-            native.copy_from(arguments.0.cast(), self.plan.result.words() as usize);
-            Ok(())
-        })
+        let plan = &self.plan;
+        // SAFETY: the caller's promise. A direct prototype's words are the method's arguments and result.
+        thread.with_arguments(
+            method.signature()?,
+            #[inline(always)]
+            |arguments| unsafe {
+                this.inspect(|&this| arguments.write(0, this));
+                let first = arguments.at(if this.is_some() { 8 } else { 0 });
+                if self.is_direct {
+                    plan.receive(registers, stack, from_raw_parts_mut(first.cast(), plan.moves.len()));
+                    thread.execute(method, arguments)?;
+                    plan.reply(registers, from_raw_parts_mut(arguments.0.cast(), plan.result.words() as usize));
+                } else {
+                    let mut buffer: SmallVec<[u64; 16]> = smallvec![0; plan.buffer_words()];
+                    plan.receive(registers, stack, &mut buffer);
+                    self.serve_converted(thread, method, arguments, first, buffer.as_mut_ptr().cast())?;
+                    plan.reply(registers, &buffer);
+                }
+                Ok(())
+            },
+        )
     }
 
     /// # Safety
     /// As for [`Prototype::serve_call`]. `first` is where the arguments after `this` go.
+    #[inline(never)]
     unsafe fn serve_converted(
         &self,
         thread: &Thread,

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | a value | `form`, which `table` chooses from its `declaration` | `values`, with `text`, `handles` and `custom` |
 //! | its contents | `layout` | `blocks` |
-//! | a call | `prototype`, and a `parameter` for each value | `outbound` into C, and `inbound` from it |
+//! | a call | `prototype`, and a `parameter` for each value | `outbound` or `light` into C, and `inbound` from it |
 
 mod blocks;
 mod custom;
@@ -15,6 +15,7 @@ mod form;
 mod handles;
 mod inbound;
 mod layout;
+mod light;
 mod outbound;
 mod parameter;
 mod prototype;
@@ -28,7 +29,8 @@ pub use prototype::{Prototype, first_argument};
 
 use crate::arguments::{Out, QCall};
 use crate::gc::handles::Root;
-use ilrun_vm::{Field, Method, Native, Result, Ty, TypeKind};
+use crate::local::Local;
+use ilrun_vm::{Field, Method, Native, Result, Thread, Ty, TypeKind};
 use layout::Layout;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -90,12 +92,39 @@ fn struct_stub(layout: Arc<Layout>) -> Result<Method> {
     })
 }
 
+/// What a thread has last been told of a struct, which spares it the shared tables and their locks.
+#[derive(Clone, Copy)]
+pub struct Recent {
+    ty: Ty,
+    size: u32,
+    stub: Option<Method>,
+}
+
+impl Recent {
+    #[inline]
+    fn of(thread: &Thread, ty: Ty, describe: fn(Ty) -> Result<Arc<Layout>>) -> Result<Recent> {
+        let all = &Local::of(thread).recent_structs;
+        let cell = &all[ty.key() as usize % all.len()];
+        if let Some(known) = cell.get().filter(|known| known.ty == ty) {
+            return Ok(known);
+        }
+        let layout = describe(ty)?;
+        let (size, stub) = (layout.c_type.size, (!layout.is_managed_layout).then(|| struct_stub(layout)).transpose()?);
+        let known = Recent { ty, size, stub };
+        // Nothing could take a type out of another thread's cells before it is freed.
+        if !ty.lifetime.is_collectible() {
+            cell.set(Some(known));
+        }
+        Ok(known)
+    }
+}
+
 natives! {
     qcall {
-        fn MarshalNative_SizeOfHelper(ty: QCall<Ty>, _throws: bool) -> Result<u32> {
+        fn MarshalNative_SizeOfHelper(thread, ty: QCall<Ty>, _throws: bool) -> Result<u32> {
             match ty.0.kind {
                 TypeKind::Pointer(_) | TypeKind::FunctionPointer(_) => Ok(ty.0.size()),
-                _ => Layout::sized(ty.0).map(|layout| layout.c_type.size),
+                _ => Recent::of(thread, ty.0, Layout::sized).map(|known| known.size),
             }
         }
 
@@ -106,13 +135,13 @@ natives! {
         }
 
         /// With no stub, CoreLib copies the bytes.
-        fn MarshalNative_TryGetStructMarshalStub(ty: Ty, stub: Out<usize>, size: Out<usize>) -> Result<bool> {
+        fn MarshalNative_TryGetStructMarshalStub(thread, ty: Ty, stub: Out<usize>, size: Out<usize>) -> Result<bool> {
             if !Layout::exists_for(ty) {
                 return Ok(false);
             }
-            let layout = Layout::of(ty)?;
-            size.set(layout.c_type.size as usize);
-            stub.set(if layout.is_managed_layout { 0 } else { struct_stub(layout)?.address() });
+            let known = Recent::of(thread, ty, Layout::of)?;
+            size.set(known.size as usize);
+            stub.set(known.stub.map_or(0, Method::address));
             Ok(true)
         }
     }

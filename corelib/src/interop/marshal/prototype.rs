@@ -12,6 +12,7 @@ use super::table::{Site, is_special_generic, refuse, refuse_generic, restate};
 use super::text::Encoding;
 use crate::interop::arch;
 use crate::interop::plan::{CType, Plan};
+use crate::interop::shortcut::Shortcut;
 use crate::reflection::NamedArguments;
 use ilrun_metadata::flags::{method_impls, pinvoke};
 use ilrun_metadata::{Blob, Element, Table, Token};
@@ -22,8 +23,11 @@ const INTEROP: &str = "System.Runtime.InteropServices";
 
 pub struct Prototype {
     pub plan: Plan,
+    pub shortcut: Option<Shortcut>,
     /// Whether the managed arguments and result are the C ones as they stand.
     pub is_direct: bool,
+    /// Whether each can be converted where it lies, as `light` does.
+    pub is_light: bool,
     pub sets_last_error: bool,
     /// Whether collections may wait for it, as `SuppressGCTransition` says.
     pub is_brief: bool,
@@ -171,11 +175,13 @@ impl Rules {
         if self.returns_status && !result.ty.is_void() {
             result.native_offset = add(address);
         }
-        let plan = arch::plan(&c_types, &if self.returns_status { integer } else { result.form.c_type()? });
+        let c_result = if self.returns_status { integer } else { result.form.c_type()? };
+        let (plan, shortcut) = (arch::plan(&c_types, &c_result), Shortcut::new(&c_types, &c_result));
 
         let is_bits = |parameter: &Parameter| matches!(parameter.form, Form::Bits(_));
-        let is_direct =
-            parameters.iter().all(is_bits) && is_bits(&result) && !self.returns_status && locale_offset.is_none();
+        let is_plain = !self.returns_status && locale_offset.is_none();
+        let is_direct = parameters.iter().all(is_bits) && is_bits(&result) && is_plain;
+        let is_light = is_plain && super::light::suits(&parameters, &result);
         let mut memory_size = 8 * plan.buffer_words() as u32;
         for parameter in parameters.iter_mut().chain([&mut result]).filter(|_| !is_direct) {
             parameter.room_offset = memory_size.next_multiple_of(16);
@@ -185,7 +191,9 @@ impl Rules {
         let is_brief = false;
         Ok(Prototype {
             plan,
+            shortcut,
             is_direct,
+            is_light,
             sets_last_error,
             is_brief,
             parameters,

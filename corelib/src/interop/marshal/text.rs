@@ -40,7 +40,7 @@ impl Encoding {
             Encoding::Utf8 if text.iter().all(|&unit| unit < 0x80) => {
                 text.iter().for_each(|&unit| append(&[unit as u8]))
             }
-            Encoding::Utf8 => append(String::from_utf16_lossy(text).as_bytes()),
+            Encoding::Utf8 => to_utf8(text, |byte| append(&[byte])),
             Encoding::Utf16 => text.iter().for_each(|unit| append(&unit.to_ne_bytes())),
         }
         // SAFETY: the caller's promise.
@@ -52,18 +52,23 @@ impl Encoding {
     pub fn encode_inline(self, text: &[u16], room: &mut [u8]) -> Result<()> {
         let length = room.len() / self.unit().size() as usize - 1;
         let text = &text[..text.len().min(length)];
-        let bytes = match self {
-            Encoding::Utf8 => String::from_utf16_lossy(text).into_bytes(),
-            Encoding::Utf16 => text.iter().flat_map(|unit| unit.to_ne_bytes()).collect(),
+        let (mut size, last) = (0, room.len() - 1);
+        let mut append = |byte| {
+            if size < last {
+                room[size] = byte;
+            }
+            size += 1;
         };
-        if bytes.len() > room.len() {
+        match self {
+            Encoding::Utf8 => to_utf8(text, append),
+            Encoding::Utf16 => text.iter().flat_map(|unit| unit.to_ne_bytes()).for_each(&mut append),
+        }
+        if size > room.len() {
             return Err(Error::raise(
                 "System.ArgumentException",
                 "The text does not fit its ByValTStr field as UTF-8.",
             ));
         }
-        let size = bytes.len().min(room.len() - 1);
-        room[..size].copy_from_slice(&bytes[..size]);
         Ok(())
     }
 
@@ -123,7 +128,17 @@ impl Encoding {
     }
 }
 
+#[inline]
+fn to_utf8(text: &[u16], mut append: impl FnMut(u8)) {
+    for letter in char::decode_utf16(text.iter().copied()) {
+        letter.unwrap_or(char::REPLACEMENT_CHARACTER).encode_utf8(&mut [0; 4]).bytes().for_each(&mut append);
+    }
+}
+
 pub fn from_utf8(bytes: &[u8]) -> Vec<u16> {
+    if bytes.is_ascii() {
+        return bytes.iter().map(|&byte| byte.into()).collect();
+    }
     String::from_utf8_lossy(bytes).encode_utf16().collect()
 }
 

@@ -92,7 +92,11 @@ impl<'a> Converter<'a> {
                 Form::Currency => self.convert(DECIMAL, "ToOACurrency", managed, native)?,
                 Form::Struct(layout) => self.write_fields(layout, managed, native)?,
                 Form::InlineClass(_) | Form::InlineText(..) | Form::InlineArray(_) => {
-                    let room = std::slice::from_raw_parts_mut(native, form.c_type()?.size as usize);
+                    let size = match form {
+                        Form::InlineText(encoding, length) => encoding.unit().size() * length,
+                        _ => form.c_type()?.size,
+                    };
+                    let room = std::slice::from_raw_parts_mut(native, size as usize);
                     room.fill(0);
                     match (form, object_at(managed)) {
                         (Form::InlineText(encoding, _), Some(string)) => {
