@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 type Section = fn(&Bench);
 
-const SECTIONS: [(&str, Section); 14] = [
+const SECTIONS: [(&str, Section); 15] = [
     ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
     ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
     ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
@@ -24,6 +24,7 @@ const SECTIONS: [(&str, Section); 14] = [
     ("unloading", |bench| bench.against_dotnet(&["unloading"], "300", 3)),
     ("large", large::programs),
     ("tiering", |bench| bench.against_dotnet(&["tiering"], "100", 3)),
+    ("cliffs", |bench| bench.against_dotnet(&["cliffs"], "100", 3)),
     ("mono", |bench| bench.against_mono("tiered", &[], "100")),
     ("interpreters", |bench| bench.against_mono("interp", &["--interpreter"], "10")),
     ("tenfold", |bench| bench.against_dotnet(&["kernels", "apps"], "1000", 1)),
