@@ -61,6 +61,8 @@ pub struct Graph {
     pub polls: EntitySet<BlockRef>,
     /// The headers of the loops that end too soon to need a poll.
     pub bounded_loops: EntitySet<BlockRef>,
+    /// The loads that were moved to where their object may be of another type. Nothing may be read through those.
+    pub speculated: EntitySet<Value>,
     constants: FxHashMap<(Op, Num), Value>,
 }
 
@@ -394,6 +396,14 @@ impl Graph {
 
     pub fn add_block(&mut self, weight: f32) -> BlockRef {
         self.blocks.push(Block { params: Vec::new(), nodes: Vec::new(), end: Terminator::default(), weight })
+    }
+
+    /// Adds a block that passes its parameters on to another. No edge leads to it yet.
+    pub fn add_block_before(&mut self, next: BlockRef, weight: f32) -> BlockRef {
+        let block = self.add_block(weight);
+        let args = self[next].params.clone().into_iter().map(|param| self.add_param(block, self[param].num)).collect();
+        self[block].end = Terminator::jump(Edge { to: next, args });
+        block
     }
 
     pub fn add_param(&mut self, block: BlockRef, num: Num) -> Value {

@@ -61,9 +61,7 @@ fn locate(asm: &str, code: &MachineCode) -> String {
 /// Cranelift's listing of machine instructions, less those that only its register allocator sees.
 fn tidy(asm: &str) -> String {
     let real = asm.lines().filter(|line| !line.trim_start().starts_with("uninit"));
-    let note =
-        |line| stand_ins::meant_by(line).map_or(String::new(), |(op, num)| format!("  ; becomes {op:?}.{num:?}"));
-    real.map(|line| line.replace(" label", " block") + &note(line) + "\n").collect()
+    real.map(|line| stand_ins::explain(line).replace(" label", " block") + "\n").collect()
 }
 
 pub fn debug_layout(code: &MachineCode) -> DebugLayout {

@@ -17,6 +17,8 @@ pub struct Target {
     pub can_round: bool,
     /// Whether it is an x86-64 with SSSE3, for which Cranelift has operations of their own.
     pub has_ssse3: bool,
+    /// Whether it is one that [stand-ins](crate::stand_ins) are replaced for.
+    pub is_x86: bool,
 }
 
 impl Target {
@@ -27,6 +29,7 @@ impl Target {
             is_weakly_ordered: is_arm,
             calls_directly: !(is_arm && settings.needs_paged_code()),
             can_round: isa.has_round(),
+            is_x86: isa.name() == "x64",
             has_ssse3: isa.has_x86_pshufb_lowering(),
         }
     }
@@ -57,6 +60,7 @@ pub fn isa(triple: Option<&str>, settings: &Settings) -> Result<OwnedTargetIsa, 
 pub fn hash_processor(hasher: &mut impl Hasher) {
     let isa = isa(None, &Settings::default()).ok();
     (isa.as_ref().map(|isa| isa.isa_flags_hash_key()), ilrun_ir::has_fused_multiply_add()).hash(hasher);
+    ilrun_vm::processor::instruction_sets().hash(hasher);
 }
 
 /// Points the direct call whose four bytes these are at what lies `distance` after them.

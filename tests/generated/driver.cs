@@ -93,6 +93,45 @@ public static class Shared
     }
 }
 
+/// <summary>Long arrays, made when they are first asked for. Of each kind, 0 and 1 may be the same, and 2 is short or null.</summary>
+public static class Rows
+{
+    static readonly Array[] made = new Array[18];
+    static int seed;
+
+    public static byte[] Bytes(int which) => (byte[])Row(0, which, length => new byte[length + 130], (row, i, x) => row[i] = (byte)x);
+    public static short[] Shorts(int which) => (short[])Row(1, which, length => new short[length + 30], (row, i, x) => row[i] = (short)x);
+    public static int[] Ints(int which) => (int[])Row(2, which, length => new int[length], (row, i, x) => row[i] = (int)x);
+    public static long[] Longs(int which) => (long[])Row(3, which, length => new long[length], (row, i, x) => row[i] = x);
+    public static float[] Singles(int which) => (float[])Row(4, which, length => new float[length], (row, i, x) => row[i] = Float(x));
+    public static double[] Doubles(int which) => (double[])Row(5, which, length => new double[length], (row, i, x) => row[i] = Float(x));
+
+    static float Float(long x) => x % 61 == 1 ? float.NaN : (int)x / 4f;
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static Array Row<T>(int kind, int which, Func<int, T[]> make, Action<T[], int, long> set)
+    {
+        ref Array known = ref made[3 * kind + (which == 1 && (seed is 6 or int.MaxValue) ? 0 : which)];
+        if (known != null || (which == 2 && seed == -1)) return known;
+        T[] row = make(which == 2 && seed != 3 ? 50 : 72 + (seed & 7));
+        long x = seed + (seed == 4 ? 0 : which);
+        for (int i = 0; i < row.Length; i++)
+        {
+            x = x * 6364136223846793005 + 1442695040888963407;
+            set(row, i, i == 45 ? seed : x >> (i % 4 == 0 ? 58 : 9));
+        }
+        return known = row;
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    public static void NoteAndForget(int nextSeed)
+    {
+        foreach (Array row in made) if (row != null) Driver.Note(row);
+        Array.Clear(made);
+        seed = nextSeed;
+    }
+}
+
 public static class Driver
 {
     static long hash;
@@ -111,10 +150,12 @@ public static class Driver
         foreach (var (a, b, c) in Inputs)
         {
             Shared.Reset(a, b, c);
+            Rows.NoteAndForget(a);
             try { Note(run(a, b, c)); }
             catch (Exception thrown) when (thrown is not InvalidProgramException) { Note(thrown); }
             NoteShared();
         }
+        Rows.NoteAndForget(0);
         Console.WriteLine(number + " " + hash);
     }
 
@@ -159,6 +200,7 @@ public static class Driver
             case short[] items: foreach (var item in items) Note(item); break;
             case int[] items: foreach (var item in items) Note(item); break;
             case long[] items: foreach (var item in items) Note(item); break;
+            case float[] items: foreach (var item in items) Note(item); break;
             case double[] items: foreach (var item in items) Note(item); break;
             case Pair[] items: foreach (var item in items) Note(item); break;
             case Node[] items: foreach (var item in items) Note(item); break;

@@ -11,6 +11,7 @@ mod statements;
 #[allow(dead_code, reason = "each suite uses a part of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod sweeps;
 mod tape;
 mod types;
 mod values;
@@ -78,7 +79,7 @@ fn a_failure_shrinks_to_a_small_method() {
             std::iter::successors(decode(0), |last| decode(last.next)).any(|found| found.opcode == Mul)
         })
     };
-    let mut found = tapes(3).filter(multiplies).map(read).find(|tape| tape.position() > 400).unwrap();
+    let mut found = tapes(4).filter(multiplies).map(read).find(|tape| tape.position() > 400).unwrap();
     found = shrink(found, |candidates| candidates.iter().position(multiplies));
     assert!(multiplies(&found) && found.position() < 100, "{} choices are left", found.position());
 }

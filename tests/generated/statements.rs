@@ -23,7 +23,7 @@ impl Generator<'_> {
     pub fn statement(&mut self) {
         let Context { depth, loops_left, has_stack, in_filter, regions, .. } = self.context;
         let only = |applies: bool| usize::from(depth > 0 && applies);
-        let forms: [(usize, Form); 12] = [
+        let forms: [(usize, Form); 13] = [
             (1, |_| {}),
             (10, |this| this.with_usual_type(Generator::assign)),
             (3, |this| this.with_usual_type(Generator::update)),
@@ -35,6 +35,7 @@ impl Generator<'_> {
             (5 * only(true), |this| this.deeper(|this| this.either(Generator::block))),
             (only(true), |this| this.deeper(Generator::switch)),
             (9 * only(loops_left > 0), |this| this.deeper(Generator::r#loop)),
+            (6 * only(loops_left > 0 && !has_stack), |this| this.sweep()),
             (5 * only(!has_stack && !in_filter), |this| this.deeper(Generator::protected)),
         ];
         self.piece(Piece::Statement, |this| this.tape.weighted(forms.into_iter())(this));

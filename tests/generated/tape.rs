@@ -9,6 +9,9 @@ use crate::types::Ty;
 pub enum Piece {
     Statement,
     Value(Ty),
+    /// The same two, within a sweep.
+    Turn,
+    Term(Ty),
 }
 
 #[derive(Clone, Default)]

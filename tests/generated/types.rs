@@ -8,7 +8,7 @@ use ilrun_metadata::{Element, Opcode, Token};
 pub enum Ty {
     I32, I64, F64, F32, Native, I8, U8, I16, U16,
     Pair, Mixed, Floats, Holder, Big, Union,
-    Node, Object, Bytes, Shorts, Ints, Longs, Doubles, Pairs, Nodes,
+    Node, Object, Bytes, Shorts, Ints, Longs, Doubles, Pairs, Nodes, Singles,
 }
 use Ty::*;
 
@@ -45,7 +45,7 @@ impl Ty {
     }
 
     pub fn element(self) -> Option<Ty> {
-        ARRAYS.iter().find(|(array, _)| *array == self).map(|&(_, element)| element)
+        ARRAYS.iter().chain(&[(Singles, F32)]).find(|(array, _)| *array == self).map(|&(_, element)| element)
     }
 
     pub fn integer_size(self) -> Option<usize> {

@@ -57,7 +57,7 @@ impl Generator<'_> {
         self.code.token(Ldsfld, field);
     }
 
-    fn constant(&mut self, ty: Ty) {
+    pub fn constant(&mut self, ty: Ty) {
         let integer = match self.tape.below(4) {
             0..=2 => self.tape.among(&INTEGER_EDGES),
             _ => {

@@ -32,7 +32,9 @@ class Square : Shape
 partial class Cases
 {
     static Cell cell = new Cell(), other = new Cell(), kept;
-    static int[] numbers = new int[8];
+    static int[] numbers = new int[8], many = new int[40], more = new int[40];
+    static byte[] bytes = new byte[64];
+    static float[] floats = new float[40];
     static Shape triangle = new Triangle(), square = new Square();
 
     // A call that may do anything.

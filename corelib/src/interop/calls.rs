@@ -85,28 +85,45 @@ unsafe fn cross(thread: &Thread, prototype: &Prototype, function: usize, buffer:
             None => cross_by_plan(thread, prototype, function, buffer),
         }
     }
+    come_back(thread)
+}
+
+#[inline(never)]
+fn come_back(thread: &Thread) -> Result<()> {
     thread.poll()?;
-    match local.refused_callback.get() {
-        None => Ok(()),
-        Some(callback) => {
-            local.refused_callback.set(None);
-            Err(callbacks::refusal_of(callback))
-        }
-    }
+    Local::of(thread).refused_callback.take().map_or(Ok(()), |callback| Err(callbacks::refusal_of(callback)))
 }
 
 /// # Safety
 /// The function and the arguments are what the prototype describes.
 #[inline(always)]
 unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
-    // SAFETY: the caller's promise. Where nothing is marshalled, the arguments are all that the call needs.
+    let (Some(shortcut), true) = (&prototype.shortcut, prototype.is_bare) else {
+        // SAFETY: the caller's promise.
+        return unsafe { call_fully(thread, prototype, function, arguments) };
+    };
+    let (local, buffer) = (Local::of(thread), arguments.0.cast::<u64>());
+    // SAFETY: the caller's promise. Nothing is marshalled, so the arguments are all that the call needs.
     unsafe {
-        if !prototype.is_direct {
-            return call_converting(thread, prototype, function, arguments);
-        }
         thread.holding_no_references(
             #[inline(always)]
-            || cross(thread, prototype, function, arguments.0.cast()),
+            || {
+                let call = assume_unmanaged(
+                    #[inline(always)]
+                    || {
+                        errno::lend(
+                            local,
+                            #[inline(always)]
+                            || shortcut.call(function, buffer),
+                        )
+                    },
+                );
+                let outer = CALLER.replace(thread);
+                let (result, _) = thread.in_native_empty_handed(call);
+                CALLER.set(outer);
+                buffer.write(errno::redirect(local, result));
+                if thread.should_poll() || local.refused_callback.get().is_some() { come_back(thread) } else { Ok(()) }
+            },
         )
     }
 }
@@ -114,10 +131,13 @@ unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, argument
 /// # Safety
 /// As for [`call`].
 #[inline(never)]
-unsafe fn call_converting(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
-    // SAFETY: the caller's promise.
+unsafe fn call_fully(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
+    // SAFETY: the caller's promise. Where nothing is marshalled, the arguments are all that the call needs.
     unsafe {
         let cross = |buffer| cross(thread, prototype, function, buffer);
+        if prototype.is_direct {
+            return thread.holding_no_references(|| cross(arguments.0.cast()));
+        }
         let lightly = prototype.is_light.then(|| prototype.call_lightly(arguments, || cross(arguments.0.cast())));
         lightly.flatten().unwrap_or_else(|| prototype.marshal_call(thread, arguments, cross))
     }
@@ -141,13 +161,22 @@ pub fn import(method: Method) -> Implementation {
 }
 
 fn linked_on_call(method: Method) -> Native {
-    let linked = OnceLock::new();
-    let initialized_first = Some(method.owner).filter(|owner| owner.attributes & BEFORE_FIELD_INIT == 0);
-    Native::new(move |thread, arguments| {
-        if let Some(owner) = initialized_first.filter(|owner| linked.get().is_none() || owner.needs_initialization()) {
-            thread.initialize(owner)?;
+    type Linked = OnceLock<(Prototype, usize)>;
+    #[cold]
+    fn prepare<'a>(thread: &Thread, method: Method, linked: &'a Linked) -> Result<&'a (Prototype, usize)> {
+        if method.owner.attributes & BEFORE_FIELD_INIT == 0 {
+            thread.initialize(method.owner)?;
         }
-        let (prototype, function) = lazily(&linked, || link(thread, method))?;
+        lazily(linked, || link(thread, method))
+    }
+
+    let (linked, owner) = (Linked::new(), method.owner);
+    let is_initialized_first = owner.attributes & BEFORE_FIELD_INIT == 0;
+    Native::new(move |thread, arguments| {
+        let (prototype, function) = match linked.get() {
+            Some(known) if !(is_initialized_first && owner.needs_initialization()) => known,
+            _ => prepare(thread, method, &linked)?,
+        };
         // SAFETY: the import's author vouches for the function's signature.
         unsafe { call(thread, prototype, *function, arguments) }
     })

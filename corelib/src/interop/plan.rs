@@ -62,13 +62,16 @@ pub struct Plan {
 
 #[inline(always)]
 pub fn widen(word: u64, narrow: Option<Scalar>) -> u64 {
-    match narrow {
-        None => word,
-        Some(Scalar::I8) => word as i8 as u64,
-        Some(Scalar::U8) => word as u8 as u64,
-        Some(Scalar::I16) => word as i16 as u64,
-        Some(_) => word as u16 as u64,
+    #[cold]
+    fn extend(word: u64, from: Scalar) -> u64 {
+        match from {
+            Scalar::I8 => word as i8 as u64,
+            Scalar::U8 => word as u8 as u64,
+            Scalar::I16 => word as i16 as u64,
+            _ => word as u16 as u64,
+        }
     }
+    narrow.map_or(word, |from| extend(word, from))
 }
 
 impl Plan {

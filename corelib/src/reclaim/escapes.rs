@@ -43,6 +43,7 @@ pub fn watch_foreign(runtime: &Runtime, signature: &Signature, real: Native) -> 
 }
 
 /// Tells that C has called a method, or the `Invoke` of a delegate, which has returned.
+#[inline]
 pub fn after_callback(method: Method) {
     let blocks = &super::state(method.runtime()).blocks;
     let can_answer = |signature: &Signature| {

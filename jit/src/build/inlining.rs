@@ -1,14 +1,16 @@
 //! Decides what to inline. The more often a call runs, the larger a callee it may take in.
 //!
-//! Calls are judged one at a time, as the builder meets them, so a budget for the whole graph bounds the growth. A callee's
-//! blocks that have never run count for half, and each constant argument raises the allowance. Every verdict is recorded
+//! Calls are judged one at a time, as the builder meets them, so a budget bounds the growth. Loops have one of their own, so
+//! that a method's set-up cannot use up what they need. A hot callee's size leaves out what its constant arguments rule out.
+//! Its blocks that have never run count for half, and each constant argument raises the allowance. Every verdict is recorded
 //! with its reason, for `ilrun dis` and traces to show.
 
-use super::flow::Flow;
+use super::flow::{Flow, Home};
 use super::{Builder, Continuation};
 use crate::Optimization;
-use crate::graph::Value;
-use ilrun_ir::{BlockId, Body, PackedBody, Terminator};
+use crate::cfg::reverse_postorder;
+use crate::graph::{Op, Region, Value};
+use ilrun_ir::{BlockId, Body, Operand, PackedBody, Terminator};
 use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
 use ilrun_vm::events::{Inlining, Level};
@@ -25,8 +27,15 @@ const REQUESTED: usize = 250;
 const UNPROFILED: usize = 24;
 /// For a method inlined into itself, once.
 const RECURSIVE: usize = 45;
-/// Once the graph has this many nodes, only tiny methods are added. At twice as many, none is.
+/// Past this many nodes, only tiny methods are added, with two exceptions.
 const BUDGET: usize = 3000;
+/// Calls in loops are inlined until the loops have this many.
+const LOOP_BUDGET: usize = 1200;
+/// What asks to be inlined is often structs that fold away. It is inlined until this many nodes would stay.
+const LASTING_BUDGET: usize = 1500;
+/// Past this many nodes of any kind, only tiny methods are added anywhere. At twice as many, none is.
+const MAX_NODES: usize = 10_000;
+const LOOP_WEIGHT: f32 = 2.0;
 /// What quick code takes in: at a call in a loop, where the callee asks for it, and elsewhere. Past its budget it takes none.
 const QUICK_IN_LOOP: usize = 40;
 const QUICK_REQUESTED: usize = 24;
@@ -39,7 +48,63 @@ const IL_BYTES_PER_INSTRUCTION: usize = 12;
 const PACKED_OVERHEAD: usize = 192;
 const PACKED_BYTES_PER_INSTRUCTION: usize = 64;
 
+/// How many of the nodes built so far belong to loops, and how many are likely to stay.
+#[derive(Default)]
+pub(super) struct Spent {
+    in_loops: usize,
+    lasting: usize,
+}
+
+impl Spent {
+    /// The weight is that of the node's block or of its method's entry, whichever is greater.
+    pub fn add(&mut self, op: Op, weight: f32) {
+        let is_folded = match op {
+            Op::Load(access) | Op::Store(access, _) => access.region == Region::Slot,
+            _ => matches!(op, Op::Interior(..) | Op::Exactly(_) | Op::Result(_)),
+        };
+        self.in_loops += usize::from(weight >= LOOP_WEIGHT);
+        self.lasting += usize::from(!is_folded);
+    }
+
+    fn is_exhausted(&self, nodes: usize, weight: f32, is_requested: bool) -> bool {
+        let is_excepted =
+            (weight >= LOOP_WEIGHT && self.in_loops <= LOOP_BUDGET) || (is_requested && self.lasting <= LASTING_BUDGET);
+        nodes > if is_excepted { MAX_NODES } else { BUDGET }
+    }
+}
+
 impl Builder<'_> {
+    /// The size of these blocks. What never ran costs less: nothing is inlined into it, and it is laid out elsewhere.
+    fn size_of(body: &Body, blocks: impl Iterator<Item = BlockId>) -> usize {
+        let has_run = |id| body.profile.count(id) > 0 || body.profile.count(BlockId(0)) == 0;
+        blocks.map(|id| (body.block(id).insts.len() + 1) * if has_run(id) { 2 } else { 1 }).sum::<usize>() / 2
+    }
+
+    /// A callee's size without the blocks that its constant arguments rule out.
+    fn folded_size(&mut self, body: &Body, args: &[Value]) -> usize {
+        let flow = self.flow_of(body);
+        let constant = |operand| match operand {
+            Operand::Reg(reg) if flow.home(reg) == Home::Stable && flow.is_live(BlockId(0), reg) => {
+                self.graph.number(*args.get(reg.0 as usize)?)
+            }
+            other => other.number(),
+        };
+        let onward = |id: BlockId| {
+            let taken = match body.block(id).terminator {
+                Terminator::Branch { cond, num, a, b, then, otherwise } => {
+                    constant(a).zip(constant(b)).map(|(a, b)| if cond.holds(num, a, b) { then } else { otherwise })
+                }
+                Terminator::Switch { value, ref cases, default } => {
+                    constant(value).map(|case| cases.get(case as usize).copied().unwrap_or(default))
+                }
+                _ => None,
+            };
+            let all = body.block(id).terminator.successors().into_iter();
+            all.filter(move |&next| taken.is_none_or(|taken| taken == next)).chain(body.block(id).unwind)
+        };
+        Self::size_of(body, reverse_postorder(body.blocks.len(), BlockId(0), onward).into_iter())
+    }
+
     fn flow_of(&mut self, body: &Body) -> Arc<Flow> {
         let analyse = || Arc::new(Flow::new(body, None));
         if body.method.is_collectible() {
@@ -99,19 +164,21 @@ impl Builder<'_> {
         require(method.impl_flags & (NO_INLINING | NO_OPTIMIZATION) == 0, "it asks not to be")?;
         require(method.flags & REQUIRE_SEC_OBJECT == 0, "it looks for its caller on the stack")?;
         require(self.scopes.len() <= MAX_DEPTH, "inlining is too deep already")?;
-        require(nodes <= 2 * BUDGET, "the caller has grown too large")?;
+        require(nodes <= 2 * MAX_NODES, "the caller has grown too large")?;
         require(self.job.level == Level::Optimized || weight > 0.0, "the call is cold")?;
+        let is_requested = method.impl_flags & AGGRESSIVE_INLINING != 0;
+        let is_full = self.spent.is_exhausted(nodes, weight, is_requested);
         let earned = ALLOWANCES.iter().find(|(least, _)| weight >= *least).map_or(TINY, |&(_, size)| size);
         let allowed = match self.scopes.iter().filter(|scope| scope.body.method == method).count() {
-            _ if nodes > BUDGET => TINY,
-            0 if weight > 0.0 && method.impl_flags & AGGRESSIVE_INLINING != 0 => REQUESTED,
+            _ if is_full => TINY,
+            0 if weight > 0.0 && is_requested => REQUESTED,
             0 if self.scopes[0].samples == 0 => earned.min(UNPROFILED),
             0 => earned,
             1 if self.scopes[0].samples > 0 => earned.min(RECURSIVE),
             _ => return Err("it is recursive"),
         };
         let too_large = match () {
-            () if nodes > BUDGET => "the caller has grown too large",
+            () if is_full => "the caller has grown too large",
             () if weight == 0.0 => "the call is cold",
             () => "it is too large for how often the call runs",
         };
@@ -121,23 +188,23 @@ impl Builder<'_> {
             Ok(Implementation::Native(_)) => "it is native",
             _ => "it cannot be loaded yet",
         })?;
-        // What never ran costs less: nothing is inlined into it, and it is laid out elsewhere.
-        let has_run = |id| body.profile.count(id) > 0 || body.profile.count(BlockId(0)) == 0;
-        let size: usize =
-            body.block_ids().map(|id| (body.block(id).insts.len() + 1) * if has_run(id) { 2 } else { 1 }).sum();
+        let size = Self::size_of(&body, body.block_ids());
         let constants = args.iter().filter(|&&arg| self.graph.bits(arg).is_some()).count();
-        require(size / 2 <= allowed + allowed * constants / 4, too_large)?;
+        let may_fold =
+            constants > 0 && body.blocks.len() > 2 && weight >= ALLOWANCES[1].0 && self.job.level == Level::Optimized;
+        let fits = size <= allowed + allowed * constants / 4 || (may_fold && self.folded_size(&body, args) <= allowed);
+        require(fits, too_large)?;
         require(!body.has_filters(), "it has an exception filter")?;
         require(body.signature.slots.len() == args.len(), "the call has another signature")?;
         if self.job.level == Level::Quick {
             let allowed = match () {
                 () if nodes > QUICK_BUDGET => 0,
-                () if weight >= 2.0 => QUICK_IN_LOOP,
-                () if method.impl_flags & AGGRESSIVE_INLINING != 0 => QUICK_REQUESTED,
+                () if weight >= LOOP_WEIGHT => QUICK_IN_LOOP,
+                () if is_requested => QUICK_REQUESTED,
                 () => QUICK,
             };
-            self.graph.is_provisional |= size / 2 > allowed;
-            require(size / 2 <= allowed, "this is quick code")?;
+            self.graph.is_provisional |= size > allowed;
+            require(size <= allowed, "this is quick code")?;
         }
         let flow = self.flow_of(&body);
         require(flow.returns, "it never returns")?;

@@ -21,7 +21,7 @@ mod probes;
 use crate::cfg::table;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
-use crate::{Job, Settings};
+use crate::{Job, Optimization, Settings};
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
@@ -32,6 +32,9 @@ use std::sync::Arc;
 
 /// Fewer entries than this say little about which blocks are cold.
 const TRUSTED_SAMPLES: u32 = 30;
+/// A case of a `switch` gets a test of its own if it takes this share of what reaches that test.
+const LIKELY_SHARE: f32 = 0.45;
+const MAX_LIKELY_CASES: usize = 3;
 
 /// The analyses of methods that may be inlined again.
 pub type FlowCache = FxHashMap<Method, Arc<Flow>>;
@@ -51,6 +54,7 @@ struct Builder<'a> {
     current: Option<BlockRef>,
     positions: FxHashMap<Position, u32>,
     handler_count: u32,
+    spent: inlining::Spent,
     thread: Value,
     /// The address of the locals that are in the interpreter's layout.
     frame: Option<Value>,
@@ -139,6 +143,7 @@ pub fn build(body: Ptr<Body>, job: Job, flows: &mut FlowCache, settings: &Settin
         current: Some(entry),
         positions: FxHashMap::default(),
         handler_count: 0,
+        spent: Default::default(),
         thread,
         frame: None,
         result_address: None,
@@ -290,6 +295,8 @@ impl Builder<'_> {
                 if let Some(case) = self.graph.number(value) {
                     return self.jump(cases.get(case as usize).copied().unwrap_or(default));
                 }
+                let mut cases = cases.clone();
+                self.test_likely_cases(value, &mut cases, default);
                 let edges: Vec<Edge> = cases.iter().chain([&default]).map(|&to| self.edge(to)).collect();
                 self.end(Terminator::new(Exit::Switch, &[value], edges));
             }
@@ -307,6 +314,30 @@ impl Builder<'_> {
         }
     }
 
+    /// Branches to the cases that most runs take, which are then the default's in the table.
+    fn test_likely_cases(&mut self, value: Value, cases: &mut [BlockId], default: BlockId) {
+        let (body, flow) = (self.scope().body, self.scope().flow.clone());
+        let mut left = body.profile.count(self.scope().block);
+        for _ in 0..if self.settings.allows(Optimization::Switch) { MAX_LIKELY_CASES } else { 0 } {
+            // A block that other paths lead to has their counts too.
+            let own = cases.iter().enumerate().filter(|&(_, &to)| to != default && !flow.is_join.contains(to));
+            let Some((count, case)) = own.map(|(case, &to)| (body.profile.count(to).min(left), case)).max() else {
+                return;
+            };
+            let share = count as f32 / left as f32;
+            if left < TRUSTED_SAMPLES || share < LIKELY_SHARE {
+                return;
+            }
+            let (rest, number) =
+                (self.graph.add_block(self.weight() * (1.0 - share)), self.graph.int(Num::I32, case as i64));
+            let edges = [self.edge(std::mem::replace(&mut cases[case], default)), Edge::to(rest)];
+            self.end(
+                Terminator::new(Exit::Branch(Cond::Eq, Num::I32), &[value, number], edges).with_share(Some(share)),
+            );
+            (self.current, left) = (Some(rest), left - count);
+        }
+    }
+
     /// Appends a node, unless it simplifies to a value that exists.
     fn node(&mut self, op: Op, num: Num, args: &[Value]) -> Value {
         let mut node = Node::new(op, num, args);
@@ -320,6 +351,7 @@ impl Builder<'_> {
             node.position = self.position();
         }
         let unwind = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten();
+        self.spent.add(node.op, self.weight().max(self.scopes.last().map_or(0.0, |scope| scope.weight)));
         let value = self.graph.add(node);
         if let Some(unwind) = unwind {
             let next = self.graph.add_block(self.weight());

@@ -3,10 +3,12 @@
 use super::rounding::Rounding;
 use super::{Lowering, type_of};
 use crate::graph::{Op, Value};
+use crate::stand_ins::StandIn;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
 use ilrun_vm::Fault;
+use ilrun_vm::processor::InstructionSet;
 
 impl Lowering<'_> {
     pub(super) fn test(&mut self, cond: Cond, num: Num, args: &[Value]) -> clif::Value {
@@ -19,6 +21,13 @@ impl Lowering<'_> {
             {
                 let dividend = self.value(tested.args[0]);
                 self.with(BinaryOp::And, dividend, divisor - 1)
+            }
+            // Cranelift would test the operands again, and so keep them beside the result.
+            (_, _, Op::Binary(BinaryOp::And, _))
+                if self.graph[self.current].end.edges.iter().any(|edge| edge.args.contains(&args[0])) =>
+            {
+                let both = self.value(args[0]);
+                self.opaque(both)
             }
             _ => self.value(args[0]),
         };
@@ -85,8 +94,11 @@ impl Lowering<'_> {
                 self.cursor.ins().uextend(to, narrow)
             };
         }
-        let ins = self.cursor.ins();
+        let (counts_in_place, ins) = (self.target.is_x86 && InstructionSet::Avx2.is_present(), self.cursor.ins());
         match (op, num) {
+            (PopCount, _) if counts_in_place => self.stand_in(StandIn::Popcnt, a, a),
+            (LeadingZeros, _) if counts_in_place => self.stand_in(StandIn::Lzcnt, a, a),
+            (TrailingZeros, _) if counts_in_place => self.stand_in(StandIn::Tzcnt, a, a),
             (Neg, Num::F32 | Num::F64) => ins.fneg(a),
             (Neg, _) => ins.ineg(a),
             (Not, _) => ins.bnot(a),
@@ -130,7 +142,13 @@ impl Lowering<'_> {
             return self.integer(Sub, a, product);
         }
         let b = self.value(right);
+        let is_made_from = |made: Value, from: Value| self.graph[made].args.first() == Some(&from);
         match op {
+            // `blsr` and its kin would wait for what their result's register held, on some processors.
+            And | Xor if self.target.is_x86 && is_made_from(right, left) => {
+                let b = self.opaque(b);
+                self.integer(op, a, b)
+            }
             _ if !num.is_float() => self.integer(op, a, b),
             Add => self.cursor.ins().fadd(a, b),
             Sub => self.cursor.ins().fsub(a, b),
@@ -161,7 +179,9 @@ impl Lowering<'_> {
             RotateRight => return ins.rotr(a, b),
             MulHigh => return ins.smulhi(a, b),
             MulHighU => return ins.umulhi(a, b),
-            ExtractBits | DepositBits | Crc32C => return self.stand_in(op, a, b),
+            ExtractBits => return self.stand_in(StandIn::Pext, a, b),
+            DepositBits => return self.stand_in(StandIn::Pdep, a, b),
+            Crc32C => return self.stand_in(StandIn::Crc32, a, b),
             AddChecked => ins.sadd_overflow(a, b),
             AddCheckedU => ins.uadd_overflow(a, b),
             SubChecked => ins.ssub_overflow(a, b),
@@ -173,16 +193,19 @@ impl Lowering<'_> {
         result
     }
 
+    /// The same value, in a form that Cranelift's patterns do not see through.
+    fn opaque(&mut self, value: clif::Value) -> clif::Value {
+        let ty = self.cursor.func.dfg.value_type(value);
+        self.cursor.ins().bitcast(ty, MemFlagsData::new(), value)
+    }
+
     /// See [`crate::stand_ins`].
-    fn stand_in(&mut self, op: BinaryOp, a: clif::Value, b: clif::Value) -> clif::Value {
-        let is_narrow = self.cursor.func.dfg.value_type(a) == types::I32;
-        let [a, b] = [a, b].map(|it| if is_narrow { self.cursor.ins().uextend(types::I64, it) } else { it });
-        let (code, displacement) = crate::stand_ins::marks(op, if is_narrow { Num::I32 } else { Num::I64 });
-        // This keeps Cranelift from folding the operand's own arithmetic into the address.
-        let opaque = self.cursor.ins().bitcast(types::I64, MemFlagsData::new(), b);
-        let (address, flags) = (self.offset(opaque, displacement), MemFlagsData::new().with_trap_code(Some(code)));
-        let result = self.cursor.ins().atomic_rmw(types::I64, flags, clif::AtomicRmwOp::Xchg, address, a);
-        if is_narrow { self.cursor.ins().ireduce(types::I32, result) } else { result }
+    fn stand_in(&mut self, kind: StandIn, a: clif::Value, b: clif::Value) -> clif::Value {
+        let ty = self.cursor.func.dfg.value_type(a);
+        let wide = if ty == types::I32 { self.cursor.ins().uextend(types::I64, b) } else { b };
+        let base = self.opaque(wide);
+        let address = self.offset(base, kind.displacement().into());
+        self.cursor.ins().atomic_rmw(ty, kind.flags(), clif::AtomicRmwOp::Xchg, address, a)
     }
 
     /// After Granlund and Montgomery, "Division by Invariant Integers using Multiplication".

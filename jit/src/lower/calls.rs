@@ -163,7 +163,7 @@ impl Lowering<'_> {
     /// The stack is as it was on entry, and a request makes its limit negative.
     pub(super) fn poll_in_loop(&mut self) {
         let limit = self.read_thread(Thread::STACK_LIMIT_OFFSET);
-        let is_asked = self.compare(IntCC::SignedLessThan, limit, 0);
+        let is_asked = self.compare(IntCC::SignedLessThanOrEqual, limit, -1);
         self.answer_poll_if(is_asked);
     }
 

@@ -10,7 +10,7 @@ use super::alias::{Location, stores_in};
 use super::facts::entry_condition;
 use super::simplify::is_valid_address;
 use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{BlockRef, Edge, Graph, Op, Region, Terminator, Value};
+use crate::graph::{BlockRef, Graph, Op, Region, Value};
 use ilrun_ir::{BinaryOp, Cond};
 use rustc_hash::FxHashSet;
 
@@ -42,10 +42,7 @@ pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
 fn add_preheader(graph: &mut Graph, cfg: &Cfg, head: BlockRef) -> BlockRef {
     let forward = || cfg.incoming(head).iter().filter(|&&(from, _)| cfg.rank(from) < cfg.rank(head));
     let weight = forward().map(|&(from, _)| graph[from].weight).sum::<f32>().min(graph[head].weight);
-    let preheader = graph.add_block(weight);
-    let args =
-        graph[head].params.clone().into_iter().map(|param| graph.add_param(preheader, graph[param].num)).collect();
-    graph[preheader].end = Terminator::jump(Edge { to: head, args });
+    let preheader = graph.add_block_before(head, weight);
     forward().for_each(|&(from, edge)| graph[from].end.edges[edge].to = preheader);
     preheader
 }
@@ -103,6 +100,11 @@ fn hoist_from(graph: &mut Graph, cycle: &Loop, preheader: BlockRef, mut non_null
             };
             if may_move && !node.args.iter().any(|arg| inside.contains(arg)) {
                 non_null.extend(checked_non_null(graph, value));
+                if !comes_first
+                    && matches!(node.op, Op::Load(access) if matches!(access.region, Region::Field | Region::Inside))
+                {
+                    graph.speculated.insert(value);
+                }
                 inside.remove(&value);
                 graph[preheader].nodes.push(value);
             } else {

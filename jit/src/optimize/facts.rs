@@ -2,15 +2,15 @@
 //!
 //! Value numbering reports each condition as it passes it, and a condition holds in every block that its own dominates.
 //! To decide a test, this looks for a fact that implies it, or compares the ranges of the two sides, following their
-//! definitions a few steps. A counter that starts at a natural number and grows by one under a `<` test cannot overflow,
-//! and so is never negative. With the loop's own `i < length`, that is what removes a bounds check.
+//! definitions a few steps. A counter that moves only under a test which keeps it from wrapping around stays between its
+//! start and that bound. With the loop's own `i < length`, that is what removes a bounds check.
 //!
 //! Every search is bounded, and an answer of "unknown" is always safe.
 
-use super::simplify::{argument, decide_ranges, is_valid_address, range};
+use super::simplify::{ANY, argument, decide_ranges, is_valid_address, range};
 use crate::cfg::{Cfg, Dominators};
 use crate::graph::{BlockRef, Exit, Graph, Op, Value};
-use ilrun_ir::{BinaryOp, Cond, Num};
+use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
 use ilrun_vm::NULL_PAGE_SIZE;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -35,6 +35,10 @@ pub struct Facts<'a> {
 /// The condition that holds on entry to a block that only one edge of a branch leads to.
 pub fn entry_condition(graph: &Graph, cfg: &Cfg, block: BlockRef) -> Option<(Cond, Value, Value)> {
     let &[(from, edge)] = cfg.incoming(block) else { return None };
+    edge_condition(graph, from, edge)
+}
+
+pub fn edge_condition(graph: &Graph, from: BlockRef, edge: usize) -> Option<(Cond, Value, Value)> {
     let end = &graph[from].end;
     let Exit::Branch(cond, num @ (Num::I32 | Num::I64)) = end.exit else { return None };
     Some((if edge == 0 { cond } else { cond.negated(num) }, graph.resolve(end.args[0]), graph.resolve(end.args[1])))
@@ -146,7 +150,14 @@ impl<'a> Facts<'a> {
             }
             _ => None,
         };
+        let only_falls_from_below = |header| {
+            let found = self.induction(graph, header, value, depth).filter(|found| !found.grows);
+            found.is_some_and(|found| {
+                found.starts.iter().all(|&(from, start)| self.is_below(graph, from, start, limit, depth + 1))
+            })
+        };
         self.known(value, at).any(|fact| fact.cond == Cond::Lt && is_at_most(fact.other))
+            || matches!(graph[value].op, Op::Param(header) if depth < MAX_DEPTH && only_falls_from_below(header))
             || natural_and_smaller(value).is_some_and(|from| {
                 is_at_most(from) || (depth < MAX_DEPTH && self.is_below(graph, at, from, limit, depth + 1))
             })
@@ -160,7 +171,9 @@ impl<'a> Facts<'a> {
         }
         let of_argument = |index| self.range(graph, at, argument(graph, value, index), depth + 1);
         match graph[value].op {
-            Op::Param(header) if self.only_counts_up(graph, header, value, depth) => least = 0,
+            Op::Param(header) if let Some(found) = self.induction(graph, header, value, depth) => {
+                (least, most) = found.range
+            }
             Op::Binary(BinaryOp::Add, _) => {
                 let (a, b) = (of_argument(0), of_argument(1));
                 if a.0 + b.0 >= least && a.1 + b.1 <= most {
@@ -172,46 +185,87 @@ impl<'a> Facts<'a> {
             }
             _ => {}
         }
-        for fact in self.known(value, at) {
-            let other = range(graph, fact.other);
-            match fact.cond {
-                Cond::Eq => (least, most) = (least.max(other.0), most.min(other.1)),
-                Cond::Ne if other == (least, least) => least += 1,
-                Cond::Lt => most = most.min(other.1 - 1),
-                Cond::Le => most = most.min(other.1),
-                Cond::Gt => least = least.max(other.0 + 1),
-                Cond::Ge => least = least.max(other.0),
-                Cond::LtU if other.0 >= 0 => (least, most) = (least.max(0), most.min(other.1 - 1)),
-                Cond::LeU if other.0 >= 0 => (least, most) = (least.max(0), most.min(other.1)),
-                Cond::GtU if least >= 0 && other.0 >= 0 => least = least.max(other.0 + 1),
-                Cond::GeU if least >= 0 && other.0 >= 0 => least = least.max(other.0),
-                _ => {}
-            }
-        }
-        (least, most)
+        self.known(value, at).fold((least, most), |known, fact| narrowed(known, fact.cond, range(graph, fact.other)))
     }
 
-    /// Whether a parameter starts as a natural number, and then grows by one only while below some bound.
-    fn only_counts_up(&self, graph: &Graph, header: BlockRef, param: Value, depth: u32) -> bool {
-        let Some(index) = graph[header].params.iter().position(|&other| other == param) else { return false };
-        let edges = self.cfg.incoming(header);
-        let is_natural_step = |&(from, edge): &(BlockRef, usize)| {
+    /// What a loop's parameter is at first, and how it changes. Nothing is known of one that may wrap around.
+    fn induction(&self, graph: &Graph, header: BlockRef, param: Value, depth: u32) -> Option<Induction> {
+        let index =
+            graph[header].params.iter().position(|&other| other == param).filter(|_| self.cfg.is_cycle_head(header))?;
+        let mut found = Induction { starts: SmallVec::new(), range: (i64::MAX, i64::MIN), grows: false };
+        let mut turns = SmallVec::<[_; 2]>::new();
+        for &(from, edge) in self.cfg.incoming(header) {
             // The edge may have been folded away since the predecessors were listed.
-            let Some(edge) = graph[from].end.edges.get(edge).filter(|edge| edge.to == header) else { return false };
-            let next = graph.resolve(edge.args[index]);
-            if step_from(graph, next, param) != Some(1) {
-                return next == param
-                    || (self.cfg.rank(from) < self.cfg.rank(header)
-                        && self.range(graph, from, next, depth + 1).0 >= 0);
+            let next = graph.resolve(graph[from].end.edges.get(edge).filter(|edge| edge.to == header)?.args[index]);
+            if self.cfg.rank(from) < self.cfg.rank(header) {
+                let start = self.range(graph, from, next, depth + 1);
+                found.range = (found.range.0.min(start.0), found.range.1.max(start.1));
+                found.starts.push((from, next));
+            } else if next != param {
+                turns.push((from, edge, next));
             }
-            let mut conditions = self
-                .dominators
-                .chain(from)
-                .take_while(|&block| block != header)
-                .filter_map(|block| entry_condition(graph, self.cfg, block));
-            conditions.any(|(cond, a, b)| (cond, a) == (Cond::Lt, param) || (cond, b) == (Cond::Gt, param))
-        };
-        !edges.is_empty() && edges.iter().all(is_natural_step)
+        }
+        let (first, is_single) = (found.range, turns.len() == 1);
+        for (from, edge, next) in turns {
+            let is_narrowed =
+                matches!(graph[next].op, Op::Unary(UnaryOp::ToI8 | UnaryOp::ToU8 | UnaryOp::ToI16 | UnaryOp::ToU16, _));
+            let (sum, room) = if is_narrowed { (argument(graph, next, 0), range(graph, next)) } else { (next, ANY) };
+            if graph[sum].op != Op::Binary(BinaryOp::Add, Num::I32) || argument(graph, sum, 0) != param {
+                return None;
+            }
+            let step = self.range(graph, from, argument(graph, sum, 1), depth + 2);
+            let passed = self.dominators.chain(from).take_while(|&block| block != header);
+            let conditions = passed.filter_map(|block| entry_condition(graph, self.cfg, block));
+            let (mut before, mut always) = (ANY, ANY);
+            for (cond, a, b) in conditions.chain(edge_condition(graph, from, edge)) {
+                for (cond, tested, bound) in [(cond, a, b), (cond.swapped(), b, a)] {
+                    let allowed = || narrowed(ANY, cond, range(graph, bound));
+                    let known = match () {
+                        () if tested == param => allowed(),
+                        // Then each turn but the first begins with what the test has let pass.
+                        () if tested == next && is_single => {
+                            always = (allowed().0.min(first.0), allowed().1.max(first.1));
+                            always
+                        }
+                        () => ANY,
+                    };
+                    before = (before.0.max(known.0), before.1.min(known.1));
+                }
+            }
+            if step.0 >= 0 && before.1 + step.1 <= room.1 && first.0 >= room.0 && (is_single || !is_narrowed) {
+                (found.range.1, found.grows) = (found.range.1.max(before.1 + step.1), true);
+            } else if step.1 <= 0 && before.0 + step.0 >= room.0 && first.1 <= room.1 && (is_single || !is_narrowed) {
+                found.range.0 = found.range.0.min(before.0 + step.0);
+            } else {
+                return None;
+            }
+            found.range = (found.range.0.max(always.0), found.range.1.min(always.1));
+        }
+        (!found.starts.is_empty()).then_some(found)
+    }
+}
+
+struct Induction {
+    /// Each with the block that it comes from.
+    starts: SmallVec<[(BlockRef, Value); 1]>,
+    range: (i64, i64),
+    grows: bool,
+}
+
+/// What is left of a range once its value has met a condition against one in another.
+fn narrowed((least, most): (i64, i64), cond: Cond, other: (i64, i64)) -> (i64, i64) {
+    match cond {
+        Cond::Eq => (least.max(other.0), most.min(other.1)),
+        Cond::Ne if other == (least, least) => (least + 1, most),
+        Cond::Lt => (least, most.min(other.1 - 1)),
+        Cond::Le => (least, most.min(other.1)),
+        Cond::Gt => (least.max(other.0 + 1), most),
+        Cond::Ge => (least.max(other.0), most),
+        Cond::LtU if other.0 >= 0 => (least.max(0), most.min(other.1 - 1)),
+        Cond::LeU if other.0 >= 0 => (least.max(0), most.min(other.1)),
+        Cond::GtU if least >= 0 && other.0 >= 0 => (least.max(other.0 + 1), most),
+        Cond::GeU if least >= 0 && other.0 >= 0 => (least.max(other.0), most),
+        _ => (least, most),
     }
 }
 

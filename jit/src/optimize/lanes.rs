@@ -19,6 +19,10 @@ pub fn simplify_vector(graph: &mut Graph, node: &mut Node, op: VectorOp, lane: L
     match op {
         VectorOp::Extract => extract(graph, node, lane),
         VectorOp::Insert => insert(graph, node, lane),
+        VectorOp::Select if graph.vector(node.args[2]) == Some([0; 16]) => {
+            *node = Node::new(Op::Vector(VectorOp::And, lane), Num::V128, &node.args[..2]);
+            None
+        }
         VectorOp::Permute => {
             let indexes = graph.vector(node.args[2])?;
             (0..2).find(|&source| indexes == from_fn(|byte| (16 * source + byte) as u8)).map(|source| node.args[source])

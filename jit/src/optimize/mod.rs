@@ -7,15 +7,17 @@
 //! 1. **Scalar replacement** (`promote`) comes first, since no other pass can reason about a value that lies in memory.
 //! 2. **Value numbering** (`number`) folds what that has uncovered, and removes repeated loads and checks. This can
 //!    remove the last use by which an object escaped, so the two take turns for a few rounds.
-//! 3. **Loop-invariant code motion** (`hoist`) needs their result to see what is invariant. Value numbering then merges
-//!    the copies that have come together in front of a loop.
-//! 4. **Loop peeling** (`peel`) grows the code, so it is kept for the invariant checks that hoisting had to leave.
-//!    Value numbering runs again, and is what removes them.
-//! 5. **If-conversion** (`select`) removes branches, and so must wait until value numbering has learned from them.
-//! 6. **Loop rotation** (`rotate`) waits too: range analysis knows a counter by the test at the top of its loop.
-//! 7. **Write-barrier elimination** (`barriers`) holds only while no call or allocation moves, so it follows all passes
-//!    that move any.
-//! 8. **Placing polls** is no optimisation, and always runs. It comes last because it needs the final loops.
+//! 3. **Nesting** (`nest`) parts loops that share a header, for the sake of the next four.
+//! 4. **Loop-invariant code motion** (`hoist`) needs value numbering's result to see what is invariant. That pass then
+//!    merges the copies that have come together in front of a loop, and runs again after each of the next three.
+//! 5. **Loop peeling** (`peel`) grows the code, so it is kept for the invariant checks that hoisting had to leave.
+//! 6. **Loop versioning** (`version`) takes out the checks that depend on the counter, once their lengths are invariant.
+//! 7. **Vectorising** (`vectorize`) takes only loops that have no checks left.
+//! 8. **If-conversion** (`select`) removes branches, and so must wait until value numbering has learned from them.
+//! 9. **Loop rotation** (`rotate`) waits too: range analysis knows most of a counter whose test is at the top of its loop.
+//! 10. **Write-barrier elimination** (`barriers`) holds only while no call or allocation moves, so it follows all passes
+//!     that move any.
+//! 11. **Placing polls** is no optimisation, and always runs. It comes last because it needs the final loops.
 //!
 //! Quick code gets only scalar replacement, value numbering and barrier elimination, which save Cranelift more than they cost.
 //!
@@ -27,17 +29,23 @@
 
 mod alias;
 mod barriers;
+mod batches;
 mod cleanup;
 mod code_motion;
+mod copies;
+mod counters;
 mod definitions;
 mod facts;
 mod if_conversion;
 mod lanes;
+mod nesting;
 mod peeling;
 mod polls;
 mod scalar_replacement;
 pub mod simplify;
 mod value_numbering;
+mod vectorizing;
+mod versioning;
 
 use crate::cfg::Cfg;
 use crate::graph::Graph;
@@ -81,13 +89,21 @@ impl Optimizer<'_> {
                 self.clean_up()?;
             }
         }
+        self.run_if(Nest, "nesting loops", nesting::run)?;
         if self.run_if(Hoist, "loop-invariant code motion", code_motion::run)? {
             self.number_values()?;
             self.clean_up()?;
-            if numbers && self.run_if(Peel, "loop peeling", peeling::peel_iterations)? {
-                self.clean_up()?;
-                self.number_values()?;
-                self.clean_up()?;
+            let passes: [(_, _, Pass); 3] = [
+                (Peel, "loop peeling", peeling::peel_iterations),
+                (Version, "loop versioning", versioning::run),
+                (Vectorize, "vectorising", vectorizing::run),
+            ];
+            for (optimization, name, pass) in passes {
+                if numbers && self.run_if(optimization, name, pass)? {
+                    self.clean_up()?;
+                    self.number_values()?;
+                    self.clean_up()?;
+                }
             }
         }
         if self.run_if(Select, "if-conversion", if_conversion::run)? {

@@ -1,13 +1,11 @@
 //! Loop peeling and loop rotation. Both copy the start of a loop out in front of it, and enter through the copy.
 //!
 //! Peeling copies the whole first iteration. Rotation copies only the header with its test, so that the original is reached
-//! only from the end of the body, and becomes the loop's bottom. Either way each copied value now has two definitions, and
-//! `definitions` gives the blocks that both reach a parameter for it. Only hot, small, innermost loops are worth the code.
+//! only from the end of the body, and becomes the loop's bottom. Only hot, small, innermost loops are worth the code.
 
-use super::definitions::Definitions;
+use super::copies::Copies;
 use crate::cfg::{Cfg, Dominators, Loop};
 use crate::graph::{BlockRef, Exit, Graph, Op, Value};
-use rustc_hash::FxHashMap;
 
 const MAX_NODES: usize = 120;
 /// The least that the loop must weigh, and how many times it must go round for each entry.
@@ -32,7 +30,7 @@ pub fn rotate(graph: &mut Graph, cfg: &mut Cfg) -> bool {
     !loops.is_empty()
 }
 
-fn hot_inner_loops(graph: &Graph, cfg: &Cfg, is_wanted: fn(&Graph, &Cfg, &Dominators, &Loop) -> bool) -> Vec<Loop> {
+pub fn hot_inner_loops(graph: &Graph, cfg: &Cfg, is_wanted: fn(&Graph, &Cfg, &Dominators, &Loop) -> bool) -> Vec<Loop> {
     if cfg.cycle_heads().next().is_none() {
         return Vec::new();
     }
@@ -64,8 +62,7 @@ fn repeats_a_check(graph: &Graph, cfg: &Cfg, dominators: &Dominators, cycle: &Lo
             && !graph[node].args.iter().any(|arg| inside.contains(arg))
     };
     let mut always = cycle.blocks.iter().filter(|&&block| cycle.always_passes(cfg, dominators, block));
-    // A node that a `Try` guards must keep one way in, and it may lie outside the loop.
-    !cycle.blocks.iter().any(|&block| graph[block].end.handler().is_some())
+    Copies::can_be_made(graph, cycle)
         && !inside.iter().any(|&value| matches!(graph[value].op, Op::Call(_)))
         && always.any(|&block| graph[block].nodes.iter().any(is_repeated))
 }
@@ -73,44 +70,7 @@ fn repeats_a_check(graph: &Graph, cfg: &Cfg, dominators: &Dominators, cycle: &Lo
 /// Copies these blocks of the loop, which begin with its header, and enters through the copy.
 fn peel(graph: &mut Graph, cfg: &mut Cfg, cycle: &Loop, peeled: &[BlockRef]) {
     let share = cycle.entry_weight(graph, cfg) / graph[cycle.header].weight;
-    let blocks: FxHashMap<BlockRef, BlockRef> =
-        peeled.iter().map(|&block| (block, graph.add_block(graph[block].weight * share))).collect();
-    // For each value of the loop, its block and its copy.
-    let mut copies = FxHashMap::<Value, (BlockRef, Value)>::default();
-    for &block in peeled {
-        let (copy, mut end) = (blocks[&block], graph[block].end.clone());
-        for param in graph[block].params.clone() {
-            copies.insert(param, (block, graph.add_param(copy, graph[param].num)));
-        }
-        for value in graph[block].nodes.clone() {
-            let mut node = graph[value].clone();
-            node.args.iter_mut().for_each(|arg| *arg = copies.get(arg).map_or(*arg, |copy| copy.1));
-            let added = graph.add(node);
-            graph[copy].nodes.push(added);
-            copies.insert(value, (block, added));
-        }
-        end.uses_mut().for_each(|arg| *arg = copies.get(arg).map_or(*arg, |copy| copy.1));
-        for edge in end.edges.iter_mut().filter(|edge| edge.to != cycle.header) {
-            edge.to = blocks.get(&edge.to).copied().unwrap_or(edge.to);
-        }
-        graph[copy].end = end;
-    }
-    cycle.entries(cfg).for_each(|(from, edge)| graph[from].end.edges[edge].to = blocks[&cycle.header]);
-
-    // What comes after them may now be reached from either copy.
-    let original = std::mem::replace(cfg, Cfg::new(graph));
-    let mut definitions = Definitions::new(cfg);
-    for (&value, &(block, copy)) in &copies {
-        definitions.at_exit.extend([((block, value), value), ((blocks[&block], value), copy)]);
-    }
-    for &block in original.order.iter().filter(|block| !blocks.contains_key(block)) {
-        let nodes = graph[block].nodes.clone();
-        let used = nodes.iter().flat_map(|&node| graph[node].args.iter().copied()).chain(graph[block].end.uses());
-        for old in used.filter(|value| copies.contains_key(value)).collect::<Vec<_>>() {
-            let new = definitions.value_at_entry(graph, block, old, graph[old].num);
-            let rename = |value: &mut Value| *value = if *value == old { new } else { *value };
-            nodes.iter().for_each(|&node| graph[node].args.iter_mut().for_each(rename));
-            graph[block].end.uses_mut().for_each(rename);
-        }
-    }
+    let copy = Copies::of(graph, peeled, share, false);
+    cycle.entries(cfg).for_each(|(from, edge)| graph[from].end.edges[edge].to = copy.start);
+    copy.join(graph, cfg);
 }

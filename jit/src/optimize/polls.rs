@@ -8,7 +8,7 @@
 use super::facts::step_from;
 use super::simplify::range;
 use crate::cfg::{Cfg, Dominators, Incoming, Loop};
-use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Node, Op, Terminator, Value, Values};
+use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use ilrun_ir::{BinaryOp, Cond, Num};
 
 /// A leaf with a frame smaller than this fits in the stack's reserve, and needs no check.
@@ -17,7 +17,7 @@ const UNCHECKED_FRAME_SIZE: u32 = 1024;
 const STRIP: i64 = 1 << 12;
 const MAX_STEP: i64 = 1 << 12;
 /// A loop that goes round fewer times than this for each entry is better off with a poll.
-const MIN_ITERATIONS: f32 = 3.0;
+const MIN_ITERATIONS: f32 = 7.0;
 
 /// A loop that does nothing slow but on cold paths, and ends each turn by comparing a counter with a fixed bound.
 struct Counted {
@@ -125,11 +125,9 @@ impl Counted {
     /// Puts a loop of strips around it, and gives the block between them.
     fn mine(&self, graph: &mut Graph) -> BlockRef {
         let weight = self.entry_weight;
-        let (start, finish, between) = (graph.add_block(weight), graph.add_block(weight), graph.add_block(0.0));
-        let nums: Vec<Num> = graph[self.header].params.iter().map(|&param| graph[param].num).collect();
-        let args: Values = nums.into_iter().map(|num| graph.add_param(start, num)).collect();
-        let limit = self.add_limit(graph, start, args[self.counter]);
-        graph[start].end = Terminator::jump(Edge { to: self.header, args });
+        let (start, finish, between) =
+            (graph.add_block_before(self.header, weight), graph.add_block(weight), graph.add_block(0.0));
+        let limit = self.add_limit(graph, start, graph[start].params[self.counter]);
         // An entry may be the way out of a loop that has been mined since.
         for (_, block) in graph.blocks.iter_mut().filter(|(id, _)| ![self.latch, start].contains(id)) {
             block.end.edges.iter_mut().filter(|edge| edge.to == self.header).for_each(|edge| edge.to = start);

@@ -188,9 +188,10 @@ fn immutable(graph: &mut Graph, object: Value, access: Access) -> Option<Value> 
     }
 }
 
+pub const ANY: (i64, i64) = (i32::MIN as i64, i32::MAX as i64);
+
 /// The least and greatest that a 32-bit integer can be, by how it was made.
 pub fn range(graph: &Graph, value: Value) -> (i64, i64) {
-    const ANY: (i64, i64) = (i32::MIN as i64, i32::MAX as i64);
     let of_scalar = |scalar| match scalar {
         Scalar::I8 => (-128, 127),
         Scalar::U8 => (0, 255),
@@ -208,7 +209,13 @@ pub fn range(graph: &Graph, value: Value) -> (i64, i64) {
         Op::Unary(UnaryOp::ToU8, _) => of_scalar(Scalar::U8),
         Op::Unary(UnaryOp::ToI16, _) => of_scalar(Scalar::I16),
         Op::Unary(UnaryOp::ToU16, _) => of_scalar(Scalar::U16),
-        Op::Unary(UnaryOp::PopCount | UnaryOp::LeadingZeros | UnaryOp::TrailingZeros, _) => (0, 32),
+        Op::Unary(UnaryOp::PopCount | UnaryOp::LeadingZeros | UnaryOp::TrailingZeros, Num::I32) => (0, 32),
+        Op::Unary(UnaryOp::ToI32 | UnaryOp::ToU32, Num::I64)
+            if let Op::Unary(UnaryOp::PopCount | UnaryOp::LeadingZeros | UnaryOp::TrailingZeros, _) =
+                graph[argument(graph, value, 0)].op =>
+        {
+            (0, 64)
+        }
         Op::Binary(BinaryOp::And, _) if let Some(mask @ 0..) = constant(1) => (0, mask),
         Op::Binary(BinaryOp::ShrU, _) if let Some(count @ 1..32) = constant(1) => (0, i64::from(u32::MAX >> count)),
         Op::Binary(BinaryOp::RemU, _) if let Some(divisor @ 1..) = constant(1) => (0, divisor - 1),
@@ -259,15 +266,17 @@ pub fn decide(graph: &Graph, test: &mut (Cond, Num), args: &mut [Value]) -> Opti
     }
 }
 
+/// Whether a narrowing changes no integer in a range.
+pub fn keeps(op: UnaryOp, (least, most): (i64, i64)) -> bool {
+    op.apply(Num::I32, least) == least && op.apply(Num::I32, most) == most
+}
+
 fn unary(graph: &mut Graph, node: &Node, op: UnaryOp, num: Num) -> Option<Value> {
     use UnaryOp::*;
     let a = node.args[0];
     match (op, graph[a].op) {
         (_, Op::Const(Operand::Const(bits))) => Some(graph.int(node.num, op.apply(num, bits))),
-        (ToI8 | ToU8 | ToI16 | ToU16, _) => {
-            let (least, most) = range(graph, a);
-            (most - least < 1 << 16 && op.apply(num, least) == least && op.apply(num, most) == most).then_some(a)
-        }
+        (ToI8 | ToU8 | ToI16 | ToU16, _) => keeps(op, range(graph, a)).then_some(a),
         (ToI32 | ToU32, Op::Unary(ToI64 | ToU64, Num::I32)) | (Reinterpret, Op::Unary(Reinterpret, _)) => {
             Some(argument(graph, a, 0))
         }

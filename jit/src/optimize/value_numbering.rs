@@ -11,7 +11,7 @@
 use super::alias::{Location, stores_in};
 use super::cleanup::known_edge;
 use super::facts::{Facts, entry_condition};
-use super::simplify::simplify;
+use super::simplify::{keeps, simplify};
 use crate::cfg::{Cfg, Dominators, Loop, table};
 use crate::graph::{Access, BlockRef, ENTRY, Exit, Graph, Node, Op, Region, Terminator, Value, Values};
 use cranelift_entity::SecondaryMap;
@@ -144,6 +144,9 @@ impl Numberer<'_> {
                 return facts
                     .decide(graph, block, cond, num, node.args[0], node.args[1])
                     .map(|holds| graph.int(Num::I32, holds.into()));
+            }
+            Op::Unary(op @ (UnaryOp::ToI8 | UnaryOp::ToU8 | UnaryOp::ToI16 | UnaryOp::ToU16), _) => {
+                return keeps(op, facts.range(graph, block, node.args[0], 0)).then_some(node.args[0]);
             }
             Op::Binary(BinaryOp::Div, Num::I32) if is_natural(graph, 0) && is_natural(graph, 1) => {
                 node.op = Op::Binary(BinaryOp::DivU, Num::I32)

@@ -220,26 +220,17 @@ static int ChecksACounterThatMayOverflow(int[] array)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  if Lt.I32 0, v1 then b1(0, 0) else b5(0)
-b1(v2, v3): weight 1.00
-  v4 = Add.I32 v2, 16384
-  v5 = And.I32 v4, -8192
-  v6 = select v5 if Lt.I32 v5, v1 else v1
-  jump b2(v2, v3)
-b2(v7, v8): weight 3.96
-  raise IndexOutOfRange if GeU.I32 v7, v1
-  v9 = v0 + 4 * v7
-  v10 = load I32 element [v9+16]
-  v11 = Add.I32 v8, v10
-  v12 = Add.I32 v7, 2
-  if Lt.I32 v12, v6 then b2(v12, v11) else b3
-b3: weight 1.00
-  if Lt.I32 v12, v1 then b4 else b5(v11)
-b4: weight 0.00
+  if Lt.I32 0, v1 then b1(0, 0) else b2(0)
+b1(v2, v3): weight 3.96
   poll  ; roots v0
-  jump b1(v12, v11)
-b5(v13): weight 0.99
-  return v13
+  raise IndexOutOfRange if GeU.I32 v2, v1
+  v4 = v0 + 4 * v2
+  v5 = load I32 element [v4+16]
+  v6 = Add.I32 v3, v5
+  v7 = Add.I32 v2, 2
+  if Lt.I32 v7, v1 then b1(v7, v6) else b2(v6)
+b2(v8): weight 0.99
+  return v8
 */
 
 // The first check is on only one of the paths.
@@ -259,4 +250,52 @@ b2: weight 0.99
   raise NullReference if Eq.I64 v0, 0
   v2 = load I32 field [v0+16]
   return v2
+*/
+
+// The counter cannot leave the range of a short, so it is neither narrowed nor checked.
+static int KnowsANarrowCounter(int[] a)
+{
+    int product = a[4];
+    for (short i = 0; i < 4; i++) product *= a[i];
+    return product;
+}
+/* fires on KnowsANarrowCounter(numbers)
+b0(v0): weight 1.00
+  raise NullReference if Eq.I64 v0, 0
+  v1 = load I32 immutable [v0+8]
+  raise IndexOutOfRange if LeU.I32 v1, 4
+  v2 = v0 + 4 * 4
+  v3 = load I32 element [v2+16]
+  if Lt.I32 0, 4 then b1(0, v3) else b2(v3)
+b1(v4, v5): weight 3.96
+  v6 = v0 + 4 * v4
+  v7 = load I32 element [v6+16]
+  v8 = Mul.I32 v5, v7
+  v9 = Add.I32 v4, 1
+  if Lt.I32 v9, 4 then b1(v9, v8) else b2(v8)
+b2(v10): weight 0.99
+  return v10
+*/
+
+static int KnowsACounterThatFalls(int[] a)
+{
+    int product = 1;
+    for (int i = a.Length - 1; i >= 0; i -= 2) product *= a[i];
+    return product;
+}
+/* fires on KnowsACounterThatFalls(numbers)
+b0(v0): weight 1.00
+  raise NullReference if Eq.I64 v0, 0
+  v1 = load I32 immutable [v0+8]
+  v2 = Add.I32 v1, -1
+  if Ge.I32 v2, 0 then b1(v2, 1) else b2(1)
+b1(v3, v4): weight 3.96
+  poll  ; roots v0
+  v5 = v0 + 4 * v3
+  v6 = load I32 element [v5+16]
+  v7 = Mul.I32 v4, v6
+  v8 = Add.I32 v3, -2
+  if Ge.I32 v8, 0 then b1(v8, v7) else b2(v7)
+b2(v9): weight 0.99
+  return v9
 */

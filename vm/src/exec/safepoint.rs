@@ -104,7 +104,7 @@ impl Thread {
         self.is_parked.store(true, SeqCst);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn unpark(&self) {
         self.is_parked.store(false, Relaxed);
         crate::fences::light();
@@ -143,6 +143,21 @@ impl Thread {
         let was_in_native = self.is_in_native.load(Relaxed);
         self.is_in_native.store(true, Relaxed);
         let result = self.parked(action);
+        self.is_in_native.store(was_in_native, Relaxed);
+        result
+    }
+
+    /// As [`Thread::in_native`], but with no frame of its own in which the collector could find references.
+    ///
+    /// # Safety
+    /// It is called within [`Thread::holding_no_references`].
+    #[inline(always)]
+    pub unsafe fn in_native_empty_handed<T>(&self, action: impl FnOnce() -> T + Send) -> T {
+        let was_in_native = self.is_in_native.load(Relaxed);
+        self.is_in_native.store(true, Relaxed);
+        self.park();
+        let result = action();
+        self.unpark();
         self.is_in_native.store(was_in_native, Relaxed);
         result
     }

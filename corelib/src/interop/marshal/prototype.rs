@@ -26,6 +26,8 @@ pub struct Prototype {
     pub shortcut: Option<Shortcut>,
     /// Whether the managed arguments and result are the C ones as they stand.
     pub is_direct: bool,
+    /// Whether it is direct, and neither of the last two flags asks for more.
+    pub is_bare: bool,
     /// Whether each can be converted where it lies, as `light` does.
     pub is_light: bool,
     pub sets_last_error: bool,
@@ -193,6 +195,7 @@ impl Rules {
             plan,
             shortcut,
             is_direct,
+            is_bare: is_direct && !sets_last_error,
             is_light,
             sets_last_error,
             is_brief,
@@ -246,7 +249,8 @@ impl Prototype {
             ..Rules::new(assembly, Direction::IntoC, Some(method))
         };
         let is_brief = method.has_attribute(INTEROP, "SuppressGCTransitionAttribute");
-        Ok(Prototype { is_brief, ..rules.of_method(method)? })
+        let prototype = rules.of_method(method)?;
+        Ok(Prototype { is_brief, is_bare: prototype.is_bare && !is_brief, ..prototype })
     }
 
     /// That of an unmanaged `calli` in an assembly.
