@@ -78,8 +78,12 @@ mod aarch64 {
 
                 $(replace $class {$(
                     fn $name(crc: u32, data: $data) -> u32 where sums::<$size> {
+                        #[target_feature(enable = "crc")]
+                        fn step(crc: u32, data: $data) -> u32 {
+                            $instruction(crc, data)
+                        }
                         // SAFETY: it is bound only where the processor has the instruction.
-                        unsafe { $instruction(crc, data) }
+                        unsafe { step(crc, data) }
                     }
                 )*})*
             }
