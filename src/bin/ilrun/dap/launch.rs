@@ -66,8 +66,10 @@ impl Launched {
         let outputs = [Output::new("stdout", stdout)?, Output::new("stderr", stderr)?];
 
         let mut shell = Command::new("/bin/sh");
-        // The program may signal its group.
-        shell.args(["-c", "trap '' HUP INT QUIT TERM; read -r _; kill -KILL 0"]).process_group(0);
+        // The program may signal its group. It is asked to end first, on which it removes its diagnostics port.
+        shell
+            .args(["-c", "trap '' HUP INT QUIT TERM; read -r _; kill -TERM 0; sleep 0.1; kill -KILL 0"])
+            .process_group(0);
         let mut leader = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         command.stdin(Stdio::null()).stdout(to_stdout).stderr(to_stderr).process_group(leader.id() as i32);
         let child = command.spawn().inspect_err(|_| _ = leader.wait())?;
