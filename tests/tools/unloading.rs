@@ -34,6 +34,6 @@ fn what_has_unloaded_is_freed_even_under_a_trace() {
     let (sandbox, dll) = (Sandbox::new(), compile(&source, Dialect::Plain));
     let words = format!("--explain-unloading --tier jit --trace trace.json --stats-json stats.json {}", dll.display());
     assert_eq!(sandbox.run(&words).stderr, "Every context that was told to unload has.\n");
-    assert_eq!(["collectibles_made", "collectibles_freed"].map(|name| sandbox.stat(name)), [18, 18]);
+    assert_eq!(["collectibles_made", "collectibles_freed"].map(|name| sandbox.stat(name)), [19, 19]);
     assert!(sandbox.stat("code_bytes_freed") > 0);
 }

@@ -41,6 +41,9 @@ public static class Plugin
     public static object Exception() { try { Throw(); return null; } catch (Exception thrown) { return thrown; } }
     public static object DynamicMethod() => Expression.Lambda<Func<string>>(Expression.Field(null, typeof(Plugin), "Name")).Compile();
 
+    static ReadOnlySpan<byte> Bytes() => "constant bytes"u8;
+    public static object Constants() => new Func<ReadOnlySpan<byte>>(Bytes);
+
     public static object RunningThread()
     {
         var (go, answer) = (new SemaphoreSlim(0), new StrongBox<string>());
@@ -141,6 +144,16 @@ static class Program
         return context.IsAlive;
     }
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static ReadOnlySpan<byte> TakeSpan() => ((Func<ReadOnlySpan<byte>>)Interlocked.Exchange(ref held, null))();
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void KeepSpan(WeakReference context)
+    {
+        var span = TakeSpan();
+        Console.Write($"Constants: stays {Survives(context, 4)}, gives {System.Text.Encoding.UTF8.GetString(span)}");
+    }
+
     static void Check(string name, WeakReference context)
     {
         bool stays = Survives(context, held == null ? 20 : 4);
@@ -158,6 +171,9 @@ static class Program
         string[] cases = ["Nothing", "Instance", "Box", "EmptyArray", "Instantiation", "Type", "Assembly", "Field", "GenericMethod",
             "StaticDelegate", "GenericDelegate", "Exception", "DynamicMethod", "RunningThread", "Nothing"];
         foreach (string name in cases) Check(name, Load(name));
+        var constants = Load("Constants");
+        KeepSpan(constants);
+        Console.WriteLine($", goes {!Survives(constants, 20)}");
         Check("Two contexts", Combine());
         Check("RunAndCollect", Emit());
         Console.WriteLine($"{CollectibleAssemblies()} left");

@@ -5,7 +5,7 @@
 
 use super::safepoint::Member;
 use crate::events::Event;
-use crate::{Lifetime, Method, Rooted, Runtime, Thread};
+use crate::{Lifetime, Rooted, Runtime, Thread};
 use ilrun_gc::{Generation, Phase, Step, Tracer};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -107,10 +107,11 @@ impl Runtime {
     pub(super) fn trace_roots(&self, threads: &[Member], tracer: &mut Tracer, generation: Generation) {
         threads.iter().for_each(|member| member.thread().trace(tracer));
         if self.may_find_units_dead(generation) {
-            let mut keep = |keeper: Rooted| tracer.ambiguous(keeper.address());
-            let mut keep_units =
-                |method: Method| method.lifetimes().into_iter().filter_map(Lifetime::keeper).for_each(&mut keep);
-            threads.iter().for_each(|member| member.thread().running_collectibles(&mut keep_units));
+            let mut keep = |lifetime: Lifetime| tracer.ambiguous(lifetime.keeper().map_or(0, Rooted::address));
+            for thread in threads.iter().map(Member::thread) {
+                thread.running_collectibles(|method| method.lifetimes().into_iter().for_each(&mut keep));
+                thread.pointed_at_units(|lifetime, _| keep(lifetime));
+            }
         }
         self.library.trace(tracer);
         self.embedder.get().inspect(|embedder| embedder.trace(tracer, generation));

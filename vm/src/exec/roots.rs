@@ -17,8 +17,10 @@ use std::ops::Range;
 /// Whose some words of a stack are.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
-    /// Rust code's, or arguments on their way.
+    /// Rust code's, or `localloc`'s.
     Elsewhere,
+    /// They are on their way to a callee.
+    Arguments,
     InterpretedFrame(usize),
     CompiledFrame(Method),
 }
@@ -27,7 +29,7 @@ impl Place {
     /// The thread is still parked.
     pub fn method(self, runtime: &Runtime) -> Option<Method> {
         match self {
-            Place::Elsewhere => None,
+            Place::Elsewhere | Place::Arguments => None,
             Place::InterpretedFrame(frame) => {
                 // SAFETY: the frame has just been scanned.
                 let (described, _) = unsafe { runtime.executor.interpreted_frame(frame) };
@@ -123,7 +125,7 @@ impl Thread {
             exit_frame = activation.outer_exit_frame.get();
         }
         rust.inspect(|&start| scan(visit, start..self.native_stack.end));
-        scan(visit, self.frames.start..frames_end);
+        visit_words(visit, self.frames.start..frames_end, Place::Arguments);
     }
 
     /// Scans the interpreter's stack from `end` down to the start of an activation, which it gives. Whatever lies
@@ -133,7 +135,7 @@ impl Thread {
             let scan = &mut |words| visit_words(visit, words, Place::InterpretedFrame(frame));
             // SAFETY: this is the top frame of an activation, or a caller of it.
             let (extent, caller) = unsafe { self.runtime().executor.trace_frame(frame, scan) };
-            visit_words(visit, extent.end..end, Place::Elsewhere);
+            visit_words(visit, extent.end..end, Place::Arguments);
             (frame, end) = (caller, extent.start);
         }
         end

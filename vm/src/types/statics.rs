@@ -133,6 +133,7 @@ impl Field {
         let image = self.owner.assembly.image();
         let data = image.field_rva_of(self.row).map(|rva| image.data_at(rva)).transpose()?;
         let size = self.ty()?.size() as usize;
-        data.and_then(|data| data.get(..size)).ok_or_else(|| Error::bad_image(format!("'{self}' has no initial data.")))
+        let data = data.and_then(|data| data.get(..size)).inspect(|data| self.owner.assembly.lifetime.expose(data));
+        data.ok_or_else(|| Error::bad_image(format!("'{self}' has no initial data.")))
     }
 }

@@ -52,6 +52,10 @@ impl Search {
                 let keepers = method.lifetimes().into_iter().filter_map(Lifetime::keeper);
                 self.reach(keepers.map(|keeper| keeper.on(thread).in_heap()), Holder::Running(index, method));
             });
+            thread.pointed_at_units(|lifetime, place| {
+                let keeper = lifetime.keeper().map(|keeper| keeper.on(thread).in_heap());
+                self.reach(keeper, Holder::Stack(index, place.method(runtime)));
+            });
             self.reach(survey.resolve(|tracer| thread.trace_state(tracer)), Holder::ThreadState(index));
             thread.scan_stacks(&mut |words, place: Place| {
                 // SAFETY: the thread is parked, and these are words of its stacks.

@@ -34,6 +34,7 @@ impl Runtime {
         self.types.forget(is_freed);
         self.generic_methods.lock().retain(|_, method| !is_freed(method.lifetime));
         self.stubs.lock().retain(|_, stub| !is_freed(stub.lifetime));
+        self.units.exposed.lock().retain(|_, &mut (_, lifetime)| !is_freed(lifetime));
         let mut targets = self.units.foreign_targets.lock();
         targets
             .retain(|(ty, method), target| ![ty.lifetime, method.lifetime, target.lifetime].into_iter().any(is_freed));

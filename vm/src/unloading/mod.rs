@@ -14,6 +14,7 @@
 //! - an instance of one of the unit's types, through its layout;
 //! - the objects that stand for its types, members and assemblies, and a delegate for one of its methods, through a field;
 //! - a frame of one of its methods, or a call that is [about to have one](Thread::entering);
+//! - a pointer on a stack into the data of one of its images, as a span of constants is;
 //! - a stack trace that names one, and the keeper of a unit that needs it, through dependent handles;
 //! - a [`Pin`], which is how a context that has not been unloaded stays, and how Rust code uses a unit.
 //!
@@ -34,6 +35,7 @@ use crate::{Assembly, Fault, LoadContext, Method, Object, Result, Rooted, Runtim
 use ilrun_gc::{Address, Handle, HandleKind, ObjectRef};
 use rustc_hash::FxHashMap;
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
@@ -79,6 +81,8 @@ pub(crate) struct Units {
     pub foreign_targets: BriefMutex<FxHashMap<(Ty, Method), Method>>,
     /// The places for thread statics that freed units have left.
     spare_thread_statics: BriefMutex<Vec<usize>>,
+    /// The fields in their images that code has been given the addresses of, by their start and with their end.
+    exposed: BriefMutex<BTreeMap<usize, (usize, Lifetime)>>,
     gate: pins::Gate,
 }
 
@@ -299,6 +303,14 @@ impl Lifetime {
         let index = spare.unwrap_or_else(|| runtime.next_thread_statics.fetch_add(1, Relaxed));
         self.0.inspect(|unit| unit.thread_statics.lock().push(index));
         index
+    }
+
+    /// Keeps it alive for as long as a stack points into some memory of its own.
+    pub(crate) fn expose(self, data: &[u8]) {
+        let Some(unit) = self.0 else { return };
+        let (start, mut exposed) = (data.as_ptr() as usize, unit.runtime.units.exposed.lock());
+        let (end, _) = exposed.entry(start).or_insert((start, self));
+        *end = (*end).max(start + data.len());
     }
 
     /// Keeps it alive for as long as a stack trace is.

@@ -2,6 +2,7 @@
 
 use super::{Lifetime, Unit};
 use crate::arena::Ptr;
+use crate::exec::roots::Place;
 use crate::exec::stack_walk::Step;
 use crate::{Error, LoadContext, Method, Result, Runtime, Thread};
 use ilrun_gc::{Generation, Handle, HandleKind};
@@ -147,6 +148,25 @@ impl Thread {
             ControlFlow::Continue(())
         });
         self.entering.borrow().iter().copied().for_each(visit);
+    }
+
+    /// Visits the live units whose [exposed](Lifetime::expose) data a parked thread's frames and arguments point into. Rust code
+    /// is left out, whose stale words often point into an image.
+    pub(crate) fn pointed_at_units(&self, mut visit: impl FnMut(Lifetime, Place)) {
+        let exposed = self.runtime().units.exposed.lock();
+        if exposed.is_empty() {
+            return;
+        }
+        self.scan_stacks(&mut |words, place| {
+            let words = (words.start.as_usize()..words.end.as_usize()).step_by(size_of::<usize>());
+            for word in words.filter(|_| !matches!(place, Place::Elsewhere)) {
+                // SAFETY: the thread is parked, and this is a word of one of its frames.
+                let pointer = unsafe { (word as *const usize).read_unaligned() };
+                let found =
+                    exposed.range(..=pointer).next_back().filter(|(_, (end, unit))| pointer <= *end && unit.is_alive());
+                found.into_iter().for_each(|(_, &(_, lifetime))| visit(lifetime, place));
+            }
+        });
     }
 
     /// Waits until the compiler has no unit pinned, and keeps it so while the result lasts.
