@@ -1,7 +1,7 @@
 //! Each stage of the runtime alone. `stages.cs` is the managed half.
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use ilrun::{Api, Engine, Instance, Options, Script, Tier};
+use ilrun::{Api, Cache, Engine, Instance, Options, Script, Tier};
 use ilrun_corelib::{Library, LibraryOptions};
 use ilrun_jit::{Compiler, Job, Linker, Settings};
 use ilrun_vm::{Arguments, Config, Executor, Frame, Implementation, Method, Runtime, Thread};
@@ -17,7 +17,7 @@ static SCRIPT: LazyLock<Script> =
     LazyLock::new(|| ENGINE.compile("stages", include_str!("stages.cs"), &Api::new()).unwrap());
 
 fn instance(options: Options) -> Instance {
-    let instance = Instance::new(&ENGINE, options).unwrap();
+    let instance = Instance::new(&ENGINE, options.cache(Cache::Off)).unwrap();
     instance.load_bytes(SCRIPT.bytes()).unwrap();
     instance
 }

@@ -1,7 +1,7 @@
 //! Large programs that others wrote: five from the SDK, and Cake if `CAKE` names its `Cake.dll`.
 
 use crate::process::{Outcome, median};
-use crate::{Bench, files, program};
+use crate::{Bench, Start, files, program};
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
@@ -107,12 +107,25 @@ impl Large {
     }
 }
 
-pub fn programs(bench: &Bench) {
+pub fn programs(bench: &Bench, start: Start) {
+    table(bench, start, "dotnet", || bench.dotnet());
+}
+
+/// What filling the cache costs.
+pub fn first_runs(bench: &Bench) {
+    table(bench, Start::First, "`--no-cache`", || {
+        let mut ilrun = bench.ilrun();
+        ilrun.arg("--no-cache");
+        ilrun
+    });
+}
+
+fn table(bench: &Bench, start: Start, peer: &str, peer_command: impl Fn() -> Command) {
     let figures: [fn(&Outcome) -> f64; 3] = [|it| it.seconds, |it| it.processor_seconds, |it| it.peak_mib];
     let (all, mut products) = (all(bench), [1.0; 3]);
-    println!("| program | time | processor time | peak memory | dotnet takes |\n|---|--:|--:|--:|--:|");
+    println!("| program | time | processor time | peak memory | {peer} takes |\n|---|--:|--:|--:|--:|");
     for large in &all {
-        let runs: Vec<_> = (0..PAIRS).map(|_| (large.run(bench.ilrun()), large.run(bench.dotnet()))).collect();
+        let runs = bench.pairs(PAIRS, start, || large.run(bench.ilrun()), || large.run(peer_command()));
         assert!(runs.iter().all(|(ours, theirs)| ours.1 == theirs.1), "{} gives something else", large.name);
         let ratios =
             figures.map(|figure| median(runs.iter().map(|(ours, theirs)| figure(&ours.0) / figure(&theirs.0))));

@@ -16,13 +16,13 @@ use tempfile::TempDir;
 
 type Section = fn(&Bench);
 
-const SECTIONS: [(&str, Section); 15] = [
+const SECTIONS: &[(&str, Section)] = &[
     ("startup", |bench| bench.against_dotnet(&["startup"], "100", 21)),
     ("kernels", |bench| bench.against_dotnet(&["kernels"], "100", 3)),
     ("apps", |bench| bench.against_dotnet(&["apps"], "100", 3)),
     ("heap", |bench| bench.against_dotnet(&["heap"], "300", 3)),
     ("unloading", |bench| bench.against_dotnet(&["unloading"], "300", 3)),
-    ("large", large::programs),
+    ("large", |bench| large::programs(bench, Start::First)),
     ("tiering", |bench| bench.against_dotnet(&["tiering"], "100", 3)),
     ("cliffs", |bench| bench.against_dotnet(&["cliffs"], "100", 3)),
     ("mono", |bench| bench.against_mono("tiered", &[], "100")),
@@ -32,11 +32,13 @@ const SECTIONS: [(&str, Section); 15] = [
     ("one-core", |bench| bench.against_no_preloading("0")),
     ("pauses", services::pauses),
     ("web", services::web_api),
+    ("warm", warm_starts),
+    ("first-run", large::first_runs),
 ];
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    let names = SECTIONS.map(|(name, _)| name);
+    let names: Vec<_> = SECTIONS.iter().map(|&(name, _)| name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
         eprintln!("there is no section {unknown}, only {}", names.join(", "));
         std::process::exit(2);
@@ -51,6 +53,21 @@ fn main() {
     }
 }
 
+fn warm_starts(bench: &Bench) {
+    bench.table_of(&["startup"], "100", Table::new(bench, "dotnet", 21, Start::Warm));
+    println!();
+    large::programs(bench, Start::Warm);
+}
+
+/// What ilrun's cache holds when a run is timed.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    /// Nothing.
+    First,
+    /// What two runs of the program, or more, have left.
+    Warm,
+}
+
 struct Bench {
     sdk: Sdk,
     scratch: TempDir,
@@ -60,7 +77,39 @@ impl Bench {
     fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.scratch).env("DOTNET_ROOT", self.sdk.root()).env("LANG", "C.UTF-8").env("TZ", "UTC");
+        command.env("ILRUN_CACHE_DIR", self.cache()).env_remove("ILRUN_NO_CACHE");
         command
+    }
+
+    fn cache(&self) -> PathBuf {
+        self.scratch.path().join("cache")
+    }
+
+    fn empty_cache(&self) {
+        if self.cache().exists() {
+            std::fs::remove_dir_all(self.cache()).unwrap();
+        }
+    }
+
+    /// Runs ilrun and its peer by turns.
+    fn pairs<T>(
+        &self,
+        count: usize,
+        start: Start,
+        mut ours: impl FnMut() -> T,
+        mut theirs: impl FnMut() -> T,
+    ) -> Vec<(T, T)> {
+        if start == Start::Warm {
+            self.empty_cache();
+            (0..2).for_each(|_| _ = ours());
+        }
+        let timed = |run: &mut dyn FnMut() -> T| {
+            if start == Start::First {
+                self.empty_cache();
+            }
+            run()
+        };
+        (0..count).map(|_| (timed(&mut ours), timed(&mut theirs))).collect()
     }
 
     fn ilrun(&self) -> Command {
@@ -77,7 +126,10 @@ impl Bench {
     }
 
     fn against_dotnet(&self, folders: &[&str], scale: &str, pairs: usize) {
-        let mut table = Table::new("dotnet", pairs);
+        self.table_of(folders, scale, Table::new(self, "dotnet", pairs, Start::First));
+    }
+
+    fn table_of(&self, folders: &[&str], scale: &str, mut table: Table) {
         for source in folders.iter().flat_map(|folder| files(&program(folder), "cs")) {
             let dll = self.compile(&source, Dialect::Plain);
             table.row(&source, self.ilrun().arg(&dll).arg(scale), self.dotnet().arg(&dll).arg(scale));
@@ -86,7 +138,7 @@ impl Bench {
     }
 
     fn against_mono(&self, tier: &str, options: &[&str], scale: &str) {
-        let mut table = Table::new("Mono", 3);
+        let mut table = Table::new(self, "Mono", 3, Start::First);
         for source in files(&program("kernels"), "cs") {
             Outcome::of(self.command("mcs").args(["-optimize+", "-unsafe", "-warn:0", "-out:mono.exe"]).arg(&source));
             table.row(
@@ -99,7 +151,7 @@ impl Bench {
     }
 
     fn against_no_preloading(&self, cores: &str) {
-        let mut table = Table::new("`--no-preload`", 21);
+        let mut table = Table::new(self, "`--no-preload`", 21, Start::First);
         let mut row = |name: &Path, arguments: Vec<OsString>| {
             let [mut with, mut without] = [&[][..], &["--no-preload"]].map(|options| {
                 let mut command = self.command("taskset");
@@ -149,20 +201,22 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
 }
 
 /// Ratios of ilrun to a peer, each the median of alternating pairs of runs.
-struct Table {
+struct Table<'a> {
+    bench: &'a Bench,
+    start: Start,
     pairs: usize,
     ratios: Vec<[f64; 2]>,
 }
 
-impl Table {
-    fn new(peer: &str, pairs: usize) -> Table {
+impl<'a> Table<'a> {
+    fn new(bench: &'a Bench, peer: &str, pairs: usize, start: Start) -> Self {
         println!("| program | time | peak memory | {peer} takes |\n|---|--:|--:|--:|");
-        Table { pairs, ratios: Vec::new() }
+        Table { bench, start, pairs, ratios: Vec::new() }
     }
 
     fn row(&mut self, file: &Path, ours: &mut Command, theirs: &mut Command) {
         let name = file.file_stem().unwrap().display();
-        let runs: Vec<_> = (0..self.pairs).map(|_| (Outcome::of(ours), Outcome::of(theirs))).collect();
+        let runs = self.bench.pairs(self.pairs, self.start, || Outcome::of(ours), || Outcome::of(theirs));
         assert!(runs.iter().all(|(ours, theirs)| ours.stdout == theirs.stdout), "{name} prints something else");
         let time = median(runs.iter().map(|(ours, theirs)| ours.seconds / theirs.seconds));
         let memory = median(runs.iter().map(|(ours, theirs)| ours.peak_mib / theirs.peak_mib));

@@ -38,6 +38,7 @@ pub fn pauses(bench: &Bench) {
         let mut commands = [bench.ilrun(), bench.dotnet()];
         commands.iter_mut().for_each(|command| _ = command.arg(&dll).arg(megabytes));
         compare(figures, commands, |command| {
+            bench.empty_cache();
             let printed = Outcome::of(command).stdout;
             <[&str; 2]>::from(printed.trim().split_once(' ').unwrap()).map(|figure| figure.parse().unwrap())
         });
@@ -55,6 +56,7 @@ pub fn web_api(bench: &Bench) {
         command.env("DOTNET_ROOT", &root).arg(&dll).arg(format!("--urls=http://{address}"));
     }
     compare(["first response, ms", "requests per second"], commands, |command| {
+        bench.empty_cache();
         let start = Instant::now();
         let mut server = command.spawn().unwrap();
         let figures = load(address, start);

@@ -78,6 +78,17 @@ fn each_runtime_counts_allocations_and_batches_short_calls() {
 }
 
 #[test]
+fn a_warm_start_stands_beside_a_cold_one() {
+    let options = "--tier tiered --warm --deterministic --processes 1 --batch 100 --iterations 50";
+    let results = bench(&Sandbox::with_shapes(), &format!("--method Shapes.Collatz {options}"));
+    assert_eq!(names(&results), ["tiered", "tiered warm"]);
+    let compiles_it = |configuration: &Value| {
+        items(&configuration["runs"][0]["compilations"]).iter().any(|it| it["method"] == "Shapes.Collatz()")
+    };
+    assert_eq!(items(&results["configurations"]).iter().map(compiles_it).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
 fn thresholds_and_switches_multiply_the_configurations() {
     let options = "--tier interp,tiered --tier-threshold 5,50 --no-opt inline --processes 1 --iterations 2";
     let results = bench(&Sandbox::with_shapes(), &format!("--method Shapes.Collatz {options}"));
