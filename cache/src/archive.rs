@@ -142,9 +142,8 @@ impl Archive {
 
     pub fn release_pages(&self) {
         if let Bytes::Mapped(map) = &self.bytes {
-            let entries = &self.sections[ENTRIES];
             // SAFETY: the pages are a file's that never changes, so they read the same afterwards.
-            _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, entries.start, entries.len()) };
+            _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
         }
     }
 

@@ -197,7 +197,7 @@ impl<'a> Saver<'a> {
             Origin::Recalled { .. } => None,
         });
         let work = body.and_then(|body| work_in(&body.profile));
-        let was_interpreted = subject.was_called && method.bytecode.get().is_some();
+        let was_interpreted = subject.was_called && method.bytecode.is_set();
         let has_news =
             translation.is_some() || !subject.code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
         if let (Some(number), Some(past), true) = (subject.old, self.past, self.extends && !has_news) {

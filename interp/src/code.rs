@@ -13,7 +13,7 @@ use crate::emit::{Origin, origins};
 use crate::hot::Loop;
 use crate::roots::Maps;
 use ilrun_ir::{BlockId, Counter, PackedBody};
-use ilrun_vm::{Method, Ptr};
+use ilrun_vm::{Method, Parcel, Ptr};
 use once_cell::race::OnceBox;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -77,9 +77,9 @@ pub struct Emitted {
 }
 
 impl Code {
-    pub fn new(body: &ilrun_ir::Body, emitted: Emitted, counts: bool) -> Box<Code> {
+    pub fn new(body: &ilrun_ir::Body, emitted: Emitted, counts: bool) -> Box<Parcel<Code>> {
         let words = (size_of::<Prologue>() + emitted.size).div_ceil(8);
-        let code = Box::new(Code {
+        let parcel = Parcel::new(Code {
             body: body.packed(),
             stream: Stream((0..words).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect()),
             block_starts: emitted.block_starts,
@@ -91,6 +91,7 @@ impl Code {
             origins: OnceBox::new(),
             maps: OnceBox::new(),
         });
+        let code = &parcel.value;
         let (start, mut extras) = (UnsafeCell::raw_get(code.stream.0.as_ptr()).cast::<u8>(), &emitted.extras[..]);
         let mut written = size_of::<Prologue>();
         let mut append = |from: *const u8, size: usize| {
@@ -108,16 +109,16 @@ impl Code {
         // SAFETY: the stream starts with room for this, and the code stays in its box, which outlasts the stream.
         unsafe {
             start.cast::<Prologue>().write(Prologue {
-                code: Ptr::to(&*code),
+                code: Ptr::to(code),
                 frame_size: body.frame_size,
                 heat: Counter::default(),
             })
         };
-        code
+        parcel
     }
 
     pub fn of(method: Method) -> Option<Ptr<Code>> {
-        method.filter_map(|method| method.bytecode.get()?.downcast_ref())
+        method.filter_map(|method| method.bytecode.get())
     }
 
     #[inline]

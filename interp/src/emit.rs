@@ -58,7 +58,7 @@ struct Emitter<'a> {
     scratch_used: u32,
 }
 
-pub fn emit(body: &Body, counts: bool) -> Box<Code> {
+pub fn emit(body: &Body, counts: bool) -> Box<ilrun_vm::Parcel<Code>> {
     Code::new(body, flatten(body, counts, None), counts)
 }
 

@@ -64,8 +64,8 @@ impl Interpreter {
 
     /// Makes a method's code, unless it has some. Any thread may, ahead of the first call.
     pub fn prepare(&self, body: &Body) {
-        if body.method.bytecode.get().is_none() {
-            _ = body.method.bytecode.set(emit::emit(body, self.counts()));
+        if !body.method.bytecode.is_set() {
+            body.method.bytecode.set(emit::emit(body, self.counts()));
         }
     }
 

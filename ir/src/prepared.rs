@@ -10,7 +10,7 @@ use crate::body::Draft;
 use crate::packing::PackedIr;
 use crate::{Block, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, Implementation, Method, Ptr, Result, Runtime};
+use ilrun_vm::{Error, Implementation, Method, Parcel, Ptr, Result, Runtime};
 use once_cell::race::OnceBox;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -124,7 +124,7 @@ impl PackedBody {
     /// That of a method which has been prepared.
     #[inline]
     pub fn of(method: Method) -> Option<Ptr<PackedBody>> {
-        method.filter_map(|method| method.ir.get()?.downcast_ref())
+        method.filter_map(|method| method.ir.get())
     }
 
     /// Also gives the body, if this call was the one that made it.
@@ -161,7 +161,7 @@ impl PackedBody {
         };
         let profile = profile.within(method.lifetime);
         // Another thread's IR may differ from this one's, having spliced more or less.
-        let is_first = method.ir.set(Box::new(PackedBody { method, profile, origin, kept: OnceBox::new() })).is_ok();
+        let is_first = method.ir.set(Parcel::new(PackedBody { method, profile, origin, kept: OnceBox::new() }));
         let packed = PackedBody::of(method).expect("set just above");
         let body = is_first.then(|| PackedBody::complete(packed, draft));
         if cfg!(debug_assertions)

@@ -42,6 +42,16 @@ impl<'a> Image<'a> {
         self.name_is(column!(Field.name), row, name)
     }
 
+    #[inline]
+    pub fn method_signature(&self, row: u32) -> &'a [u8] {
+        self.blob_in(column!(MethodDef.signature), row)
+    }
+
+    #[inline]
+    pub fn field_signature(&self, row: u32) -> &'a [u8] {
+        self.blob_in(column!(Field.signature), row)
+    }
+
     /// The namespace and the name.
     #[inline]
     pub fn type_def_name(&self, row: u32) -> (&'a [u8], &'a [u8]) {
@@ -57,6 +67,11 @@ impl<'a> Image<'a> {
     #[inline]
     fn name(&self, column: Column, row: u32) -> &'a [u8] {
         self.tables.cell(column, row).and_then(|offset| self.string_bytes(offset)).unwrap_or_default()
+    }
+
+    #[inline]
+    fn blob_in(&self, column: Column, row: u32) -> &'a [u8] {
+        self.tables.cell(column, row).and_then(|offset| self.blob(offset).ok()).unwrap_or_default()
     }
 
     #[inline]

@@ -162,7 +162,7 @@ impl Policy {
         for within in sample.inlining() {
             // Code from the cache comes without bytecode.
             let runtime = within.runtime();
-            _ = within.bytecode.get().is_none().then(|| runtime.scouting(|| Tiers::of(runtime).prepare(within)));
+            _ = (!within.bytecode.is_set()).then(|| runtime.scouting(|| Tiers::of(runtime).prepare(within)));
             ilrun_interp::profile_again(within, self.settings.thresholds.calls / FADING);
         }
         drop(table);

@@ -79,7 +79,7 @@ impl Tiers {
         let is_wanted = is_warm && found.versions().iter().all(|it| it.header().is_some());
         let needs_ir = |version: &Version| version.header().is_none() && (version.shares_frame || found.is_loader());
         // This may load assemblies, and fail, just as the interpreter would next.
-        if (is_wanted || found.versions().iter().any(needs_ir)) && method.bytecode.get().is_none() {
+        if (is_wanted || found.versions().iter().any(needs_ir)) && !method.bytecode.is_set() {
             self.prepare(method)?;
         }
         let pays = |body: Ptr<PackedBody>| {

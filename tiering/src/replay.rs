@@ -22,8 +22,6 @@ const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
 /// While there is other work, obstacles are looked at after this many entries.
 const STRETCH: usize = 64;
-/// What has been read of the archive is given back after this many.
-const ENTRIES_IN_MEMORY: usize = 2048;
 /// How often an entry is tried whose types could not be loaded, since nothing says what those are waiting for.
 const MAX_ATTEMPTS: u8 = 12;
 
@@ -74,7 +72,7 @@ fn work(runtime: &Runtime) {
     let recall = tiers.recall.wait();
     let ready = recall.memory.expected().map(Reverse).collect();
     let mut agenda = Agenda { ready, waiting: FxHashMap::default(), attempts: FxHashMap::default() };
-    let (mut seen, mut pause, mut done) = (runtime.progress(), FIRST_PAUSE, 0_usize);
+    let (mut seen, mut pause) = (runtime.progress(), FIRST_PAUSE);
     let is_on = || runtime.stopped().is_none() && !recall.replay.is_closed.load(Relaxed);
     while is_on() && pause <= LAST_PAUSE && !(agenda.ready.is_empty() && agenda.waiting.is_empty()) {
         for _ in (0..STRETCH).take_while(|_| is_on()) {
@@ -82,10 +80,7 @@ fn work(runtime: &Runtime) {
             if let Err(obstacle) = prepare(tiers, recall, number) {
                 agenda.put_off(number, obstacle);
             }
-            (pause, done) = (FIRST_PAUSE, done + 1);
-            if done.is_multiple_of(ENTRIES_IN_MEMORY) {
-                recall.memory.release_pages();
-            }
+            pause = FIRST_PAUSE;
         }
         if agenda.ready.is_empty() {
             tiers.queue.versions().ask_to_relink(runtime);
@@ -126,7 +121,7 @@ fn prepare(tiers: &Tiers, recall: &Recall, number: u32) -> Result<(), Obstacle> 
     if method.compiled_entry().is_none() && !method.was_called() {
         match method.implementation()? {
             Implementation::Native(_) => _ = method.signature()?.abi(),
-            Implementation::Il(_) if found.was_interpreted() && method.bytecode.get().is_none() => {
+            Implementation::Il(_) if found.was_interpreted() && !method.bytecode.is_set() => {
                 found.check_ir()?;
                 tiers.preload(method)?;
             }

@@ -116,7 +116,7 @@ impl DynamicMethod {
         };
         self.owner.holds.load(Acquire) > 0
             || self.method.collectible.is_some_and(|owner| running.contains(&owner))
-            || self.method.stubs.entries().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
+            || self.method.stubs().entries().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
             || self.owner.traces.has_any()
     }
 }
@@ -227,7 +227,7 @@ impl Method {
 
     #[inline]
     pub(crate) fn recall_stub(self, name: &'static str, make: impl FnOnce() -> Result<Method>) -> Result<Method> {
-        self.stubs.recall(|(known, stub)| (known == name).then_some(stub), || Ok((name, make()?)))
+        self.stubs().recall(|(known, stub)| (known == name).then_some(stub), || Ok((name, make()?)))
     }
 
     /// Keeps the method for as long as a stack trace that names it lives.

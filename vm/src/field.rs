@@ -14,36 +14,45 @@ pub struct FieldData {
     pub flags: u16,
     /// Of an instance field: from the start of the object, or of the struct's value.
     pub offset: u32,
-    pub(crate) held_as: Repr,
-    name: &'static str,
-    pub(crate) signature: &'static [u8],
+    /// The two halves of [`FieldData::held_as`], which are smaller apart.
+    scalar: Scalar,
+    held_struct: Option<Ty>,
     ty: OncePtr<TypeData>,
 }
 
+const _: () = assert!(size_of::<FieldData>() <= 40);
+
 impl FieldData {
     pub(crate) fn new(owner: Ty, row: u32) -> Result<FieldData> {
-        // SAFETY: the field lends its name and signature only for a borrow, and ends with its assembly.
-        let field = unsafe { owner.assembly.file.lasting_image() }.field(row)?;
-        let (flags, name, signature) = (field.flags, field.name, field.signature);
-        Ok(FieldData {
-            owner,
-            row,
-            flags,
-            offset: 0,
-            held_as: Repr::Scalar(Scalar::Ref),
-            name,
-            signature,
-            ty: OncePtr::default(),
-        })
+        let flags = owner.assembly.image().field(row)?.flags;
+        Ok(FieldData { owner, row, flags, offset: 0, scalar: Scalar::Ref, held_struct: None, ty: OncePtr::default() })
+    }
+
+    pub fn name(&self) -> &str {
+        self.owner.assembly.image().field(self.row).expect("the field was made from this row").name
     }
 
     #[inline]
-    pub fn name(&self) -> &str {
-        self.name
+    pub fn is_named(&self, name: &str) -> bool {
+        self.owner.assembly.image().field_name_is(self.row, name)
     }
 
+    #[inline]
     pub fn signature_blob(&self) -> &[u8] {
-        self.signature
+        self.owner.assembly.image().field_signature(self.row)
+    }
+
+    /// Of an instance field.
+    #[inline]
+    pub(crate) fn held_as(&self) -> Repr {
+        self.held_struct.map_or(Repr::Scalar(self.scalar), Repr::Struct)
+    }
+
+    pub(crate) fn hold_as(&mut self, repr: Repr) {
+        match repr {
+            Repr::Scalar(scalar) => self.scalar = scalar,
+            Repr::Struct(ty) => self.held_struct = Some(ty),
+        }
     }
 
     pub fn token(&self) -> Token {
@@ -60,7 +69,7 @@ impl FieldData {
 
     /// How its value is held. Of a class's type, nothing is loaded.
     pub fn repr(&self) -> Result<Repr> {
-        let repr = if self.is_static() { self.owner.field_extent(self, 0)?.repr } else { self.held_as };
+        let repr = if self.is_static() { self.owner.field_extent(self, 0)?.repr } else { self.held_as() };
         if let Repr::Struct(ty) = repr {
             ty.load()?;
         }
@@ -69,13 +78,13 @@ impl FieldData {
 
     #[inline]
     pub fn ty(&self) -> Result<Ty> {
-        self.ty.get_or_make(|| self.owner.scope().declare_field_type(self.signature)?.load())
+        self.ty.get_or_make(|| self.owner.scope().declare_field_type(self.signature_blob())?.load())
     }
 }
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}", self.owner, self.name)
+        write!(f, "{}.{}", self.owner, self.name())
     }
 }
 

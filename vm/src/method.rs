@@ -6,16 +6,15 @@
 use crate::arena::{OncePtr, Ptr};
 use crate::collectible::Collectible;
 use crate::memo::Memo;
+use crate::once_any::OnceAny;
 use crate::types::dispatch::UNASSIGNED;
 use crate::{Error, Lifetime, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_metadata::{Clause, ClauseKind, MethodBody, Table, Token};
 use once_cell::race::OnceBox;
-use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
@@ -35,9 +34,8 @@ pub struct MethodData {
     pub lifetime: Lifetime,
     /// What it is freed with, if it is a dynamic method or a stub of one.
     pub(crate) collectible: Option<Ptr<Collectible>>,
-    name: Cow<'static, str>,
-    signature_blob: &'static [u8],
-    arguments: Box<[Ty]>,
+    name: &'static str,
+    extras: OnceBox<Extras>,
     signature: OncePtr<Signature>,
     implementation: OnceBox<Implementation>,
     /// Its word in dispatch tables, or [`UNASSIGNED`].
@@ -45,12 +43,30 @@ pub struct MethodData {
     /// Set once the front end has seen from its IL that calls of it cannot be spliced.
     pub is_never_spliced: AtomicBool,
     was_called: AtomicBool,
-    /// The stubs that call it, by name.
-    pub(crate) stubs: Memo<(&'static str, Method)>,
     /// What the front end made of the method.
-    pub ir: OnceLock<Box<dyn Any + Send + Sync>>,
+    pub ir: OnceAny,
     /// What the interpreter made of that.
-    pub bytecode: OnceLock<Box<dyn Any + Send + Sync>>,
+    pub bytecode: OnceAny,
+}
+
+// A large program has tens of thousands, and the allocator's next size is a quarter more.
+const _: () = assert!(size_of::<MethodData>() <= 128);
+
+/// What most methods lack.
+#[derive(Default)]
+struct Extras {
+    /// In place of a name that outlasts the method.
+    own_name: Option<Box<str>>,
+    arguments: Box<[Ty]>,
+    /// The stubs that call it, by name.
+    stubs: Memo<(&'static str, Method)>,
+}
+
+impl Extras {
+    fn with_arguments(arguments: Box<[Ty]>) -> OnceBox<Extras> {
+        let extras = (!arguments.is_empty()).then(|| Box::new(Extras { arguments, ..Extras::default() }));
+        extras.map(OnceBox::with_value).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,7 +147,7 @@ impl Handler {
 }
 
 impl MethodData {
-    fn new(owner: Ty, origin: Origin, name: Cow<'static, str>, flags: u16) -> MethodData {
+    fn new(owner: Ty, origin: Origin, name: &'static str, flags: u16) -> MethodData {
         MethodData {
             entry: arch::runtime_entry().into(),
             interpreted: 0.into(),
@@ -143,16 +159,14 @@ impl MethodData {
             lifetime: owner.lifetime,
             collectible: None,
             name,
-            signature_blob: &[],
-            arguments: Box::default(),
+            extras: OnceBox::new(),
             signature: OncePtr::default(),
             implementation: OnceBox::new(),
             dispatch: UNASSIGNED.into(),
-            stubs: Memo::default(),
             is_never_spliced: false.into(),
             was_called: false.into(),
-            ir: OnceLock::new(),
-            bytecode: OnceLock::new(),
+            ir: OnceAny::default(),
+            bytecode: OnceAny::default(),
         }
     }
 
@@ -169,18 +183,24 @@ impl MethodData {
         let lifetime = named.fold(owner.lifetime.join(signature.lifetime()), Lifetime::join);
         let implementation = implementation.map(|known| OnceBox::with_value(Box::new(known))).unwrap_or_default();
         let signature = owner.runtime().share(signature).into();
-        MethodData { signature, implementation, lifetime, ..MethodData::new(owner, origin, name, flags) }
+        let (name, extras) = match name {
+            Cow::Borrowed(name) => (name, OnceBox::new()),
+            Cow::Owned(name) => {
+                ("", OnceBox::with_value(Box::new(Extras { own_name: Some(name.into()), ..Extras::default() })))
+            }
+        };
+        MethodData { signature, implementation, lifetime, extras, ..MethodData::new(owner, origin, name, flags) }
     }
 
     pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
         const GENERIC: u8 = 0x10;
-        // SAFETY: the method lends its name and signature only for a borrow, and ends with its assembly.
+        // SAFETY: the method lends its name only for a borrow, and ends with its assembly.
         let method = unsafe { owner.assembly.file.lasting_image() }.method_def(row)?;
-        let mut data = MethodData::new(owner, Origin::Definition, method.name.into(), method.flags);
-        (data.row, data.impl_flags, data.signature_blob) = (row, method.impl_flags, method.signature);
+        let mut data = MethodData::new(owner, Origin::Definition, method.name, method.flags);
+        (data.row, data.impl_flags) = (row, method.impl_flags);
         if method.signature.first().is_some_and(|convention| convention & GENERIC != 0) {
-            data.arguments = owner.assembly.declare_parameters(Token::new(Table::MethodDef, row))?;
-            data.arguments.iter().try_for_each(|parameter| parameter.load().map(drop))?;
+            data.extras = Extras::with_arguments(owner.assembly.declare_parameters(Token::new(Table::MethodDef, row))?);
+            data.arguments().iter().try_for_each(|parameter| parameter.load().map(drop))?;
         }
         Ok(data)
     }
@@ -190,21 +210,29 @@ impl MethodData {
         self.owner.runtime()
     }
 
+    #[inline]
     pub fn name(&self) -> &str {
-        &self.name
+        self.extras.get().and_then(|extras| extras.own_name.as_deref()).unwrap_or(self.name)
     }
 
     pub fn token(&self) -> Token {
         Token::new(Table::MethodDef, self.row)
     }
 
+    #[inline]
     pub fn arguments(&self) -> &[Ty] {
-        &self.arguments
+        self.extras.get().map_or(&[], |extras| &extras.arguments)
+    }
+
+    /// The stubs that call it, by name.
+    #[inline]
+    pub(crate) fn stubs(&self) -> &Memo<(&'static str, Method)> {
+        &self.extras.get_or_init(Box::default).stubs
     }
 
     /// Empty for a method that the runtime made.
     pub fn signature_blob(&self) -> &[u8] {
-        self.signature_blob
+        self.owner.assembly.image().method_signature(self.row)
     }
 
     /// Gives meaning to the tokens and signatures in this method.
@@ -216,7 +244,7 @@ impl MethodData {
     pub fn signature(&self) -> Result<&Signature> {
         self.signature.lend_or_make(|| {
             let this = if self.owner.is_value_type() { Scalar::ByRef } else { Scalar::Ref };
-            Ok(self.runtime().share(self.scope().method_signature(self.signature_blob, this)?))
+            Ok(self.runtime().share(self.scope().method_signature(self.signature_blob(), this)?))
         })
     }
 
@@ -226,7 +254,10 @@ impl MethodData {
             Implementation::Il(il) => size_of_val(known) + size_of_val(&*il.locals) + size_of_val(&*il.handlers),
             Implementation::Native(_) => size_of_val(known),
         });
-        size_of::<MethodData>() + size_of_val(self.arguments()) + implementation
+        size_of::<MethodData>()
+            + self.extras.get().map_or(0, size_of_val)
+            + size_of_val(self.arguments())
+            + implementation
     }
 }
 
@@ -245,16 +276,17 @@ impl Method {
 
     /// Another method for the same row of metadata.
     fn variant(self, origin: Origin, arguments: Box<[Ty]>) -> Method {
-        let data = MethodData::new(self.owner, origin, self.name.clone(), self.flags);
-        let (row, impl_flags, signature_blob) = (self.row, self.impl_flags, self.signature_blob);
+        let data = MethodData::new(self.owner, origin, self.name, self.flags);
+        let (row, impl_flags) = (self.row, self.impl_flags);
         let lifetime = self.lifetime.join_types(&arguments);
-        lifetime.keep(self.runtime(), MethodData { row, impl_flags, signature_blob, arguments, lifetime, ..data })
+        let extras = Extras::with_arguments(arguments);
+        lifetime.keep(self.runtime(), MethodData { row, impl_flags, extras, lifetime, ..data })
     }
 
     /// This generic method with the given arguments. Constraints are not checked.
     pub fn instantiate(self, arguments: &[Ty]) -> Result<Method> {
         let definition = self.generic_definition();
-        if arguments.len() != definition.arguments.len() {
+        if arguments.len() != definition.arguments().len() {
             return Err(Error::bad_image(format!(
                 "'{definition}' was used with the wrong number of generic arguments."
             )));
@@ -311,7 +343,7 @@ impl Method {
     }
 
     pub fn is_constructor(self) -> bool {
-        self.name == ".ctor"
+        self.name() == ".ctor"
     }
 
     pub fn has_attribute(self, namespace: &str, name: &str) -> bool {
@@ -394,7 +426,7 @@ impl Method {
 
     /// Refuses a method that mentions a generic parameter, and so cannot run.
     pub fn require_instantiated(self) -> Result<()> {
-        if self.owner.is_open() || self.arguments.iter().any(|argument| argument.is_open()) {
+        if self.owner.is_open() || self.arguments().iter().any(|argument| argument.is_open()) {
             return Err(Error::raise(
                 "System.InvalidOperationException",
                 "Could not execute the method because either the method itself or the containing type is not fully instantiated.",
@@ -414,7 +446,7 @@ impl Method {
         let rva = image.method_def(self.row)?.rva;
         self.require_instantiated()?;
         if self.impl_flags & method_impls::SYNCHRONIZED != 0 && !matches!(self.origin, Origin::Unsynchronized(_)) {
-            let inner = self.variant(Origin::Unsynchronized(self), self.arguments.clone());
+            let inner = self.variant(Origin::Unsynchronized(self), self.arguments().into());
             return stubs::synchronized(inner).map(Implementation::Il);
         }
         if rva == 0 && self.owner.is_delegate() {
@@ -464,10 +496,10 @@ impl Runtime {
 
 impl fmt::Display for Method {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}", self.owner, self.name)?;
-        if !self.arguments.is_empty() {
+        write!(f, "{}.{}", self.owner, self.name())?;
+        if !self.arguments().is_empty() {
             f.write_str("[")?;
-            crate::types::write_list(f, &self.arguments, ",")?;
+            crate::types::write_list(f, self.arguments(), ",")?;
             f.write_str("]")?;
         }
         f.write_str("(")?;

@@ -181,7 +181,7 @@ impl Object {
 
     fn reference_field(self, name: &str) -> Result<Field> {
         let field = self.ty().find_field(name)?;
-        if field.is_static() || field.held_as != crate::Repr::Scalar(Scalar::Ref) {
+        if field.is_static() || field.held_as() != crate::Repr::Scalar(Scalar::Ref) {
             return Err(Error::type_load(format!("'{field}' is not an instance field that holds a reference.")));
         }
         Ok(field)

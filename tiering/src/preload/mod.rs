@@ -248,7 +248,7 @@ impl Shared {
 
     /// Prepares a method, and counts it unless that was done already.
     fn prepare(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<OpenBody> {
-        let was_ready = if tiers.tier == Tier::Jit { method.ir.get() } else { method.bytecode.get() }.is_some();
+        let was_ready = if tiers.tier == Tier::Jit { &method.ir } else { &method.bytecode }.is_set();
         let body = tiers.prepare(method)?;
         if !was_ready && method.interpreted_entry() == 0 {
             let mut state = self.state.lock();

@@ -158,7 +158,7 @@ impl Ty {
             }
             Repr::Struct(_) => {
                 for field in self.fields().filter(|field| !field.is_static()) {
-                    match field.held_as {
+                    match field.held_as() {
                         Repr::Scalar(scalar) => found.push((base + field.offset, scalar)),
                         Repr::Struct(inner) => inner.collect_scalars(base + field.offset, most, vectors, found)?,
                     }

@@ -104,7 +104,7 @@ fn parent_of(reference: &MemberRefRow) -> Result<Token> {
 impl Assembly {
     fn bind_field(self, parent: Ty, reference: &MemberRefRow) -> Result<Field> {
         for field in parent.fields_named(reference.name).filter(|field| field.flags & LITERAL == 0) {
-            if self.scope().same_signature(reference.signature, parent.assembly.scope(), field.signature)? {
+            if self.scope().same_signature(reference.signature, parent.assembly.scope(), field.signature_blob())? {
                 return Ok(field);
             }
         }

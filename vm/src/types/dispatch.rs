@@ -16,7 +16,6 @@
 
 use super::Ty;
 use crate::arena::Ptr;
-use crate::brief::race;
 use crate::{Method, Result, Runtime};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -112,9 +111,9 @@ impl Ty {
 
     #[inline]
     fn dispatch_words(&self) -> &[AtomicUsize] {
-        let table = race(&self.dispatch_table, || {
+        let table = self.dispatch_table.get_or_init(|| {
             let word = |index| if index < BUCKETS { &raw const END_OF_CHAIN as usize } else { 0 };
-            DispatchTable((0..BUCKETS + self.shape().slot_count).map(|index| word(index).into()).collect())
+            Box::new(DispatchTable((0..BUCKETS + self.shape().slot_count).map(|index| word(index).into()).collect()))
         });
         &table.0
     }

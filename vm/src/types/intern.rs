@@ -53,14 +53,13 @@ impl TypeData {
             row: 0,
             attributes: 0,
             name: "",
-            namespace: "",
             shape: OnceLock::new(),
             members: Default::default(),
-            methods: OnceLock::new(),
+            methods: Default::default(),
             indexes: Default::default(),
             interfaces: Default::default(),
             statics: Default::default(),
-            dispatch_table: OnceLock::new(),
+            dispatch_table: Default::default(),
             vector: Default::default(),
             named: Default::default(),
         }
@@ -90,7 +89,6 @@ impl Assembly {
             row,
             attributes: definition.flags,
             name: definition.name,
-            namespace: definition.namespace,
             ..TypeData::new(TypeKind::Definition { parameters }, self)
         }))
     }
@@ -114,7 +112,7 @@ impl Assembly {
             match kind {
                 TypeKind::Instance { definition, .. } => {
                     (data.row, data.attributes) = (definition.row, definition.attributes);
-                    (data.name, data.namespace) = (definition.name, definition.namespace);
+                    data.name = definition.name;
                 }
                 TypeKind::Vector(_) | TypeKind::Array(..) => data.attributes = PUBLIC | SEALED | SERIALIZABLE,
                 _ => data.attributes = PUBLIC,

@@ -181,7 +181,7 @@ impl Ty {
 
         // A primitive contains itself, so its layout cannot come from its field.
         if let Some(scalar) = self.element.and_then(primitive_scalar) {
-            shape.fields.iter_mut().for_each(|field| field.held_as = Repr::Scalar(scalar));
+            shape.fields.iter_mut().for_each(|field| field.hold_as(Repr::Scalar(scalar)));
             return Ok(Shape { scalar: Some(scalar), data_size: scalar.size(), alignment: scalar.size(), ..shape });
         }
         shape.is_byref_like = shape.is_value_type && !is_enum && self.is_marked_byref_like();
@@ -206,7 +206,7 @@ impl Ty {
     fn enum_value_type(self, shape: &Shape) -> Result<Ty> {
         let mut fields = shape.fields.iter().filter(|field| !field.is_static());
         let field = fields.next().ok_or_else(|| self.fault("No Instance Field in an Enum.", ""))?;
-        let ty = self.scope().declare_open_type(&mut Blob::new(field.signature.get(1..).unwrap_or_default()))?;
+        let ty = self.scope().declare_open_type(&mut Blob::new(field.signature_blob().get(1..).unwrap_or_default()))?;
         let ty = ty.shape.get().and_then(|shape| shape.underlying).unwrap_or(ty);
         if fields.next().is_some() || ty.is_void() || ty.element.and_then(primitive_scalar).is_none() {
             return Err(self.fault("Type $type from $assembly has a field of an illegal type.", ""));
@@ -217,7 +217,7 @@ impl Ty {
     /// How much room a field takes. Only value types are loaded to find out.
     pub(crate) fn field_extent(self, field: &FieldData, depth: u32) -> Result<Extent> {
         let word = |scalar| Ok(Extent { size: 8, alignment: 8, repr: Repr::Scalar(scalar) });
-        let mut blob = Blob::new(field.signature);
+        let mut blob = Blob::new(field.signature_blob());
         blob.byte()?;
         match blob.element()? {
             Element::Class | Element::String | Element::Object | Element::SzArray | Element::Array => {
@@ -228,7 +228,7 @@ impl Ty {
             Element::ByRef => return word(Scalar::ByRef),
             _ => {}
         }
-        let ty = self.scope().declare_field_type(field.signature)?;
+        let ty = self.scope().declare_field_type(field.signature_blob())?;
         // A class may be an argument of a struct that it contains.
         if ty.shape.get().is_none() && !ty.declares_value_type()? {
             return if ty.is_named() || ty.is_array() || ty.is_parameter() {
@@ -295,7 +295,7 @@ impl Ty {
             if end > MAX_SIZE {
                 return Err(self.load_error("it is too large"));
             }
-            field.held_as = extent.repr;
+            field.hold_as(extent.repr);
             if let Repr::Struct(inner) = extent.repr {
                 shape.struct_depth = shape.struct_depth.max(inner.shape().struct_depth + 1);
             }

@@ -86,6 +86,6 @@ impl Ty {
 
     /// The types of its instance fields that are structs.
     pub(super) fn held_structs(self) -> impl Iterator<Item = Ty> {
-        self.fields().filter_map(|field| if let Repr::Struct(ty) = field.held_as { Some(ty) } else { None })
+        self.fields().filter_map(|field| if let Repr::Struct(ty) = field.held_as() { Some(ty) } else { None })
     }
 }

@@ -114,7 +114,7 @@ impl Ty {
     /// The method of a MethodDef row, as a member of this instantiation.
     pub fn method(self, row: u32) -> Result<Method> {
         let rows = self.method_rows();
-        let methods = race(&self.methods, || rows.clone().map(|_| OncePtr::default()).collect());
+        let methods = self.methods.get_or_init(|| Box::new(rows.clone().map(|_| OncePtr::default()).collect()));
         let cell = methods.get(row.wrapping_sub(rows.start) as usize);
         let cell = cell.ok_or_else(|| Error::bad_image(format!("Method row {row} does not belong to '{self}'.")))?;
         cell.get_or_make(|| Ok(self.keep(MethodData::from_metadata(self, row)?)))
@@ -237,11 +237,11 @@ impl Ty {
     pub fn find_field(self, name: &str) -> Result<Field> {
         self.named.recall(
             |named| match named {
-                Named::Field(field) if field.name() == name => Some(field),
+                Named::Field(field) if field.is_named(name) => Some(field),
                 _ => None,
             },
             || {
-                let found = self.ancestry().flat_map(Ty::fields).find(|field| field.name() == name);
+                let found = self.ancestry().flat_map(Ty::fields).find(|field| field.is_named(name));
                 found.map(Named::Field).ok_or_else(|| Error::missing_field(&self.to_string(), name))
             },
         )
@@ -253,6 +253,6 @@ impl Ty {
         let (all, key_at) = (0..fields.len() as u32, |index: u32| key_of(fields[index as usize].name()));
         let index = (fields.len() > SHORT_RUN).then(|| &self.definition_ref().indexes().fields);
         let found = index.and_then(|index| index.find(all.clone(), || key_of(name), key_at));
-        candidates(found, all).map(|index| self.field_at(index as usize)).filter(move |field| field.name() == name)
+        candidates(found, all).map(|index| self.field_at(index as usize)).filter(move |field| field.is_named(name))
     }
 }

@@ -154,7 +154,7 @@ impl Ty {
             header.first_argument.store(self.arguments().as_ptr() as usize, Relaxed);
             header.element.store(header.first_argument.as_ptr() as usize, Relaxed);
             header.nullable_value_offset.store(field.offset, Relaxed);
-            header.nullable_value_size.store(field.held_as.size(), Relaxed);
+            header.nullable_value_size.store(field.held_as().size(), Relaxed);
         }
     }
 

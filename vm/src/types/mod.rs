@@ -133,17 +133,19 @@ pub struct TypeData {
     /// Of its own assembly and those of the types that it is built from, the ones with a module initialiser.
     initializing: Box<[Assembly]>,
     name: &'static str,
-    namespace: &'static str,
     shape: OnceLock<Shape>,
     members: OnceBox<members::Members>,
-    methods: OnceLock<Box<[OncePtr<MethodData>]>>,
+    methods: OnceBox<Box<[OncePtr<MethodData>]>>,
     indexes: OnceBox<members::Indexes>,
     interfaces: OnceBox<interfaces::Interfaces>,
     statics: OnceBox<statics::Statics>,
-    dispatch_table: OnceLock<dispatch::DispatchTable>,
+    dispatch_table: OnceBox<dispatch::DispatchTable>,
     vector: OncePtr<TypeData>,
     named: Memo<members::Named>,
 }
+
+// A large program has tens of thousands, and the allocator's next size is a quarter more.
+const _: () = assert!(size_of::<TypeData>() <= 512);
 
 /// The result of laying a type out.
 struct Shape {
@@ -214,12 +216,13 @@ impl Ty {
     }
 
     pub fn namespace(&self) -> &str {
-        self.namespace
+        let row = self.is_named().then(|| self.assembly.image().type_def(self.row));
+        row.map_or("", |row| row.expect("the type was made from this row").namespace)
     }
 
     /// With its namespace, but without the classes around it or generic arguments.
     pub fn short_name(self) -> String {
-        crate::loader::name::qualified(self.namespace, self.name)
+        crate::loader::name::qualified(self.namespace(), self.name)
     }
 
     /// The assemblies whose module initialisers must have run before it is used.
@@ -229,7 +232,7 @@ impl Ty {
 
     /// Whether this is the named type of CoreLib, or an instantiation of it.
     pub fn is_core(self, namespace: &str, name: &str) -> bool {
-        self.name == name && self.namespace == namespace && self.assembly.is_corelib()
+        self.name == name && self.assembly.is_corelib() && self.namespace() == namespace
     }
 
     pub fn token(self) -> Token {

@@ -16,7 +16,7 @@ fn find_pointers(repr: Repr, base: u32, found: &mut BTreeMap<u32, Scalar>) {
         Repr::Struct(ty) => {
             found.extend(ty.reference_offsets().iter().map(|offset| (base + offset, Scalar::Ref)));
             for field in ty.fields().take_while(|_| ty.is_byref_like()).filter(|field| !field.is_static()) {
-                find_pointers(field.held_as, base + field.offset, found);
+                find_pointers(field.held_as(), base + field.offset, found);
             }
         }
     }

@@ -18,7 +18,7 @@ impl Ty {
                 (!field.is_static() && self.is_interface(), "Instance Field in an Interface."),
                 (!field.is_static() && self.row == 1, "Non-Static Global Field."),
                 (
-                    is_stored_static && self.is_for_stack_only(field.signature)?,
+                    is_stored_static && self.is_for_stack_only(field.signature_blob())?,
                     "A ByRef or ByRef-like type cannot be used as the type for a static field.",
                 ),
             ];
