@@ -52,11 +52,7 @@ unsafe impl Sync for Stream {}
 pub struct Code {
     pub body: Ptr<PackedBody>,
     stream: Stream,
-    /// Where each block begins, if anything but a jump leads to one.
-    block_starts: Box<[u32]>,
-    /// As [`Body::handlers`](ilrun_ir::Body::handlers).
-    pub handlers: Box<[(Option<BlockId>, Option<BlockId>)]>,
-    pub loops: Box<[Loop]>,
+    entrances: Option<Box<Entrances>>,
     /// Whether it has instructions that count.
     counts: bool,
     pub was_entered: AtomicBool,
@@ -64,6 +60,16 @@ pub struct Code {
     origins: OnceBox<Box<[Origin]>>,
     pub maps: OnceBox<Maps>,
 }
+
+/// The places that something other than a jump leads to. Only a method with loops or handlers has any.
+struct Entrances {
+    block_starts: Box<[u32]>,
+    handlers: Box<[Handler]>,
+    loops: Box<[Loop]>,
+}
+
+/// As in [`Body::handlers`](ilrun_ir::Body::handlers).
+type Handler = (Option<BlockId>, Option<BlockId>);
 
 /// Bytecode before it is packed. Its jumps have their distances.
 pub struct Emitted {
@@ -79,12 +85,13 @@ pub struct Emitted {
 impl Code {
     pub fn new(body: &ilrun_ir::Body, emitted: Emitted, counts: bool) -> Box<Parcel<Code>> {
         let words = (size_of::<Prologue>() + emitted.size).div_ceil(8);
+        let Emitted { block_starts, loops, .. } = emitted;
+        let is_entered_within = !block_starts.is_empty();
         let parcel = Parcel::new(Code {
             body: body.packed(),
             stream: Stream((0..words).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect()),
-            block_starts: emitted.block_starts,
-            handlers: body.handlers[..].into(),
-            loops: emitted.loops,
+            entrances: is_entered_within
+                .then(|| Box::new(Entrances { block_starts, handlers: body.handlers[..].into(), loops })),
             counts,
             was_entered: false.into(),
             was_requested: false.into(),
@@ -133,8 +140,17 @@ impl Code {
         unsafe { self.body.method.set_interpreted_entry(self.prologue().address()) };
     }
 
+    pub fn handlers(&self) -> &[Handler] {
+        self.entrances.as_ref().map_or(&[], |entrances| &entrances.handlers)
+    }
+
+    pub fn loops(&self) -> &[Loop] {
+        self.entrances.as_ref().map_or(&[], |entrances| &entrances.loops)
+    }
+
     pub fn start_of(&self, block: BlockId) -> *const Op {
-        Prologue::first(self.prologue()).wrapping_byte_add(self.block_starts[block.0 as usize] as usize)
+        let entrances = self.entrances.as_ref().expect("only a loop or a handler is entered from outside");
+        Prologue::first(self.prologue()).wrapping_byte_add(entrances.block_starts[block.0 as usize] as usize)
     }
 
     /// What the instruction that has this address within it was made from.
@@ -146,7 +162,9 @@ impl Code {
 
     /// The memory that it takes, without what stack walks have added.
     pub fn bytes(&self) -> usize {
-        let lists = size_of_val(&*self.block_starts) + size_of_val(&*self.handlers) + size_of_val(&*self.loops);
+        let lists = self.entrances.as_deref().map_or(0, |it| {
+            size_of_val(it) + size_of_val(&*it.block_starts) + size_of_val(&*it.handlers) + size_of_val(&*it.loops)
+        });
         size_of::<Code>() + size_of_val(&*self.stream.0) + lists
     }
 }

@@ -82,7 +82,7 @@ impl Header {
         // SAFETY: the header goes above all that is in use, and is ours to change.
         unsafe {
             let header = Header::for_call(thread, code.prologue(), Arguments(end as *mut u8))?;
-            let filter = code.handlers[handler].1.expect("the handler has a filter, and protects code that ran");
+            let filter = code.handlers()[handler].1.expect("the handler has a filter, and protects code that ran");
             (*header).ip = code.start_of(filter);
             (*header).locals = Locals(frame.locals as *mut u8);
             (*header).end = end;

@@ -115,7 +115,7 @@ impl Loop {
 /// stays as long as [`Method::redirect`] asks.
 pub unsafe fn install_loop(method: Method, header: BlockId, entry: usize) {
     let code = Code::of(method);
-    let mut loops = code.iter().flat_map(|code| &code.loops);
+    let mut loops = code.iter().flat_map(|code| code.loops());
     if let Some(state) = loops.find(|state| state.header == header) {
         state.entry.store(entry, Release);
         state.next_look.store(0, Release);
@@ -125,7 +125,7 @@ pub unsafe fn install_loop(method: Method, header: BlockId, entry: usize) {
 /// Makes interpreted frames stay in the interpreter at a loop's header.
 pub fn withdraw_loop(method: Method, header: BlockId) {
     let code = Code::of(method);
-    let loops = code.iter().flat_map(|code| &code.loops);
+    let loops = code.iter().flat_map(|code| code.loops());
     loops.filter(|state| state.header == header).for_each(|state| state.entry.store(0, Release));
 }
 
@@ -135,7 +135,7 @@ pub fn profile_again(method: Method, kept: u32) {
     let Some(code) = Code::of(method) else { return };
     code.body.profile.fade(kept);
     code.prologue().heat.reset();
-    code.loops.iter().for_each(|state| state.next_look.store(0, Relaxed));
+    code.loops().iter().for_each(|state| state.next_look.store(0, Relaxed));
     code.was_requested.store(false, Relaxed);
     code.make_enterable();
 }

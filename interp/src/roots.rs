@@ -56,7 +56,7 @@ impl Interpreter {
                 Role::FirstTier(thresholds, _) => {
                     !code.was_requested.load(Relaxed)
                         && code
-                            .loops
+                            .loops()
                             .iter()
                             .all(|state| body.profile.count_in_this_run(state.header) < thresholds.iterations)
                 }

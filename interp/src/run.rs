@@ -46,7 +46,7 @@ unsafe fn find_handler(thread: &Thread, mut frame: *mut Header) -> Option<*mut H
         // Compiled code that replaced a frame has seen to its handlers.
         if let Some(index) = thread.next_handler(&header.describe()).filter(|_| !header.is_replaced) {
             let code = header.code;
-            header.ip = code.start_of(code.handlers[index].0.expect("the handler protects code that ran"));
+            header.ip = code.start_of(code.handlers()[index].0.expect("the handler protects code that ran"));
             return Some(frame);
         }
         frame = header.caller;

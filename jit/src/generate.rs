@@ -68,6 +68,14 @@ impl Generator {
         Ok(MachineCode { level: job.level, graph, cfg, lowered, function: &self.context.func, clif, emitted })
     }
 
+    /// Cranelift keeps its buffers from one function to the next, and after a large one they take megabytes.
+    pub fn release_memory(&mut self) {
+        const LARGE_FUNCTION: usize = 2000;
+        if self.context.func.dfg.num_insts() > LARGE_FUNCTION {
+            self.context = Context::new();
+        }
+    }
+
     fn build_ssa(&mut self, job: Job) -> Result<Graph, Error> {
         let body = ilrun_ir::prepare(job.method)?;
         if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {

@@ -103,4 +103,9 @@ impl Compiler {
         let addresses = function.addresses();
         Ok((function, Compilation { unit: job.unit(), level, addresses, inlining, listing, layout }, code))
     }
+
+    /// Frees what only a large compilation has needed.
+    pub fn release_memory(&mut self) {
+        self.generator.release_memory();
+    }
 }

@@ -297,6 +297,7 @@ impl Shared {
                 // A callee that has never run may name an assembly that the program has yet to load. Observers that put
                 // methods into words are held to that too.
                 method.while_loaded(|| method.runtime().scouting(|| self.compile(&mut compiler, linker, request.job)));
+                compiler.release_memory();
             }
         }
     }
