@@ -1,37 +1,38 @@
 //! One program's archive, which is read in place and never changed.
 //!
 //! ```text
-//! magic | checksum and size of the head | head | records | each table's ends and names | slots | rows | entries
+//! entries | records | each table's ends and names | slots | rows | head | size and checksum of the head | magic
 //! ```
 //!
-//! The head has a checksum of all that follows it but the entries. Each of those has its own in its row, so a run pays only
+//! The head comes last, so that entries can be written as they are made. It has a checksum of all but them. Each entry has its own in its row, so a run pays only
 //! for the entries that it uses. They are in the order in which their methods were first called. The slots are a hash table
 //! of their numbers, by [`Method::key`](ilrun_vm::Method::key).
 //!
-//! Only the build of ilrun that wrote an archive reads past its head, so the format has no version.
+//! Only the build of ilrun that wrote an archive reads more than its head, so the format has no version.
 
 use crate::names::{KINDS, Kind, Record};
 use crate::{Key, Obstacle, decode, encode};
 use memmap2::{Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
+use std::io::{self, Write};
 use std::ops::Range;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 const MAGIC: &[u8; 12] = b"ilrun cache\n";
-/// Enough of a file's start to hold its head.
+/// Enough of a file's end to hold its head.
 pub const HEAD_ROOM: usize = 8 << 10;
 
 /// So many names cost too little to care about.
 const MIN_CLUTTER: usize = 5000;
 
-const RECORDS: usize = 0;
-const SLOTS: usize = 1 + 2 * KINDS;
+const ENTRIES: usize = 0;
+const RECORDS: usize = 1;
+const TABLES: usize = 2;
+const SLOTS: usize = TABLES + 2 * KINDS;
 const ROWS: usize = SLOTS + 1;
-const ENTRIES: usize = ROWS + 1;
-const SECTIONS: usize = ENTRIES + 1;
+const SECTIONS: usize = ROWS + 1;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Head {
     pub key: u128,
     /// For users to know it by.
@@ -46,13 +47,13 @@ pub struct Head {
 }
 
 impl Head {
-    /// Also gives where the head ends.
-    pub fn read(bytes: &[u8]) -> Option<(Head, usize)> {
-        let (checksum, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
-        let (size, rest) = rest.split_first_chunk()?;
-        let head = rest.get(..u32::from_le_bytes(*size) as usize)?;
+    /// Also gives what comes before it.
+    pub fn read(bytes: &[u8]) -> Option<(Head, &[u8])> {
+        let (rest, checksum) = bytes.strip_suffix(MAGIC)?.split_last_chunk()?;
+        let (rest, size) = rest.split_last_chunk()?;
+        let (rest, head) = rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*size) as usize)?);
         let is_whole = xxh3_64(head) == u64::from_le_bytes(*checksum);
-        Some((decode(head).ok().filter(|_| is_whole)?, bytes.len() - rest.len() + head.len()))
+        Some((decode(head).ok().filter(|_| is_whole)?, rest))
     }
 }
 
@@ -120,16 +121,16 @@ impl Archive {
     pub fn open(source: Bytes, key: Key) -> Result<Archive, &'static str> {
         const DAMAGED: &str = "it is damaged";
         let bytes = source.all();
-        let (head, start) = Head::read(bytes).ok_or(DAMAGED)?;
+        let (head, rest) = Head::read(bytes).ok_or(DAMAGED)?;
         if head.key != key.0 {
             return Err("it is for another build of ilrun, other settings or another processor");
         }
-        let mut end = start;
+        let mut end = 0;
         let sections = head.sizes.map(|size| {
             end += size as usize;
             end - size as usize..end
         });
-        if end != bytes.len() || xxh3_64(&bytes[start..sections[ENTRIES].start]) != head.checksum {
+        if end != rest.len() || xxh3_64(&rest[sections[ENTRIES].end..]) != head.checksum {
             return Err(DAMAGED);
         }
         let records = decode(&bytes[sections[RECORDS].clone()]).map_err(|_| DAMAGED)?;
@@ -148,28 +149,28 @@ impl Archive {
     }
 
     pub fn size(&self) -> usize {
-        self.sections[ENTRIES].end
+        self.bytes.all().len()
     }
 
     /// Whether half of its names may no longer be in use.
     pub fn is_cluttered(&self) -> bool {
-        let names: usize = (0..KINDS).map(|kind| self.sections[1 + 2 * kind].len() / 4).sum();
+        let names: usize = (0..KINDS).map(|kind| self.sections[TABLES + 2 * kind].len() / 4).sum();
         names > 2 * self.head.names_in_use as usize + MIN_CLUTTER
     }
 
     pub fn name_count(&self, kind: Kind) -> usize {
-        self.sections[1 + 2 * kind as usize].len() / 4
+        self.sections[TABLES + 2 * kind as usize].len() / 4
     }
 
     pub fn name<'a, T: Deserialize<'a>>(&'a self, kind: Kind, number: u32) -> Result<T, Obstacle> {
-        decode(item(self.section(2 + 2 * kind as usize), self.section(1 + 2 * kind as usize), 4, number)?)
+        decode(item(self.section(TABLES + 1 + 2 * kind as usize), self.section(TABLES + 2 * kind as usize), 4, number)?)
     }
 
     /// Copies of its tables, to add to.
     pub fn tables(&self) -> [Table; KINDS] {
         std::array::from_fn(|kind| Table {
-            ends: self.section(1 + 2 * kind).into(),
-            names: self.section(2 + 2 * kind).into(),
+            ends: self.section(TABLES + 2 * kind).into(),
+            names: self.section(TABLES + 1 + 2 * kind).into(),
         })
     }
 
@@ -230,16 +231,34 @@ impl Table {
     }
 }
 
-/// The bytes of an archive, most of which may still lie in the one before.
-pub struct Pieces<'a>(pub Vec<Cow<'a, [u8]>>);
+/// Writes an archive, entry by entry.
+pub struct Writer<'a> {
+    out: &'a mut dyn Write,
+    rows: Vec<(Row, u32)>,
+}
 
-impl<'a> Pieces<'a> {
-    pub fn new(mut head: Head, records: &[Record], tables: [Table; KINDS], entries: Vec<(Row, Cow<'a, [u8]>)>) -> Self {
-        let mut slots = vec![0_u32; (2 * entries.len()).next_power_of_two()];
-        let (mut rows, mut end) = (Vec::with_capacity(ROW_SIZE * entries.len()), 0);
-        for (number, (row, entry)) in (1..).zip(&entries) {
+impl<'a> Writer<'a> {
+    pub fn new(out: &'a mut dyn Write) -> Self {
+        Writer { out, rows: Vec::new() }
+    }
+
+    /// Of the entries so far.
+    pub fn size(&self) -> usize {
+        self.rows.last().map_or(0, |&(_, end)| end as usize)
+    }
+
+    pub fn add(&mut self, row: Row, entry: &[u8]) -> io::Result<()> {
+        self.rows.push((row, (self.size() + entry.len()) as u32));
+        self.out.write_all(entry)
+    }
+
+    /// Completes the head, and gives it back.
+    pub fn finish(self, mut head: Head, records: &[Record], tables: [Table; KINDS]) -> io::Result<Head> {
+        let mut slots = vec![0_u32; (2 * self.rows.len()).next_power_of_two()];
+        let mut rows = Vec::with_capacity(ROW_SIZE * self.rows.len());
+        for (number, &(row, end)) in (1..).zip(&self.rows) {
             let free = probes(row.key, slots.len()).find(|&slot| slots[slot] == 0).expect("half of them are");
-            (slots[free], end) = (number, end + entry.len() as u32);
+            slots[free] = number;
             row.write(end, &mut rows);
         }
         let mut sections = vec![encode(&records)];
@@ -247,16 +266,14 @@ impl<'a> Pieces<'a> {
         sections.extend([slots.iter().flat_map(|slot| slot.to_le_bytes()).collect(), rows]);
         let mut hasher = Xxh3Default::new();
         sections.iter().for_each(|section| hasher.update(section));
-        head.sizes = std::array::from_fn(|index| sections.get(index).map_or(end, |section| section.len() as u32));
+        head.sizes =
+            std::array::from_fn(|at| at.checked_sub(RECORDS).map_or(self.size(), |at| sections[at].len()) as u32);
         head.checksum = hasher.digest();
-        let head = encode(&head);
-        let start = [&MAGIC[..], &xxh3_64(&head).to_le_bytes(), &(head.len() as u32).to_le_bytes(), &head].concat();
-        let own = [start].into_iter().chain(sections).map(Cow::Owned);
-        Pieces(own.chain(entries.into_iter().map(|(_, entry)| entry)).collect())
-    }
-
-    pub fn size(&self) -> usize {
-        self.0.iter().map(|piece| piece.len()).sum()
+        head.library_methods = self.rows.iter().filter(|(row, _)| row.is_library).count() as u32;
+        let bytes = encode(&head);
+        sections
+            .push([&bytes[..], &(bytes.len() as u32).to_le_bytes(), &xxh3_64(&bytes).to_le_bytes(), MAGIC].concat());
+        sections.iter().try_for_each(|section| self.out.write_all(section)).map(|()| head)
     }
 }
 
@@ -269,8 +286,10 @@ mod tests {
         let mut tables: [Table; KINDS] = Default::default();
         assert_eq!([7_u32, 700].map(|name| tables[Kind::Field as usize].add(&name)), [0, 1]);
         let entries = [(16, &b"first"[..]), (32, b"second"), (16, b"third")];
-        let rows = entries.map(|(key, bytes)| (Row::new(key, bytes, false, true), bytes.into()));
-        let whole = Pieces::new(Head { key: 5, ..Head::default() }, &[], tables, rows.into()).0.concat();
+        let mut whole = Vec::new();
+        let mut writer = Writer::new(&mut whole);
+        entries.into_iter().for_each(|(key, bytes)| writer.add(Row::new(key, bytes, false, true), bytes).unwrap());
+        writer.finish(Head { key: 5, ..Head::default() }, &[], tables).unwrap();
         let is_accepted =
             |bytes: Vec<u8>| Archive::open(Bytes::Own(bytes), Key(5)).is_ok_and(|it| (0..3).all(|at| it.is_whole(at)));
 

@@ -17,8 +17,10 @@ pub struct Entry<'a> {
     pub calls: u32,
     pub blocks_run: u32,
     /// Its payload is packed IR.
+    #[serde(borrow, with = "serde_bytes")]
     pub ir: Option<&'a [u8]>,
     /// A [`StoredProfile`] of that very IR.
+    #[serde(borrow, with = "serde_bytes")]
     pub profile: Option<&'a [u8]>,
     /// For the method and for each loop, the optimised one comes before the quick one.
     #[serde(borrow)]
@@ -33,6 +35,7 @@ pub struct Version<'a> {
     /// Whether it fits only the entry's own IR.
     pub shares_frame: bool,
     /// Its payload is a [`StoredCode`].
+    #[serde(with = "serde_bytes")]
     pub(crate) part: &'a [u8],
 }
 
@@ -52,6 +55,7 @@ pub struct Part<'a> {
     /// The answers of the program's resolvers that it may rest on.
     pub bindings: Option<u32>,
     pub references: SmallVec<[Reference; 16]>,
+    #[serde(with = "serde_bytes")]
     pub payload: &'a [u8],
 }
 

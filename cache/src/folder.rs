@@ -3,11 +3,11 @@
 //! A file is written under another name, and then renamed. So a reader sees a whole archive or none, runs that race need no
 //! lock, and a file that is mapped never changes. Nothing is flushed, since the checksums tell of what a crash has torn.
 
-use crate::archive::{HEAD_ROOM, Head, Pieces};
+use crate::archive::{HEAD_ROOM, Head};
 use memmap2::Mmap;
 use std::borrow::Cow;
 use std::fs::{self, DirBuilder, File, Metadata};
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -18,7 +18,6 @@ const UNFINISHED: &str = ".unfinished";
 
 /// Each write lists the folder, so the number of files is bounded too.
 const MAX_FILES: usize = 256;
-const PIECES_IN_MEMORY: usize = 2048;
 /// An unfinished file of this age was left by a run that was killed.
 const ABANDONED: Duration = Duration::from_secs(60);
 
@@ -106,9 +105,30 @@ pub(crate) fn map_bundled(path: &Path) -> Mapped {
 }
 
 fn head_of(path: &Path) -> Option<Head> {
-    let mut start = Vec::with_capacity(HEAD_ROOM);
-    open(path).and_then(|file| file.take(HEAD_ROOM as u64).read_to_end(&mut start)).ok()?;
-    Head::read(&start).map(|(head, _)| head)
+    let (mut file, mut end) = (open(path).ok()?, Vec::with_capacity(HEAD_ROOM));
+    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(HEAD_ROOM as u64))).ok()?;
+    file.take(HEAD_ROOM as u64).read_to_end(&mut end).ok()?;
+    Head::read(&end).map(|(head, _)| head)
+}
+
+/// Writes an archive, and gives its head.
+pub(crate) type Fill<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<Head>;
+
+/// Refuses to write more than there is room for.
+struct Bounded<W> {
+    out: W,
+    room: u64,
+}
+
+impl<W: Write> Write for Bounded<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len() as u64).ok_or(ErrorKind::FileTooLarge)?;
+        self.out.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 /// Writing past it would raise a fatal signal.
@@ -126,36 +146,26 @@ impl Folder {
         self.path.join(name)
     }
 
-    /// Writes a program's archive. It also becomes the library archive of this name, if it has more of the library.
-    pub(crate) fn write(
-        &self,
-        name: &str,
-        pieces: &Pieces,
-        (library, methods): (&str, u32),
-        release: &dyn Fn(),
-    ) -> io::Result<()> {
-        if pieces.size() as u64 > self.limit.min(largest_file()) {
-            return Err(ErrorKind::FileTooLarge.into());
-        }
+    /// Writes a program's archive, and gives its size. It also becomes the library archive of this name, if it has more of
+    /// the library.
+    pub(crate) fn write(&self, name: &str, library: &str, fill: Fill) -> io::Result<usize> {
         self.create()?;
         let unfinished = || {
             let mut builder = tempfile::Builder::new();
             builder.suffix(UNFINISHED);
             builder
         };
-        let mut file = BufWriter::with_capacity(256 << 10, unfinished().tempfile_in(&self.path)?);
-        for stretch in pieces.0.chunks(PIECES_IN_MEMORY) {
-            stretch.iter().try_for_each(|piece| file.write_all(piece))?;
-            release();
-        }
-        let (file, library) = (file.into_inner()?, self.path_of(library));
+        let room = self.limit.min(largest_file());
+        let mut out = BufWriter::with_capacity(256 << 10, Bounded { out: unfinished().tempfile_in(&self.path)?, room });
+        let methods = fill(&mut out)?.library_methods;
+        let (Bounded { out: file, room: left }, library) = (out.into_inner()?, self.path_of(library));
         if head_of(&library).is_none_or(|head| head.library_methods <= methods) {
             _ = unfinished()
                 .make_in(&self.path, |link| fs::hard_link(file.path(), link))
                 .map(|link| link.persist(library));
         }
         file.persist(self.path_of(name))?;
-        self.trim()
+        self.trim().map(|()| (room - left) as usize)
     }
 
     fn create(&self) -> io::Result<()> {

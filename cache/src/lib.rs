@@ -47,7 +47,8 @@ pub use obstacle::Obstacle;
 pub use store::{Place, Store};
 
 fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("all that is stored has a known length")
+    // Most of what is stored fits this, and then takes one allocation.
+    postcard::to_extend(value, Vec::with_capacity(512)).expect("all that is stored has a known length")
 }
 
 fn decode<'a, T: serde::Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Obstacle> {

@@ -127,6 +127,11 @@ impl<'a> Namer<'a> {
         namer
     }
 
+    /// Makes room for what so many more methods will mention.
+    pub fn expect(&mut self, methods: usize) {
+        self.numbers.reserve(3 * methods);
+    }
+
     /// Hashes the files that have no stamp, and as many others as fit in this time, since a copy keeps only its hash.
     pub fn identify_assemblies(&mut self, time: Duration) {
         let mut allowance = time.as_secs_f64() * HASHING_SPEED;

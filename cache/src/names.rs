@@ -76,7 +76,7 @@ pub struct SignatureName {
 #[derive(Serialize, Deserialize)]
 pub enum ObjectName<'a> {
     /// In UTF-16, the low byte first.
-    Literal(&'a [u8]),
+    Literal(#[serde(with = "serde_bytes")] &'a [u8]),
     RuntimeType(u32),
 }
 

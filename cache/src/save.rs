@@ -6,7 +6,7 @@
 //!
 //! Writing takes time at the end of a run, so it is left out unless later runs will soon have earned that back.
 
-use crate::archive::{Head, Pieces, Row};
+use crate::archive::{Head, Row, Writer};
 use crate::entry::{Entry, Part, StoredProfile, StoredReceiver, Version};
 use crate::memory::{Call, Memory, NewCode, News, Past, marks};
 use crate::namer::Namer;
@@ -17,6 +17,7 @@ use ilrun_vm::{Method, Symbol, Ty};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
+use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 /// About what writing takes: in any case, and for each entry of the last archive.
@@ -31,6 +32,8 @@ const HASHING_SHARE: u32 = 400;
 const MAX_IDLE: u8 = 16;
 /// A profile in which no block has run this often tells the compiler nothing.
 const TELLING_COUNT: u32 = 16;
+/// What has been copied of the last archive is given back after this many entries.
+const ENTRIES_IN_MEMORY: usize = 2048;
 /// Entries past this size are left out.
 const MAX_SIZE: usize = 128 << 20;
 
@@ -38,6 +41,7 @@ type Written<'a> = (Row, Cow<'a, [u8]>);
 
 /// A method whose entry may change.
 struct Subject<'a> {
+    method: Method,
     /// Where it goes in the order of first calls.
     rank: (u32, usize),
     old: Option<u32>,
@@ -66,11 +70,11 @@ impl Memory {
                     news.worth = Duration::ZERO;
                     news.clone()
                 };
-                self.release_pages();
-                let (pieces, library_methods) = self.archive(&news);
-                if is_intact() && self.store.save(&self.place, &pieces, library_methods, &|| self.release_pages()) {
-                    self.count_written(pieces.size());
-                }
+                let fill = |out: &mut dyn Write| {
+                    self.write_archive(&news, out)
+                        .and_then(|head| is_intact().then_some(head).ok_or(ErrorKind::Other.into()))
+                };
+                self.store.save(&self.place, &fill).inspect(|&size| self.count_written(size));
             }
         })
     }
@@ -85,29 +89,35 @@ impl Memory {
         needs_own || worth * PAYBACK_RUNS > COST_OF_WRITING + COST_OF_ENTRY * past.resolver.archive.entry_count()
     }
 
-    /// Also gives how many of its methods are the class library's.
-    fn archive<'a>(&'a self, news: &'a News) -> (Pieces<'a>, u32) {
+    fn write_archive(&self, news: &News, out: &mut dyn Write) -> io::Result<Head> {
         let past = self.past.as_ref();
         let extended = past.filter(|past| past.source != Source::Library && !past.resolver.archive.is_cluttered());
         let namer = Namer::new(&self.runtime, past.map(|past| &past.resolver), extended.is_some());
         let mut saver = Saver { namer, past, extends: extended.is_some(), optimized_bytes: 0 };
 
-        let mut ranked = Vec::new();
-        let mut is_done = vec![false; past.map_or(0, |past| past.marks.len())];
-        for (method, subject) in self.subjects(news) {
-            subject.old.inspect(|&old| is_done[old as usize] = true);
-            ranked.extend(saver.entry(method, &subject).map(|written| (subject.rank, written)));
+        let mut subjects = self.subjects(news);
+        subjects.sort_unstable_by_key(|subject| subject.rank);
+        saver.namer.expect(subjects.iter().filter(|subject| subject.old.is_none() || !saver.extends).count());
+        let mut is_subject = vec![false; past.map_or(0, |past| past.marks.len())];
+        subjects.iter().filter_map(|subject| subject.old).for_each(|old| is_subject[old as usize] = true);
+        let mut others = (0..is_subject.len() as u32).filter(|&number| !is_subject[number as usize]).peekable();
+        let (mut subjects, mut writer) = (subjects.iter().peekable(), Writer::new(out));
+        for count in 0.. {
+            let other = others.next_if(|&number| subjects.peek().is_none_or(|next| (number, 0) <= next.rank));
+            let written = match other {
+                Some(number) => saver.carry_over(number),
+                None if let Some(subject) = subjects.next() => saver.entry(subject),
+                None => break,
+            };
+            match written {
+                Some((_, entry)) if writer.size() + entry.len() > MAX_SIZE => break,
+                Some((row, entry)) => writer.add(row, &entry)?,
+                None => {}
+            }
+            if count % ENTRIES_IN_MEMORY == 0 {
+                self.release_pages();
+            }
         }
-        for number in (0..is_done.len() as u32).filter(|&number| !is_done[number as usize]) {
-            ranked.extend(saver.carry_over(number).map(|written| ((number, 0), written)));
-        }
-        ranked.sort_unstable_by_key(|&(rank, _)| rank);
-        let mut size = 0;
-        let fits = |(_, entry): &Written| {
-            size += entry.len();
-            size <= MAX_SIZE
-        };
-        let entries: Vec<_> = ranked.into_iter().map(|(_, written)| written).take_while(fits).collect();
 
         // A bundle is made to be copied, and must not tell where it was made.
         let is_bundled = self.runtime.is_bundled();
@@ -120,21 +130,18 @@ impl Memory {
         let mut head = Head::default();
         let program = self.place.program.file_name().filter(|_| is_bundled).unwrap_or(self.place.program.as_os_str());
         (head.key, head.program) = (self.place.key.0, program.to_string_lossy().into_owned());
-        head.library_methods = entries.iter().filter(|(row, _)| row.is_library).count() as u32;
         head.optimized_bytes = self.optimized_bytes() + saver.optimized_bytes;
         let names = || tables.iter().map(|table| table.count()).sum();
         head.names_in_use = extended.map_or_else(names, |past| past.resolver.archive.head.names_in_use);
-        let library_methods = head.library_methods;
-        (Pieces::new(head, &records, tables, entries), library_methods)
+        writer.finish(head, &records, tables)
     }
 
-    /// In the order of their first calls, so that names that are needed together lie together.
-    fn subjects<'a>(&self, news: &'a News) -> Vec<(Method, Subject<'a>)> {
+    fn subjects<'a>(&self, news: &'a News) -> Vec<Subject<'a>> {
         let is_in_order = self.past.as_ref().is_some_and(|past| past.source != Source::Library);
         let called = |(order, &Call { method, place }): (usize, &Call)| {
             let rank =
                 if is_in_order { place.map_or_else(|after| (after, order + 1), |own| (own, 0)) } else { (0, order) };
-            (method, Subject { rank, old: place.ok(), was_called: true, code: SmallVec::new() })
+            Subject { method, rank, old: place.ok(), was_called: true, code: SmallVec::new() }
         };
         let mut subjects: Vec<_> = news.calls.iter().enumerate().map(called).collect();
         let mut places: FxHashMap<Method, usize> = news.calls.iter().map(|call| call.method).zip(0..).collect();
@@ -142,10 +149,10 @@ impl Memory {
             let place = *places.entry(code.method).or_insert_with(|| {
                 let old = self.find(code.method).map(|found| found.number);
                 let rank = (old.unwrap_or(u32::MAX), 0);
-                subjects.push((code.method, Subject { rank, old, was_called: false, code: SmallVec::new() }));
+                subjects.push(Subject { method: code.method, rank, old, was_called: false, code: SmallVec::new() });
                 subjects.len() - 1
             });
-            let versions = &mut subjects[place].1.code;
+            let versions = &mut subjects[place].code;
             versions.retain(|earlier| (earlier.header, earlier.is_optimized) != (code.header, code.is_optimized));
             versions.push(code);
         }
@@ -186,12 +193,12 @@ impl<'a> Saver<'a> {
                 .filter(|_| row.idle <= MAX_IDLE)
                 .map(|entry| (row, entry.into()));
         }
-        let subject = Subject { rank: (0, 0), old: Some(number), was_called: false, code: SmallVec::new() };
-        self.entry(is_needed.then(|| past.entry(number).ok())??.method, &subject)
+        let method = is_needed.then(|| past.entry(number).ok())??.method;
+        self.entry(&Subject { method, rank: (0, 0), old: Some(number), was_called: false, code: SmallVec::new() })
     }
 
-    fn entry(&mut self, method: Method, subject: &Subject) -> Option<Written<'a>> {
-        let body = PackedBody::of(method);
+    fn entry(&mut self, subject: &Subject) -> Option<Written<'a>> {
+        let (method, body) = (subject.method, PackedBody::of(subject.method));
         let translation = body.as_deref().and_then(|body| match &body.origin {
             Origin::Translated { ir, bindings, has_loaded } => Some((ir, *bindings, *has_loaded)),
             Origin::Recalled { .. } => None,

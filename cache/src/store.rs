@@ -4,7 +4,7 @@
 //! program that has none starts from the *library* archive. That is just the one, of any program, which has most of the class
 //! library's methods.
 
-use crate::archive::{Archive, Bytes, Pieces};
+use crate::archive::{Archive, Bytes};
 use crate::folder::{self, Folder};
 use crate::{Key, Memory};
 use ilrun_vm::Runtime;
@@ -97,17 +97,21 @@ impl Store {
         }
     }
 
-    /// Tells whether it is now kept anywhere. `release` lets go of the pages that the pieces have been read from.
-    pub(crate) fn save(&self, place: &Place, pieces: &Pieces, library_methods: u32, release: &dyn Fn()) -> bool {
-        if place.has_successors {
-            let archive = Archive::open(Bytes::Own(pieces.0.concat()), place.key).ok().map(Arc::new);
-            self.0.lock().entry(place.key).or_default().archive = archive;
-        }
-        let write = |folder: &Folder| {
-            folder
-                .write(&place.name(Source::Own), pieces, (&place.name(Source::Library), library_methods), release)
-                .is_ok()
+    /// Gives the size of the archive, if it is now kept anywhere.
+    pub(crate) fn save(&self, place: &Place, fill: folder::Fill) -> Option<usize> {
+        let write = |fill: folder::Fill| {
+            place.folder.as_ref()?.write(&place.name(Source::Own), &place.name(Source::Library), fill).ok()
         };
-        place.folder.as_ref().is_some_and(write) || place.has_successors
+        if !place.has_successors {
+            return write(fill);
+        }
+        let mut bytes = Vec::new();
+        let head = fill(&mut bytes).ok()?;
+        write(&|out| out.write_all(&bytes).map(|()| head.clone()));
+        let size = bytes.len();
+        bytes.shrink_to_fit();
+        self.0.lock().entry(place.key).or_default().archive =
+            Archive::open(Bytes::Own(bytes), place.key).ok().map(Arc::new);
+        Some(size)
     }
 }

@@ -27,6 +27,7 @@ pub struct Relocatable<'a> {
 /// The part that means the same in every process. It refers to symbols by their index.
 #[derive(Serialize, Deserialize)]
 pub struct Blueprint<'a> {
+    #[serde(with = "serde_bytes")]
     pub(crate) bytes: &'a [u8],
     /// For optimised code, how far into a cache line it should begin.
     pub(crate) shift: Option<u8>,
