@@ -119,6 +119,7 @@ fn a_home_that_takes_no_file_or_no_large_one_disturbs_nothing() {
     };
     let usual = Run::of(&mut limited).exits(0).prints(&expected("")).stderr;
     assert!(sandbox.cache_files().is_empty() && !usual.contains("ilrun:"));
+    let sandbox = Sandbox::new();
     sandbox.write(".cache/ilrun", "a file, where the folder should be");
     assert_eq!(sandbox.run_state(&[]).stderr, usual);
 }
