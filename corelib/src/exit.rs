@@ -78,6 +78,11 @@ natives! {
         }
 
         fn Environment_FailFast(thread, _mark: usize, message: Utf16, exception: ObjectSlot, source: Utf16) -> Result<()> {
+            // A failed assertion is no reason to end a host's instance.
+            let is_assertion = |thrown: &Object| thrown.ty().name() == "DebugAssertException" && thrown.ty().assembly.is_corelib();
+            if let Some(assertion) = exception.get().filter(is_assertion).filter(|_| !Library::of(thread).options.ends_with_process) {
+                return Err(thread.throw(assertion));
+            }
             let lines: String = [source, message].into_iter().filter_map(Utf16::text).map(|line| line + "\n").collect();
             let cause = exception.get().map(|exception| describe(thread, exception)).transpose()?;
             let cause = cause.map(|text| text + "\n").unwrap_or_default();

@@ -79,7 +79,7 @@ fn dotted(ty: Ty, skips_generated: bool) -> String {
 }
 
 /// With what the compiler has made of lambdas, local functions and async methods undone.
-pub(crate) fn method_name(method: Method) -> String {
+pub fn method_name(method: Method) -> String {
     let body_of = body_of(&method.owner).filter(|_| method.name() == "MoveNext");
     let (class, name) = (dotted(method.owner, true), source_name(body_of.unwrap_or(method.name())));
     if let Some((outer, _)) = name.strip_prefix('<').and_then(|name| name.rsplit_once(">b__")) {

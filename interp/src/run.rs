@@ -425,12 +425,13 @@ unsafe fn call_out(
     locals: Locals,
     arguments: Locals,
 ) -> Result<Option<Ptr<Prologue>>> {
-    method.note_call()?;
+    thread.prepare_first_call(method)?;
     let _entering = thread.entering(method);
     let is_compiled = method.compiled_entry().is_some();
     let permit = (site.is_tail() && is_compiled).then(|| tail_calls::may_cross(thread));
     if (!is_compiled || matches!(permit, Some(None)))
         && !matches!(interpreter.role, Role::Fallback)
+        && !method.is_replaced()
         && matches!(method.implementation()?, Implementation::Il(_))
     {
         return interpreter.enterable(method).map(Some);

@@ -81,7 +81,7 @@ impl Policy {
             return;
         }
         if self.settings.is_deterministic {
-            thread.blocking(|| self.queue.compile_now(job, trigger));
+            thread.uncharged(|| thread.blocking(|| self.queue.compile_now(job, trigger)));
         } else {
             self.queue.request(job, trigger);
         }

@@ -161,6 +161,20 @@ impl Executor for Tiers {
         }
     }
 
+    fn prepare_ahead(&self, thread: &Thread, method: Method) {
+        if method.compiled_entry().is_none() && matches!(method.implementation(), Ok(Implementation::Il(_))) {
+            let _ = self.prepare(method).and_then(|_| self.compile_first(thread, method));
+        }
+    }
+
+    fn discard_code(&self, methods: &[Method]) {
+        let mut table = self.queue.versions().lock();
+        methods
+            .iter()
+            .filter(|&&method| table.discard(method))
+            .for_each(|&method| ilrun_interp::profile_again(method, 0));
+    }
+
     fn may_splice(&self, method: Method) -> bool {
         let settings = self.queue.settings();
         settings.allows(Optimization::Splice) && !settings.keeps_interpreted(method)

@@ -88,6 +88,10 @@ impl Version {
         self.function.addresses().start
     }
 
+    fn withdraw(&self, method: Method) {
+        self.header.map_or_else(|| method.withdraw_code(), |header| ilrun_interp::withdraw_loop(method, header));
+    }
+
     fn put_to_use(&self, method: Method) {
         // SAFETY: the code was compiled for exactly this. Only `Versions::tidy` frees it while the method lives.
         unsafe {
@@ -137,9 +141,7 @@ impl Table {
     pub fn suspend(&mut self, method: Method, outdated: Option<BlockId>) {
         let Some(history) = self.methods.get_mut(&method) else { return };
         history.suspended_for = Some(outdated);
-        for version in &history.versions {
-            version.header.map_or_else(|| method.withdraw_code(), |header| ilrun_interp::withdraw_loop(method, header));
-        }
+        history.versions.iter().for_each(|version| version.withdraw(method));
         self.mark_stale(method);
     }
 
@@ -149,6 +151,17 @@ impl Table {
         let outdated = history.suspended_for.take()?;
         history.versions.iter().for_each(|version| version.put_to_use(method));
         history.version(outdated)
+    }
+
+    /// Retires all of a method's code, and tells whether it had any.
+    pub fn discard(&mut self, method: Method) -> bool {
+        let Some(history) = self.methods.get_mut(&method) else { return false };
+        for version in std::mem::take(history).versions {
+            version.withdraw(method);
+            self.newly_retired += version.function.size();
+            self.retired.push(version.function);
+        }
+        true
     }
 
     fn mark_stale(&mut self, method: Method) {

@@ -388,7 +388,7 @@ impl Method {
     /// # Safety
     /// `code` is the address of what the runtime's interpreter has made of this method.
     pub unsafe fn set_interpreted_entry(self, code: usize) {
-        self.interpreted.store(code, SeqCst);
+        self.change_entries(|| self.interpreted.store(code, SeqCst));
     }
 
     /// Sends all later calls to machine code.
@@ -397,19 +397,27 @@ impl Method {
     /// The code implements this method by its [`crate::Abi`], is registered, and stays until it has been replaced, every
     /// thread has parked since, and no stack holds it.
     pub unsafe fn redirect(self, entry: usize) {
-        self.entry.store(entry, SeqCst);
-        self.interpreted.store(0, SeqCst);
+        self.change_entries(|| {
+            self.entry.store(entry, SeqCst);
+            self.interpreted.store(0, SeqCst);
+        });
     }
 
     /// Sends all later calls through its entry word back to the runtime.
     pub fn withdraw_code(self) {
-        self.entry.store(arch::runtime_entry(), SeqCst);
+        self.change_entries(|| self.entry.store(arch::runtime_entry(), SeqCst));
+    }
+
+    /// Sends its calls where those of a later version go, or else to the runtime.
+    pub(crate) fn copy_entries(self, latest: Option<Method>) {
+        self.entry.store(latest.map_or(arch::runtime_entry(), |it| it.entry.load(SeqCst)), SeqCst);
+        self.interpreted.store(latest.map_or(0, Method::interpreted_entry), SeqCst);
     }
 
     /// Sends interpreted callers to its machine code, if it has any.
     pub fn prefer_compiled(self) {
         if self.entry.load(SeqCst) != arch::runtime_entry() {
-            self.interpreted.store(0, SeqCst);
+            self.change_entries(|| self.interpreted.store(0, SeqCst));
         }
     }
 

@@ -60,6 +60,12 @@ pub trait Executor: Any + Send + Sync {
     /// Compiles a method that is about to be called, if it would be on entry. A failure is left for the call to report.
     fn compile_ahead(&self, _: &Thread, _: Method) {}
 
+    /// Does what a method's first call would have to before any of it runs. A failure is left for the call to report.
+    fn prepare_ahead(&self, _: &Thread, _: Method) {}
+
+    /// Takes all code of these methods out of use. The world is stopped, and none of them is being compiled.
+    fn discard_code(&self, _: &[Method]) {}
+
     /// Whether the front end may replace a call of this method with its body.
     fn may_splice(&self, _: Method) -> bool {
         true
@@ -153,6 +159,14 @@ pub trait Embedder: Send + Sync {
     /// Hears of a fault, after which the runtime stops.
     fn report(&self, report: Report);
 
+    /// Hears that a thread's call has run past its budget, while its stack is still in place.
+    fn after_overrun(&self, _: &Thread) -> Result<()> {
+        Ok(())
+    }
+
+    /// Hears that a limit is about to unwind a thread. It may do so more than once, and must run no managed code.
+    fn before_termination(&self, _: &Thread) {}
+
     /// As [`CoreLibrary::after_stop`].
     fn after_stop(&self);
 
@@ -197,6 +211,7 @@ pub struct Runtime {
     pub(crate) code: Arc<CodeMap>,
     /// Whether the next thread to poll is to call [`Executor::run_errands`].
     pub(crate) has_errands: AtomicBool,
+    pub(crate) has_budgets: AtomicBool,
     pub(crate) stop: OnceLock<Stop>,
     pub(crate) out_of_memory: OnceLock<Rooted>,
     pub(crate) next_thread_statics: AtomicUsize,
@@ -242,6 +257,7 @@ impl Runtime {
             foreign_threads: ForeignThreads::default(),
             code: Arc::default(),
             has_errands: false.into(),
+            has_budgets: false.into(),
             stop: OnceLock::new(),
             out_of_memory: OnceLock::new(),
             next_thread_statics: AtomicUsize::new(0),

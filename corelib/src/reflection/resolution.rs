@@ -78,6 +78,9 @@ pub fn resolve(
     if name.name.strip_suffix(".resources") == Some(runtime.core().corelib.name()) {
         return Ok(None);
     }
+    if let Some(editable) = requester.and_then(|requester| requester.editable_named(&name.name)) {
+        return Ok(Some(editable));
+    }
     let (is_custom, _pin) = (context != LoadContext::DEFAULT, runtime.pin_context(context)?);
     // The loader may drop an error, so an exception from a resolver must not be left under way.
     let ask = |resolver: Step| thread.catching(resolver)?.or_else(|thrown| Err(failure_from(thrown, name)?));

@@ -58,6 +58,15 @@ fn interrupted() -> Error {
 /// Waits until `is_done`, and tells whether that came in time. Whoever makes it true must then wake this thread.
 /// It must touch no managed memory, and the native that waits must hold no reference but its arguments.
 pub fn park(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool + Sync) -> Result<bool> {
+    let end_of_budget = patience.is_interruptible.then(|| thread.end_of_wait()).flatten();
+    let end_of_budget = end_of_budget.filter(|&end| patience.deadline.is_none_or(|deadline| end < deadline));
+    match sleep(thread, Patience { deadline: end_of_budget.or(patience.deadline), ..patience }, is_done)? {
+        false if end_of_budget.is_some() => Err(thread.overrun()),
+        is_in_time => Ok(is_in_time),
+    }
+}
+
+fn sleep(thread: &Thread, patience: Patience, is_done: impl Fn() -> bool + Sync) -> Result<bool> {
     let (runtime, managed) = (thread.runtime(), current(thread));
     managed.state.fetch_or(WAITING, SeqCst);
     let wait = || {

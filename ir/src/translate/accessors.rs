@@ -34,7 +34,7 @@ impl Translator<'_> {
     /// Lets `expand` try to replace a call, unless the user has asked for it to stay one.
     pub(super) fn splicing(&mut self, callee: Method, expand: impl FnOnce(&mut Self) -> Result<bool>) -> Result<bool> {
         let runtime = callee.runtime();
-        let is_spliced = runtime.executor.may_splice(callee) && expand(self)?;
+        let is_spliced = !callee.is_editable() && runtime.executor.may_splice(callee) && expand(self)?;
         if is_spliced && runtime.events.is_shown() {
             self.spliced.push(Located { il_offset: self.offset, item: callee });
         }

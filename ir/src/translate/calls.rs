@@ -163,7 +163,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn new_object(&mut self, constructor: Method) -> Result<()> {
-        let (ty, signature) = (constructor.owner, constructor.shared_signature()?);
+        let (ty, signature) = (constructor.owner.original()?, constructor.shared_signature()?);
         if constructor.origin == Origin::Generated && ty.is_array() {
             return self.call_direct(constructor);
         }

@@ -57,6 +57,10 @@ impl Flow {
         self.marks.get(offset as usize).is_some_and(|mark| mark & STARTS_BLOCK != 0)
     }
 
+    pub fn starts_loop(&self, offset: u32) -> bool {
+        self.loops.contains_key(&offset)
+    }
+
     pub fn is_in_loop(&self, offset: u32) -> bool {
         self.loops.iter().any(|(&start, &end)| (start..end).contains(&offset))
     }

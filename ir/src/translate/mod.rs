@@ -6,6 +6,7 @@
 
 mod access;
 mod accessors;
+mod alarms;
 mod arithmetic;
 mod bit_instructions;
 mod calls;
@@ -186,7 +187,7 @@ impl<'a> Translator<'a> {
             self.note_modules(self.method.owner);
         }
         if self.initializes_on_entry() {
-            self.initialize(self.method.owner);
+            self.initialize(self.method.owner.original()?);
         }
         if self.flow.uses_scratch || self.il.handlers.iter().any(handlers::catches) {
             let dst = self.new_reg(Repr::Scalar(Scalar::I64));
@@ -223,6 +224,7 @@ impl<'a> Translator<'a> {
 
     /// Translates until control leaves the straight line.
     fn translate_from(&mut self, mut offset: u32) -> Result<()> {
+        let tests_alarm = self.method.tests_alarm() && !self.is_verifying;
         while self.current.is_some() {
             self.offset = offset;
             let instruction = self.decode(offset)?;
@@ -230,6 +232,9 @@ impl<'a> Translator<'a> {
             self.temporaries.begin_instruction();
             if !self.watches.is_empty() && !self.is_verifying {
                 self.call_debugger();
+            }
+            if tests_alarm {
+                self.test_alarm_if_due()?;
             }
             if self.checks_borders {
                 self.check_borders(instruction)?;

@@ -140,12 +140,16 @@ impl Builder<'_> {
         } else {
             Self::prepared_within(method, TINY)
         };
-        body.is_some_and(|body| !body.blocks.values().any(returns))
+        body.is_some_and(|body| !body.blocks.values().any(returns)) && !method.is_editable()
     }
 
     /// The body to inline for a call of this weight, if it should be.
     pub(super) fn inlinable(&mut self, method: Method, args: &[Value], weight: f32) -> Option<Ptr<Body>> {
-        let verdict = self.judge(method, args, weight);
+        // The frame of a method that is called only once may outlast many edits.
+        let root = self.scopes[0].body;
+        let is_steady = !method.is_editable() || root.profile.count(BlockId(0)) > 1;
+        let version = method.version_within(root.method).filter(|_| is_steady).ok_or("an edit may replace it");
+        let verdict = version.and_then(|version| self.judge(version, args, weight));
         self.note_inlining(method, verdict.err());
         verdict.ok()
     }

@@ -276,7 +276,7 @@ impl Thread {
         trace: &[TraceEntry],
         caught: &mut Object,
     ) -> Result<Option<u64>> {
-        for (index, handler) in handlers_of(frame) {
+        for (index, handler) in handlers_of(frame).filter(|&(index, _)| !self.skips_handler(frame, index)) {
             let seen = as_seen_by(frame, exception)?;
             let catches = match handler.kind {
                 // No interface catches, nor an array or a delegate by its variance.

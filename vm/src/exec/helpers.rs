@@ -136,7 +136,7 @@ helpers! {
     /// See [`crate::Executor::compile_ahead`].
     CompileAhead(thread, method: Method) {
         let _entering = thread.entering(method);
-        thread.runtime().executor.compile_ahead(thread, method);
+        thread.uncharged(|| thread.runtime().executor.compile_ahead(thread, method));
         thread.runtime().events.before_call(method);
         Ok(0)
     }
@@ -158,6 +158,9 @@ helpers! {
         // SAFETY: it has no reference.
         unsafe { thread.holding_no_references(|| thread.answer_poll()) }.map(|()| 0)
     }
+
+    /// Looks at the call's budget.
+    HearAlarm(thread) { thread.hear_alarm().map(|()| 0) }
 
     PollIfAsked(thread) {
         // SAFETY: it has no reference.

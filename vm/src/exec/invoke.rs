@@ -137,8 +137,12 @@ impl Thread {
     /// As for [`Thread::execute_for`].
     unsafe fn execute_uncompiled(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         let _entering = self.entering(method);
+        if method.is_replaced() {
+            // SAFETY: as `execute_for` was promised.
+            return unsafe { self.execute_latest(caller, method, arguments) };
+        }
         if !method.was_called() {
-            method.note_call()?;
+            self.prepare_first_call(method)?;
             // SAFETY: as `execute_for` was promised.
             return unsafe { self.execute_for(caller, method, arguments) };
         }
@@ -153,6 +157,15 @@ impl Thread {
                 unsafe { self.runtime().executor.execute(self, caller, method, arguments) }
             }
         }
+    }
+
+    /// Comes before a call that has found no code to go to. What that takes is not charged to a budget.
+    #[inline]
+    pub fn prepare_first_call(&self, method: Method) -> Result<()> {
+        if !self.is_charged() || method.was_called() {
+            return method.note_call();
+        }
+        self.uncharged(|| method.note_call().map(|()| self.runtime().executor.prepare_ahead(self, method)))
     }
 
     /// Runs compiled code with the given argument registers, and leaves its results in them.

@@ -2,6 +2,7 @@
 
 pub(crate) mod abi;
 mod allocation;
+pub(crate) mod budget;
 pub(crate) mod call;
 pub(crate) mod census;
 pub(crate) mod code_map;

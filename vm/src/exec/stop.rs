@@ -55,6 +55,14 @@ impl Report {
     }
 }
 
+impl crate::Method {
+    pub fn is_hidden_from_traces(self) -> bool {
+        let (namespace, name) = ("System.Diagnostics", "StackTraceHiddenAttribute");
+        let on_owner = self.owner.assembly.image().find_attribute(self.owner.token(), namespace, name);
+        self.has_attribute(namespace, name) || on_owner.is_some()
+    }
+}
+
 impl Runtime {
     /// Stops it from any thread that is not running its managed code.
     pub fn stop(&self, reason: Stop) {
@@ -82,6 +90,9 @@ impl Thread {
     #[cold]
     pub fn stop(&self, reason: Stop) -> Error {
         let runtime = self.runtime();
+        if matches!(reason, Stop::Timeout | Stop::Interrupted) {
+            runtime.embedder.get().inspect(|embedder| embedder.before_termination(self));
+        }
         self.blocking(|| runtime.stop(reason));
         self.terminate()
     }
@@ -109,11 +120,7 @@ impl Thread {
             return Ok(ExceptionText { class, message: String::new(), trace: String::new() });
         }
         let line = |entry: &TraceEntry| format!("   at {}\n", entry.method);
-        let is_shown = |entry: &&TraceEntry| {
-            let (method, hidden) = (entry.method, ("System.Diagnostics", "StackTraceHiddenAttribute"));
-            let on_owner = method.owner.assembly.image().find_attribute(method.owner.token(), hidden.0, hidden.1);
-            !method.has_attribute(hidden.0, hidden.1) && on_owner.is_none()
-        };
+        let is_shown = |entry: &&TraceEntry| !entry.method.is_hidden_from_traces();
         let trace = self.trace_of(exception).iter().filter(is_shown).map(line).collect();
         let message = self.catching(|| {
             let getter = self.runtime().core().exception.find_method("get_Message", 0)?;

@@ -83,6 +83,7 @@ pub struct Thread {
     /// Whether the next throw adds to its exception's stack trace, as after an `await`.
     pub continues_trace: Cell<bool>,
     pub(super) raise_depth: Cell<u32>,
+    pub(super) budget: super::budget::Budget,
     /// Decides the size of the next refill of fuel.
     pub(super) refills: Cell<u32>,
     /// What the class library's native half keeps for each thread.
@@ -178,6 +179,7 @@ impl Runtime {
             statics_slice: Cell::default(),
             continues_trace: Cell::new(false),
             raise_depth: Cell::new(0),
+            budget: Default::default(),
             fuel: Cell::new(0),
             should_leave_loop: Cell::new(0),
             refills: Cell::new(0),

@@ -101,6 +101,8 @@ impl Thread {
             Turn::Run => {}
         }
         let run = || ty.static_constructor()?.map_or(Ok(0), |constructor| self.call(constructor, &[]));
+        let run =
+            || if self.is_charged() && ty.assembly.is_in_framework_folder() { self.uncharged(run) } else { run() };
         let outcome =
             self.catching(run).and_then(|result| result.err().map(|cause| self.wrap_failure(ty, cause)).transpose());
 
@@ -111,8 +113,11 @@ impl Thread {
                 ty.initialized.store(1, Release);
                 self.runtime().history.initializations.fetch_add(1, Release);
             }
-            Ok(Some(failure)) => drop(state.failed.insert(ty, failure)),
-            Err(_) => {}
+            // One that a budget has cut short is run again.
+            Ok(Some(failure)) if !self.is_overdue() || ty.assembly.is_in_framework_folder() => {
+                _ = state.failed.insert(ty, failure)
+            }
+            _ => {}
         }
         drop(state);
         initializers.finished.notify_all();

@@ -36,6 +36,7 @@ pub struct AssemblyData {
     pub(crate) needs_validation: bool,
     pub(crate) verdicts: crate::types::validate::verdicts::Verdicts,
     pub(crate) has_module_initializer: bool,
+    pub(crate) edition: OnceLock<Box<crate::editions::Edition>>,
     /// What it has been found to be allowed in other assemblies.
     pub(crate) grants: BriefMutex<Vec<(Assembly, Grant)>>,
     name: &'static str,
@@ -108,6 +109,7 @@ impl AssemblyData {
         Ok(AssemblyData {
             needs_validation: !is_corelib && !is_shipped,
             has_module_initializer: image.methods_of(1).any(|row| image.method_name_is(row, ".cctor")),
+            edition: OnceLock::new(),
             nested: RowIndex::default(),
             verdicts: Default::default(),
             is_framework: is_corelib || (is_in_folder && framework != app),
@@ -168,6 +170,12 @@ impl Assembly {
     }
 
     pub(crate) fn declare_type_def(self, row: u32) -> Result<Ty> {
+        let (home, row) = self.original_of_type(row);
+        home.declare_own_type(row)
+    }
+
+    /// As [`Assembly::declare_type_def`], but in a later [edition](crate::editions) it may be a shadow.
+    pub(crate) fn declare_own_type(self, row: u32) -> Result<Ty> {
         self.type_defs.get_or_make(row, || {
             if self.is_unfinished(row) {
                 self.ask_to_finish(row)?;

@@ -65,7 +65,7 @@ impl Binding {
 impl Scope<'_> {
     pub(super) fn member_ref(self, row: u32) -> Result<Member> {
         let reference = self.assembly.image().member_ref(row)?;
-        let parent = self.declare_token(parent_of(&reference)?)?.load()?;
+        let parent = self.assembly.view_of_members(self.declare_token(parent_of(&reference)?)?.load()?)?;
         // The rows of a dynamic assembly may yet change.
         let is_settled =
             parent.is_named() && [self.assembly, parent.assembly].iter().all(|it| it.image().draft().is_none());
@@ -90,7 +90,7 @@ impl Scope<'_> {
             return assembly.bind_method(self.declare_open_token(parent_of(&reference)?)?.laid_out()?, &reference);
         }
         let owner = image.method_owner(token.row()).ok_or_else(|| self.bad_token(token))?;
-        assembly.declare_type_def(owner)?.laid_out()?.method(token.row())
+        assembly.declare_own_type(owner)?.laid_out()?.method(token.row())
     }
 }
 

@@ -72,18 +72,18 @@ impl Tokens for Scope<'_> {
     fn resolve(&self, token: Token) -> Result<Member> {
         let (assembly, image) = (self.assembly, self.assembly.image());
         let row = image.draft().map_or(token, |draft| draft.latest(token)).row();
-        let owner = |row: Option<u32>| assembly.type_def(row.ok_or_else(|| self.bad_token(token))?);
+        let owner = |row: Option<u32>| assembly.declare_own_type(row.ok_or_else(|| self.bad_token(token))?)?.load();
         Ok(match token.table() {
             Some(Table::TypeDef | Table::TypeRef | Table::TypeSpec) => Member::Type(self.ty(token)?),
-            Some(Table::MethodDef) => Member::Method(owner(image.method_owner(row))?.method(row)?),
+            Some(Table::MethodDef) => Member::Method(owner(image.method_owner(row))?.method(row)?).original()?,
             Some(Table::Field) => match owner(image.field_owner(row))?.field(row)? {
                 // A constant has no storage for IL to name.
                 field if field.flags & LITERAL != 0 => {
                     return Err(Error::missing_field(&field.owner.short_name(), field.name()));
                 }
-                field => Member::Field(field),
+                field => Member::Field(field).original()?,
             },
-            Some(Table::MemberRef) => self.member_ref(row)?,
+            Some(Table::MemberRef) => self.member_ref(row)?.original()?,
             Some(Table::MethodSpec) => {
                 let spec = image.method_spec(row)?;
                 let mut blob = Blob::new(spec.instantiation);

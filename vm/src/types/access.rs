@@ -55,6 +55,7 @@ impl Assembly {
             return true;
         }
         let grant = match () {
+            () if self.sees_private_members_of(other) => Grant::Everything,
             () if self.lists("IgnoresAccessChecksToAttribute", other) => Grant::Everything,
             () if other.lists("InternalsVisibleToAttribute", self) => Grant::Internal,
             () => Grant::Public,

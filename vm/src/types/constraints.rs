@@ -43,7 +43,7 @@ impl Ty {
         match owner.table() {
             _ if self.assembly.image().constraints_of(self.row).is_empty() => Ok(Vec::new()),
             Some(Table::MethodDef) => self.constraints_in(self.assembly.scope().declare_method(owner)?.scope()),
-            _ => self.constraints_in(self.assembly.declare_type_def(owner.row())?.scope()),
+            _ => self.constraints_in(self.assembly.declare_own_type(owner.row())?.scope()),
         }
     }
 

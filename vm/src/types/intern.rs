@@ -40,6 +40,7 @@ impl TypeData {
             lifetime: assembly.lifetime.join_types(kind.parts()),
             initialized: 0.into(),
             loaded: false.into(),
+            alarm: false.into(),
             element: None,
             generic_depth: kind.parts().iter().map(|part| part.generic_depth + 1).max().unwrap_or(0),
             is_open: matches!(kind, TypeKind::Parameter { .. } | TypeKind::Placeholder { .. })

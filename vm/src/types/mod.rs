@@ -111,6 +111,8 @@ pub struct TypeData {
     /// Becomes 1 once the static constructor has run to its end.
     pub(crate) initialized: AtomicU8,
     loaded: AtomicBool,
+    /// Only that of `System.Object` is used, for [budgets](crate::exec::budget).
+    pub(crate) alarm: AtomicBool,
     /// The ECMA-335 element type of a primitive, `void`, `string`, `object` or `TypedReference`.
     pub element: Option<Element>,
     pub kind: TypeKind,

@@ -74,7 +74,8 @@ impl Ty {
         }
         for row in image.method_impls_of(owner.row) {
             let pair = image.method_impl(row)?;
-            let declared = (pair.body == method.token()).then(|| owner.scope().declare_method(pair.declaration));
+            let declared = (pair.body == method.token())
+                .then(|| owner.scope().declare_method(pair.declaration)?.declare_original());
             if let Some(declared) = declared.transpose()?.filter(|it| it.owner != owner && !it.owner.is_interface()) {
                 return match self.explicit_override(declared)? {
                     None => self.override_above_covariant(declared),
@@ -152,7 +153,7 @@ impl Ty {
         let pair = self.assembly.image().method_impl(row)?;
         let bind = |token: Token| match token.table() {
             Some(Table::MethodDef) if self.method_rows().contains(&token.row()) => self.method(token.row()),
-            _ => self.scope().declare_method(token),
+            _ => self.scope().declare_method(token)?.declare_original(),
         };
         Ok((bind(pair.declaration)?, bind(pair.body)?))
     }

@@ -118,6 +118,13 @@ impl Thread {
     }
 }
 
+impl Runtime {
+    /// The methods of all units that are alive. The world is stopped.
+    pub(crate) fn collectible_methods(&self) -> Vec<Method> {
+        self.units.all.lock().values().filter(|unit| unit.is_alive()).flat_map(|unit| unit.arena.all()).collect()
+    }
+}
+
 impl Unit {
     fn is_alive(&self) -> bool {
         // SAFETY: the unit has this handle.
