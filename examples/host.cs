@@ -1,27 +1,26 @@
 // The script of host.rs, with two bugs. `Vec2`, `Wall` and `Game` come from the host.
 
-public static class Ball
+public class Ball
 {
-    static float speed = 3;
-    static readonly Wall wall = BuildWall();
+    readonly Wall wall = Wall.Build(7);
+    Vec2 position;
+    float speed = 3;
+    int frames;
 
-    static Wall BuildWall()
+    public Ball() => wall.OnHit(() =>
     {
-        var built = Wall.Build(7);
-        built.OnHit(() =>
-        {
-            speed = -speed;
-            Game.Bounce($"off the wall at {built.Distance()}");
-        });
-        return built;
-    }
+        speed = -speed;
+        Game.Bounce($"off the wall at {wall.Distance}");
+    });
 
-    public static Vec2 Update(int frame, Vec2 position)
+    public Vec2 Update(int frame)
     {
-        if (frame == 3) throw new InvalidOperationException("the ball is flat"); // bug
-        while (frame == 7) { } // bug
+        frames++;
+        if (frame >= 3) throw new InvalidOperationException("the ball is flat"); // throws
+        while (frame >= 7) { } // spins
 
-        if (Math.Abs(position.X + speed) > wall.Distance()) wall.Hit();
-        return position with { X = position.X + speed };
+        if (Math.Abs(position.X + speed) > wall.Distance) wall.Hit();
+        position.X += speed;
+        return position;
     }
 }

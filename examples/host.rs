@@ -1,8 +1,8 @@
-//! A game loop that calls a C# script each frame. The script calls back, throws, hangs, and is then mended and
-//! reloaded.
+//! A game loop that calls a C# script each frame. The script calls back, throws and spins. Each time it is mended while the
+//! game runs, and its world lives on.
 #![forbid(unsafe_code)]
 
-use ilrun::{Api, Engine, Function, HostClass, Instance, Options, Result};
+use ilrun::{Api, Build, Engine, ErrorKind, Function, HostClass, Instance, Object, Options, Result};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,20 +23,9 @@ impl HostClass for Wall {
     const NAME: &str = "Wall";
 }
 
-/// One loading of the script. Dropping it takes its heap, threads and code away.
-struct Ball {
-    instance: Instance,
-    update: Function<fn(i32, Vec2) -> Vec2>,
-}
-
-impl Ball {
-    fn load(engine: &Engine, api: &Api, source: &str) -> Result<Ball> {
-        let instance = Instance::new(engine, Options::new().api(api).max_heap(64 << 20))?;
-        instance.load_bytes(engine.compile("ball", source, api)?.bytes())?;
-        let update = instance.function("Ball.Update")?;
-        instance.set_timeout(Some(Duration::from_secs(2)));
-        Ok(Ball { instance, update })
-    }
+/// Stands in for an editor, in which someone takes out a bug.
+fn mend(source: &str, bug: &str) -> String {
+    source.lines().map(|line| if line.ends_with(bug) { "" } else { line }).collect::<Vec<_>>().join("\n")
 }
 
 fn main() -> Result<()> {
@@ -49,7 +38,7 @@ fn main() -> Result<()> {
     api.method("Wall.OnHit(handler)", |instance: &Instance, wall: Arc<Wall>, handler: Function<fn()>| {
         instance.set_user_value(&wall, "on hit", &handler)
     })?;
-    api.method("Wall.Distance", |wall: Arc<Wall>| wall.distance)?;
+    api.method("Wall.Distance { get }", |wall: Arc<Wall>| wall.distance)?;
     api.method("Wall.Hit", |instance: &Instance, wall: Arc<Wall>| {
         instance.user_value::<Function<fn()>>(&wall, "on hit")?.map_or(Ok(()), |handler| handler.call(instance))
     })?;
@@ -59,23 +48,27 @@ fn main() -> Result<()> {
     })?;
 
     let engine = Engine::new()?;
-    let mut ball = Ball::load(&engine, &api, SOURCE)?;
-    let mut position = Vec2 { x: 0.0, y: 0.0 };
+    let build = |source: &str| engine.build(&Build::new("ball").file("ball.cs", source).api(&api));
+    let instance =
+        &Instance::new(&engine, Options::new().api(&api).max_heap(64 << 20).budget(Duration::from_millis(500)))?;
+    let mut source = SOURCE.to_owned();
+    let script = instance.load_mod(build(&source)?.bytes())?;
+
+    // Both outlast every edit, as do the ball's position, its wall and the wall's handler.
+    let ball = script.class("Ball")?.constructor::<fn() -> Object>()?.call(instance)?;
+    let update = script.class("Ball")?.method::<fn(i32) -> Vec2>("Update")?;
     for frame in 0..16 {
-        match ball.update.call(&ball.instance, frame, position) {
-            Ok(next) => {
-                position = next;
-                println!("frame {frame:2}: the ball is at {}", position.x);
+        match update.call(instance, &ball, frame) {
+            Ok(position) => println!("frame {frame:2}: the ball is at {}", position.x),
+            Err(error) if error.kind().is_fatal() => return Err(error),
+            Err(error) => {
+                println!("frame {frame:2}: {error}");
+                source = mend(&source, if error.kind() == ErrorKind::Budget { "// spins" } else { "// throws" });
+                println!("          mended {}", script.reload(build(&source)?.bytes())?.join(", "));
             }
-            Err(error) if error.kind().is_fatal() => {
-                println!("frame {frame:2}: {error}, so the script is mended and reloaded");
-                let mended: Vec<_> = SOURCE.lines().filter(|line| !line.ends_with("// bug")).collect();
-                ball = Ball::load(&engine, &api, &mended.join("\n"))?;
-            }
-            Err(error) => println!("frame {frame:2}: skipped after {error}"),
         }
-        ball.instance.collect_young()?;
+        instance.collect_young()?;
     }
-    println!("{} bounces", bounces.load(Relaxed));
+    println!("{} bounces in {} frames", bounces.load(Relaxed), ball.get::<i32>(instance, "frames")?);
     Ok(())
 }

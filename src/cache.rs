@@ -45,7 +45,7 @@ pub(crate) fn place(engine: &Engine, options: &Options) -> Option<Place> {
     let of_host = || (env::current_exe().unwrap_or(PathBuf::from("a host")), None);
     let (program, bundled) = options.program.clone().unwrap_or_else(of_host);
     Some(Place {
-        key: options.tiering.cache_key(options.owns_process)?,
+        key: options.tiering.cache_key((options.owns_process, options.budget.is_some()))?,
         framework: engine.framework().to_owned(),
         program,
         folder: (cache == Cache::Disk).then(folder).flatten(),

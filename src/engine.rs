@@ -1,5 +1,6 @@
 //! What instances share.
 
+use crate::compiler::Compiler;
 use crate::{Error, ErrorKind, Result};
 use ilrun_cache::Store;
 use ilrun_sdk::Locator;
@@ -16,6 +17,7 @@ struct Shared {
     framework: PathBuf,
     images: SharedImages,
     store: Arc<Store>,
+    compiler: Compiler,
 }
 
 impl Engine {
@@ -29,7 +31,12 @@ impl Engine {
     pub fn with_framework(folder: impl Into<PathBuf>) -> Engine {
         let folder = folder.into();
         let framework = std::path::absolute(&folder).unwrap_or(folder);
-        Engine(Arc::new(Shared { framework, images: SharedImages::default(), store: Arc::default() }))
+        Engine(Arc::new(Shared {
+            framework,
+            images: SharedImages::default(),
+            store: Arc::default(),
+            compiler: Compiler::default(),
+        }))
     }
 
     /// The folder of the class library.
@@ -39,6 +46,10 @@ impl Engine {
 
     pub(crate) fn store(&self) -> Arc<Store> {
         self.0.store.clone()
+    }
+
+    pub(crate) fn compiler(&self) -> &Compiler {
+        &self.0.compiler
     }
 
     pub(crate) fn images(&self) -> SharedImages {

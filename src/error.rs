@@ -53,6 +53,10 @@ pub enum ErrorKind {
     Interrupted,
     /// The instance has been dropped.
     Dropped,
+    /// A call ran past its [budget](crate::Options::budget). The instance lives on.
+    Budget,
+    /// A new build cannot [take over](crate::Assembly::reload) from the last, which goes on running.
+    Edit,
 }
 
 impl ErrorKind {
@@ -81,13 +85,12 @@ impl Exception {
         &self.text.message
     }
 
-    /// A line for each method that it passed through, the innermost first.
+    /// A line for each method that it passed through, the innermost first, with the file and the line.
     pub fn trace(&self) -> &str {
         &self.text.trace
     }
 
-    /// The exception itself, unless its instance had stopped. Its [`Object::to_string`] has source lines and inner
-    /// exceptions too.
+    /// The exception itself, unless its instance had stopped.
     pub fn object(&self) -> Option<&Object> {
         self.object.as_ref()
     }
@@ -97,7 +100,7 @@ impl Error {
     /// For a host function to return: the script gets an exception of the type with this full name.
     pub fn throw(type_name: &str, message: impl fmt::Display) -> Error {
         let text = ExceptionText { class: type_name.to_owned(), message: message.to_string(), trace: String::new() };
-        Error::thrown(text, None)
+        Error::thrown(&format!("{type_name}: {}", text.message), text, None)
     }
 
     #[cold]
@@ -114,17 +117,16 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn thrown(text: ExceptionText, object: Option<Object>) -> Error {
-        let message = format!("{}: {}\n{}", text.class, text.message, text.trace);
-        Error::with_exception(ErrorKind::Exception, &message, Some(Exception { text, object }))
+    pub(crate) fn thrown(message: &str, text: ExceptionText, object: Option<Object>) -> Error {
+        Error::with_exception(ErrorKind::Exception, message, Some(Exception { text, object }))
     }
 
     #[cold]
-    pub(crate) fn stopped(reason: Stop, report: Option<&Report>) -> Error {
+    pub(crate) fn stopped(reason: Stop, report: Option<&Report>, stack: &str) -> Error {
         match (reason, report) {
             (Stop::Exit(status), _) => Error::new(ErrorKind::Exit(status), format!("exited with status {status}")),
-            (Stop::Timeout, _) => Error::new(ErrorKind::Timeout, "the time limit has passed"),
-            (Stop::Interrupted, _) => Error::new(ErrorKind::Interrupted, "interrupted by the host"),
+            (Stop::Timeout, _) => Error::new(ErrorKind::Timeout, format!("the time limit has passed\n{stack}")),
+            (Stop::Interrupted, _) => Error::new(ErrorKind::Interrupted, format!("interrupted by the host\n{stack}")),
             (Stop::Closed, _) => Error::new(ErrorKind::Dropped, "the instance has been dropped"),
             (Stop::Abort, None) => Error::new(ErrorKind::Panic, "ilrun has panicked"),
             (Stop::Abort, Some(Report { cause, text, exception })) => {

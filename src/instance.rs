@@ -81,11 +81,12 @@ impl Instance {
             Tiers::start_preloading(&runtime);
         }
 
-        let host = Arc::new(Host::new(&options));
+        let host = Arc::new(Host::new(engine, &options));
         runtime.embedder.get_or_init(|| host.clone());
         let instance = Instance { host: runtime.keep(host), runtime };
         instance.host().owner.get_or_init(|| instance.owner());
         debugger.map_or(Ok(()), |debugger| instance.start_debugger(debugger))?;
+        options.budget.map_or(Ok(()), |limit| instance.start_budgets(limit))?;
         if options.has_diagnostics_port {
             instance.open_port()?;
         }
@@ -104,7 +105,7 @@ impl Instance {
 
     /// Why the instance has stopped, if it has. A thread of the script's may stop it between the host's calls.
     pub fn fault(&self) -> Option<Error> {
-        self.runtime.stopped().map(|reason| Error::stopped(reason, self.host().fault.get()))
+        self.runtime.stopped().map(|_| self.stop_error())
     }
 
     /// Collects all garbage now.
@@ -173,6 +174,7 @@ impl Instance {
         // Returning these through each layer would take longer than a short call does.
         let (mut value, mut error) = (None, None);
         let visit = self.runtime.visit(|thread| {
+            let budget = self.host().budgets.begin(thread);
             let outcome = thread.catching(|| {
                 match action(Crossing { instance: self, thread }) {
                     Ok(result) => value = Some(result),
@@ -183,6 +185,9 @@ impl Instance {
             });
             if let Ok(Err(exception)) = outcome {
                 error = Some(self.thrown_error(thread, exception));
+            }
+            if let Some(overrun) = budget.and_then(|is_outermost| self.host().budgets.end(thread, is_outermost)) {
+                (value, error) = (None, Some(overrun).filter(|_| self.runtime.stopped().is_none()));
             }
         });
         match (visit, value) {
@@ -195,12 +200,17 @@ impl Instance {
     #[cold]
     fn thrown_error(&self, thread: &Thread, exception: ilrun_vm::Object) -> Error {
         let object = Object::new(self, exception);
-        thread.exception_text(exception).map_or_else(|_| self.stop_error(), |text| Error::thrown(text, Some(object)))
+        let described = self.host().sources.describe(thread, exception);
+        described.map_or_else(|_| self.stop_error(), |(text, whole)| Error::thrown(&whole, text, Some(object)))
     }
 
     #[cold]
     pub(crate) fn stop_error(&self) -> Error {
-        Error::stopped(self.runtime.stopped().unwrap_or(Stop::Abort), self.host().fault.get())
+        Error::stopped(
+            self.runtime.stopped().unwrap_or(Stop::Abort),
+            self.host().fault.get(),
+            &self.host().last_stack(),
+        )
     }
 }
 
@@ -285,7 +295,7 @@ impl Owner {
 
     /// Lends the instance, unless it is gone.
     pub fn with<T>(&self, action: impl FnOnce(&Instance) -> Result<T>) -> Result<T> {
-        let runtime = self.runtime.upgrade().ok_or_else(|| Error::stopped(Stop::Closed, None))?;
+        let runtime = self.runtime.upgrade().ok_or_else(|| Error::stopped(Stop::Closed, None, ""))?;
         self.within(&runtime, action)
     }
 

@@ -2,16 +2,22 @@
 //!
 //! This is all that those can reach beyond the public API.
 
-use crate::{Assembly, Error, ErrorKind, Instance, Options, Result};
+use crate::{Assembly, Error, ErrorKind, Instance, Options, Result, Script};
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use crate::cache::{folder as cache_folder, parse_size};
 pub use crate::host::HostValue;
-pub use crate::value::{Dynamic, Layout, Variadic};
+pub use crate::value::{Dynamic, Layout, Spread, Variadic};
 pub use ilrun_corelib::process::{Launcher, exit, pose_as, raise_open_file_limit};
 pub use ilrun_gc::is_confined;
+
+/// What [`plain_enum!`](crate::plain_enum) needs.
+pub mod crossing {
+    pub use crate::value::{Attempt, Crossing, Fit, Names, Variants};
+    pub use ilrun_vm::Ty;
+}
 
 pub fn error(kind: ErrorKind, message: impl std::fmt::Display) -> Error {
     Error::new(kind, message)
@@ -78,4 +84,35 @@ pub fn inner_assembly(instance: &'static Instance, assembly: &Assembly) -> Resul
 /// No assembly, type or method of the runtime may be used once the instance has been dropped.
 pub unsafe fn runtime(instance: &Instance) -> &ilrun_vm::Runtime {
     &instance.runtime
+}
+
+/// As [`Instance::load`], but as a mod.
+pub fn load_mod_file(instance: &Instance, path: &Path) -> Result<Assembly> {
+    instance.load_file_with(path, |image| instance.load_mod_from(Ok(image)))
+}
+
+pub fn reload_file(assembly: &Assembly, path: &Path) -> Result<Vec<String>> {
+    assembly.owner.with(|instance| instance.load_file_with(path, |image| assembly.reload_from(Ok(image))))
+}
+
+/// Compiles another version of a program of one C# file, with the compiler that stays warm.
+pub fn compile_program(program: &Assembly, path: &Path, source: &[u8], dialect: ilrun_sdk::Dialect) -> Result<Script> {
+    let mut library = ilrun_sdk::Library::new(program.name(), dialect);
+    library.files.push((path.to_string_lossy().into_owned(), String::from_utf8_lossy(source).into_owned()));
+    library.options.push("-target:exe".to_owned());
+    program.owner.with(|instance| instance.host().engine.compiler().compile_warm(&library, false).map(Script::new))
+}
+
+/// The name that [`Assembly::reload`] gives for a program's `Main`.
+pub fn entry_name(program: &Assembly) -> String {
+    let name = |_: &Instance| {
+        let entry = program.inner.image().entry_point().and_then(|token| program.inner.method_def(token.row()).ok());
+        // That of an async `Main` is a wrapper.
+        Ok(entry.map(|entry| ilrun_debugger::names::method_name(entry).replace("<Main>", "Main")))
+    };
+    program.owner.with(name).ok().flatten().unwrap_or_default()
+}
+
+pub fn has_ended(program: &Assembly) -> bool {
+    program.owner.with(|instance| instance.fault().map_or(Ok(()), Err)).is_err()
 }

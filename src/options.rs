@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// The settings of an [`Instance`](crate::Instance).
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Options {
     pub(crate) report_retentions: Option<fn(&[crate::Retention])>,
     pub(crate) gc_stress: bool,
     pub(crate) max_heap: Option<usize>,
+    pub(crate) budget: Option<Duration>,
     pub(crate) base_directory: Option<PathBuf>,
     pub(crate) debug_socket: Option<PathBuf>,
     pub(crate) has_diagnostics_port: bool,
@@ -82,6 +84,14 @@ impl Options {
     /// Caps the managed heap. An allocation that finds no room under it throws `OutOfMemoryException`.
     pub fn max_heap(self, bytes: usize) -> Options {
         Options { max_heap: Some(bytes), ..self }
+    }
+
+    /// Gives each call this much time, not counting what loading and compiling take. One that runs past it ends with
+    /// [`ErrorKind::Budget`](crate::ErrorKind::Budget), and the instance lives on.
+    ///
+    /// Scripts' loops and calls then test a flag, so an instance that is made without this cannot get a budget later.
+    pub fn budget(self, limit: Duration) -> Options {
+        Options { budget: Some(limit), ..self }
     }
 
     /// `AppContext.BaseDirectory`, where assemblies that the framework lacks are looked for. The default is the folder of

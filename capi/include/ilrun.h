@@ -39,6 +39,10 @@ typedef enum ilrun_error_kind {
   ILRUN_ERROR_INTERRUPTED,
   // The instance has been freed.
   ILRUN_ERROR_DROPPED,
+  // A call ran past its budget. The instance lives on.
+  ILRUN_ERROR_BUDGET,
+  // A new build cannot take over from the last, which goes on running.
+  ILRUN_ERROR_EDIT,
 } ilrun_error_kind;
 
 // Later versions may add kinds.
@@ -61,6 +65,9 @@ typedef struct ilrun_api ilrun_api;
 // An assembly in an instance. Freeing the handle does not unload it.
 typedef struct ilrun_assembly ilrun_assembly;
 
+// The files, references and options of a script.
+typedef struct ilrun_build ilrun_build;
+
 // An installed .NET 10 class library, which any number of instances share. It may be freed before them.
 typedef struct ilrun_engine ilrun_engine;
 
@@ -78,6 +85,9 @@ typedef struct ilrun_object ilrun_object;
 
 // The settings of an instance.
 typedef struct ilrun_options ilrun_options;
+
+// A task that the host is yet to end.
+typedef struct ilrun_promise ilrun_promise;
 
 // Takes a callback's result, through `ilrun_return`.
 typedef struct ilrun_reply ilrun_reply;
@@ -122,6 +132,7 @@ typedef struct ilrun_value {
 typedef const char *ilrun_text;
 
 // A function of the host's. The arguments, which start with any `this`, last until it returns. It may call back in.
+// The bytes of a `Span<T>` are the script's own, and may be written to.
 // An error that it returns is ilrun's to free, and becomes an exception in the script.
 typedef ilrun_status (*ilrun_callback)(void *data,
                                        const ilrun_instance *instance,
@@ -131,6 +142,8 @@ typedef ilrun_status (*ilrun_callback)(void *data,
 
 // Frees the `data` that came with it, when ilrun has no more use for that. It may be NULL.
 typedef void (*ilrun_finalizer)(void *data);
+
+typedef uint32_t ilrun_profile;
 
 // Later versions may add fields at its end.
 typedef struct ilrun_event {
@@ -147,10 +160,20 @@ typedef struct ilrun_event {
 
 typedef uint32_t ilrun_tier;
 
+typedef uint32_t ilrun_cache;
+
 // As `read` and `write`: each gives the number of bytes that it moved, or a negative one if it failed.
 typedef ptrdiff_t (*ilrun_reader)(void *data, void *buffer, size_t size);
 
 typedef ptrdiff_t (*ilrun_writer)(void *data, const void *buffer, size_t size);
+
+// Optimised, with `DEBUG` defined. This is the default.
+#define ILRUN_PROFILE_CHECKED 0
+
+// Unoptimised, for a debugger.
+#define ILRUN_PROFILE_DEBUG 1
+
+#define ILRUN_PROFILE_RELEASE 2
 
 // The interpreter at first, and compiled code for what gets hot. This is the default.
 #define ILRUN_TIER_TIERED 0
@@ -158,6 +181,14 @@ typedef ptrdiff_t (*ilrun_writer)(void *data, const void *buffer, size_t size);
 #define ILRUN_TIER_INTERP 1
 
 #define ILRUN_TIER_JIT 2
+
+// In the engine, and in ilrun's cache folder for later processes. This is the default.
+#define ILRUN_CACHE_DISK 0
+
+// Only in the engine.
+#define ILRUN_CACHE_MEMORY 1
+
+#define ILRUN_CACHE_OFF 2
 
 // Null, and what `void` gives.
 #define ILRUN_NULL 0
@@ -175,7 +206,7 @@ typedef ptrdiff_t (*ilrun_writer)(void *data, const void *buffer, size_t size);
 // `length` bytes: a struct that holds no references, or an array or read-only span of those or of numbers.
 #define ILRUN_BYTES 5
 
-// `length` items, for any array or read-only span.
+// `length` items, for any array or read-only span. The host may pass them for a collection or a tuple too.
 #define ILRUN_ARRAY 6
 
 #define ILRUN_OBJECT 7
@@ -189,7 +220,8 @@ ilrun_status ilrun_return(struct ilrun_reply *reply, struct ilrun_value value);
 
 struct ilrun_api *ilrun_api_new(void);
 
-// Adds a method to a class, by its declaration in C#: `static int Add(int a, int b)`. A class with an instance method
+// Adds a method to a class, by its declaration in C#: `static int Add(int a, int b)`, `float Speed { get }` or
+// `static Path operator +(Path a, Path b)`. A class with an instance method or an operator
 // is one for `ilrun_object_from_data`. If this fails, the finalizer runs at once.
 ilrun_status ilrun_api_function(struct ilrun_api *api,
                                 ilrun_text class_name,
@@ -209,8 +241,38 @@ void ilrun_api_free(struct ilrun_api *api);
 // Wraps a callback, to pass for a delegate of any type. It gives NULL if the callback is NULL.
 struct ilrun_object *ilrun_object_from_callback(ilrun_callback callback, void *data, ilrun_finalizer finalizer);
 
+// `api` may be NULL. All scripts that are built with the same one share its types.
+ilrun_status ilrun_build_new(ilrun_text name, const struct ilrun_api *api, struct ilrun_build **result);
+
+// Adds a file, or replaces the one of this relative path.
+ilrun_status ilrun_build_file(struct ilrun_build *build, ilrun_text path, ilrun_text source);
+
+// Lets it use another script or a library, given the content of that `.dll`.
+ilrun_status ilrun_build_reference(struct ilrun_build *build, const void *bytes, size_t length);
+
+// `defines` is NULL, or symbols with semicolons between them.
+ilrun_status ilrun_build_options(struct ilrun_build *build,
+                                 ilrun_profile profile,
+                                 bool allow_unsafe,
+                                 ilrun_text defines);
+
+// Gives the bytes of the library. It needs the SDK.
+ilrun_status ilrun_build_compile(const struct ilrun_engine *engine,
+                                 const struct ilrun_build *build,
+                                 struct ilrun_value *result);
+
+void ilrun_build_free(struct ilrun_build *build);
+
+// Starts the compiler now, so that the first edit or `ilrun_eval` need not.
+ilrun_status ilrun_start_compiler(const struct ilrun_engine *engine);
+
+// Runs an expression, or statements that may end with one, and gives its value. `result` may be NULL.
+ilrun_status ilrun_eval(const ilrun_instance *instance, ilrun_text code, struct ilrun_value *result);
+
 // Finds a static method. To choose an overload, add its parameter types, as in `Add(int, int)`. A constructor is named
-// `.ctor`, and a field or property is the methods `get_Name` and `set_Name`.
+// `.ctor`, and a field or property is the methods `get_Name` and `set_Name`. Listing fewer types leaves out
+// parameters that have defaults. The values of `ref` and `out` parameters follow the result, in an array if that makes
+// several.
 ilrun_status ilrun_find_function(const ilrun_instance *instance,
                                  ilrun_text class_name,
                                  ilrun_text name,
@@ -319,6 +381,19 @@ ilrun_status ilrun_user_value(const ilrun_instance *instance,
                               ilrun_text name,
                               struct ilrun_value *result);
 
+// Gives an array of the items of a list or any other sequence, or of the parts of a tuple. An entry of a dictionary is
+// an array of its key and its value.
+ilrun_status ilrun_object_items(const ilrun_instance *instance,
+                                const struct ilrun_object *object,
+                                struct ilrun_value *result);
+
+// Gives an array with an array for each field and property: its name, its type's name, whether it is static, public and
+// writable, and an array of its attributes as objects.
+ilrun_status ilrun_class_fields(const ilrun_instance *instance, ilrun_text class_name, struct ilrun_value *result);
+
+// Gives an array of a class's attributes as objects.
+ilrun_status ilrun_class_attributes(const ilrun_instance *instance, ilrun_text class_name, struct ilrun_value *result);
+
 // `options` may be NULL.
 ilrun_status ilrun_instance_new(const struct ilrun_engine *engine,
                                 const struct ilrun_options *options,
@@ -335,6 +410,9 @@ void ilrun_set_timeout(const ilrun_instance *instance, uint64_t microseconds);
 
 // Waits until an editor has attached and set its breakpoints, and tells whether that came in time. Zero is no limit.
 bool ilrun_wait_for_debugger(const ilrun_instance *instance, uint64_t microseconds);
+
+// Changes the budget of each call from now on, or with zero lifts it. The instance must have been made with one.
+ilrun_status ilrun_set_budget(const ilrun_instance *instance, uint64_t microseconds);
 
 struct ilrun_interrupter *ilrun_interrupter_new(const ilrun_instance *instance);
 
@@ -365,6 +443,22 @@ ilrun_status ilrun_load_bytes(const ilrun_instance *instance,
                               size_t length,
                               struct ilrun_assembly **result);
 
+// As `ilrun_load_bytes`, for a script that can then be reloaded and unloaded.
+ilrun_status ilrun_load_mod(const ilrun_instance *instance,
+                            const void *bytes,
+                            size_t length,
+                            struct ilrun_assembly **result);
+
+// Puts a new build of a mod in the place of the last, while its objects, statics and handles live on. Gives an array of
+// the names of the methods that are new or have changed. `result` may be NULL.
+ilrun_status ilrun_reload(const struct ilrun_assembly *assembly,
+                          const void *bytes,
+                          size_t length,
+                          struct ilrun_value *result);
+
+// Takes a mod out of its instance. Its memory comes back once nothing uses it, and this handle too has been freed.
+ilrun_status ilrun_unload(const struct ilrun_assembly *assembly);
+
 // Gives an array of the names of its types. Unless they are NULL, only those count that can have instances and derive
 // from or implement `base`, and that have `attribute`.
 ilrun_status ilrun_assembly_classes(const struct ilrun_assembly *assembly,
@@ -387,8 +481,14 @@ void ilrun_options_api(struct ilrun_options *options, const struct ilrun_api *ap
 
 ilrun_status ilrun_options_tier(struct ilrun_options *options, ilrun_tier tier);
 
+// Where what the instance prepares and compiles is kept for later ones.
+ilrun_status ilrun_options_cache(struct ilrun_options *options, ilrun_cache cache);
+
 // How many calls make a method hot, and how many iterations a loop.
 void ilrun_options_thresholds(struct ilrun_options *options, uint32_t calls, uint32_t iterations);
+
+// Gives each call this much time. One that runs past it ends with an error, and the instance lives on.
+void ilrun_options_budget(struct ilrun_options *options, uint64_t microseconds);
 
 // Caps the managed heap. Past it the script gets an `OutOfMemoryException`.
 void ilrun_options_max_heap(struct ilrun_options *options, size_t bytes);
@@ -417,6 +517,13 @@ void ilrun_options_console(struct ilrun_options *options,
                            ilrun_finalizer finalizer);
 
 void ilrun_options_free(struct ilrun_options *options);
+
+// Makes a callback's result a `Task` or `Task<T>`, which lasts until `ilrun_promise_end`.
+ilrun_status ilrun_return_later(struct ilrun_reply *reply, struct ilrun_promise **result);
+
+// Ends the task from any thread: with the error unless that is NULL, and else with the value. It frees the promise and the
+// error.
+ilrun_status ilrun_promise_end(struct ilrun_promise *promise, ilrun_status error, struct ilrun_value value);
 
 // Gives an array with a string for each collectible `AssemblyLoadContext` that has been told to unload and is still
 // there: its name, and the shortest chain of references from a root to it. It collects first, and stops every thread.

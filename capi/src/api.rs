@@ -12,9 +12,10 @@ use std::mem::MaybeUninit;
 pub struct ilrun_api(pub Api);
 
 /// Takes a callback's result, through `ilrun_return`.
-pub struct ilrun_reply(Dynamic);
+pub struct ilrun_reply(pub Dynamic);
 
 /// A function of the host's. The arguments, which start with any `this`, last until it returns. It may call back in.
+/// The bytes of a `Span<T>` are the script's own, and may be written to.
 /// An error that it returns is ilrun's to free, and becomes an exception in the script.
 pub type ilrun_callback = Option<
     extern "C" fn(
@@ -29,11 +30,13 @@ pub type ilrun_callback = Option<
 fn host_function(callback: ilrun_callback, data: Data) -> Result<impl HostFunction<Variadic, Signature = Variadic>> {
     let callback = required(callback, "callback")?;
     Ok(move |instance: &Instance, arguments: Vec<Dynamic>| {
+        let is_lent: Vec<_> = arguments.iter().map(|argument| matches!(argument, Dynamic::Lent(..))).collect();
         let mut arguments: Vec<_> = arguments.into_iter().map(ilrun_value::owning).collect();
         let mut reply = ilrun_reply(Dynamic::Null);
         let status = callback(data.pointer(), instance, arguments.as_ptr(), arguments.len(), &mut reply);
+        let owned = arguments.iter_mut().zip(is_lent).filter(|(_, is_lent)| !is_lent);
         // SAFETY: ilrun made them, and only lent them.
-        arguments.iter_mut().for_each(|argument| unsafe { ilrun_value_free(Some(argument)) });
+        owned.for_each(|(argument, _)| unsafe { ilrun_value_free(Some(argument)) });
         status.into_result().map(|()| reply.0)
     })
 }
@@ -52,7 +55,8 @@ pub extern "C" fn ilrun_api_new() -> Box<ilrun_api> {
     Box::new(ilrun_api(Api::new()))
 }
 
-/// Adds a method to a class, by its declaration in C#: `static int Add(int a, int b)`. A class with an instance method
+/// Adds a method to a class, by its declaration in C#: `static int Add(int a, int b)`, `float Speed { get }` or
+/// `static Path operator +(Path a, Path b)`. A class with an instance method or an operator
 /// is one for `ilrun_object_from_data`. If this fails, the finalizer runs at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_api_function(

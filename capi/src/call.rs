@@ -18,7 +18,9 @@ fn class(instance: Option<&Instance>, name: &ilrun_text) -> Result<Class> {
 }
 
 /// Finds a static method. To choose an overload, add its parameter types, as in `Add(int, int)`. A constructor is named
-/// `.ctor`, and a field or property is the methods `get_Name` and `set_Name`.
+/// `.ctor`, and a field or property is the methods `get_Name` and `set_Name`. Listing fewer types leaves out
+/// parameters that have defaults. The values of `ref` and `out` parameters follow the result, in an array if that makes
+/// several.
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_find_function(
     instance: Option<&Instance>,

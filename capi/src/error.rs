@@ -32,6 +32,10 @@ pub enum ilrun_error_kind {
     ILRUN_ERROR_INTERRUPTED,
     /// The instance has been freed.
     ILRUN_ERROR_DROPPED,
+    /// A call ran past its budget. The instance lives on.
+    ILRUN_ERROR_BUDGET,
+    /// A new build cannot take over from the last, which goes on running.
+    ILRUN_ERROR_EDIT,
 }
 
 /// What went wrong. Only ilrun makes one, and later versions may add fields at its end.
@@ -112,6 +116,8 @@ impl From<ErrorKind> for ilrun_error_kind {
             ErrorKind::Timeout => Self::ILRUN_ERROR_TIMEOUT,
             ErrorKind::Interrupted => Self::ILRUN_ERROR_INTERRUPTED,
             ErrorKind::Dropped => Self::ILRUN_ERROR_DROPPED,
+            ErrorKind::Budget => Self::ILRUN_ERROR_BUDGET,
+            ErrorKind::Edit => Self::ILRUN_ERROR_EDIT,
             _ => Self::ILRUN_ERROR_PANIC,
         }
     }

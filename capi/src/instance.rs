@@ -52,6 +52,13 @@ pub extern "C" fn ilrun_wait_for_debugger(instance: &Instance, microseconds: u64
     instance.wait_for_debugger((microseconds > 0).then(|| Duration::from_micros(microseconds)))
 }
 
+/// Changes the budget of each call from now on, or with zero lifts it. The instance must have been made with one.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_set_budget(instance: Option<&Instance>, microseconds: u64) -> ilrun_status {
+    let limit = (microseconds > 0).then(|| Duration::from_micros(microseconds));
+    ilrun_status::of(|| required(instance, "instance")?.set_budget(limit))
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_interrupter_new(instance: &Instance) -> Box<ilrun_interrupter> {
     Box::new(ilrun_interrupter(instance.interrupter()))
@@ -131,6 +138,38 @@ pub unsafe extern "C" fn ilrun_load_bytes(
 ) -> ilrun_status {
     // SAFETY: the host's promise.
     load(instance, result, |instance| instance.load_bytes(unsafe { slice(bytes.cast::<u8>(), length, "bytes") }?))
+}
+
+/// As `ilrun_load_bytes`, for a script that can then be reloaded and unloaded.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ilrun_load_mod(
+    instance: Option<&Instance>,
+    bytes: *const c_void,
+    length: usize,
+    result: Option<&mut MaybeUninit<Option<Box<ilrun_assembly>>>>,
+) -> ilrun_status {
+    // SAFETY: the host's promise.
+    load(instance, result, |instance| instance.load_mod(unsafe { slice(bytes.cast::<u8>(), length, "bytes") }?))
+}
+
+/// Puts a new build of a mod in the place of the last, while its objects, statics and handles live on. Gives an array of
+/// the names of the methods that are new or have changed. `result` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ilrun_reload(
+    assembly: Option<&ilrun_assembly>,
+    bytes: *const c_void,
+    length: usize,
+    result: Option<&mut MaybeUninit<ilrun_value>>,
+) -> ilrun_status {
+    // SAFETY: the host's promise.
+    let reload = || required(assembly, "assembly")?.0.reload(unsafe { slice(bytes.cast::<u8>(), length, "bytes") }?);
+    ilrun_status::of(|| give(result, || Ok(Dynamic::Array(reload()?.into_iter().map(Dynamic::String).collect()))))
+}
+
+/// Takes a mod out of its instance. Its memory comes back once nothing uses it, and this handle too has been freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_unload(assembly: Option<&ilrun_assembly>) -> ilrun_status {
+    ilrun_status::of(|| required(assembly, "assembly")?.0.clone().unload())
 }
 
 /// Gives an array of the names of its types. Unless they are NULL, only those count that can have instances and derive

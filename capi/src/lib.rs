@@ -5,13 +5,16 @@
 #![expect(non_camel_case_types, reason = "these are the names in C")]
 
 mod api;
+mod build;
 mod call;
 mod engine;
 mod error;
 mod event;
 mod foreign;
 mod host_object;
+mod inspection;
 mod instance;
 mod options;
+mod promise;
 mod unloading;
 mod value;

@@ -105,6 +105,12 @@ pub extern "C" fn ilrun_options_thresholds(options: &mut ilrun_options, calls: u
     options.change(|options| options.tier_threshold(calls).osr_threshold(iterations));
 }
 
+/// Gives each call this much time. One that runs past it ends with an error, and the instance lives on.
+#[unsafe(no_mangle)]
+pub extern "C" fn ilrun_options_budget(options: &mut ilrun_options, microseconds: u64) {
+    options.0 = std::mem::take(&mut options.0).budget(std::time::Duration::from_micros(microseconds));
+}
+
 /// Caps the managed heap. Past it the script gets an `OutOfMemoryException`.
 #[unsafe(no_mangle)]
 pub extern "C" fn ilrun_options_max_heap(options: &mut ilrun_options, bytes: usize) {

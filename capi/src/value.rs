@@ -22,7 +22,7 @@ pub const ILRUN_FLOAT: ilrun_kind = 3;
 pub const ILRUN_STRING: ilrun_kind = 4;
 /// `length` bytes: a struct that holds no references, or an array or read-only span of those or of numbers.
 pub const ILRUN_BYTES: ilrun_kind = 5;
-/// `length` items, for any array or read-only span.
+/// `length` items, for any array or read-only span. The host may pass them for a collection or a tuple too.
 pub const ILRUN_ARRAY: ilrun_kind = 6;
 pub const ILRUN_OBJECT: ilrun_kind = 7;
 
@@ -102,6 +102,8 @@ impl ilrun_value {
             Dynamic::Float(value) => ilrun_float(value),
             Dynamic::String(text) => ilrun_value { kind: ILRUN_STRING, ..ilrun_value::owning_bytes(text.as_bytes()) },
             Dynamic::Bytes(bytes) => ilrun_value::owning_bytes(&bytes),
+            // This one owns nothing, and only a callback gets it.
+            Dynamic::Lent(start, size) => ilrun_bytes(start as *const c_void, size),
             Dynamic::Array(items) => {
                 let items = Box::leak(items.into_iter().map(ilrun_value::owning).collect::<Box<[_]>>());
                 ilrun_array(items.as_mut_ptr(), items.len())

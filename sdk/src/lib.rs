@@ -35,7 +35,7 @@ mod testing;
 
 pub use assets::Assets;
 pub use children::Children;
-pub use compile::{Compiled, Dialect, is_source};
+pub use compile::{Compiled, Dialect, Library, is_plain_source, is_source};
 pub use error::{Error, Result};
 pub use executable::{Executable, assembly_of};
 pub use host_options::{HostOptions, RollForward};

@@ -1,9 +1,9 @@
 //! The functions that a host offers, and how a script's `extern` methods find them.
 
 use super::closure::{Erased, Frame};
-use super::declarations::{self, Declaration, check_name};
+use super::declarations::{self, Declaration, check_name, split_accessor};
 use crate::instance::Owner;
-use crate::value::{Crossing, Names, Variadic, spell, spell_list};
+use crate::value::{Crossing, Names, Variadic, qualified, readable, spell, spell_list};
 use crate::{Error, ErrorKind, HostFunction, Result, Signature, Type};
 use ilrun_vm::{Implementation, Method, Native, Ty};
 use std::sync::Arc;
@@ -28,17 +28,20 @@ impl Api {
 
     /// Adds a static method. `path` is `Class.Name`, after any namespace, and may end with the names of the parameters:
     /// `"Game.World.Spawn(kind, position)"`. A name may be overloaded.
+    ///
+    /// `"Time.Scale { get }"` and `"Time.Scale { set }"` add the halves of a property, and `"Vec2.operator +(a, b)"` an
+    /// operator. The class may be a plain struct.
     pub fn function<Shape>(&mut self, path: &str, function: impl HostFunction<Shape>) -> Result<&mut Api> {
         self.add(path, false, function)
     }
 
     /// Adds an instance method to a [`HostClass`](crate::HostClass). The closure's first parameter is its `Arc`, and
-    /// has no name in `path`.
+    /// has no name in `path`. That may name half of a property, as for [`Api::function`].
     pub fn method<Shape>(&mut self, path: &str, function: impl HostFunction<Shape>) -> Result<&mut Api> {
         self.add(path, true, function)
     }
 
-    /// Declares a plain struct or a host class that no function mentions.
+    /// Declares a plain struct, an enum or a host class that no function mentions.
     pub fn declare<T: Type>(&mut self) -> Result<&mut Api> {
         let mut types = self.types.clone();
         T::spell(&mut types);
@@ -54,9 +57,12 @@ impl Api {
         let refuse = |cause: &str| Error::new(ErrorKind::Mismatch, format!("cannot declare {path}: {cause}"));
         let mut types = self.types.clone();
         let (mut parameters, returns) = F::Signature::spell(&mut types);
-        let (name, names) = path.split_once('(').map_or((path, None), |(name, list)| (name, Some(list)));
+        let (member, accessor) = split_accessor(path);
+        let (name, names) = member.split_once('(').map_or((member, None), |(name, list)| (name, Some(list)));
         let (class, name) = name.trim().rsplit_once('.').ok_or_else(|| refuse("write it as Class.Name"))?;
-        if has_this && (parameters.is_empty() || parameters.remove(0) != class || !types.classes.contains_key(class)) {
+        if has_this
+            && (parameters.is_empty() || parameters.remove(0) != qualified(class) || !types.classes.contains_key(class))
+        {
             return Err(refuse("its first parameter must be the Arc of that host class"));
         }
         let names: Vec<String> = match names.map(|list| list.strip_suffix(')').map(str::trim)) {
@@ -67,9 +73,9 @@ impl Api {
         if names.len() != parameters.len() {
             return Err(refuse(&format!("the closure has {} parameters", parameters.len())));
         }
-        class.split('.').chain([name]).chain(names.iter().map(String::as_str)).try_for_each(check_name)?;
+        class.split('.').chain(names.iter().map(String::as_str)).try_for_each(check_name)?;
 
-        let declaration = Declaration::new(class, name, has_this, &returns, parameters, &names);
+        let declaration = Declaration::new((class, name, accessor), has_this, &returns, parameters, &names)?;
         if self.functions.iter().any(|(other, _)| other.clashes_with(&declaration)) {
             return Err(refuse("there is one with these parameters already"));
         }
@@ -113,11 +119,12 @@ impl Api {
     /// The body of an `extern` method. One that the host lacks throws when it is called.
     pub(super) fn bind(&self, method: Method, owner: Owner) -> ilrun_vm::Result<Implementation> {
         let (class, signature) = (method.owner.to_string(), method.signature()?);
-        let this = signature.has_this.then_some(method.owner);
+        let this = signature.has_this.then_some(method.owner.original()?);
         let parameters: Vec<Ty> = this.into_iter().chain(signature.parameters.iter().copied()).collect();
         let namesakes = self.functions.iter().filter(|(known, _)| known.class == class && known.name == method.name());
-        let fitting =
-            namesakes.clone().filter(|(known, _)| known.has_this == this.is_some() && !method.owner.is_value_type());
+        let fitting = namesakes
+            .clone()
+            .filter(|(known, _)| known.has_this == this.is_some() && !this.is_some_and(Ty::is_value_type));
         let fitting =
             fitting.filter_map(|(_, function)| Some(((function.fit)(&parameters, signature.returns).0?, function)));
 
@@ -128,7 +135,9 @@ impl Api {
                 method.name(),
                 spell_list(&signature.parameters)
             );
-            let others: String = namesakes.map(|(known, _)| format!(" It has {}.", known.text)).collect();
+            let others: String = namesakes.map(|(known, _)| format!(" It has {}.", readable(&known.text))).collect();
+            let others =
+                if self.is_empty() { " The instance was made without Options::api.".to_owned() } else { others };
             let message = format!("The host has no function {wanted}.{others}");
             let missing = move |_: &_, _| Err(ilrun_vm::Error::raise("System.MissingMethodException", &message));
             return Ok(Implementation::Native(Native::new(missing)));
@@ -145,6 +154,6 @@ impl Api {
 
 impl std::fmt::Debug for Api {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.debug_list().entries(self.functions.iter().map(|(declaration, _)| &declaration.text)).finish()
+        f.debug_list().entries(self.functions.iter().map(|(declaration, _)| readable(&declaration.text))).finish()
     }
 }

@@ -7,8 +7,10 @@
 //! the script is thrown again as it was. A panic is caught here, and stops the instance.
 
 use crate::script::find_class;
-use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Names, Variadic, for_each_arity};
-use crate::{Error, ErrorKind, Function, Instance, Pass, Signature, Type, Value};
+use crate::value::{
+    Attempt, Crossing, Dynamic, Failure, Fit, Names, ReadOnlySpan, Variadic, elements_at, for_each_arity,
+};
+use crate::{Error, ErrorKind, Function, Instance, Pass, Plain, Signature, Span, Type, Value};
 use ilrun_vm::{
     Arguments, Cause, Implementation, Method, Native, Origin, Report, Scalar, Thread, Ty, assume_unmanaged, stubs,
 };
@@ -16,13 +18,16 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-type BoxedError = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type BoxedError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A closure that scripts can call: `Fn(A, B, ..) -> R`, or `Fn(&Instance, A, B, ..) -> R` to call back in.
 ///
 /// The parameters are [`Value`]s. It returns a value or a `Result` of one, whose error the script gets as an exception:
 /// the very one that a call back in threw, the one that [`Error::throw`] names, or else an `InvalidOperationException`
 /// with the error's text. A panic stops the instance.
+///
+/// Without an `&Instance`, the last parameter may be a `&[T]` or a `&mut [T]` of [`Plain`] values with no `bool` in them.
+/// It borrows the script's `ReadOnlySpan<T>` or `Span<T>`, which nothing else may write to meanwhile.
 ///
 /// `Shape` only tells the forms apart, and is always inferred.
 pub trait HostFunction<Shape>: Send + Sync + 'static {
@@ -89,6 +94,35 @@ macro_rules! host_function {
     ($($ty:ident $name:ident),*) => {
         host_function!([] [] fn($($ty),*) -> R; $($ty $name),*);
         host_function!([&Instance,] [instance] (Instance, fn($($ty),*) -> R); $($ty $name),*);
+        host_function!(@borrowing ReadOnlySpan [] from_raw_parts; $($ty $name),*);
+        host_function!(@borrowing Span [mut] from_raw_parts_mut; $($ty $name),*);
+    };
+    (@borrowing $span:ident [$($mutable:tt)?] $slice:ident; $($ty:ident $name:ident),*) => {
+        impl<T, $($ty: Value,)* P: Plain, R: Returned> HostFunction<($span<P>, fn($($ty),*) -> R)> for T
+        where
+            T: Fn($($ty,)* &$($mutable)? [P]) -> R + Send + Sync + 'static,
+            fn($($ty,)* $span<P>) -> R::Value: Signature,
+        {
+            type Signature = fn($($ty,)* $span<P>) -> R::Value;
+
+            #[inline]
+            unsafe fn serve(&self, cx: Crossing, frame: &Frame, arguments: Arguments) -> Attempt<()> {
+                const { assert!(P::IS_ANY_BYTES, "a script may store any byte in a bool, so take a Vec") };
+                let &[$($name,)* span] = &*frame.parameters else { unreachable!("the frame fits") };
+                // SAFETY: the caller's promise. Objects never move, and the address on this stack keeps the span's alive.
+                unsafe {
+                    $(let $name = $ty::load(cx, $name.0, arguments.at($name.1))?;)*
+                    let (start, length) = elements_at(cx, span.0, arguments.at(span.1))?;
+                    let start = if length == 0 { std::ptr::dangling_mut() } else { start.cast::<P>().cast_mut() };
+                    if !start.is_aligned() {
+                        return Err(Failure::mismatch("the span is not aligned"));
+                    }
+                    let outcome = frame.finish(cx, arguments, || self($($name,)* std::slice::$slice(start, length)));
+                    std::hint::black_box(start);
+                    outcome
+                }
+            }
+        }
     };
     ([$($first:tt)*] [$($instance:ident)?] $shape:ty; $($ty:ident $name:ident),*) => {
         impl<T, $($ty: Value,)* R: Returned> HostFunction<$shape> for T
@@ -120,7 +154,7 @@ where
     unsafe fn serve(&self, cx: Crossing, frame: &Frame, arguments: Arguments) -> Attempt<()> {
         // SAFETY: the caller's promise.
         unsafe {
-            let values = frame.parameters.iter().map(|&(ty, offset)| Dynamic::load(cx, ty, arguments.at(offset)));
+            let values = frame.parameters.iter().map(|&(ty, offset)| Dynamic::borrow(cx, ty, arguments.at(offset)));
             let values = values.collect::<Attempt<_>>()?;
             frame.finish(cx, arguments, || self(cx.instance, values))
         }
@@ -178,7 +212,7 @@ fn report(panic: &(dyn std::any::Any + Send), stack: &str) -> Report {
 }
 
 #[cold]
-fn as_failure(error: BoxedError) -> Failure {
+pub(super) fn as_failure(error: BoxedError) -> Failure {
     error.downcast().map_or_else(|other| Error::new(ErrorKind::System, other), |own| *own).into()
 }
 

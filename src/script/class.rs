@@ -6,6 +6,7 @@ use crate::instance::Owner;
 use crate::value::{Attempt, Crossing};
 use crate::{Error, ErrorKind, Instance, Result, Signature, Value};
 use ilrun_metadata::Table;
+use ilrun_metadata::flags::types::{PUBLIC, VISIBILITY_MASK};
 use ilrun_vm::Ty;
 use std::fmt;
 
@@ -14,16 +15,19 @@ use std::fmt;
 /// Its members are found by name, whatever their accessibility, in it or in its base classes. The signature chooses
 /// among overloads; where it cannot, add the parameter types without namespaces, as in `"Hit(Player, int)"`. Fields and
 /// properties are the methods `get_Name` and `set_Name`.
+///
+/// A signature may leave out parameters that have defaults. It takes `in` and `ref` ones by value, and has the final
+/// values of `ref` and `out` ones after the result: `bool TryParse(string, out int)` is `fn(String) -> (bool, i32)`.
 #[derive(Clone)]
 pub struct Class {
-    owner: Owner,
-    ty: Ty,
+    pub(super) owner: Owner,
+    pub(super) ty: Ty,
     name: String,
 }
 
 impl Instance {
     /// The type of this full name, such as `Game.Player` or `Game.Player+State`, in the first loaded assembly that has
-    /// one. Other types, and generic ones, go by the names that `Type.GetType` takes.
+    /// one, or else in the class library. Other types, and generic ones, go by the names that `Type.GetType` takes.
     pub fn class(&self, name: &str) -> Result<Class> {
         self.cross(|cx| Ok(Class::new(self, find_class(cx, name)?)))
     }
@@ -46,11 +50,40 @@ pub(crate) fn find_class(cx: Crossing, name: &str) -> Attempt<Ty> {
         object.and_then(|object| unsafe { Ty::from_handle(object.read(runtime.core().fields().type_handle)) })
     } else {
         // The host's assemblies come before the framework's, whose internal types have common names.
-        let mut assemblies = runtime.pinned_assemblies();
+        let mut assemblies = cx.instance.host().scripts.newest();
+        assemblies.extend(runtime.pinned_assemblies().into_iter().filter(|(assembly, _)| !assembly.is_editable()));
         assemblies.sort_by_key(|(assembly, _)| assembly.file.path.starts_with(&runtime.config.framework));
-        assemblies.iter().find_map(|&(assembly, _)| find_in(assembly, name).transpose()).transpose()?
+        let loaded = assemblies.iter().find_map(|&(assembly, _)| find_in(assembly, name).transpose());
+        loaded.or_else(|| find_in(home_of(cx, name)?, name).transpose()).transpose()?
     };
     Ok(found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no loaded assembly has a type named {name}")))?)
+}
+
+/// Loads the assembly that has a type: one that a script refers to, or one of the class library's.
+fn home_of(cx: Crossing, full_name: &str) -> Option<ilrun_vm::Assembly> {
+    let (runtime, outermost) = (cx.thread.runtime(), full_name.split('+').next()?);
+    let (namespace, name) = outermost.rsplit_once('.').unwrap_or(("", outermost));
+    let mut candidates = Vec::new();
+    for (script, _pin) in cx.instance.host().scripts.newest() {
+        let rows =
+            (1..=script.image().row_count(Table::AssemblyRef)).filter_map(|row| script.image().assembly_ref(row).ok());
+        candidates.extend(rows.map(|reference| reference.name.to_owned()));
+    }
+    if ["System", "Microsoft"].contains(&namespace.split('.').next()?) {
+        let files = runtime.config.framework.read_dir().into_iter().flatten().flatten();
+        candidates.extend(files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".dll")?.to_owned())));
+    }
+    // As a rule an assembly is named after its namespace.
+    candidates.sort_by_key(|candidate| !namespace.starts_with(candidate));
+    let has_type = |candidate: &&String| {
+        let Some(file) = runtime.file_of(candidate).and_then(|path| ilrun_vm::MappedImage::open(&path).ok()) else {
+            return false;
+        };
+        let is_it = |row| file.image().type_def_name(row) == (namespace.as_bytes(), name.as_bytes());
+        (1..=file.image().row_count(Table::TypeDef))
+            .any(|row| is_it(row) && file.image().type_flags(row) & VISIBILITY_MASK == PUBLIC)
+    };
+    runtime.find_assembly(candidates.iter().find(has_type)?).ok()?
 }
 
 fn find_in(assembly: ilrun_vm::Assembly, full_name: &str) -> ilrun_vm::Result<Option<Ty>> {
@@ -65,7 +98,10 @@ impl Assembly {
     /// Its type of this full name.
     pub fn class(&self, name: &str) -> Result<Class> {
         let missing = || Error::new(ErrorKind::NotFound, format!("{} has no type named {name}", self.name()));
-        self.owner.cross(|cx| Ok(Class::new(cx.instance, find_in(self.inner, name)?.ok_or_else(missing)?)))
+        self.owner.cross(|cx| {
+            let (newest, _pin) = self.inner.newest_edition();
+            Ok(Class::new(cx.instance, find_in(newest, name)?.ok_or_else(missing)?))
+        })
     }
 
     /// Its types, in the order of their definitions, without those that the compiler made.
@@ -92,11 +128,12 @@ impl Assembly {
 
     fn classes_where(&self, accept: impl Fn(Ty) -> ilrun_vm::Result<bool>) -> Result<Vec<Class>> {
         self.owner.cross(|cx| {
-            let (image, mut classes) = (self.inner.image(), Vec::new());
+            let (newest, _pin) = self.inner.newest_edition();
+            let (image, mut classes) = (newest.image(), Vec::new());
             for row in
                 (1..=image.row_count(Table::TypeDef)).filter(|&row| !image.type_def_name(row).1.starts_with(b"<"))
             {
-                let ty = self.inner.type_def(row)?;
+                let ty = newest.type_def(row)?;
                 if !ty.nesting().any(|(_, name)| name.starts_with('<')) && accept(ty)? {
                     classes.push(Class::new(cx.instance, ty));
                 }
@@ -125,12 +162,12 @@ impl Class {
 
     /// A static method, as in `class.function::<fn(i32, i32) -> i32>("Add")`.
     pub fn function<S: Signature>(&self, name: &str) -> Result<Function<S>> {
-        self.find::<S>(Kind::Static, name).map(|method| Function::new(self.owner.clone(), method, None))
+        self.find::<S>(Kind::Static, name).map(|(owner, method)| Function::new(owner, method, None))
     }
 
     /// An instance method. The signature leaves out `this`, and calls are virtual.
     pub fn method<S: Signature>(&self, name: &str) -> Result<Method<S>> {
-        self.find::<S>(Kind::Instance, name).map(|method| Method::new(self.owner.clone(), method))
+        self.find::<S>(Kind::Instance, name).map(|(owner, method)| Method::new(owner, method))
     }
 
     /// A constructor, as a function that returns the new object: `class.constructor::<fn(String) -> Object>()`.
@@ -138,7 +175,7 @@ impl Class {
         self.function(lookup::CONSTRUCTOR)
     }
 
-    /// Reads a static field or property.
+    /// Reads a constant, or a static field or property.
     pub fn get<T: Value>(&self, instance: &Instance, name: &str) -> Result<T> {
         self.function::<fn() -> T>(&format!("get_{name}"))?.call(instance)
     }
@@ -148,8 +185,11 @@ impl Class {
         self.function::<fn(T)>(&format!("set_{name}"))?.call(instance, value)
     }
 
-    fn find<S: Signature>(&self, kind: Kind, name: &str) -> Result<ilrun_vm::Method> {
-        self.owner.cross(|_| lookup::find(self.ty, kind, name, S::fit, S::spell))
+    fn find<S: Signature>(&self, kind: Kind, name: &str) -> Result<(Owner, ilrun_vm::Method)> {
+        self.owner.cross(|cx| {
+            let method = lookup::find(self.ty, kind, name, S::fit, S::spell)?;
+            Ok((cx.instance.owner().pinning(method.lifetime), method))
+        })
     }
 }
 

@@ -1,8 +1,9 @@
 //! Calls a script's methods and delegates.
 
 use super::Object;
+use super::adapters::returns_several;
 use crate::instance::Owner;
-use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Loan, Names, Variadic, for_each_arity};
+use crate::value::{Attempt, Crossing, Dynamic, Failure, Fit, Loan, Names, Spread, Variadic, for_each_arity};
 use crate::{Instance, Pass, Result, Signature, Type, Value};
 use ilrun_vm::{ArgumentSlot, Arguments, Ty, stubs};
 use std::fmt;
@@ -58,7 +59,7 @@ impl<S> Method<S> {
         self.owner.check(instance)?;
         instance.cross(|cx| {
             let (this, declared) = (this.target(cx)?, self.method);
-            if this.ty() != declared.owner && !this.ty().casts_to(declared.owner)? {
+            if this.ty() != declared.owner && !this.ty().casts_to(declared.owner.original()?)? {
                 return Err(Failure::mismatch(format!("the object is a {}, and not a {}", this.ty(), declared.owner)));
             }
             let target = if declared.is_virtual() { this.ty().call_target(declared) } else { declared.boxed_entry() };
@@ -161,14 +162,26 @@ for_each_arity!(calls);
 #[doc(hidden)]
 impl Function<Variadic> {
     pub fn call(&self, instance: &Instance, arguments: &[Dynamic]) -> Result<Dynamic> {
-        self.invoke(instance, |writer| writer.put_all(arguments))
+        self.owner.check(instance)?;
+        let pass = |writer: &mut Writer| writer.put_all(arguments);
+        if returns_several(self.method) {
+            self.invoke(instance, pass).map(|Spread(all)| all)
+        } else {
+            self.invoke(instance, pass)
+        }
     }
 }
 
 #[doc(hidden)]
 impl Method<Variadic> {
     pub fn call(&self, instance: &Instance, this: &Object, arguments: &[Dynamic]) -> Result<Dynamic> {
-        self.invoke(instance, this, |writer| writer.put_all(arguments))
+        self.owner.check(instance)?;
+        let pass = |writer: &mut Writer| writer.put_all(arguments);
+        if returns_several(self.method) {
+            self.invoke(instance, this, pass).map(|Spread(all)| all)
+        } else {
+            self.invoke(instance, this, pass)
+        }
     }
 }
 
@@ -180,7 +193,7 @@ impl<S: Signature> Type for Function<S> {
 
     fn spell(names: &mut Names) -> String {
         let (mut types, returns) = S::spell(names);
-        let class = if returns == "void" { "System.Action" } else { "System.Func" };
+        let class = if returns == "void" { "global::System.Action" } else { "global::System.Func" };
         types.extend(Some(returns).filter(|returns| returns != "void"));
         if types.is_empty() { class.to_owned() } else { format!("{class}<{}>", types.join(", ")) }
     }

@@ -1,7 +1,8 @@
 //! Finds the method that a name and a Rust signature stand for. Constructors and fields get stubs, so that everything
 //! which the host uses is a method.
 
-use crate::value::{Attempt, Fit, Names, spell, spell_list};
+use super::adapters::{adapters, constant_getter};
+use crate::value::{Attempt, Fit, Names, readable, spell, spell_list};
 use crate::{Error, ErrorKind};
 use ilrun_metadata::Opcode;
 use ilrun_metadata::flags::fields::LITERAL;
@@ -35,14 +36,24 @@ pub fn find(
     };
 
     let mut others = Vec::new();
-    for owner in owners {
+    for (adapts, &owner) in [false, true].into_iter().flat_map(|adapts| owners.iter().map(move |owner| (adapts, owner)))
+    {
         let mut fitting = Vec::new();
-        for method in members(owner, name)? {
-            let signature = method.signature()?;
-            let is_wanted = method.is_static() == (kind == Kind::Static) && is_listed(&signature.parameters);
-            match fit(&signature.parameters, signature.returns).when(is_wanted) {
-                Fit(Some(looseness)) => fitting.push((looseness, method)),
-                Fit(None) => others.push(method),
+        for member in members(owner, name)? {
+            let forms = match member.row {
+                0 if adapts => Vec::new(),
+                _ if adapts => adapters(member)?,
+                _ if member.is_constructor() => vec![factory(member)?],
+                _ => vec![member],
+            };
+            for method in forms {
+                let signature = method.signature()?;
+                let is_wanted = method.is_static() == (kind == Kind::Static) && is_listed(&signature.parameters);
+                if let Fit(Some(looseness)) = fit(&signature.parameters, signature.returns).when(is_wanted) {
+                    fitting.push((looseness, method));
+                    break;
+                }
+                others.push(method);
             }
         }
         let best = fitting.iter().map(|&(looseness, _)| looseness).min();
@@ -67,7 +78,7 @@ pub fn find(
     }
     let (parameters, returns) = spell_wanted(&mut Names::default());
     let prefix = if kind == Kind::Static { "static " } else { "" };
-    let wanted = format!("{prefix}{returns} {name}({})", parameters.join(", "));
+    let wanted = readable(&format!("{prefix}{returns} {name}({})", parameters.join(", ")));
     Err(Error::new(ErrorKind::Mismatch, format!("{ty} has no {wanted}. It has:{}", list(name, &others)?)).into())
 }
 
@@ -89,15 +100,19 @@ fn list(name: &str, methods: &[Method]) -> Result<String> {
 
 /// What a type itself has of this name.
 fn members(owner: Ty, name: &str) -> Result<Vec<Method>> {
-    let mut methods: Vec<Method> = owner.method_rows_named(name).map(|row| owner.method(row)).collect::<Result<_>>()?;
+    let (newest, _pin) = owner.assembly.newest_edition();
+    let view = newest.view_of_members(owner)?;
+    let mut methods: Vec<Method> =
+        view.method_rows_named(name).map(|row| view.method(row)?.original()).collect::<Result<_>>()?;
     methods.retain(|method| method.arguments().is_empty() && !(method.is_static() && method.is_abstract()));
     if name == CONSTRUCTOR {
         // A delegate's takes the address of a method.
-        return methods.into_iter().filter(|_| !owner.is_delegate()).map(factory).collect();
+        return Ok(if owner.is_delegate() { Vec::new() } else { methods });
     }
     let field = |name| owner.fields().find(|field| field.name() == name && field.flags & LITERAL == 0);
+    let constant = |name| view.fields().find(|field| field.name() == name && field.flags & LITERAL != 0);
     let accessor = match name.split_once('_') {
-        Some(("get", name)) => field(name).map(getter),
+        Some(("get", name)) => field(name).map(getter).or_else(|| constant(name).map(constant_getter)),
         Some(("set", name)) => field(name).filter(|field| !field.is_readonly()).map(setter),
         _ => None,
     };
@@ -107,7 +122,7 @@ fn members(owner: Ty, name: &str) -> Result<Vec<Method>> {
 
 fn factory(constructor: Method) -> Result<Method> {
     constructor.runtime().stub(constructor.address(), "<new>", || {
-        let (owner, parameters) = (constructor.owner, constructor.signature()?.parameters.clone());
+        let (owner, parameters) = (constructor.owner.original()?, constructor.signature()?.parameters.clone());
         let mut il = IlBuilder::default();
         il.arguments(0..parameters.len()).with(Opcode::Newobj, Member::Method(constructor)).op(Opcode::Ret);
         Ok(il.into_method(owner, "<new>", Signature::new(None, parameters, owner)))

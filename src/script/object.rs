@@ -2,7 +2,7 @@
 
 use super::Class;
 use crate::instance::Owner;
-use crate::value::{Attempt, Crossing, Failure, Names};
+use crate::value::{Attempt, Crossing, Failure, Names, readable};
 use crate::{Instance, Result, Value};
 use ilrun_gc::{Handle, HandleKind};
 use ilrun_vm::Rooted;
@@ -77,7 +77,7 @@ impl Object {
 /// See [`Object::cast`].
 pub(crate) fn cast<T: Value>(cx: Crossing, object: ilrun_vm::Object) -> Attempt<T> {
     let Some(ty) = object.ty().ancestry().find(|&ty| T::fit(ty).holds()) else {
-        let wanted = T::spell(&mut Names::default());
+        let wanted = readable(&T::spell(&mut Names::default()));
         return Err(Failure::mismatch(format!("the object is a {}, and not a {wanted}", object.ty())));
     };
     let from = if ty.is_value_type() { object.at(offsets::DATA).cast_const() } else { (&raw const object).cast() };

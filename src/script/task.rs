@@ -91,8 +91,8 @@ impl<T: Value> Type for Task<T> {
 
     fn spell(names: &mut Names) -> String {
         match T::spell(names) {
-            result if result == "void" => format!("{TASKS}.Task"),
-            result => format!("{TASKS}.Task<{result}>"),
+            result if result == "void" => format!("global::{TASKS}.Task"),
+            result => format!("global::{TASKS}.Task<{result}>"),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Values whose types are known only at run time, for bindings to other languages.
 
-use super::sequences::{element_of, elements_at, store_all, store_array};
+use super::collections::{item_of, store_items};
+use super::sequences::{element_of, elements_at, span_element, store_all, store_array};
+use super::tuples::{parts_of, store_parts};
 use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Signature, Type, Value, plain, spell};
 use crate::host::{Shared, can_hold_value};
-use crate::{Closure, Object};
+use crate::{Async, Closure, Object};
 use ilrun_corelib::reclaim;
 use ilrun_metadata::Element;
 use ilrun_vm::{Repr, Scalar, Ty, offsets};
@@ -26,6 +28,37 @@ pub enum Dynamic {
     Host(Shared),
     /// It becomes a delegate, which comes back as an object.
     Closure(Closure<Variadic>),
+    /// It becomes a task.
+    Async(Async<Dynamic>),
+    /// The address and the size of a `Span` of plain values, which a script lends to a host function.
+    Lent(usize, usize),
+}
+
+/// As a [`Dynamic`], but a tuple is an array of its parts.
+pub struct Spread(pub Dynamic);
+
+impl Type for Spread {
+    fn fit(ty: Ty) -> Fit {
+        Dynamic::fit(ty)
+    }
+
+    fn spell(names: &mut Names) -> String {
+        Dynamic::spell(names)
+    }
+}
+
+impl Value for Spread {
+    unsafe fn load(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<Spread> {
+        // SAFETY: the caller's promise, which covers the parts.
+        let load = |(ty, offset)| unsafe { Dynamic::load(cx, ty, from.add(offset)) };
+        let spread = |parts: Vec<_>| parts.into_iter().map(load).collect::<Attempt<_>>().map(Dynamic::Array);
+        parts_of(ty).map_or_else(|| load((ty, 0)), spread).map(Spread)
+    }
+
+    unsafe fn store(&self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.store(cx, ty, to) }
+    }
 }
 
 /// The signature that takes any number of [`Dynamic`]s and gives one.
@@ -33,7 +66,8 @@ pub enum Variadic {}
 
 impl Signature for Variadic {
     fn fit(parameters: &[Ty], returns: Ty) -> Fit {
-        Fit::EXACT.when(parameters.iter().chain([&returns]).all(|&ty| Dynamic::fit(ty).holds()))
+        let fit = |ty| Fit::EXACT.when(Dynamic::fit(ty).holds()).or(Fit::CONVERTED.when(lent_element(ty).is_some()));
+        parameters.iter().fold(Fit::EXACT.when(Dynamic::fit(returns).holds()), |all, &ty| all.and(fit(ty)))
     }
 
     fn spell(_: &mut Names) -> (Vec<String>, String) {
@@ -48,6 +82,10 @@ fn is_nothing(ty: Ty) -> bool {
 
 fn is_plain(ty: Ty) -> bool {
     ty.is_value_type() && !ty.is_void() && !ty.is_byref_like() && ty.reference_offsets().is_empty()
+}
+
+fn lent_element(ty: Ty) -> Option<Ty> {
+    span_element(ty, "Span`1").filter(|&element| is_plain(element))
 }
 
 /// Whether it is a signed integer, if it is an integer.
@@ -197,7 +235,7 @@ impl Value for Dynamic {
                     in_box(if i32::try_from(value).is_ok() { core.i32 } else { core.i64 })
                 }
                 (Dynamic::Float(_), _) if ty == core.object => in_box(core.f64),
-                (Dynamic::String(text), _) if ty.is_reference() => text.store(cx, ty, to),
+                (Dynamic::String(text), _) if ty.is_reference() || ty.is_enum() => text.store(cx, ty, to),
                 (Dynamic::Bytes(bytes), _) if is_plain(ty) && bytes.len() == size => copy(bytes, to),
                 (Dynamic::Bytes(bytes), Some(element)) if is_whole(bytes, element) => {
                     store_array(cx, ty, to, bytes.len() / element.size() as usize, |_, start| copy(bytes, start))
@@ -205,6 +243,13 @@ impl Value for Dynamic {
                 (Dynamic::Array(items), Some(element)) if Dynamic::fit(element).holds() => {
                     store_all::<Dynamic, Dynamic>(cx, items, ty, to)
                 }
+                (Dynamic::Array(_) | Dynamic::Bytes(_), _) if let Some(item) = item_of(ty) => {
+                    store_items(cx, (ty, item), to, &|array, to| self.store(cx, array, to))
+                }
+                (Dynamic::Array(parts), _) if parts_of(ty).is_some_and(|all| all.len() == parts.len()) => {
+                    store_parts(cx, ty, to, &|index, ty, to| parts[index].store(cx, ty, to))
+                }
+                (Dynamic::Async(future), _) if Async::<Dynamic>::fit(ty).holds() => future.give(cx, ty, to),
                 (Dynamic::Host(value), _) if can_hold_value(ty) => {
                     cx.store_object(cx.instance.host().values.object_for(cx.thread, ty, value.clone())?, ty, to)
                 }
@@ -218,6 +263,19 @@ impl Value for Dynamic {
 }
 
 impl Dynamic {
+    /// As [`Value::load`], for an argument of a host function.
+    ///
+    /// # Safety
+    /// As there.
+    pub(crate) unsafe fn borrow(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<Dynamic> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(element) = lent_element(ty) else { return Dynamic::load(cx, ty, from) };
+            elements_at(cx, ty, from)
+                .map(|(start, length)| Dynamic::Lent(start as usize, length * element.size() as usize))
+        }
+    }
+
     fn describe(&self) -> String {
         match self {
             Dynamic::Null => "null".to_owned(),
@@ -230,6 +288,8 @@ impl Dynamic {
             Dynamic::Object(_) => "an object".to_owned(),
             Dynamic::Host(_) => "a host value".to_owned(),
             Dynamic::Closure(_) => "a closure".to_owned(),
+            Dynamic::Async(_) => "a promise".to_owned(),
+            Dynamic::Lent(..) => "a span".to_owned(),
         }
     }
 }

@@ -3,17 +3,22 @@
 //! A signature is checked once, with [`Type::fit`]. After that a conversion trusts the managed type that it is given,
 //! and checks only what varies from call to call: nulls, casts, and which instance a handle belongs to.
 
+mod collections;
 mod dynamic;
+mod enums;
 mod names;
 mod plain;
 mod references;
 mod sequences;
+mod tuples;
 
-pub use dynamic::{Dynamic, Variadic};
-pub use names::{Names, spell, spell_list};
+pub use dynamic::{Dynamic, Spread, Variadic};
+pub use enums::Variants;
+pub use names::{Names, escaped, qualified, readable, spell, spell_list};
 pub use plain::{Layout, Plain};
 pub use references::HostClass;
-pub use sequences::Span;
+pub(crate) use sequences::elements_at;
+pub use sequences::{ReadOnlySpan, Span};
 
 use crate::{Error, ErrorKind, Instance};
 use ilrun_vm::{Thread, Ty};
@@ -26,8 +31,12 @@ use std::marker::PhantomData;
 /// | `()` | `void` |
 /// | `bool`, `i8` to `u64`, `isize`, `usize`, `f32`, `f64` | the same primitive, or an enum of it. `u16` is also `char` |
 /// | a [`plain_struct!`](crate::plain_struct) | a struct with the same fields |
-/// | `String` | `string` |
-/// | `Vec<T>` | `T[]` or `ReadOnlySpan<T>` |
+/// | a [`plain_enum!`](crate::plain_enum) | an enum with members of the same names |
+/// | `String` | `string`, or an enum by name |
+/// | `Vec<T>` | `T[]`, `ReadOnlySpan<T>`, or a `List<T>` or any other `IEnumerable<T>` |
+/// | `HashMap<K, V>`, `BTreeMap<K, V>` | a `Dictionary<K, V>`, or any other sequence of pairs |
+/// | a tuple of up to seven | a `ValueTuple`, or a `KeyValuePair` |
+/// | [`Async<T>`](crate::Async) | `Task` or `Task<T>`, as a host function's result |
 /// | [`Span<T>`] | `Span<T>`, as a parameter of a script's method |
 /// | [`Object`](crate::Object) | any class, interface or array, or a struct in a box |
 /// | `Arc<T>`, where `T` is a [`HostClass`] | the class of that name |
@@ -194,6 +203,8 @@ impl Fit {
     pub const NONE: Fit = Fit(None);
     pub const EXACT: Fit = Fit(Some(0));
     pub const LOOSE: Fit = Fit(Some(1));
+    /// It takes a conversion, so any other overload is better.
+    pub const CONVERTED: Fit = Fit(Some(1 << 8));
 
     pub fn when(self, condition: bool) -> Fit {
         if condition { self } else { Fit::NONE }

@@ -1,8 +1,8 @@
 //! Numbers, `bool`, and structs of them, whose bytes are the same on both sides.
 
 use super::names::keyword;
-use super::{Attempt, Crossing, Fit, Names, Type, Value};
-use crate::Instance;
+use super::{Attempt, Crossing, Fit, Names, Pass, Type, Value};
+use crate::{Instance, Object};
 use ilrun_corelib::reclaim;
 use ilrun_vm::{Repr, Scalar, Ty};
 
@@ -76,17 +76,29 @@ macro_rules! plain_struct {
 }
 
 macro_rules! primitives {
-    ($($ty:ty = $name:literal),*) => {$(
+    ($($ty:ty = $name:literal $class:literal),*) => {$(
         // SAFETY: the primitive of this name has the same bytes.
         unsafe impl Plain for $ty {
             const LAYOUT: &'static Layout = &Layout { name: $name, size: size_of::<$ty>(), fields: &[] };
+        }
+
+        /// It is put in a box.
+        impl Pass<Object> for $ty {
+            unsafe fn give(&self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
+                // SAFETY: the caller's promise, and the class is the primitive with these bytes.
+                unsafe {
+                    let boxed = cx.load_object(ty.runtime().corelib_type("System", $class)?, std::ptr::from_ref(self).cast())?;
+                    cx.store_object(boxed, ty, to)
+                }
+            }
         }
     )*};
 }
 
 primitives! {
-    bool = "bool", i8 = "sbyte", u8 = "byte", i16 = "short", u16 = "ushort", i32 = "int", u32 = "uint", i64 = "long",
-    u64 = "ulong", isize = "nint", usize = "nuint", f32 = "float", f64 = "double"
+    bool = "bool" "Boolean", i8 = "sbyte" "SByte", u8 = "byte" "Byte", i16 = "short" "Int16", u16 = "ushort" "UInt16",
+    i32 = "int" "Int32", u32 = "uint" "UInt32", i64 = "long" "Int64", u64 = "ulong" "UInt64", isize = "nint" "IntPtr",
+    usize = "nuint" "UIntPtr", f32 = "float" "Single", f64 = "double" "Double"
 }
 
 impl Layout {
@@ -110,11 +122,8 @@ impl Layout {
     }
 
     fn spell(&'static self, names: &mut Names) -> String {
-        if !self.fields.is_empty() {
-            names.add_struct(self);
-            self.fields.iter().for_each(|(_, _, layout)| _ = layout.spell(names));
-        }
-        self.name.to_owned()
+        self.fields.iter().for_each(|(_, _, layout)| _ = layout.spell(names));
+        if self.fields.is_empty() { self.name.to_owned() } else { names.add_struct(self) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Strings, objects, the host's own values, and null.
 
-use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Type, Value, spell};
+use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Type, Value, enums, plain, spell};
 use crate::Object;
 use crate::host::{HostValue, can_hold_value};
 use ilrun_vm::{Repr, Ty};
@@ -28,15 +28,36 @@ impl Crossing<'_> {
         // SAFETY: the caller's promise.
         Ok(unsafe { self.thread.unbox_value(ty, Some(object), to) }?)
     }
+
+    /// Stores a string, or the member of an enum that it names.
+    ///
+    /// # Safety
+    /// As for [`Value::store`].
+    unsafe fn store_text(self, text: &str, ty: Ty, to: *mut u8) -> Attempt<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if ty.is_enum() {
+                enums::store_name(text, ty, to)
+            } else {
+                self.store_object(self.thread.new_string(text)?, ty, to)
+            }
+        }
+    }
 }
 
 impl Type for String {
     fn fit(ty: Ty) -> Fit {
-        Fit::EXACT.when(ty == ty.runtime().core().string)
+        Fit::EXACT.when(ty == ty.runtime().core().string).or(Fit::CONVERTED.when(ty.is_enum()))
     }
 
     fn spell(_: &mut Names) -> String {
         "string".to_owned()
+    }
+
+    #[inline]
+    unsafe fn widen(ty: Ty, slot: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { plain::widen(ty, slot) }
     }
 }
 
@@ -44,12 +65,18 @@ impl Type for String {
 impl Value for String {
     unsafe fn load(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<String> {
         // SAFETY: the caller's promise.
-        unsafe { cx.load_object(ty, from) }.map(ilrun_vm::Object::text)
+        unsafe {
+            if ty.is_reference() {
+                cx.load_object(ty, from).map(ilrun_vm::Object::text)
+            } else {
+                enums::load_name(cx, ty, from)
+            }
+        }
     }
 
     unsafe fn store(&self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
         // SAFETY: the caller's promise.
-        unsafe { cx.store_object(cx.thread.new_string(self)?, ty, to) }
+        unsafe { cx.store_text(self, ty, to) }
     }
 }
 
@@ -58,7 +85,7 @@ macro_rules! pass_text {
         impl Pass<$ty> for &str {
             unsafe fn give(&self, cx: Crossing, ty: Ty, to: *mut u8) -> Attempt<()> {
                 // SAFETY: the caller's promise.
-                unsafe { cx.store_object(cx.thread.new_string(self)?, ty, to) }
+                unsafe { cx.store_text(self, ty, to) }
             }
         }
     )*};
@@ -128,8 +155,7 @@ impl<T: HostClass> Type for Arc<T> {
     }
 
     fn spell(names: &mut Names) -> String {
-        names.add_class(T::NAME, std::any::TypeId::of::<T>());
-        T::NAME.to_owned()
+        names.add_class(T::NAME, std::any::TypeId::of::<T>())
     }
 }
 

@@ -3,6 +3,7 @@
 //! A script can store any byte in a `bool`, even through a read-only span. So a shared slice with `bool`s in it is
 //! copied too, and those of a mutable one are made 0 or 1 before Rust sees them again.
 
+use super::collections::{item_of, load_items, store_items};
 use super::{Attempt, Crossing, Failure, Fit, Names, Pass, Plain, Type, Value, plain};
 use crate::Instance;
 use ilrun_vm::{Ty, TypeKind, offsets};
@@ -11,6 +12,9 @@ use std::marker::PhantomData;
 /// Stands for a `Span<T>` parameter in a signature. The caller passes a `&mut [T]`, which the script writes in place.
 pub struct Span<T>(PhantomData<T>);
 
+/// Stands for the `&[T]` that a host function borrows.
+pub struct ReadOnlySpan<T>(PhantomData<T>);
+
 /// The fields of a span.
 #[repr(C)]
 struct Fields {
@@ -18,7 +22,7 @@ struct Fields {
     length: i32,
 }
 
-fn span_element(ty: Ty, class: &str) -> Option<Ty> {
+pub(super) fn span_element(ty: Ty, class: &str) -> Option<Ty> {
     ty.is_core("System", class).then(|| ty.arguments()[0])
 }
 
@@ -35,7 +39,7 @@ fn checked_length(length: usize) -> Attempt<i32> {
 ///
 /// # Safety
 /// `from` holds an array or a span of this type.
-pub(super) unsafe fn elements_at(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<(*const u8, usize)> {
+pub(crate) unsafe fn elements_at(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<(*const u8, usize)> {
     // SAFETY: the caller's promise.
     unsafe {
         if ty.is_reference() {
@@ -79,6 +83,9 @@ pub(super) unsafe fn store_array(
 pub(super) unsafe fn store_all<T: Value, P: Pass<T>>(cx: Crossing, items: &[P], ty: Ty, to: *mut u8) -> Attempt<()> {
     // SAFETY: the caller's promise, and the array has an element that fits for each item.
     unsafe {
+        if let Some(item) = item_of(ty) {
+            return store_items(cx, (ty, item), to, &|array, to| store_all(cx, items, array, to));
+        }
         store_array(cx, ty, to, items.len(), |element, start| {
             if P::IS_BITWISE {
                 start.copy_from_nonoverlapping(items.as_ptr().cast(), size_of_val(items));
@@ -97,7 +104,10 @@ pub(super) unsafe fn store_all<T: Value, P: Pass<T>>(cx: Crossing, items: &[P], 
 
 impl<T: Value> Type for Vec<T> {
     fn fit(ty: Ty) -> Fit {
-        element_of(ty).map_or(Fit::NONE, T::fit).and(if ty.is_array() { Fit::EXACT } else { Fit::LOOSE })
+        match element_of(ty) {
+            Some(element) => T::fit(element).and(if ty.is_array() { Fit::EXACT } else { Fit::LOOSE }),
+            None => item_of(ty).map_or(Fit::NONE, T::fit).and(Fit::CONVERTED),
+        }
     }
 
     fn spell(names: &mut Names) -> String {
@@ -107,7 +117,10 @@ impl<T: Value> Type for Vec<T> {
 
 impl<T: Value> Value for Vec<T> {
     unsafe fn load(cx: Crossing, ty: Ty, from: *const u8) -> Attempt<Vec<T>> {
-        let element = element_of(ty).expect("the type fits");
+        let Some(element) = element_of(ty) else {
+            // SAFETY: the caller's promise.
+            return unsafe { load_items(cx, ty, item_of(ty).expect("the type fits"), from) };
+        };
         let size = if <T as Value>::IS_BITWISE { size_of::<T>() } else { element.size() as usize };
         // SAFETY: the caller's promise, which covers the elements.
         unsafe {
@@ -174,6 +187,16 @@ impl<T: Plain> Type for Span<T> {
     }
 
     fn spell(names: &mut Names) -> String {
-        format!("System.Span<{}>", T::spell(names))
+        format!("global::System.Span<{}>", T::spell(names))
+    }
+}
+
+impl<T: Plain> Type for ReadOnlySpan<T> {
+    fn fit(ty: Ty) -> Fit {
+        span_element(ty, "ReadOnlySpan`1").map_or(Fit::NONE, T::fit)
+    }
+
+    fn spell(names: &mut Names) -> String {
+        format!("global::System.ReadOnlySpan<{}>", T::spell(names))
     }
 }

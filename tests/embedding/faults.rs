@@ -46,8 +46,9 @@ fn a_deadline_stops_every_resisting_script() {
             let (instance, seen) = start_with(Options::new().tier(tier));
             let resist = instance.function::<fn(String)>("Faults.Resist").unwrap();
             instance.set_timeout(Some(Duration::from_millis(100 << attempt)));
-            fails(resist.call(&instance, how), ErrorKind::Timeout, "time limit");
+            let error = fails(resist.call(&instance, how), ErrorKind::Timeout, "time limit").to_string();
             let has_resisted = seen.signals.load(SeqCst) > 0;
+            assert!(!has_resisted || error.contains(" in script.cs:line "), "{how} in {tier:?}: {error}");
             start_over(instance, seen, ErrorKind::Timeout, tier);
             has_resisted
         });

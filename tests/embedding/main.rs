@@ -1,8 +1,11 @@
 //! The embedding API, as a host uses it. `script.cs` is the script of every test.
 #![forbid(unsafe_code)]
 
+mod budgets;
 mod calls;
 mod collecting;
+mod crossings;
+mod editing;
 mod faults;
 mod hosting;
 mod instances;

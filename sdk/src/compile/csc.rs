@@ -3,7 +3,7 @@
 //! The compiler reads a copy of the very bytes that were hashed, so an edit meanwhile cannot poison the cache, and
 //! the original's path need not be one that it could parse. The program and the diagnostics name the original.
 
-mod library;
+pub(super) mod library;
 
 use std::fs;
 use std::path::{Path, PathBuf};

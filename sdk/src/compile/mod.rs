@@ -23,6 +23,7 @@ use sha2::{Digest, Sha256};
 use crate::dir_lock::DirLock;
 use crate::error::IoContext;
 use crate::{Error, Result, Sdk};
+pub use csc::library::{Library, is_plain_source};
 use folder::{Folder, Lease};
 use source::Source;
 pub use source::is_source;

@@ -19,6 +19,7 @@ mod run;
 mod stats;
 mod test;
 mod verify;
+mod watch;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -119,11 +120,15 @@ fn main() -> ! {
 /// Ends the process with a status, or with ilrun's own failure.
 fn end(outcome: Result<i32>) -> ! {
     let Err(error) = outcome.map(|status| exit(status));
+    report(&*error);
+    exit(CANNOT_RUN)
+}
+
+fn report(error: &(dyn std::error::Error + 'static)) {
     if let Some(ilrun_sdk::Error::Compile { diagnostics, .. }) = error.downcast_ref() {
         say(diagnostics);
     }
     say(format_args!("ilrun: {error}\n"));
-    exit(CANNOT_RUN)
 }
 
 fn exit(status: i32) -> ! {

@@ -14,6 +14,7 @@ use ilrun::{Assembly, Cache, Engine, ErrorKind as Fault, Instance, Options, Tier
 use ilrun_sdk::{Compiled, Dialect, Framework, LaunchProfile, Locator};
 
 use super::application::{self, Application};
+use super::watch::Watched;
 use super::{ABORTED, Result, observe, say, stats};
 
 /// The status after `--timeout`, as `timeout` has it.
@@ -32,6 +33,10 @@ pub struct Args {
     /// Apply none
     #[arg(long, conflicts_with = "launch_profile")]
     no_launch_profile: bool,
+
+    /// Give a running C# file each version that is saved, keeping its state, and restart it when that cannot be done
+    #[arg(long)]
+    watch: bool,
 
     #[command(flatten)]
     settings: Settings,
@@ -135,7 +140,17 @@ pub fn execute(args: Args) -> Result<Infallible> {
     };
 
     let (path, settings) = (Path::new(path), &args.settings);
-    let application = settings.find(path)?;
+    let watched = args
+        .watch
+        .then(|| Ok::<_, Box<dyn std::error::Error>>((Watched::new(path)?, std::env::current_dir()?)))
+        .transpose()?;
+    let application = match (settings.find(path), &watched) {
+        (Err(error), Some((file, folder))) => {
+            super::report(&*error);
+            return file.clone().restart_after_save(folder);
+        }
+        (found, _) => found?,
+    };
     let mut program_args = texts(program_args);
     if let Some(profile) = args.profile(path)? {
         for (name, value) in profile.variables {
@@ -150,7 +165,15 @@ pub fn execute(args: Args) -> Result<Infallible> {
         }
     }
     application.launch.process_path().inspect(|executable| ilrun::internal::pose_as(executable));
-    let program = settings.instantiate(path, application, None)?;
+    let program = settings.instantiate(path, application, None, args.watch)?;
+    if let Some((file, folder)) = watched {
+        let (assembly, dialect) = (program.assembly.clone(), settings.dialect());
+        let follow = move || super::end(file.follow(&assembly, dialect, &folder).map(|never| match never {}));
+        let watcher = std::thread::Builder::new().name("ilrun watch".to_owned()).spawn(follow)?;
+        let status = settings.begin(&program, path)?(program.assembly.run_main(&program_args))?;
+        say(format_args!("ilrun: exited with status {status}, and waiting for a change\n"));
+        return watcher.join().map_err(|_| "the watcher has panicked".into());
+    }
     let finish = settings.begin(&program, path)?;
     let Err(error) =
         ilrun::internal::run_main_here(&program.assembly, &program_args, |outcome| super::end(finish(outcome)));
@@ -213,7 +236,7 @@ impl Settings {
 
     /// For a tool, which sees every compilation unless the user asks for the cache.
     pub fn load(&self, path: &Path) -> Result<Program> {
-        self.instantiate(path, self.find(path)?, Some(Cache::Off))
+        self.instantiate(path, self.find(path)?, Some(Cache::Off), false)
     }
 
     fn find(&self, path: &Path) -> Result<Application> {
@@ -225,11 +248,20 @@ impl Settings {
         if self.setup && (is_source || (named.is_none() && locator.framework().is_err())) {
             locator.set_up()?;
         }
-        let dialect = if self.observe.is_debugging() { Dialect::Debug } else { Dialect::Script };
-        Application::find(path, is_source.then_some(dialect), named, &self.host, locator)
+        Application::find(path, is_source.then_some(self.dialect()), named, &self.host, locator)
     }
 
-    fn instantiate(&self, path: &Path, application: Application, usual: Option<Cache>) -> Result<Program> {
+    fn dialect(&self) -> Dialect {
+        if self.observe.is_debugging() { Dialect::Debug } else { Dialect::Script }
+    }
+
+    fn instantiate(
+        &self,
+        path: &Path,
+        application: Application,
+        usual: Option<Cache>,
+        is_watched: bool,
+    ) -> Result<Program> {
         let Application { assembly, folder, framework, properties, launch } = application;
         let single_file =
             launch.unpacked_folder().and(launch.process_path()).map(|file| format!("{}: ", file.display()));
@@ -241,9 +273,9 @@ impl Settings {
         }
         let instance = Instance::new(&Engine::with_framework(framework.dir()), options.base_directory(folder))?;
         let instance = &*Box::leak(Box::new(instance));
-        let assembly = instance
-            .load(&assembly)
-            .map_err(|error| format!("{}cannot run {error}", single_file.unwrap_or_default()))?;
+        let loaded =
+            if is_watched { ilrun::internal::load_mod_file(instance, &assembly) } else { instance.load(&assembly) };
+        let assembly = loaded.map_err(|error| format!("{}cannot run {error}", single_file.unwrap_or_default()))?;
         Ok(Program { instance, inner: ilrun::internal::inner_assembly(instance, &assembly)?, assembly })
     }
 

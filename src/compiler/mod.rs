@@ -1,7 +1,15 @@
 //! Compiles a script from its text, with the SDK's C# compiler.
 
+mod build;
+mod console;
+mod warm;
+
+pub(crate) use build::API_RESOURCE;
+pub use build::{Build, Profile};
+pub(crate) use warm::Compiler;
+
 use crate::{Api, Engine, Error, ErrorKind, Result};
-use ilrun_sdk::{Dialect, Locator};
+use ilrun_sdk::{Dialect, Library};
 use std::fmt;
 
 /// A compiled library, for [`Instance::load_bytes`](crate::Instance::load_bytes).
@@ -15,7 +23,7 @@ pub struct Script {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
-    /// The script's name with `.cs`, or `Api.g.cs` for the declarations. Empty if it is about no file.
+    /// The file's path, or the script's name with `.cs`, or `Api.g.cs` for the declarations. Empty if it is about no file.
     pub file: String,
     /// Counted from 1, or 0 if it is about no place.
     pub line: u32,
@@ -33,7 +41,8 @@ impl Engine {
     /// Compiles C# source, with the API's declarations, into a library of this name. It has the implicit usings and the
     /// nullable references of a new project.
     ///
-    /// This needs the .NET SDK, and takes about a second unless ilrun's cache has the result. A mistake in the source is
+    /// This needs the .NET SDK, and takes about a second unless ilrun's cache has the result. Later builds of the same name
+    /// go to a compiler that stays warm, and take far less. A mistake in the source is
     /// an [`ErrorKind::Compile`], with [`Error::diagnostics`].
     pub fn compile(&self, name: &str, source: &str, api: &Api) -> Result<Script> {
         self.compile_as(Dialect::Script, name, source, api)
@@ -46,28 +55,33 @@ impl Engine {
     }
 
     fn compile_as(&self, dialect: Dialect, name: &str, source: &str, api: &Api) -> Result<Script> {
-        let is_fit = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
-        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_fit) || name.len() > 100 || name == "Api.g"
-        {
-            let message = format!("{name:?} cannot name a script: use up to 100 letters, digits, dots and dashes");
-            return Err(Error::new(ErrorKind::Mismatch, message));
-        }
-        let (locator, file, declarations) = (Locator::from_env(), format!("{name}.cs"), api.declarations());
-        let files = [(file.as_str(), source), ("Api.g.cs", declarations.as_str())];
-        match locator.sdk().and_then(|sdk| sdk.compile_library(name, &files, dialect, locator.cache().ok())) {
-            Ok((bytes, output)) => {
-                Ok(Script { bytes, warnings: output.lines().filter_map(Diagnostic::parse).collect() })
-            }
-            Err(ilrun_sdk::Error::Compile { diagnostics: output, .. }) => {
-                let diagnostics = output.lines().filter_map(Diagnostic::parse).collect();
-                Err(Error::compile(format!("{file} does not compile:\n{}", output.trim_end()), diagnostics))
-            }
-            Err(cause) => Err(Error::new(ErrorKind::Load, cause)),
-        }
+        check_name(name)?;
+        let mut library = Library::new(name, dialect);
+        library.files = vec![(format!("{name}.cs"), source.to_owned()), ("Api.g.cs".to_owned(), api.declarations())];
+        self.compiler().compile(&library).map(Script::new)
     }
 }
 
+fn check_name(name: &str) -> Result<()> {
+    let is_fit = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
+    if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_fit) || name.len() > 100 || name == "Api.g" {
+        let message = format!("{name:?} cannot name a script: use up to 100 letters, digits, dots and dashes");
+        return Err(Error::new(ErrorKind::Mismatch, message));
+    }
+    Ok(())
+}
+
+fn refusal(library: &Library, output: &str) -> Error {
+    let diagnostics: Vec<_> = output.lines().filter_map(Diagnostic::parse).collect();
+    let culprit = diagnostics.iter().find(|it| it.is_error && !it.file.is_empty()).map_or(&library.name, |it| &it.file);
+    Error::compile(format!("{culprit} does not compile:\n{}", output.trim_end()), diagnostics)
+}
+
 impl Script {
+    pub(crate) fn new((bytes, warnings): warm::Output) -> Script {
+        Script { bytes, warnings: warnings.lines().filter_map(Diagnostic::parse).collect() }
+    }
+
     /// The content of its `.dll`, with the symbols that give stack traces their lines.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
