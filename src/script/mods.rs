@@ -8,6 +8,9 @@ use ilrun_vm::{LoadContext, MappedImage, Pin};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
+/// Only a full collection frees an earlier build, and a script that allocates little might not cause one for a long time.
+const CHANGES_PER_COLLECTION: u32 = 32;
+
 type Loaded = (ilrun_vm::Assembly, Pin);
 
 /// What the host has loaded, in order.
@@ -15,8 +18,8 @@ type Loaded = (ilrun_vm::Assembly, Pin);
 pub(crate) struct Scripts {
     /// Of a mod, the first edition.
     loaded: Mutex<Vec<Loaded>>,
-    /// Held, outside the runtime, to load or edit a mod.
-    changing: Mutex<()>,
+    /// Held, outside the runtime, to load or edit a mod. It counts the reloads and unloads.
+    changing: Mutex<u32>,
 }
 
 impl Scripts {
@@ -140,12 +143,17 @@ impl Assembly {
 
     fn change<T>(&self, action: impl FnOnce(Crossing) -> Attempt<T>) -> Result<T> {
         self.owner.with(|instance| {
-            let (scripts, _alone) = (&instance.host().scripts, instance.host().scripts.changing.lock());
+            let (scripts, mut changes) = (&instance.host().scripts, instance.host().scripts.changing.lock());
             if !self.inner.is_editable() || scripts.loaded.lock().iter().all(|(other, _)| *other != self.inner) {
                 let message = format!("{} was not loaded as a mod, or has been unloaded", self.name());
                 return Err(Error::new(ErrorKind::Mismatch, message));
             }
-            instance.cross(action)
+            *changes = (*changes + 1) % CHANGES_PER_COLLECTION;
+            let is_due = *changes == 0;
+            let outcome = instance.cross(action);
+            // A collection may drop the host's values, which may use a mod.
+            drop(changes);
+            if is_due { instance.collect().and(outcome) } else { outcome }
         })
     }
 }
