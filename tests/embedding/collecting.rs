@@ -84,3 +84,27 @@ fn a_hosts_handles_keep_a_plug_in_and_are_named_for_it() -> ilrun::Result<()> {
     assert_eq!((root(), count(&instance, "collectibles_freed")), (None, 1));
     Ok(())
 }
+
+#[test]
+fn an_instance_whose_methods_hold_handles_can_be_dropped() -> ilrun::Result<()> {
+    const SOURCE: &str = "
+        using System.Runtime.InteropServices;
+        public class Text : ICustomMarshaler {
+            public static ICustomMarshaler GetInstance(string cookie) => new Text();
+            public nint MarshalManagedToNative(object text) => Marshal.StringToCoTaskMemUTF8((string)text);
+            public object MarshalNativeToManaged(nint text) => null;
+            public void CleanUpManagedData(object text) { }
+            public void CleanUpNativeData(nint text) => Marshal.FreeCoTaskMem(text);
+            public int GetNativeDataSize() => -1;
+            [DllImport(\"libc\")]
+            static extern int strlen([MarshalAs(UnmanagedType.CustomMarshaler, MarshalTypeRef = typeof(Text))] string text);
+            public static int Length() => strlen(\"four\");
+        }";
+    let script = engine().compile("text", SOURCE, &Api::new())?;
+    for _ in 0..3 {
+        let instance = Instance::new(engine(), Options::new())?;
+        instance.load_bytes(script.bytes())?;
+        assert_eq!(instance.function::<fn() -> i32>("Text.Length")?.call(&instance)?, 4);
+    }
+    Ok(())
+}

@@ -177,10 +177,9 @@ pub trait Embedder: Send + Sync {
 /// A set of loaded types with their statics, heap and threads.
 pub struct Runtime {
     pub config: Config,
-    /// It frees its handles when it is dropped, so it comes before the heap.
     pub library: Box<dyn CoreLibrary>,
     library_type: TypeId,
-    /// As do these.
+    /// These free their handles when they are dropped, so they come before the heap.
     pub(crate) dynamic_methods: DynamicMethods,
     pub(crate) units: crate::unloading::Units,
     pub heap: Heap,
@@ -213,6 +212,7 @@ pub struct Runtime {
     pub(crate) has_errands: AtomicBool,
     pub(crate) has_budgets: AtomicBool,
     pub(crate) stop: OnceLock<Stop>,
+    is_being_dropped: bool,
     pub(crate) out_of_memory: OnceLock<Rooted>,
     pub(crate) next_thread_statics: AtomicUsize,
     pub(crate) arena: Arena,
@@ -222,6 +222,11 @@ pub struct Runtime {
 type MethodKey = (Method, Box<[Ty]>);
 
 impl Runtime {
+    /// Its heap may then be gone already, with all its handles.
+    pub fn is_being_dropped(&self) -> bool {
+        self.is_being_dropped
+    }
+
     /// Maps CoreLib and loads its core types. No managed code runs. It lives at least until it is
     /// [released](Runtime::release).
     pub fn new(config: Config, executor: Box<dyn Executor>, library: Box<dyn CoreLibrary>) -> Result<Arc<Runtime>> {
@@ -256,6 +261,7 @@ impl Runtime {
             attached: BriefMutex::default(),
             foreign_threads: ForeignThreads::default(),
             code: Arc::default(),
+            is_being_dropped: false,
             has_errands: false.into(),
             has_budgets: false.into(),
             stop: OnceLock::new(),
@@ -320,5 +326,6 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         self.foreign_threads.detach_all();
         self.embedder.get().inspect(|embedder| embedder.before_drop(self));
+        self.is_being_dropped = true;
     }
 }

@@ -89,7 +89,10 @@ impl Root {
 
 impl Drop for Root {
     fn drop(&mut self) {
-        self.handle.free(&self.runtime.heap);
+        // What a method owns is dropped after the heap.
+        if !self.runtime.is_being_dropped() {
+            self.handle.free(&self.runtime.heap);
+        }
     }
 }
 
