@@ -13,7 +13,7 @@ use crate::namer::Namer;
 use crate::store::Source;
 use crate::{decode, encode};
 use ilrun_ir::{BlockId, Origin, PackedBody, Profile, Receiver};
-use ilrun_vm::{Method, Symbol, Ty};
+use ilrun_vm::{Method, Symbol, Ty, TypeKind};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -55,6 +55,7 @@ struct Saver<'a> {
     extends: bool,
     /// The machine code that has been optimised for the first time.
     optimized_bytes: u64,
+    is_in_framework: FxHashMap<Ty, bool>,
 }
 
 impl Memory {
@@ -93,7 +94,13 @@ impl Memory {
         let past = self.past.as_ref();
         let extended = past.filter(|past| past.source != Source::Library && !past.resolver.archive.is_cluttered());
         let namer = Namer::new(&self.runtime, past.map(|past| &past.resolver), extended.is_some());
-        let mut saver = Saver { namer, past, extends: extended.is_some(), optimized_bytes: 0 };
+        let mut saver = Saver {
+            namer,
+            past,
+            extends: extended.is_some(),
+            optimized_bytes: 0,
+            is_in_framework: FxHashMap::default(),
+        };
 
         let mut subjects = self.subjects(news);
         subjects.sort_unstable_by_key(|subject| subject.rank);
@@ -160,12 +167,15 @@ impl Memory {
     }
 }
 
-fn is_library(method: Method) -> bool {
-    fn is_in_framework(ty: Ty) -> bool {
-        ty.assembly.is_framework
-            && (ty.definition() == ty && ty.is_named() || ty.kind.parts().iter().copied().all(is_in_framework))
-    }
-    method.arguments().iter().copied().chain([method.owner]).all(is_in_framework)
+/// Whether these mention only the class library. A type may mention another exponentially often, so answers are kept.
+fn are_in_framework(types: &[Ty], known: &mut FxHashMap<Ty, bool>) -> bool {
+    types.iter().all(|&ty| match ty.kind {
+        TypeKind::Definition { .. } => ty.assembly.is_framework,
+        _ => known.get(&ty).copied().unwrap_or_else(|| {
+            let answer = ty.assembly.is_framework && are_in_framework(ty.kind.parts(), known);
+            *known.entry(ty).or_insert(answer)
+        }),
+    })
 }
 
 /// How often the interpreter has entered a method in this run, and any of its blocks, if that says anything.
@@ -256,7 +266,9 @@ impl<'a> Saver<'a> {
             profile: profile.as_deref(),
             versions: versions.iter().map(|(version, part)| Version { part, ..*version }).collect(),
         });
-        Some((Row::new(method.key(), &entry, was_interpreted, is_library(method)), entry.into()))
+        let is_library =
+            [&[method.owner], method.arguments()].iter().all(|it| are_in_framework(it, &mut self.is_in_framework));
+        Some((Row::new(method.key(), &entry, was_interpreted, is_library), entry.into()))
     }
 
     fn carry_part(&mut self, method: Method, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
