@@ -88,7 +88,7 @@ mod usage {
     fn help_and_version() {
         let help = Sandbox::new().run(&["--help"]).exits(0).stdout;
         let docs = include_str!("../docs/command-line.md");
-        let options: Vec<_> = help.split_whitespace().filter(|word| word.starts_with("--")).collect();
+        let options: Vec<_> = help.split([' ', '\n', ',']).filter(|word| word.starts_with("--")).collect();
         assert!(options.contains(&"--osr-threshold"), "{help}");
         for option in options {
             assert!(docs.contains(&format!("`{option}")), "{option} is not documented");
@@ -435,7 +435,8 @@ mod statistics {
     fn gc_stress_collects_every_64_kib() {
         let stressed = churn(&["--gc-stress"], 100 * 1024);
         let (all, young) = (stressed.stat("gc_collections"), stressed.stat("gc_young_collections"));
-        assert!(all >= 100 && young > 0 && all - young >= all / 32, "{young} young collections of {all}");
+        // Young collections go on beside a concurrent full one, and the count to the next starts at its end.
+        assert!(all >= 100 && young > 0 && all - young >= all / 64, "{young} young collections of {all}");
     }
 }
 
