@@ -27,6 +27,7 @@
     <type fullname="System.Exception"><method name="get_Message" /></type>
     <type fullname="System.AppDomain"><method name="get_CurrentDomain" /></type>
     <type fullname="System.Runtime.ExceptionServices.FirstChanceExceptionEventArgs"><method name=".ctor" /></type>
+    <type fullname="System.Runtime.ExceptionServices.ExceptionHandling"><method name="SetUnhandledExceptionHandler" /></type>
 
     <!-- Reflection -->
     <type fullname="System.Type"><method name="GetType" /></type>
