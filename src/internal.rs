@@ -34,8 +34,11 @@ pub fn for_program(options: Options, program: PathBuf, bundled: Option<PathBuf>)
     Options { program: Some((program, bundled)), ..options }
 }
 
-/// Does for the cache what dropping the instance would.
+/// Does for the cache what dropping the instance would. A bundle's training run first lets the compiler finish.
 pub fn save_cache(instance: &Instance) {
+    if std::env::var_os("ILRUN_TRAINING").is_some() {
+        ilrun_tiering::Tiers::of(&instance.runtime).wait_for_compiler();
+    }
     ilrun_tiering::Tiers::of(&instance.runtime).save();
 }
 

@@ -12,7 +12,7 @@ use ilrun_cache::Folder;
 use crate::Result;
 use crate::folder::{ARCHIVE, at};
 
-/// The second compiles what was only warm in the first, and the third what the second had no time for.
+/// The second compiles what was only warm in the first, and the third optimises what stays hot in that code.
 const RUNS: usize = 3;
 
 /// Gives the archive's size. The program's standard output is dropped.
@@ -22,6 +22,7 @@ pub fn train(launcher: &Path, arguments: &[OsString]) -> Result<u64> {
     for _ in 0..RUNS {
         let mut program = Command::new(launcher);
         program.env("ILRUN_CACHE_DIR", &cache.path).env_remove("ILRUN_NO_CACHE").env_remove("ILRUN_CACHE_SIZE");
+        program.env("ILRUN_TRAINING", "1");
         let status = program.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).status();
         let status = status.map_err(|cause| at(launcher, format_args!("cannot start the training run: {cause}")))?;
         if !status.success() {
