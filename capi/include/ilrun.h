@@ -523,7 +523,9 @@ ilrun_status ilrun_return_later(struct ilrun_reply *reply, struct ilrun_promise 
 
 // Ends the task from any thread: with the error unless that is NULL, and else with the value. It frees the promise and the
 // error.
-ilrun_status ilrun_promise_end(struct ilrun_promise *promise, ilrun_status error, struct ilrun_value value);
+ilrun_status ilrun_promise_end(struct ilrun_promise *promise,
+                               ilrun_status error,
+                               struct ilrun_value value);
 
 // Gives an array with a string for each collectible `AssemblyLoadContext` that has been told to unload and is still
 // there: its name, and the shortest chain of references from a root to it. It collects first, and stops every thread.
