@@ -43,6 +43,11 @@ impl<'a> Image<'a> {
     }
 
     #[inline]
+    pub fn type_namespace_is(&self, row: u32, namespace: &str) -> bool {
+        self.name_is(column!(TypeDef.namespace), row, namespace)
+    }
+
+    #[inline]
     pub fn method_signature(&self, row: u32) -> &'a [u8] {
         self.blob_in(column!(MethodDef.signature), row)
     }

@@ -45,7 +45,8 @@ pub(super) struct Indexes {
 /// A member that the runtime has asked for by name, and is likely to again.
 #[derive(Clone, Copy)]
 pub(super) enum Named {
-    Field(Field),
+    /// With its name, which a field has to look up.
+    Field(Field, &'static str),
     /// With its number of parameters.
     Method(Method, u32),
     Stub(&'static str, Method),
@@ -237,12 +238,14 @@ impl Ty {
     pub fn find_field(self, name: &str) -> Result<Field> {
         self.named.recall(
             |named| match named {
-                Named::Field(field) if field.is_named(name) => Some(field),
+                Named::Field(field, known) if known == name => Some(field),
                 _ => None,
             },
             || {
                 let found = self.ancestry().flat_map(Ty::fields).find(|field| field.is_named(name));
-                found.map(Named::Field).ok_or_else(|| Error::missing_field(&self.to_string(), name))
+                let field = found.ok_or_else(|| Error::missing_field(&self.to_string(), name))?;
+                // SAFETY: the name is only compared, and this type ends no later than the field's assembly.
+                Ok(Named::Field(field, unsafe { field.owner.assembly.file.lasting_image() }.field(field.row)?.name))
             },
         )
     }

@@ -234,7 +234,10 @@ impl Ty {
 
     /// Whether this is the named type of CoreLib, or an instantiation of it.
     pub fn is_core(self, namespace: &str, name: &str) -> bool {
-        self.name == name && self.assembly.is_corelib() && self.namespace() == namespace
+        self.name == name
+            && self.assembly.is_corelib()
+            && self.is_named()
+            && self.assembly.image().type_namespace_is(self.row, namespace)
     }
 
     pub fn token(self) -> Token {
