@@ -21,6 +21,11 @@ fn variable(name: &str) -> Option<std::ffi::OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
+/// Whether this is the run that fills a bundle's archive.
+pub(crate) fn is_training() -> bool {
+    variable("ILRUN_TRAINING").is_some()
+}
+
 /// The folder of archives, unless the user has no home.
 pub fn folder() -> Option<Folder> {
     let named = variable("ILRUN_CACHE_DIR").and_then(|path| std::path::absolute(path).ok());

@@ -36,7 +36,7 @@ pub fn for_program(options: Options, program: PathBuf, bundled: Option<PathBuf>)
 
 /// Does for the cache what dropping the instance would. A bundle's training run first lets the compiler finish.
 pub fn save_cache(instance: &Instance) {
-    if std::env::var_os("ILRUN_TRAINING").is_some() {
+    if crate::cache::is_training() {
         ilrun_tiering::Tiers::of(&instance.runtime).wait_for_compiler();
     }
     ilrun_tiering::Tiers::of(&instance.runtime).save();

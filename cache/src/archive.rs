@@ -16,6 +16,8 @@ use memmap2::{Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 const MAGIC: &[u8; 12] = b"ilrun cache\n";
@@ -103,6 +105,7 @@ pub struct Archive {
     pub head: Head,
     pub records: Vec<Record>,
     sections: [Range<usize>; SECTIONS],
+    reads: AtomicU32,
 }
 
 fn word_at(bytes: &[u8], offset: usize) -> Option<u32> {
@@ -134,15 +137,19 @@ impl Archive {
             return Err(DAMAGED);
         }
         let records = decode(&bytes[sections[RECORDS].clone()]).map_err(|_| DAMAGED)?;
-        Ok(Archive { bytes: source, head, records, sections })
+        Ok(Archive { bytes: source, head, records, sections, reads: 0.into() })
     }
 
     fn section(&self, index: usize) -> &[u8] {
         &self.bytes.all()[self.sections[index].clone()]
     }
 
-    pub fn release_pages(&self) {
-        if let Bytes::Mapped(map) = &self.bytes {
+    /// Notes that an entry is read. Now and then the pages are given back, to be read again where they are needed.
+    pub fn count_read(&self) {
+        const ENTRIES_IN_MEMORY: u32 = 4096;
+        if (self.reads.fetch_add(1, Relaxed) + 1).is_multiple_of(ENTRIES_IN_MEMORY)
+            && let Bytes::Mapped(map) = &self.bytes
+        {
             // SAFETY: the pages are a file's that never changes, so they read the same afterwards.
             _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
         }

@@ -47,7 +47,6 @@ pub(crate) struct Past {
     pub resolver: Resolver,
     pub source: Source,
     pub marks: Box<[AtomicU8]>,
-    reads: AtomicU32,
 }
 
 #[derive(Clone, Default)]
@@ -179,12 +178,8 @@ impl Past {
     }
 
     pub fn entry(&self, number: u32) -> Result<Recollection<'_>, Obstacle> {
-        /// What has been read of the archive is given back after this many entries.
-        const ENTRIES_IN_MEMORY: u32 = 4096;
         let archive = &self.resolver.archive;
-        if self.reads.fetch_add(1, Relaxed) % ENTRIES_IN_MEMORY == ENTRIES_IN_MEMORY - 1 {
-            archive.release_pages();
-        }
+        archive.count_read();
         let read = || {
             if !self.is_marked(number, marks::WHOLE) {
                 archive.is_whole(number).then(|| self.mark(number, marks::WHOLE)).ok_or(Obstacle::Damaged)?;
@@ -204,9 +199,7 @@ impl Memory {
             let marks = (0..archive.entry_count()).map(|_| 0.into()).collect();
             let resolver = Resolver::new(runtime, archive);
             let has_corelib = runtime.scouting(|| resolver.assembly(0)) == Ok(runtime.core().corelib);
-            has_corelib
-                .then_some(Past { resolver, source, marks, reads: 0.into() })
-                .ok_or("the class library has changed")
+            has_corelib.then_some(Past { resolver, source, marks }).ok_or("the class library has changed")
         };
         let past = store.open(&place, accept, &mut refusals);
         let (news, latest, counts) = Default::default();
@@ -314,11 +307,6 @@ impl Memory {
             Obstacle::OtherIr => f.write_str("the method has been translated otherwise"),
             Obstacle::Damaged => f.write_str("its entry is damaged"),
         })
-    }
-
-    /// Gives back the pages of the archive, which are read again where they are needed.
-    pub(crate) fn release_pages(&self) {
-        self.past.iter().for_each(|past| past.resolver.archive.release_pages());
     }
 
     /// The machine code that earlier runs have optimised.

@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// About what writing takes: in any case, and for each entry of the last archive.
@@ -32,8 +33,6 @@ const HASHING_SHARE: u32 = 400;
 const MAX_IDLE: u8 = 16;
 /// A profile in which no block has run this often tells the compiler nothing.
 const TELLING_COUNT: u32 = 16;
-/// What has been copied of the last archive is given back after this many entries.
-const ENTRIES_IN_MEMORY: usize = 2048;
 /// Entries past this size are left out.
 const MAX_SIZE: usize = 128 << 20;
 
@@ -109,7 +108,7 @@ impl Memory {
         subjects.iter().filter_map(|subject| subject.old).for_each(|old| is_subject[old as usize] = true);
         let mut others = (0..is_subject.len() as u32).filter(|&number| !is_subject[number as usize]).peekable();
         let (mut subjects, mut writer) = (subjects.iter().peekable(), Writer::new(out));
-        for count in 0.. {
+        loop {
             let other = others.next_if(|&number| subjects.peek().is_none_or(|next| (number, 0) <= next.rank));
             let written = match other {
                 Some(number) => saver.carry_over(number),
@@ -121,9 +120,7 @@ impl Memory {
                 Some((row, entry)) => writer.add(row, &entry)?,
                 None => {}
             }
-            if count % ENTRIES_IN_MEMORY == 0 {
-                self.release_pages();
-            }
+            past.inspect(|past| past.resolver.archive.count_read());
         }
 
         // A bundle is made to be copied, and must not tell where it was made.
@@ -210,7 +207,7 @@ impl<'a> Saver<'a> {
     fn entry(&mut self, subject: &Subject) -> Option<Written<'a>> {
         let (method, body) = (subject.method, PackedBody::of(subject.method));
         let translation = body.as_deref().and_then(|body| match &body.origin {
-            Origin::Translated { ir, bindings, has_loaded } => Some((ir, *bindings, *has_loaded)),
+            Origin::Translated { ir, bindings, has_loaded } => Some((ir, *bindings, has_loaded.load(Relaxed))),
             Origin::Recalled { .. } => None,
         });
         let work = body.and_then(|body| work_in(&body.profile));

@@ -14,6 +14,8 @@ use ilrun_vm::{Error, Implementation, Method, Parcel, Ptr, Result, Runtime};
 use once_cell::race::OnceBox;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
@@ -39,8 +41,9 @@ pub struct PackedBody {
 pub enum Origin {
     /// It stays in the [`IrStore`], under this number.
     Recalled { number: u32, size: u32 },
-    /// It was made when the runtime had bound so many references, and making it may have loaded an assembly.
-    Translated { ir: PackedIr, bindings: u32, has_loaded: bool },
+    /// It was made when the runtime had bound so many references. Making it may have loaded an assembly, on any of the
+    /// threads that raced to.
+    Translated { ir: PackedIr, bindings: u32, has_loaded: AtomicBool },
 }
 
 /// Has IR from earlier runs.
@@ -141,11 +144,12 @@ impl PackedBody {
         let store = store_of(method);
         let recalled =
             |Recalled { ir, profile, number }| (Origin::Recalled { number, size: ir.size() as u32 }, profile, ir);
+        let mut has_loaded = false;
         let (origin, profile, draft) = match store.and_then(|store| store.recall(method, None)).map(recalled) {
             Some((origin, profile, ir)) => (origin, profile, ir.unpack()),
             None => {
-                let (translated, has_loaded) =
-                    method.runtime().watching_loads(|| translate::translate(method, il, None));
+                let translated;
+                (translated, has_loaded) = method.runtime().watching_loads(|| translate::translate(method, il, None));
                 let (draft, sites) = translated?;
                 let ir = PackedIr::pack(&draft, sites);
                 debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
@@ -154,7 +158,7 @@ impl PackedBody {
                     Some((origin, profile, _)) => (origin, profile, draft),
                     None => {
                         let profile = ir.new_profile();
-                        (Origin::Translated { ir, bindings, has_loaded }, profile, draft)
+                        (Origin::Translated { ir, bindings, has_loaded: false.into() }, profile, draft)
                     }
                 }
             }
@@ -163,6 +167,10 @@ impl PackedBody {
         // Another thread's IR may differ from this one's, having spliced more or less.
         let is_first = method.ir.set(Parcel::new(PackedBody { method, profile, origin, kept: OnceBox::new() }));
         let packed = PackedBody::of(method).expect("set just above");
+        // A background thread can win by the very assembly that this one has loaded.
+        if let Origin::Translated { has_loaded: noted, .. } = &packed.origin {
+            noted.fetch_or(has_loaded, Relaxed);
+        }
         let body = is_first.then(|| PackedBody::complete(packed, draft));
         if cfg!(debug_assertions)
             && let Some(body) = &body

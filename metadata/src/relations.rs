@@ -48,6 +48,14 @@ impl<'a> Image<'a> {
     }
 
     #[inline]
+    pub fn type_namespace(&self, row: u32) -> &'a str {
+        self.tables
+            .cell(column!(TypeDef.namespace), row)
+            .and_then(|offset| self.string(offset).ok())
+            .unwrap_or_default()
+    }
+
+    #[inline]
     pub fn method_signature(&self, row: u32) -> &'a [u8] {
         self.blob_in(column!(MethodDef.signature), row)
     }

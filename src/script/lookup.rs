@@ -109,8 +109,8 @@ fn members(owner: Ty, name: &str) -> Result<Vec<Method>> {
         // A delegate's takes the address of a method.
         return Ok(if owner.is_delegate() { Vec::new() } else { methods });
     }
-    let field = |name| owner.fields().find(|field| field.name() == name && field.flags & LITERAL == 0);
-    let constant = |name| view.fields().find(|field| field.name() == name && field.flags & LITERAL != 0);
+    let field = |name| owner.fields().find(|field| field.is_named(name) && field.flags & LITERAL == 0);
+    let constant = |name| view.fields().find(|field| field.is_named(name) && field.flags & LITERAL != 0);
     let accessor = match name.split_once('_') {
         Some(("get", name)) => field(name).map(getter).or_else(|| constant(name).map(constant_getter)),
         Some(("set", name)) => field(name).filter(|field| !field.is_readonly()).map(setter),

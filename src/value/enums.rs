@@ -82,7 +82,7 @@ pub(super) unsafe fn load_name(cx: Crossing, ty: Ty, from: *const u8) -> Attempt
 /// `to` has room for a value of the enum.
 pub(super) unsafe fn store_name(text: &str, ty: Ty, to: *mut u8) -> Attempt<()> {
     let value_of = |name: &str| {
-        let found = members(&ty).find(|(field, _)| field.name() == name).map(|(_, bits)| bits);
+        let found = members(&ty).find(|(field, _)| field.is_named(name)).map(|(_, bits)| bits);
         found.or_else(|| name.parse().ok()).ok_or_else(|| {
             let all: Vec<_> = members(&ty).map(|(field, _)| field.name().to_owned()).collect();
             Failure::mismatch(format!("{} has no member {name:?}. It has {}", spell(ty), all.join(", ")))
@@ -97,7 +97,7 @@ pub(super) unsafe fn store_name(text: &str, ty: Ty, to: *mut u8) -> Attempt<()> 
 impl Variants {
     pub fn fit(self, ty: Ty) -> Fit {
         let has_all =
-            ty.is_enum() && self.names.iter().all(|&name| members(&ty).any(|(field, _)| field.name() == name));
+            ty.is_enum() && self.names.iter().all(|&name| members(&ty).any(|(field, _)| field.is_named(name)));
         (if ty.name() == self.name { Fit::EXACT } else { Fit::LOOSE }).when(has_all)
     }
 

@@ -10,13 +10,16 @@ const STATS: &str = "--stats-json=stats.json";
 
 #[test]
 fn a_second_run_recalls_by_default_and_loads_the_same_assemblies_in_the_same_order() {
-    let sandbox = Sandbox::new();
-    let cold = sandbox.run_state(&[STATS]);
-    assert!(sandbox.stat("cache_bytes") == 0 && sandbox.stat("cache_bytes_written") > 0);
-    let methods = sandbox.stat("methods_interpreted");
-    for _ in 0..2 {
-        assert_eq!(sandbox.run_state(&[STATS]).stderr, cold.stderr);
-        assert!(sandbox.stat("cache_methods_used") > methods * 3 / 4);
+    // Which thread prepares a method differs from one first run to the next.
+    for _ in 0..8 {
+        let sandbox = Sandbox::new();
+        let cold = sandbox.run_state(&[STATS]);
+        assert!(sandbox.stat("cache_bytes") == 0 && sandbox.stat("cache_bytes_written") > 0);
+        let methods = sandbox.stat("methods_interpreted");
+        for _ in 0..2 {
+            assert_eq!(sandbox.run_state(&[STATS]).stderr, cold.stderr);
+            assert!(sandbox.stat("cache_methods_used") > methods * 3 / 4);
+        }
     }
 }
 

@@ -100,9 +100,9 @@ impl Drop for Hold {
 }
 
 impl Lifetime {
-    pub(crate) fn held(self) -> (Lifetime, Hold) {
+    pub(crate) fn hold(self) -> Hold {
         self.add_hold();
-        (self, Hold(None, self))
+        Hold(None, self)
     }
 }
 
@@ -116,7 +116,7 @@ impl DynamicMethod {
         };
         self.owner.holds.load(Acquire) > 0
             || self.method.collectible.is_some_and(|owner| running.contains(&owner))
-            || self.method.stubs().entries().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
+            || self.method.stubs().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
             || self.owner.traces.has_any()
     }
 }
@@ -168,7 +168,7 @@ impl Method {
             let link = heap.new_handle(HandleKind::Dependent, Some(resolver.in_heap()));
             // SAFETY: the handle is a dependent one, and a thread that has an object is one that collections wait for.
             unsafe { heap.set_dependent(link, Some(keeper.object().in_heap())) };
-            units.push((lifetime.held().1, link));
+            units.push((lifetime.hold(), link));
         }
     }
 
@@ -227,7 +227,7 @@ impl Method {
 
     #[inline]
     pub(crate) fn recall_stub(self, name: &'static str, make: impl FnOnce() -> Result<Method>) -> Result<Method> {
-        self.stubs().recall(|(known, stub)| (known == name).then_some(stub), || Ok((name, make()?)))
+        self.stub_memo().recall(|(known, stub)| (known == name).then_some(stub), || Ok((name, make()?)))
     }
 
     /// Keeps the method for as long as a stack trace that names it lives.

@@ -240,8 +240,7 @@ impl Method {
         let _lock = self.owner.assembly.as_edition().first.as_edition().entries.lock();
         if !self.is_replaced() {
             change();
-            let mut stubs = self.stubs().entries();
-            stubs.find(|(name, _)| *name == FOLLOWER).inspect(|(_, follower)| follower.copy_entries(Some(self)));
+            self.stubs().find(|(name, _)| *name == FOLLOWER).inspect(|(_, follower)| follower.copy_entries(Some(self)));
         }
     }
 }

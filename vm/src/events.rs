@@ -257,7 +257,7 @@ impl Events {
         let is_collectible = method.is_some() || unit.is_collectible();
         for observer in observers.iter().filter(|observer| !is_collectible || observer.follows_collectibles()) {
             if is_collectible && observer.remembers() {
-                std::mem::forget((method.map(Method::hold), unit.held()));
+                std::mem::forget((method.map(Method::hold), unit.hold()));
             }
             observer.observe(event);
         }
@@ -269,7 +269,7 @@ impl Runtime {
     pub fn observe(&self, observer: Arc<dyn Observer>) {
         for (assembly, _pin) in self.pinned_assemblies() {
             if !assembly.is_collectible() || observer.follows_collectibles() {
-                std::mem::forget(observer.remembers().then(|| assembly.lifetime.held()));
+                std::mem::forget(observer.remembers().then(|| assembly.lifetime.hold()));
                 observer.observe(Event::AssemblyLoaded(assembly));
             }
         }

@@ -226,7 +226,12 @@ impl MethodData {
 
     /// The stubs that call it, by name.
     #[inline]
-    pub(crate) fn stubs(&self) -> &Memo<(&'static str, Method)> {
+    pub(crate) fn stubs(&self) -> impl Iterator<Item = (&'static str, Method)> {
+        self.extras.get().into_iter().flat_map(|extras| extras.stubs.entries())
+    }
+
+    #[inline]
+    pub(crate) fn stub_memo(&self) -> &Memo<(&'static str, Method)> {
         &self.extras.get_or_init(Box::default).stubs
     }
 

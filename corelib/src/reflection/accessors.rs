@@ -125,7 +125,7 @@ impl Declaration {
                 let ty = referent(self.types[0]).filter(|_| self.types.len() == 2).ok_or_else(misuse)?;
                 let has_type =
                     |blob: &[u8]| self.scope(owner).read_type(&mut Blob::new(blob)).is_ok_and(|found| found == ty);
-                let mut named = owner.fields().filter(|field| field.name() == name && field.is_static() == is_static);
+                let mut named = owner.fields().filter(|field| field.is_named(name) && field.is_static() == is_static);
                 let field = named.find(|field| {
                     owner
                         .assembly

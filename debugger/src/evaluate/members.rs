@@ -122,7 +122,7 @@ impl Inspector<'_> {
                 !it.is_virtual() && it.has_attribute("System.Runtime.CompilerServices", "CompilerGeneratedAttribute")
             });
             let is_it = |field: &ilrun_vm::Field| {
-                field.name() == name || field.name() == captured || (is_automatic && field.name() == backing)
+                field.is_named(name) || field.is_named(&captured) || (is_automatic && field.is_named(&backing))
             };
             return Ok(Some(match (class.fields().find(is_it), this, getter) {
                 (Some(field), ..) if field.flags & fields::LITERAL != 0 => {

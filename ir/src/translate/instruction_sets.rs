@@ -10,7 +10,7 @@ use ilrun_vm::{Error, Fault, Helper, Implementation, Method, Result, Ty};
 
 /// The class that stands for an instruction set, if this is one or is nested in one.
 pub(super) fn instruction_class(mut class: Ty) -> Result<Option<Ty>> {
-    while class.namespace().is_empty() && matches!(class.name(), "X64" | "Arm64" | "VL" | "V256" | "V512") {
+    while matches!(class.name(), "X64" | "Arm64" | "VL" | "V256" | "V512") && class.namespace().is_empty() {
         let Some(outer) = class.enclosing()? else { break };
         class = outer;
     }

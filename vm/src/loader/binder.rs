@@ -102,8 +102,8 @@ impl Runtime {
 
     /// All that are loaded, each with what keeps it so.
     pub fn pinned_assemblies(&self) -> Vec<(Assembly, Pin)> {
-        let held: Vec<_> = self.binder.bindings.lock().assemblies.iter().map(|&it| (it, it.lifetime.held())).collect();
-        held.into_iter().filter_map(|(assembly, (lifetime, _hold))| Some((assembly, lifetime.pin()?))).collect()
+        let held: Vec<_> = self.binder.bindings.lock().assemblies.iter().map(|&it| (it, it.lifetime.hold())).collect();
+        held.into_iter().filter_map(|(assembly, _hold)| Some((assembly, assembly.lifetime.pin()?))).collect()
     }
 
     /// Maps an assembly into the default context. If one of its name is there already, that one stands.

@@ -218,8 +218,7 @@ impl Ty {
     }
 
     pub fn namespace(&self) -> &str {
-        let row = self.is_named().then(|| self.assembly.image().type_def(self.row));
-        row.map_or("", |row| row.expect("the type was made from this row").namespace)
+        if self.is_named() { self.assembly.image().type_namespace(self.row) } else { "" }
     }
 
     /// With its namespace, but without the classes around it or generic arguments.

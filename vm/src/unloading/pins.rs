@@ -57,7 +57,8 @@ impl Runtime {
             .all
             .lock()
             .get(&((context.0 >> 1) as u32))
-            .map(|unit| Lifetime(Some(unsafe { Ptr::to(&**unit) })).held());
+            .map(|unit| Lifetime(Some(unsafe { Ptr::to(&**unit) })))
+            .map(|lifetime| (lifetime, lifetime.hold()));
         let gone = || {
             Error::raise(
                 "System.InvalidOperationException",
