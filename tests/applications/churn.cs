@@ -2,10 +2,11 @@
 using System;
 using System.Linq.Expressions;
 
-const int Allowance = 8 << 20;
+const int Allowance = 4 << 20;
 int rounds = int.Parse(args[0]);
 var input = Expression.Parameter(typeof(int));
-long settled = 0;
+// The heap gives memory back and takes it again, so no single reading tells.
+long earlyPeak = 0, lateLow = long.MaxValue;
 for (int round = 0; round < rounds; round++)
 {
     var text = Expression.Constant($"round {round} " + new string('.', 200));
@@ -18,8 +19,9 @@ for (int round = 0; round < rounds; round++)
     {
         GC.Collect();
         GC.WaitForPendingFinalizers();
+        if (round < rounds / 2) earlyPeak = Math.Max(earlyPeak, Environment.WorkingSet);
+        if (round > rounds - rounds / 8) lateLow = Math.Min(lateLow, Environment.WorkingSet);
     }
-    if (round == rounds / 3) settled = Environment.WorkingSet;
 }
-long growth = Environment.WorkingSet - settled;
+long growth = lateLow - earlyPeak;
 Console.WriteLine(growth < Allowance ? "bounded" : $"grew by {growth >> 10} KiB");
