@@ -14,6 +14,8 @@ impl Stats {
         Stats(
             [
                 ("methods_interpreted", tiers.methods_interpreted),
+                ("methods_shared", tiers.methods_shared),
+                ("methods_specialized", tiers.methods_specialized),
                 ("methods_compiled", tiers.code.methods),
                 ("loops_compiled", tiers.code.loops),
                 ("methods_optimized", tiers.code.optimizations),

@@ -35,7 +35,7 @@ impl Sources {
 
     /// Where the thread is now.
     pub fn stack_of(&self, thread: &Thread) -> String {
-        self.lines(thread.frames().iter().map(|frame| (frame.method.unwrapped(), frame.il_offset)))
+        self.lines(thread.frames().iter().map(|frame| (frame.shown_method(), frame.il_offset)))
     }
 
     fn lines(&self, frames: impl Iterator<Item = (Method, u32)>) -> String {

@@ -13,6 +13,8 @@ pub struct Entry<'a> {
     pub method: u32,
     /// Whether translating it has loaded an assembly.
     pub is_loader: bool,
+    /// Whether it ran its template's code, and so has nothing of its own.
+    pub is_shared: bool,
     /// How often the interpreter entered it, and any of its blocks, in one run.
     pub calls: u32,
     pub blocks_run: u32,

@@ -111,6 +111,17 @@ impl<'a> Recollection<'a> {
         self.entry.is_loader
     }
 
+    /// Whether it ran its template's code, or else had something of its own.
+    pub fn was_shared(&self) -> Option<bool> {
+        let Entry { is_shared, ir, ref versions, .. } = self.entry;
+        (is_shared || ir.is_some() || !versions.is_empty()).then_some(is_shared)
+    }
+
+    /// Keeps the entry for later runs, though its method's first call will not be seen.
+    pub fn note_needed(&self) {
+        self.past.mark(self.number, marks::NEEDED);
+    }
+
     pub fn was_interpreted(&self) -> bool {
         self.past.resolver.archive.row(self.number).was_interpreted
     }
@@ -237,7 +248,7 @@ impl Memory {
         }
         let found = self.find(method);
         if let Some(found) = &found {
-            found.past.mark(found.number, marks::NEEDED);
+            found.note_needed();
             self.latest.store(found.number, Relaxed);
         }
         let place = found.as_ref().map(|found| found.number).ok_or(self.latest.load(Relaxed));
@@ -253,7 +264,7 @@ impl Memory {
 
     /// Notes that a version has been put to use.
     pub fn count_use(&self, recollection: &Recollection) {
-        recollection.past.mark(recollection.number, marks::NEEDED);
+        recollection.note_needed();
         self.counts[FUNCTIONS].fetch_add(1, Relaxed);
     }
 

@@ -224,6 +224,7 @@ impl<'a> Namer<'a> {
                 TypeKind::Array(element, rank) => TypeName::Array(this.ty(element)?, rank),
                 TypeKind::Pointer(target) => TypeName::Pointer(this.ty(target)?),
                 TypeKind::ByRef(target) => TypeName::ByRef(this.ty(target)?),
+                TypeKind::Blank(index) => TypeName::Blank(index),
                 TypeKind::FunctionPointer(ref it) => {
                     TypeName::FunctionPointer { unmanaged: it.unmanaged, types: this.types(&it.types)? }
                 }

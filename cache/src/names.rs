@@ -33,6 +33,7 @@ pub enum TypeName {
     Array(u32, u32),
     Pointer(u32),
     ByRef(u32),
+    Blank(u32),
     FunctionPointer {
         unmanaged: bool,
         types: Numbers,

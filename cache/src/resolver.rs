@@ -69,6 +69,7 @@ impl Resolver {
                 TypeName::Array(element, rank) => self.ty(element)?.array(rank)?,
                 TypeName::Pointer(target) => self.ty(target)?.pointer()?,
                 TypeName::ByRef(target) => self.ty(target)?.byref()?,
+                TypeName::Blank(index) => self.runtime.blank(index)?,
                 TypeName::FunctionPointer { unmanaged, types } => self
                     .runtime
                     .function_pointer(FunctionPointer { unmanaged, types: self.all_types(&types)?[..].into() })?,

@@ -13,7 +13,7 @@ use crate::namer::Namer;
 use crate::store::Source;
 use crate::{decode, encode};
 use ilrun_ir::{BlockId, Origin, PackedBody, Profile, Receiver};
-use ilrun_vm::{Method, Symbol, Ty, TypeKind};
+use ilrun_vm::{Method, Sharing, Symbol, Ty, TypeKind};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -205,7 +205,8 @@ impl<'a> Saver<'a> {
     }
 
     fn entry(&mut self, subject: &Subject) -> Option<Written<'a>> {
-        let (method, body) = (subject.method, PackedBody::of(subject.method));
+        let (method, is_shared) = (subject.method, subject.method.sharing() == Sharing::Shared);
+        let body = PackedBody::of(method).filter(|_| !is_shared);
         let translation = body.as_deref().and_then(|body| match &body.origin {
             Origin::Translated { ir, bindings, has_loaded } => Some((ir, *bindings, has_loaded.load(Relaxed))),
             Origin::Recalled { .. } => None,
@@ -222,7 +223,12 @@ impl<'a> Saver<'a> {
             ));
         }
 
-        let old = subject.old.and_then(|number| self.past?.entry(number).ok()).map(|old| old.entry).unwrap_or_default();
+        let old = subject
+            .old
+            .and_then(|number| self.past?.entry(number).ok())
+            .map(|old| old.entry)
+            .filter(|_| !is_shared)
+            .unwrap_or_default();
         let name = self.namer.method(method)?;
         let ir = match translation {
             Some((ir, bindings, _)) => {
@@ -257,6 +263,7 @@ impl<'a> Saver<'a> {
         let entry = encode(&Entry {
             method: name,
             is_loader: translation.map_or(old.is_loader, |(.., has_loaded)| has_loaded),
+            is_shared,
             calls,
             blocks_run,
             ir: ir.as_deref(),

@@ -192,6 +192,9 @@ impl Index {
     pub fn find(&self, method: Method) -> Result<Option<Implementation>> {
         let namesakes = self.0.get(native_name(&method)).into_iter().flatten();
         let mut candidates = namesakes.filter(|(key, _)| key.admits(method));
+        if method.has_blanks() {
+            return candidates.next().map_or(Ok(None), |_| Err(ilrun_vm::Error::unshareable()));
+        }
         candidates.find_map(|(_, entry)| entry.implement(method).transpose()).transpose()
     }
 }

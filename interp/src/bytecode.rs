@@ -188,6 +188,10 @@ macro_rules! define_ops {
             CheckNull { object: FrameOffset },
 
             Const { dst: FrameOffset, bits: Wide<i64> },
+            /// In a template: the word that the running instance has for a symbol with blanks.
+            Fill { dst: FrameOffset, index: u32 },
+            /// All the code of an instance.
+            EnterShared,
             Move { dst: FrameOffset, src: FrameOffset },
             MoveBytes { dst: FrameOffset, src: FrameOffset, size: u32 },
             ClearLocal { dst: FrameOffset, size: u32 },
@@ -217,6 +221,8 @@ macro_rules! define_ops {
             /// As `Call`, after a `CheckNull`.
             CallOn { object: FrameOffset, method: Wide<Method>, site: CallSite },
             CallVirtual { method: Wide<Method>, receivers: Wide<Option<Ptr<Receivers>>>, site: CallSite },
+            /// As `CallVirtual`, of a method that has been filled in.
+            CallFilled { method: FrameOffset, receivers: Wide<Option<Ptr<Receivers>>>, site: CallSite },
             CallDelegate { target_offset: u16, method_offset: u16, receivers: Wide<Option<Ptr<Receivers>>>, site: CallSite },
             CallIndirect { pointer: FrameOffset, site: CallSite },
             Return,
@@ -308,7 +314,9 @@ impl Op {
     pub fn extra_size(&self) -> usize {
         match self {
             Op::Call { site, .. } | Op::CallOn { site, .. } | Op::CallVirtual { site, .. } => site.extra_size(),
-            Op::CallDelegate { site, .. } | Op::CallIndirect { site, .. } => site.extra_size(),
+            Op::CallFilled { site, .. } | Op::CallDelegate { site, .. } | Op::CallIndirect { site, .. } => {
+                site.extra_size()
+            }
             _ => 0,
         }
     }

@@ -13,7 +13,7 @@ use crate::emit::{Origin, origins};
 use crate::hot::Loop;
 use crate::roots::Maps;
 use ilrun_ir::{BlockId, Counter, PackedBody};
-use ilrun_vm::{Method, Parcel, Ptr};
+use ilrun_vm::{Method, Parcel, Ptr, Symbol};
 use once_cell::race::OnceBox;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -52,7 +52,7 @@ unsafe impl Sync for Stream {}
 pub struct Code {
     pub body: Ptr<PackedBody>,
     stream: Stream,
-    entrances: Option<Box<Entrances>>,
+    rare: Option<Box<Rare>>,
     /// Whether it has instructions that count.
     counts: bool,
     pub was_entered: AtomicBool,
@@ -61,11 +61,13 @@ pub struct Code {
     pub maps: OnceBox<Maps>,
 }
 
-/// The places that something other than a jump leads to. Only a method with loops or handlers has any.
-struct Entrances {
+/// What only a method with loops or handlers has, or a template.
+struct Rare {
+    /// For the places that something other than a jump leads to.
     block_starts: Box<[u32]>,
     handlers: Box<[Handler]>,
     loops: Box<[Loop]>,
+    blanks: Box<[Symbol]>,
 }
 
 /// As in [`Body::handlers`](ilrun_ir::Body::handlers).
@@ -80,18 +82,18 @@ pub struct Emitted {
     pub size: usize,
     pub block_starts: Box<[u32]>,
     pub loops: Box<[Loop]>,
+    pub blanks: Box<[Symbol]>,
 }
 
 impl Code {
     pub fn new(body: &ilrun_ir::Body, emitted: Emitted, counts: bool) -> Box<Parcel<Code>> {
         let words = (size_of::<Prologue>() + emitted.size).div_ceil(8);
-        let Emitted { block_starts, loops, .. } = emitted;
-        let is_entered_within = !block_starts.is_empty();
+        let Emitted { block_starts, loops, blanks, .. } = emitted;
+        let is_rare = !block_starts.is_empty() || !blanks.is_empty();
         let parcel = Parcel::new(Code {
             body: body.packed(),
             stream: Stream((0..words).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect()),
-            entrances: is_entered_within
-                .then(|| Box::new(Entrances { block_starts, handlers: body.handlers[..].into(), loops })),
+            rare: is_rare.then(|| Box::new(Rare { block_starts, handlers: body.handlers[..].into(), loops, blanks })),
             counts,
             was_entered: false.into(),
             was_requested: false.into(),
@@ -141,16 +143,21 @@ impl Code {
     }
 
     pub fn handlers(&self) -> &[Handler] {
-        self.entrances.as_ref().map_or(&[], |entrances| &entrances.handlers)
+        self.rare.as_ref().map_or(&[], |rare| &rare.handlers)
     }
 
     pub fn loops(&self) -> &[Loop] {
-        self.entrances.as_ref().map_or(&[], |entrances| &entrances.loops)
+        self.rare.as_ref().map_or(&[], |rare| &rare.loops)
+    }
+
+    /// The symbols that each instance of a template fills in.
+    pub fn blanks(&self) -> &[Symbol] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.blanks)
     }
 
     pub fn start_of(&self, block: BlockId) -> *const Op {
-        let entrances = self.entrances.as_ref().expect("only a loop or a handler is entered from outside");
-        Prologue::first(self.prologue()).wrapping_byte_add(entrances.block_starts[block.0 as usize] as usize)
+        let rare = self.rare.as_ref().expect("only a loop or a handler is entered from outside");
+        Prologue::first(self.prologue()).wrapping_byte_add(rare.block_starts[block.0 as usize] as usize)
     }
 
     /// What the instruction that has this address within it was made from.
@@ -162,8 +169,9 @@ impl Code {
 
     /// The memory that it takes, without what stack walks have added.
     pub fn bytes(&self) -> usize {
-        let lists = self.entrances.as_deref().map_or(0, |it| {
-            size_of_val(it) + size_of_val(&*it.block_starts) + size_of_val(&*it.handlers) + size_of_val(&*it.loops)
+        let lists = self.rare.as_deref().map_or(0, |it| {
+            let places = size_of_val(&*it.block_starts) + size_of_val(&*it.handlers) + size_of_val(&*it.loops);
+            size_of_val(it) + places + size_of_val(&*it.blanks)
         });
         size_of::<Code>() + size_of_val(&*self.stream.0) + lists
     }

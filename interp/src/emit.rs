@@ -15,7 +15,7 @@ use crate::hot::Loop;
 use ilrun_ir::{
     BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Point, Reg, Terminator,
 };
-use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Ptr, Repr, Scalar, offsets};
+use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Ptr, Repr, Scalar, Symbol, offsets};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -56,6 +56,8 @@ struct Emitter<'a> {
     jumps: SmallVec<[(usize, BlockId); 16]>,
     /// How many scratch words the current instruction has taken.
     scratch_used: u32,
+    /// The symbols that instances fill in, if it is a template.
+    blanks: Option<Vec<Symbol>>,
 }
 
 pub fn emit(body: &Body, counts: bool) -> Box<ilrun_vm::Parcel<Code>> {
@@ -85,6 +87,7 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emit
         aliases: SmallVec::new(),
         jumps: SmallVec::new(),
         scratch_used: 0,
+        blanks: body.method.has_blanks().then(Vec::new),
     };
 
     // IL order keeps what falls through together. The sort is stable, so the entry stays first.
@@ -97,7 +100,7 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emit
         let state = loops.binary_search_by_key(&id, |state| state.header).ok().map(|index| &loops[index]);
         emitter.block(id, state, order.get(position + 1).copied());
     }
-    let Emitter { mut ops, extras, jumps, origins, .. } = emitter;
+    let Emitter { mut ops, extras, jumps, origins, blanks, .. } = emitter;
     let (mut offsets, mut size) = (SmallVec::<[u32; 128]>::with_capacity(ops.len() + 1), 0);
     for op in &ops {
         offsets.push(size as u32);
@@ -117,6 +120,7 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emit
         size,
         block_starts: if is_entered_within { block_starts[..].into() } else { Box::default() },
         loops,
+        blanks: blanks.unwrap_or_default().into(),
     }
 }
 
@@ -154,9 +158,25 @@ impl Emitter<'_> {
         self.body.scratch() + self.scratch_used - 8
     }
 
-    fn source(&self, operand: Operand) -> Source {
+    fn is_filled(&self, operand: Operand) -> bool {
+        self.blanks.is_some() && operand.has_blanks()
+    }
+
+    #[cold]
+    fn fill(&mut self, dst: FrameOffset, operand: Operand) {
+        let (blanks, (symbol, distance)) = self.blanks.as_mut().zip(operand.symbol()).expect("it has blanks");
+        let index = blanks.iter().position(|&known| known == symbol).unwrap_or(blanks.len());
+        blanks.extend((index == blanks.len()).then_some(symbol));
+        self.push(Op::Fill { dst, index: index as u32 });
+        if distance != 0 {
+            self.push(Op::AddI64K { dst, a: dst, b: Wide(distance.into()) });
+        }
+    }
+
+    fn source(&mut self, operand: Operand) -> Source {
         match operand {
             Operand::Reg(reg) => Source::Frame(self.reg(reg)),
+            _ if self.is_filled(operand) => Source::Frame(self.slot(operand)),
             constant => Source::Const(constant.bits().expect("only a register has no bits")),
         }
     }
@@ -172,10 +192,14 @@ impl Emitter<'_> {
     }
 
     fn move_word(&mut self, dst: FrameOffset, src: Operand) {
-        self.push(match self.source(src) {
+        if self.is_filled(src) {
+            return self.fill(dst, src);
+        }
+        let op = match self.source(src) {
             Source::Frame(src) => Op::Move { dst, src },
             Source::Const(bits) => Op::Const { dst, bits: Wide(bits) },
-        });
+        };
+        self.push(op);
     }
 
     fn move_bytes(&mut self, dst: FrameOffset, src: FrameOffset, size: u32) {
@@ -353,10 +377,16 @@ impl Emitter<'_> {
             Inst::KeepAlive { .. } => return,
             Inst::Length { dst, object, offset } => Op::Load32 { dst: self.dst(dst), base: self.slot(object), offset },
             Inst::TypeOf { dst, object } => Op::Load64 { dst: self.dst(dst), base: self.slot(object), offset: 0 },
+            Inst::New { dst, ty } if ty.has_blanks() => self.helper(Helper::New, Some(dst), &[Operand::Type(ty)]),
             Inst::New { dst, ty } => Op::New { dst: self.dst(dst), ty: Wide(ty) },
             Inst::NewVector { dst, ty, length } => {
                 self.helper(Helper::NewVector, Some(dst), &[Operand::Type(ty), length])
             }
+            Inst::Cast { dst, ty, object, throws } if ty.has_blanks() => self.helper(
+                if throws { Helper::Cast } else { Helper::IsInstance },
+                Some(dst),
+                &[Operand::Type(ty), object],
+            ),
             Inst::Cast { dst, ty, object, throws } => {
                 Op::Cast { throws, dst: self.dst(dst), object: self.slot(object), ty: Wide(ty) }
             }
@@ -364,6 +394,7 @@ impl Emitter<'_> {
             Inst::StoreChecked { array, index, value } => {
                 Op::StoreChecked { src: self.slot(value), array: self.slot(array), index: self.slot(index) }
             }
+            Inst::Initialize { ty } if ty.has_blanks() => self.helper(Helper::Initialize, None, &[Operand::Type(ty)]),
             Inst::Initialize { ty } => Op::Initialize { ty: Wide(ty) },
             Inst::Call(ref call) => self.call(call),
             Inst::Helper { helper, dst, args } => self.helper(helper, dst, &args[..helper.arity()]),
@@ -401,7 +432,7 @@ impl Emitter<'_> {
                 Op::binary(BinaryOp::Add, Num::I64, dst, self.slot(address), Source::Const(offset.into()))
                     .expect("a quick op")
             }
-            Place::Static { field } => Op::Const { dst, bits: Wide(field.static_address() as i64) },
+            Place::Static { field } => return self.move_word(dst, Operand::Data(field, 0)),
             Place::Element { array, index, size } => {
                 Op::ElementAddress { dst, array: self.slot(array), index: self.slot(index), size }
             }
@@ -434,10 +465,10 @@ impl Emitter<'_> {
 
     fn load(&mut self, dst: FrameOffset, place: Place, repr: Repr) {
         let op = match (repr, place) {
-            (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 4 => {
+            (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 4 && !field.owner.has_blanks() => {
                 Op::LoadStatic32 { dst, address: Wide(field.static_address()) }
             }
-            (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 8 => {
+            (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 8 && !field.owner.has_blanks() => {
                 Op::LoadStatic64 { dst, address: Wide(field.static_address()) }
             }
             (Repr::Scalar(scalar), _) => Op::load(scalar, dst, self.access(place)),
@@ -510,6 +541,12 @@ impl Emitter<'_> {
             extra: 4 * (self.extras.len() - start) as u32 + u32::from(call.is_tail),
         };
         match call.callee {
+            Callee::Direct(method) if method.has_blanks() => {
+                Op::CallIndirect { pointer: self.slot(Operand::Method(method)), site }
+            }
+            Callee::Virtual { method, .. } if method.has_blanks() => {
+                Op::CallFilled { method: self.slot(Operand::Method(method)), receivers, site }
+            }
             Callee::Direct(method) => match self.ops.last() {
                 Some(&Op::CheckNull { object }) if self.ops.len() > self.block_start => {
                     self.ops.pop();

@@ -13,6 +13,7 @@
 use crate::bytecode::Op;
 use crate::code::Code;
 use crate::frame::Header;
+use crate::instances::{Head, Instance};
 use crate::{Interpreter, Role};
 use ilrun_ir::{BlockId, Body, Counter, PackedBody};
 use ilrun_vm::events::{Event, Unit};
@@ -36,6 +37,10 @@ pub trait Tiering: Send + Sync {
     fn loop_is_hot(&self, thread: &Thread, method: MethodCounters, hot_loop: LoopCounters);
     /// An interpreted frame of the method is about to enter the compiled code of one of its loops.
     fn loop_is_entered(&self, thread: &Thread, method: MethodCounters);
+    /// An instance is being interpreted though its template has machine code. This must not park the thread.
+    fn template_has_code(&self, instance: Method, template: Method);
+    /// One instance has made a loop of its template hot by itself.
+    fn instance_is_hot(&self, instance: Method);
 }
 
 /// What the interpreter has counted of a method. Threads count without locks, and may lose some counts.
@@ -96,6 +101,8 @@ pub struct Loop {
     /// The count at which to look at the loop next.
     pub next_look: AtomicU32,
     entry: AtomicUsize,
+    /// In a template, the address of the instance that was running at the last look.
+    last_instance: AtomicUsize,
     was_requested: AtomicBool,
     was_entered: AtomicBool,
 }
@@ -104,7 +111,15 @@ impl Loop {
     pub fn new(body: &Body, header: BlockId) -> Loop {
         let iterations = body.profile.map(|profile| &profile.blocks[header.0 as usize]);
         let (was_requested, was_entered) = (false.into(), false.into());
-        Loop { header, iterations, next_look: 0.into(), entry: 0.into(), was_requested, was_entered }
+        Loop {
+            header,
+            iterations,
+            next_look: 0.into(),
+            entry: 0.into(),
+            last_instance: 0.into(),
+            was_requested,
+            was_entered,
+        }
     }
 }
 
@@ -154,7 +169,14 @@ impl Interpreter {
         }
     }
 
-    /// Looks at a loop whose count has reached [`Loop::next_look`]. If it ran compiled, gives where to go on.
+    #[cold]
+    pub(crate) fn offer_shared_code(&self, instance: &Head) {
+        if let Role::FirstTier(_, tiering) = &self.role {
+            tiering.template_has_code(instance.method, instance.prologue.code.body.method);
+        }
+    }
+
+    /// Looks at a loop whose count has reached [`Loop::next_look`]. If the frame has moved on, gives where to.
     ///
     /// # Safety
     /// `frame` is the thread's top frame, and is at this loop's header.
@@ -177,6 +199,10 @@ impl Interpreter {
             state.next_look.store(state.iterations.get().saturating_add(step), Relaxed);
             if count >= thresholds.iterations {
                 tiering.loop_is_hot(thread, MethodCounters(&code), LoopCounters(state, count));
+            }
+            if count >= thresholds.iterations && body.method.has_blanks() {
+                // SAFETY: it is a template's frame.
+                return Ok(unsafe { leave_template(&**tiering, frame, state) });
             }
             return Ok(None);
         }
@@ -205,4 +231,22 @@ impl Interpreter {
         thread.note_loop_left();
         Ok(Some(code.start_of(BlockId(registers.integers[0] as u32))))
     }
+}
+
+/// A template's loops get no code. So a frame that spins in one moves to its instance's own bytecode, which has the same
+/// blocks and registers. Gives where it goes on.
+///
+/// # Safety
+/// `frame` is the thread's top frame, runs a template, and is at this loop's header.
+unsafe fn leave_template(tiering: &dyn Tiering, frame: *mut Header, state: &Loop) -> Option<*const Op> {
+    // SAFETY: the caller's promise.
+    let instance = unsafe { Instance::of(frame) }.head().method;
+    if state.last_instance.swap(instance.address(), Relaxed) == instance.address() {
+        tiering.instance_is_hot(instance);
+    }
+    let own = Code::of(instance)?;
+    let next = own.start_of(state.header);
+    // SAFETY: the frame is ours.
+    unsafe { ((*frame).code, (*frame).ip) = (own, next) };
+    Some(next)
 }

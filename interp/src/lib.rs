@@ -10,6 +10,7 @@ mod emit;
 mod frame;
 mod fuse;
 mod hot;
+mod instances;
 mod roots;
 mod run;
 mod tail_calls;
@@ -67,6 +68,15 @@ impl Interpreter {
         if !body.method.bytecode.is_set() {
             body.method.bytecode.set(emit::emit(body, self.counts()));
         }
+    }
+
+    /// Makes interpreted calls of an instantiation run its template.
+    ///
+    /// # Safety
+    /// That is its [template](Method::template).
+    pub unsafe fn share(&self, instance: Method, template: Method) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.enterable(template).map(|prologue| unsafe { instances::Instance::attach(instance, prologue.code) })
     }
 
     /// Runs a filter on the locals of a suspended frame of either tier.

@@ -6,6 +6,7 @@
 use crate::bytecode::{CallSite, Constant, FrameOffset, Op, Wide, size, with_quick_ops};
 use crate::code::Prologue;
 use crate::frame::{Header, Locals};
+use crate::instances::Instance;
 use crate::{Interpreter, Role, tail_calls};
 use ilrun_gc::{Address, Slot};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, Vector, VectorOp};
@@ -156,6 +157,13 @@ unsafe fn dispatch(
                 continue;
             }};
         }
+        macro_rules! target {
+            ($arguments:expr, $receivers:expr, $method:expr) => {{
+                let Some(receiver) = $arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
+                $receivers.inspect(|seen| seen.record_type(receiver.ty()));
+                attempt!(receiver.ty().call_target($method))
+            }};
+        }
         // Each action goes on to the next instruction, unless it says otherwise.
         macro_rules! steps {
             ($($name:ident $({ $($fields:tt)* })? => $action:expr,)*) => {
@@ -235,6 +243,17 @@ unsafe fn dispatch(
                 CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
 
                 Const { dst, bits: Wide(bits) } => locals.set(dst, bits),
+                Fill { dst, index } => locals.set(dst, attempt!(Instance::of(frame).word(index)) as i64),
+                EnterShared => {
+                    let instance = Instance::enter(frame, ip);
+                    let Prologue { code, heat, .. } = &instance.head().prologue;
+                    ip = Prologue::first(code.prologue());
+                    // An instance that cannot be moved is tried ever more seldom.
+                    if code.was_requested.load(Relaxed) && code.body.method.compiled_entry().is_some() && heat.add(1).is_power_of_two() {
+                        interpreter.offer_shared_code(instance.head());
+                    }
+                    continue;
+                },
                 Move { dst, src } => locals.set(dst, locals.get(src)),
                 MoveBytes { dst, src, size } => copy(locals.at(dst), locals.at(src), size),
                 ClearLocal { dst, size } => clear_local(locals.at(dst), size),
@@ -335,11 +354,12 @@ unsafe fn dispatch(
                     attempt!(pointee(locals.get(object), 0));
                     call!(CallOn, site, |arguments| method);
                 },
-                CallVirtual { method: Wide(method), receivers: Wide(receivers), ref site } => call!(CallVirtual, site, |arguments| {
-                    let Some(receiver) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
-                    receivers.inspect(|seen| seen.record_type(receiver.ty()));
-                    attempt!(receiver.ty().call_target(method))
-                }),
+                CallVirtual { method: Wide(method), receivers: Wide(receivers), ref site } => {
+                    call!(CallVirtual, site, |arguments| target!(arguments, receivers, method))
+                },
+                CallFilled { method, receivers: Wide(receivers), ref site } => {
+                    call!(CallFilled, site, |arguments| target!(arguments, receivers, locals.get(method)))
+                },
                 CallDelegate { target_offset, method_offset, receivers: Wide(receivers), ref site } => call!(CallDelegate, site, |arguments| {
                     let Some(delegate) = arguments.get::<Option<Object>>(0) else { fail!(Fault::NullReference) };
                     let method: Method = delegate.read(method_offset.into());
@@ -426,6 +446,9 @@ unsafe fn call_out(
     arguments: Locals,
 ) -> Result<Option<Ptr<Prologue>>> {
     thread.prepare_first_call(method)?;
+    if let Some(prologue) = Prologue::enterable(method) {
+        return Ok(Some(prologue));
+    }
     let _entering = thread.entering(method);
     let is_compiled = method.compiled_entry().is_some();
     let permit = (site.is_tail() && is_compiled).then(|| tail_calls::may_cross(thread));

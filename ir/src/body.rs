@@ -7,7 +7,7 @@
 
 use crate::{BinaryOp, Cond, Lane, Num, Profile, UnaryOp, VectorOp};
 use cranelift_entity::{PrimaryMap, entity_impl};
-use ilrun_vm::{Fault, Field, Helper, Method, NULL_PAGE_SIZE, Ptr, Repr, Rooted, Scalar, Signature, Ty};
+use ilrun_vm::{Fault, Field, Helper, Method, NULL_PAGE_SIZE, Ptr, Repr, Rooted, Scalar, Signature, Symbol, Ty};
 use smallvec::SmallVec;
 use std::ops::{Range, RangeInclusive};
 
@@ -375,7 +375,25 @@ impl Operand {
         if let Operand::Const(bits) = self { Some(bits) } else { None }
     }
 
-    /// Whether a condition holds between two constants, if it would in every process, wherever that has put things.
+    /// An address as a symbol, and a distance from that.
+    pub fn symbol(self) -> Option<(Symbol, i32)> {
+        Some(match self {
+            Operand::Reg(_) | Operand::Const(_) => return None,
+            Operand::Type(ty) => (Symbol::Type(ty), (ty.handle() - ty.address()) as i32),
+            Operand::Method(method) => (Symbol::Method(method), 0),
+            Operand::Field(field) => (Symbol::Field(field), 0),
+            Operand::Object(object) => (Symbol::Object(object), 0),
+            Operand::Data(field, offset) => (Symbol::Static(field), offset),
+        })
+    }
+
+    /// Whether it differs between the instantiations of a template.
+    #[inline]
+    pub fn has_blanks(self) -> bool {
+        self.symbol().is_some_and(|(symbol, _)| symbol.has_blanks())
+    }
+
+    /// Whether a condition holds between two constants, if it would in every process and every instantiation.
     pub fn compare(self, cond: Cond, num: Num, other: Operand) -> Option<bool> {
         let is_small =
             |operand: Operand| operand.number().is_some_and(|bits| (0..=NULL_PAGE_SIZE as i64).contains(&bits));
@@ -383,7 +401,7 @@ impl Operand {
             (Operand::Const(_), Operand::Const(_)) => true,
             (Operand::Data(a, _), Operand::Data(b, _)) if a == b => true,
             (Operand::Const(_), _) | (_, Operand::Const(_)) => is_small(self) || is_small(other),
-            _ => matches!(cond, Cond::Eq | Cond::Ne),
+            _ => matches!(cond, Cond::Eq | Cond::Ne) && (self == other || !(self.has_blanks() || other.has_blanks())),
         };
         self.bits().zip(other.bits()).filter(|_| is_lasting).map(|(a, b)| cond.holds(num, a, b))
     }

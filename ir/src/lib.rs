@@ -3,7 +3,7 @@
 //! Call [`prepare`]. Both tiers run what it returns and neither reads IL, so they agree on where each
 //! value lives. That agreement is what lets a running loop move between them.
 //!
-//! The IR is for one exact instantiation. It depends on the assemblies and the processor, and never on what the
+//! The IR is for one exact instantiation, or for a template. It depends on the assemblies and the processor, and never on what the
 //! program has done so far, so a later run can use it. Tests of `typeof`, `box` and `IsSupported` are folded, and the
 //! tokens in blocks that cannot be reached are never resolved. Malformed IL is an
 //! `InvalidProgramException`; type safety is not verified.

@@ -13,7 +13,7 @@ use crate::body::Draft;
 use crate::{AtomicOp, BinaryOp, Cond, Lane, Num, UnaryOp, VectorOp};
 use crate::{Block, BlockId, Call, Callee, Inst, Located, Operand, Place, Profile, Reg, RegInfo, Terminator};
 use cranelift_entity::{EntityRef, PrimaryMap};
-use ilrun_vm::{Fault, Field, Helper, Method, Ptr, Repr, Rooted, Scalar, Signature, Symbol, Ty};
+use ilrun_vm::{Fault, Field, Filling, Helper, Method, Ptr, Repr, Result, Rooted, Scalar, Signature, Symbol, Ty};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -49,6 +49,12 @@ impl PackedIr {
 
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
+    }
+
+    /// The IR of a template's instance.
+    pub(crate) fn filled(&self, filling: &Filling) -> Result<PackedIr> {
+        let symbols = self.symbols.iter().map(|&symbol| filling.symbol(symbol)).collect::<Result<_>>()?;
+        Ok(PackedIr { bytes: self.bytes.clone(), symbols })
     }
 
     fn reader(&self) -> Reader<'_> {

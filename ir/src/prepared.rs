@@ -4,13 +4,14 @@
 //! are two ways to read that IR. [`prepare`] and [`prepared`] give a pointer, so the unpacked body then stays for as long
 //! as the method does. [`PackedBody::open`] lends one that is freed after use, and suits whoever only takes a look.
 //!
-//! All bodies of one method are equal, and share one profile.
+//! All bodies of one method are equal, and share one profile. An instantiation that has shared a template gets that one's IR
+//! with its own types filled in, so that the two agree on blocks and frames.
 
 use crate::body::Draft;
 use crate::packing::PackedIr;
 use crate::{Block, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, Implementation, Method, Parcel, Ptr, Result, Runtime};
+use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Runtime, Sharing};
 use once_cell::race::OnceBox;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -141,28 +142,12 @@ impl PackedBody {
             return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
         };
         method.signature()?;
-        let store = store_of(method);
-        let recalled =
-            |Recalled { ir, profile, number }| (Origin::Recalled { number, size: ir.size() as u32 }, profile, ir);
         let mut has_loaded = false;
-        let (origin, profile, draft) = match store.and_then(|store| store.recall(method, None)).map(recalled) {
-            Some((origin, profile, ir)) => (origin, profile, ir.unpack()),
-            None => {
-                let translated;
-                (translated, has_loaded) = method.runtime().watching_loads(|| translate::translate(method, il, None));
-                let (draft, sites) = translated?;
-                let ir = PackedIr::pack(&draft, sites);
-                debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
-                let bindings = method.runtime().progress().bindings;
-                match store.and_then(|store| store.recall(method, Some(&ir))).map(recalled) {
-                    Some((origin, profile, _)) => (origin, profile, draft),
-                    None => {
-                        let profile = ir.new_profile();
-                        (Origin::Translated { ir, bindings, has_loaded: false.into() }, profile, draft)
-                    }
-                }
-            }
-        };
+        let (origin, profile, draft) =
+            match method.has_blanks() || method.decide_sharing(Sharing::Own).0 == Sharing::Own {
+                true => PackedBody::recall_or_translate(method, il, &mut has_loaded)?,
+                false => PackedBody::fill_template(method)?,
+            };
         let profile = profile.within(method.lifetime);
         // Another thread's IR may differ from this one's, having spliced more or less.
         let is_first = method.ir.set(Parcel::new(PackedBody { method, profile, origin, kept: OnceBox::new() }));
@@ -182,6 +167,50 @@ impl PackedBody {
             events.emit(Event::MethodLoaded(method, start.elapsed()));
         }
         Ok((packed, body))
+    }
+
+    fn recall_or_translate(method: Method, il: &IlBody, has_loaded: &mut bool) -> Result<(Origin, Profile, Draft)> {
+        let (runtime, store) = (method.runtime(), store_of(method));
+        let recall = |translated| {
+            let Recalled { ir, profile, number } = store?.recall(method, translated)?;
+            Some((Origin::Recalled { number, size: ir.size() as u32 }, profile, ir))
+        };
+        if let Some((origin, profile, ir)) = recall(None) {
+            return Ok((origin, profile, ir.unpack()));
+        }
+        let translated;
+        (translated, *has_loaded) = runtime.watching_loads(|| translate::translate(method, il, None));
+        let (draft, sites) = translated?;
+        let ir = PackedIr::pack(&draft, sites);
+        debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
+        // Some stubs are made for one call alone, and no filling would lead to an instance's.
+        method.has_blanks().then(|| ir.filled(&Filling::default())).transpose()?;
+        Ok(match recall(Some(&ir)) {
+            Some((origin, profile, _)) => (origin, profile, draft),
+            None => PackedBody::newly_made(method, ir, draft),
+        })
+    }
+
+    fn fill_template(instance: Method) -> Result<(Origin, Profile, Draft)> {
+        let template = PackedBody::make(instance.template()?)?.0;
+        let filling = Filling::of(instance).ok_or_else(Error::unshareable)?;
+        let ir = template.with_ir(|ir| ir.filled(&filling))?;
+        let draft = ir.unpack();
+        Ok(PackedBody::newly_made(instance, ir, draft))
+    }
+
+    fn newly_made(method: Method, ir: PackedIr, draft: Draft) -> (Origin, Profile, Draft) {
+        let (profile, bindings) = (ir.new_profile(), method.runtime().progress().bindings);
+        (Origin::Translated { ir, bindings, has_loaded: false.into() }, profile, draft)
+    }
+
+    /// While its method runs its template's code, the profile is there. This brings a copy up to date.
+    pub fn borrow_profile(&self) {
+        if self.method.sharing() == Sharing::Shared
+            && let Some(template) = self.method.template().ok().and_then(PackedBody::of)
+        {
+            self.profile.copy_from(&template.profile);
+        }
     }
 
     fn complete(packed: Ptr<PackedBody>, draft: Draft) -> Body {
@@ -206,11 +235,15 @@ impl PackedBody {
     }
 
     fn unpack(&self) -> Draft {
+        self.with_ir(PackedIr::unpack)
+    }
+
+    fn with_ir<T>(&self, read: impl FnOnce(&PackedIr) -> T) -> T {
         match self.origin {
             Origin::Recalled { number, .. } => {
-                store_of(self.method).expect("it came from one").recall_again(number).unpack()
+                read(&store_of(self.method).expect("it came from one").recall_again(number))
             }
-            Origin::Translated { ref ir, .. } => ir.unpack(),
+            Origin::Translated { ref ir, .. } => read(ir),
         }
     }
 

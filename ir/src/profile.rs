@@ -34,8 +34,12 @@ impl Counter {
         self.0.store(self.get().div_ceil(by), Relaxed);
     }
 
+    fn set(&self, count: u32) {
+        self.0.store(count, Relaxed);
+    }
+
     pub fn reset(&self) {
-        self.0.store(0, Relaxed);
+        self.set(0);
     }
 }
 
@@ -73,6 +77,18 @@ impl Profile {
         let by = counts.iter().max().map_or(1, |most| most.div_ceil(MAX_RECALLED).max(1));
         self.blocks.iter().zip(counts).for_each(|(block, count)| _ = block.add(count.div_ceil(by)));
         self.recalled = self.blocks.iter().map(|block| Counter(block.get().into())).collect();
+    }
+
+    /// Takes the counts of another with the same shape.
+    pub(crate) fn copy_from(&self, other: &Profile) {
+        self.blocks.iter().zip(&other.blocks).for_each(|(own, other)| own.set(other.get()));
+        for (own, other) in self.receivers.iter().zip(&other.receivers) {
+            own.others.set(other.others.get());
+            for (own, other) in own.seen.iter().zip(&other.seen) {
+                own.0.store(other.0.load(Relaxed), Relaxed);
+                own.1.set(other.1.get());
+            }
+        }
     }
 
     pub fn count_in_this_run(&self, block: BlockId) -> u32 {

@@ -13,7 +13,7 @@ use crate::error::internal;
 use crate::relocatable::{Relocatable, Relocation, RelocationKind};
 use crate::target::link_call;
 use crate::{Error, Settings};
-use ilrun_vm::{Method, Registration, StoppedWorld, Symbol};
+use ilrun_vm::{Filling, Method, Registration, StoppedWorld, Symbol};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -45,10 +45,27 @@ struct DirectCall {
 /// Machine code in its place. Dropping it frees the place.
 pub struct Function {
     registration: Registration,
+    /// In a template, what each word of an instance's table stands for, and whether the code makes objects of that.
+    blanks: Box<[(Symbol, bool)]>,
     _lease: Lease,
 }
 
 impl Function {
+    /// The words that a template's code needs in order to run one of its instances.
+    pub fn table_for(&self, instance: Method) -> ilrun_vm::Result<Box<[usize]>> {
+        let filling = Filling::of(instance).ok_or_else(ilrun_vm::Error::unshareable)?;
+        let word = |&(symbol, is_instantiated): &(Symbol, bool)| {
+            let symbol = filling.symbol(symbol)?;
+            match symbol {
+                Symbol::Type(ty) if is_instantiated => ty.prepare_for_instances(),
+                Symbol::Method(method) if method.is_virtual() => _ = method.dispatch(),
+                _ => {}
+            }
+            symbol.word(instance.runtime()).ok_or_else(ilrun_vm::Error::unshareable)
+        };
+        self.blanks.iter().map(word).collect()
+    }
+
     pub fn addresses(&self) -> Range<usize> {
         self.registration.addresses()
     }
@@ -107,8 +124,11 @@ impl Linker {
                 })
             })?;
         described.addresses = entry..entry + blueprint.size();
+        let blanks =
+            blueprint.blanks.iter().map(|&(symbol, is_made)| (code.symbols[symbol as usize], is_made)).collect();
         // SAFETY: it describes the code that has been placed there, which gets no frame until someone unsafely installs it.
-        let function = Arc::new(Function { registration: unsafe { runtime.register_code(described) }, _lease: lease });
+        let registration = unsafe { runtime.register_code(described) };
+        let function = Arc::new(Function { registration, blanks, _lease: lease });
         for (callee, _, call) in calls.into_iter().filter(|(callee, ..)| !callee.is_collectible()) {
             let listed = &mut linked.callees.entry(callee).or_default().calls;
             if listed.len() == listed.capacity() {
@@ -147,7 +167,7 @@ impl Linker {
 
 impl Linked {
     fn target_of(&mut self, method: Method) -> Result<usize, Error> {
-        if let Some(entry) = method.compiled_entry() {
+        if let Some(entry) = method.direct_entry() {
             return Ok(entry);
         }
         let forwarder = &mut self.callees.entry(method).or_default().forwarder;

@@ -33,6 +33,8 @@ pub struct Blueprint<'a> {
     pub(crate) shift: Option<u8>,
     pub(crate) is_loop: bool,
     pub(crate) relocations: Vec<Relocation>,
+    /// In a template, the symbol for each word of an instance's table, and whether the code makes objects of it.
+    pub(crate) blanks: Vec<(u32, bool)>,
     calls: Vec<Call>,
     places: Vec<Place>,
     locals_slot: Option<i32>,
@@ -96,16 +98,17 @@ impl<'a> Relocatable<'a> {
     pub(crate) fn new(code: MachineCode<'a>) -> Result<Relocatable<'a>, Error> {
         let buffer = &code.emitted.buffer;
         let mut symbols = code.lowered.symbols.clone();
+        let is_instantiated = |symbol| matches!(symbol, Symbol::Type(ty) if code.lowered.instantiated.contains(&ty));
+        let blanks = (symbols.len() as u32..).zip(code.lowered.blanks.iter().copied().map(is_instantiated)).collect();
+        symbols.extend(&code.lowered.blanks);
         let mut relocations = Vec::with_capacity(buffer.relocs().len());
         for relocation in buffer.relocs() {
             let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
                 return Err(internal(relocation));
             };
             let symbol = code.function.params.user_named_funcs()[*name].index;
-            let is_instantiated =
-                matches!(symbols[symbol as usize], Symbol::Type(ty) if code.lowered.instantiated.contains(&ty));
             let kind = match relocation.kind {
-                Reloc::Abs8 if is_instantiated => RelocationKind::Instantiated,
+                Reloc::Abs8 if is_instantiated(symbols[symbol as usize]) => RelocationKind::Instantiated,
                 Reloc::Abs8 => RelocationKind::Word,
                 Reloc::X86CallPCRel4 => RelocationKind::X86Call,
                 Reloc::Arm64Call => RelocationKind::Arm64Call,
@@ -125,6 +128,7 @@ impl<'a> Relocatable<'a> {
             shift: (code.level == Level::Optimized).then(|| code.lowered.hot_loops.best_shift(buffer) as u8),
             is_loop: code.graph.is_loop,
             relocations,
+            blanks,
             calls,
             places,
             locals_slot: code.lowered.locals_slot.map(|slot| code.frame_offset(slot)),

@@ -22,6 +22,7 @@ macro_rules! optimizations {
 // Users type these names.
 optimizations! {
     Splice "splice" "Replaces calls of accessors and short leaf methods with their bodies, for the interpreter too",
+    Share "share" "Lets the instantiations of a method over reference types share their code until one is hot",
     Inline "inline" "Inlines calls",
     Guess "guess" "Inlines the likely targets of virtual and delegate calls, behind a test",
     Switch "switch" "Tests for the likely cases of a `switch` before its jump table",

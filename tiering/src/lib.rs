@@ -15,7 +15,8 @@
 //!    time is still being spent there, it is compiled again with inlining and the whole optimiser.
 //! 7. **Recompiled.** If optimised code keeps missing its guesses, the method is profiled and compiled once more.
 //!
-//! With the cache, a method may start at any step that an earlier run has reached: see `recall`.
+//! With the cache, a method may start at any step that an earlier run has reached: see `recall`. An instantiation of a generic
+//! method may spend the first five in code that it shares with others: see `sharing`.
 //!
 //! `versions` puts each piece of code to use and frees what it replaces. If the compiler refuses a method for a limit, or
 //! fails, the method stays as it is, and `fault` says who hears of that. [`Tier::Interp`] stops at the second step, and
@@ -38,6 +39,7 @@ mod queue;
 mod recall;
 mod replay;
 mod settings;
+mod sharing;
 mod tiers;
 mod versions;
 

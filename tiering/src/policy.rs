@@ -22,7 +22,7 @@ use ilrun_interp::{LoopCounters, MethodCounters, Tiering};
 use ilrun_ir::{BlockId, PackedBody, Receiver};
 use ilrun_jit::Job;
 use ilrun_vm::events::{Event, Level, Trigger};
-use ilrun_vm::{Hold, Method, Sample, Seen, Thread};
+use ilrun_vm::{Hold, Method, Sample, Seen, Sharing, Thread};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -44,6 +44,9 @@ const BYTES_PER_SAMPLE: u64 = 2 << 10;
 const MAX_SAMPLES: u64 = 1 << 10;
 /// What earlier runs have optimised counts for this fraction, so each run adds less than the one before.
 const EARLIER_DISCOUNT: u64 = 2;
+/// An instance leaves its template with this fraction of those samples, so that it has a profile of its own by the time
+/// that its callers are optimised.
+const SPECIALIZING_SHARE: u32 = 4;
 /// What a sampled receiver counts for in a profile.
 const CALLS_PER_SAMPLE: u32 = 64;
 
@@ -122,7 +125,7 @@ impl Policy {
         let seen = match sample.seen {
             Seen::Receiver { site, ty } => Some((site, Receiver::Type(ty))),
             Seen::Target { site, method } => Some((site, Receiver::Method(method))),
-            Seen::Work | Seen::Miss => None,
+            Seen::Work | Seen::Instance(_) | Seen::Miss => None,
         };
         if let Some((site, receiver)) = seen
             && let Some(body) = sample.inlining().next().and_then(PackedBody::of)
@@ -137,7 +140,16 @@ impl Policy {
 
     fn count(&self, thread: &Thread, sample: &Sample) {
         let (method, Some(mut table)) = (sample.method(), self.queue.versions().try_lock()) else { return };
+        let (tiers, kept) = (Tiers::of(thread.runtime()), self.settings.thresholds.calls / FADING);
         let effort = table.totals.replacing_bytes + self.queue.earlier_effort() / EARLIER_DISCOUNT;
+        if let Seen::Instance(instance) = sample.seen {
+            let least =
+                self.settings.optimize_threshold.unwrap_or_else(|| samples_to_optimize(effort)) / SPECIALIZING_SHARE;
+            if instance.sharing() == Sharing::Shared && tiers.sharer.count_sample(instance, least) {
+                tiers.interpret_afresh(instance, kept);
+            }
+            return;
+        }
         let Some(history) = table.history(method) else { return };
         let (is_suspended, recompilations) = (history.suspended_for.is_some(), history.recompilations);
         let version = history.versions.iter_mut().find(|version| version.entry() == sample.entry());
@@ -159,12 +171,7 @@ impl Policy {
         history.recompilations += 1;
         table.suspend(method, header);
         // Under the lock, so that no thread resumes the method before this is done.
-        for within in sample.inlining() {
-            // Code from the cache comes without bytecode.
-            let runtime = within.runtime();
-            _ = (!within.bytecode.is_set()).then(|| runtime.scouting(|| Tiers::of(runtime).prepare(within)));
-            ilrun_interp::profile_again(within, self.settings.thresholds.calls / FADING);
-        }
+        sample.inlining().for_each(|within| tiers.interpret_afresh(within, kept));
         drop(table);
         method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header), sample.place()));
         thread.ask_to_leave_loop();
@@ -201,14 +208,27 @@ impl Tiering for Policy {
         }
         let (method, iterations) = (counters.method(), hot_loop.iterations());
         let (recurs, trigger) = (counters.calls() >= RECURRING_CALLS, Trigger::Iterations(iterations));
-        if recurs && counters.claim() {
-            let level = if iterations / counters.calls().max(1) >= LONG_CALL { Level::Optimized } else { Level::Quick };
+        let level = if iterations / counters.calls().max(1) >= LONG_CALL { Level::Optimized } else { Level::Quick };
+        // A template gets only quick code. Its long calls are for its instances to take on.
+        let is_template = method.has_blanks();
+        if recurs && (level == Level::Quick || !is_template) && counters.claim() {
             return self.request_method(thread, method, level, trigger);
         }
         let awaits_method =
             recurs && method.compiled_entry().is_none() && iterations / PATIENCE < self.settings.thresholds.iterations;
-        if !awaits_method && hot_loop.claim() {
+        if !awaits_method && !is_template && hot_loop.claim() {
             self.request(thread, self.job(method, Some(hot_loop.header()), Level::Optimized), trigger);
+        }
+    }
+
+    fn template_has_code(&self, instance: Method, template: Method) {
+        Tiers::of(instance.runtime()).adopt(instance, template);
+    }
+
+    fn instance_is_hot(&self, instance: Method) {
+        let _no_other_change = self.queue.versions().lock();
+        if instance.sharing() == Sharing::Shared {
+            Tiers::of(instance.runtime()).interpret_afresh(instance, self.settings.thresholds.calls / FADING);
         }
     }
 

@@ -33,7 +33,7 @@ pub(crate) struct Recall {
     pub memory: Arc<Memory>,
     pub replay: Replay,
     /// Whether a method may get its code before it is called.
-    installs_ahead: bool,
+    pub installs_ahead: bool,
     uses_code: AtomicBool,
 }
 
@@ -68,12 +68,15 @@ impl Tiers {
     }
 
     pub(crate) fn meet(&self, method: Method) -> Result<()> {
-        let Some(recall) = self.recall.get() else { return Ok(()) };
-        recall.replay.start(method.runtime());
-        let found = recall.memory.meet(method);
-        let Some(found) = found.filter(|_| self.tier != Tier::Interp && recall.uses_code.load(Relaxed)) else {
+        let recall = self.recall.get();
+        recall.inspect(|recall| recall.replay.start(method.runtime()));
+        let found = recall.and_then(|recall| recall.memory.meet(method));
+        if let Some(template) = self.template_for(method, || found.as_ref()?.was_shared()) {
+            self.attach(method, template);
             return Ok(());
-        };
+        }
+        let uses_code = |(recall, _): &(&Recall, _)| self.tier != Tier::Interp && recall.uses_code.load(Relaxed);
+        let Some((recall, found)) = recall.zip(found).filter(uses_code) else { return Ok(()) };
         let (calls, blocks) = found.work();
         let is_warm = calls >= WARM_CALLS && blocks / calls < LONG_CALL && self.tier == Tier::Tiered;
         let is_wanted = is_warm && found.versions().iter().all(|it| it.header().is_some());
@@ -95,6 +98,11 @@ impl Tiers {
         }
         self.link_or_tell(recall, &found, None);
         Ok(())
+    }
+
+    /// Whether a method shared a template in an earlier run, if that is known.
+    pub(crate) fn was_shared(&self, method: Method) -> Option<bool> {
+        self.recall.get()?.memory.find(method)?.was_shared()
     }
 
     /// Looks for stored code that would do for a job, and tells whether there is such code now.
@@ -135,7 +143,7 @@ impl Tiers {
             return Err(Obstacle::OtherIr);
         }
         let code = found.code(version)?;
-        if !recall.installs_ahead && !method.was_called() {
+        if !recall.installs_ahead && !method.was_called() && !method.has_blanks() {
             return Ok(());
         }
         let (start, linker) = (method.runtime().events.start(), self.queue.linker().or(Err(Obstacle::Unloadable))?);

@@ -117,6 +117,12 @@ fn prepare(tiers: &Tiers, recall: &Recall, number: u32) -> Result<(), Obstacle> 
     if found.is_loader() && !method.was_called() {
         return Ok(());
     }
+    if let Some(template) = tiers.template_for(method, || found.was_shared()) {
+        if recall.installs_ahead && method.compiled_entry().is_none() && tiers.adopt(method, template) {
+            found.note_needed();
+        }
+        return Ok(());
+    }
     let linked = tiers.link_best(recall, &found, None);
     if method.compiled_entry().is_none() && !method.was_called() {
         match method.implementation()? {

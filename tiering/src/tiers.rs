@@ -4,6 +4,7 @@ use crate::policy::Policy;
 use crate::preload::Preloader;
 use crate::queue::CompileQueue;
 use crate::recall::Recall;
+use crate::sharing::Sharer;
 use crate::{Settings, Tier, Totals};
 use ilrun_interp::{Interpreter, Role};
 use ilrun_ir::OpenBody;
@@ -17,7 +18,8 @@ use std::sync::{Arc, OnceLock};
 
 /// The interpreter, the compiler and the preloader of one runtime. [Close](Tiers::close) it before that is dropped.
 pub struct Tiers {
-    interpreter: Interpreter,
+    pub(crate) interpreter: Interpreter,
+    pub(crate) sharer: Sharer,
     pub(crate) policy: Arc<Policy>,
     pub(crate) recall: OnceLock<Recall>,
     pub(crate) queue: Arc<CompileQueue>,
@@ -29,6 +31,9 @@ pub struct Tiers {
 #[derive(Clone, Copy, Debug)]
 pub struct Counts {
     pub methods_interpreted: u64,
+    /// The instantiations that have run a template's code, and those of them that have since got their own.
+    pub methods_shared: u64,
+    pub methods_specialized: u64,
     pub code: Totals,
     pub osr_entries: u64,
     /// Compilations that met a fault in ilrun.
@@ -54,6 +59,7 @@ impl Tiers {
         };
         Tiers {
             interpreter: Interpreter::new(role),
+            sharer: Sharer::new(settings),
             policy,
             recall: OnceLock::new(),
             queue,
@@ -105,6 +111,8 @@ impl Tiers {
         let (compiled, preloads) = (self.queue.counts(), self.preloader.counts());
         Counts {
             methods_interpreted: self.interpreter.methods_entered(),
+            methods_shared: self.sharer.shared.load(Relaxed),
+            methods_specialized: self.sharer.specialized.load(Relaxed),
             code: self.queue.versions().lock().totals,
             osr_entries: self.interpreter.osr_entries(),
             failures: compiled.failures.load(Relaxed),
@@ -162,7 +170,10 @@ impl Executor for Tiers {
     }
 
     fn prepare_ahead(&self, thread: &Thread, method: Method) {
-        if method.compiled_entry().is_none() && matches!(method.implementation(), Ok(Implementation::Il(_))) {
+        if method.compiled_entry().is_none()
+            && method.interpreted_entry() == 0
+            && matches!(method.implementation(), Ok(Implementation::Il(_)))
+        {
             let _ = self.prepare(method).and_then(|_| self.compile_first(thread, method));
         }
     }

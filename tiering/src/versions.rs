@@ -88,6 +88,10 @@ impl Version {
         self.function.addresses().start
     }
 
+    pub fn function(&self) -> Arc<Function> {
+        self.function.clone()
+    }
+
     fn withdraw(&self, method: Method) {
         self.header.map_or_else(|| method.withdraw_code(), |header| ilrun_interp::withdraw_loop(method, header));
     }
@@ -234,7 +238,9 @@ impl Versions {
             History::default()
         });
         let Version { header, level, .. } = version;
-        if history.version(header).is_some_and(|old| old.level > level || (old.level == level && is_recalled)) {
+        // The instances of a template hold its first code for good.
+        let keeps_equal = is_recalled || method.has_blanks();
+        if history.version(header).is_some_and(|old| old.level > level || (old.level == level && keeps_equal)) {
             return false;
         }
         table.totals.bytes += version.function.size() as u64;

@@ -50,7 +50,7 @@ impl Category {
         match event {
             Event::AssemblyLoaded(_) => Category::Assembly,
             Event::MethodLoaded(..) | Event::Preloaded(_) => Category::Load,
-            Event::Interpreted(_) => Category::Interp,
+            Event::Interpreted(_) | Event::Specialized(_) => Category::Interp,
             Event::Queued(..)
             | Event::Compiled(..)
             | Event::NotCompiled(..)
@@ -175,6 +175,7 @@ impl Entry {
                 ("load", method.to_string(), Some(took), details)
             }
             Event::Preloaded(method) => ("preload", method.to_string(), None, json!({})),
+            Event::Specialized(method) => ("specialize", method.to_string(), None, json!({})),
             Event::Interpreted(method) => {
                 let token = (method.row != 0).then(|| method.token().0);
                 (

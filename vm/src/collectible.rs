@@ -115,7 +115,7 @@ impl DynamicMethod {
             first.is_some_and(|word| word - method.address() < size_of::<MethodData>())
         };
         self.owner.holds.load(Acquire) > 0
-            || self.method.collectible.is_some_and(|owner| running.contains(&owner))
+            || self.method.collectible().is_some_and(|owner| running.contains(&owner))
             || self.method.stubs().map(|(_, stub)| stub).chain([self.method]).any(is_on_stack)
             || self.owner.traces.has_any()
     }
@@ -142,12 +142,12 @@ impl Method {
         let handle = runtime.heap.new_handle(HandleKind::WeakTrackResurrection, Some(resolver.in_heap()));
         // If a collection is now due, the next allocation finds that out.
         _ = runtime.heap.add_external_bytes(TYPICAL_SIZE);
-        let mut data = MethodData::generated(class, name.into(), Origin::Dynamic(Resolver(handle)), signature, None);
+        let data = MethodData::generated(class, name.into(), Origin::Dynamic(Resolver(handle)), signature, None);
         // SAFETY: the runtime has the owner, and drops it only when the method or the runtime has been released.
         let owner = unsafe {
             let (holds, traces, units) = Default::default();
             let owner = Aliased::from(Box::new(Collectible { holds, traces, units, arena: Arena::new() }));
-            data.collectible = Some(Ptr::to(&*owner));
+            data.set_collectible(Ptr::to(&*owner));
             owner
         };
         let method = owner.arena.keep(data);
@@ -162,7 +162,7 @@ impl Method {
     }
 
     fn need(self, lifetime: Lifetime, resolver: Object) {
-        let Some((owner, keeper)) = self.collectible.zip(lifetime.keeper()) else { return };
+        let Some((owner, keeper)) = self.collectible().zip(lifetime.keeper()) else { return };
         let (heap, mut units) = (&resolver.runtime().heap, owner.units.lock());
         if units.iter().all(|(hold, _)| hold.1 != lifetime) {
             let link = heap.new_handle(HandleKind::Dependent, Some(resolver.in_heap()));
@@ -174,7 +174,7 @@ impl Method {
 
     /// Those of the units that must be alive while it runs.
     pub(crate) fn lifetimes(self) -> SmallVec<[Lifetime; 2]> {
-        match self.collectible {
+        match self.collectible() {
             Some(owner) => owner.units.lock().iter().map(|(hold, _)| hold.1).collect(),
             None => self.lifetime.is_collectible().then_some(self.lifetime).into_iter().collect(),
         }
@@ -183,7 +183,7 @@ impl Method {
     /// Whether it is a dynamic method, or a stub of one.
     #[inline]
     pub fn is_dynamic(self) -> bool {
-        self.collectible.is_some()
+        self.collectible().is_some()
     }
 
     /// Whether it may be freed before its runtime is: it is dynamic, or mentions a collectible assembly.
@@ -195,12 +195,12 @@ impl Method {
     /// The caller must be running the method, or be about to.
     pub fn hold(self) -> Hold {
         self.lifetime.add_hold();
-        Hold(self.collectible.inspect(|owner| _ = owner.holds.fetch_add(1, Relaxed)), self.lifetime)
+        Hold(self.collectible().inspect(|owner| _ = owner.holds.fetch_add(1, Relaxed)), self.lifetime)
     }
 
     /// Keeps a value, at a fixed address, for as long as this method is kept.
     pub fn keep<T: Any + Send + Sync>(self, value: T) -> Ptr<T> {
-        match self.collectible {
+        match self.collectible() {
             Some(owner) => owner.arena.keep(value),
             None => self.lifetime.keep(self.runtime(), value),
         }
@@ -219,7 +219,8 @@ impl Method {
             let (il, signature) = write()?;
             let body = Some(Implementation::Il(il.finish()));
             let mut data = MethodData::generated(self.owner, name.into(), Origin::Generated, signature, body);
-            (data.collectible, data.lifetime) = (self.collectible, self.lifetime);
+            data.lifetime = self.lifetime;
+            self.collectible().inspect(|&owner| data.set_collectible(owner));
             Ok(self.keep(data))
         };
         self.recall_stub(name, make)
@@ -232,7 +233,7 @@ impl Method {
 
     /// Keeps the method for as long as a stack trace that names it lives.
     pub(crate) fn outlive(self, thread: &Thread, trace: Object) {
-        match self.collectible {
+        match self.collectible() {
             Some(owner) => owner.traces.add(trace, self.resolver(thread)),
             None => self.lifetime.outlive(trace),
         }
@@ -265,15 +266,15 @@ impl Thread {
     }
 
     fn free_unneeded(&self, dropped: &mut Vec<DynamicMethod>) {
-        let owners: FxHashSet<_> = dropped.iter().map(|dynamic| dynamic.method.collectible).collect();
-        self.runtime().executor.abandon(&|method| owners.contains(&method.collectible));
+        let owners: FxHashSet<_> = dropped.iter().map(|dynamic| dynamic.method.collectible()).collect();
+        self.runtime().executor.abandon(&|method| owners.contains(&method.collectible()));
         let unused: Option<Vec<DynamicMethod>> = self.with_world_stopped(
             || true,
             |threads| {
                 let (mut running, mut words) = (FxHashSet::default(), Vec::new());
                 for thread in threads.iter().map(Member::thread) {
                     thread.copy_stack_words(&mut words);
-                    thread.running_collectibles(|method| running.extend(method.collectible));
+                    thread.running_collectibles(|method| running.extend(method.collectible()));
                 }
                 words.sort_unstable();
                 dropped.extract_if(.., |dynamic| !dynamic.is_needed(&running, &words)).collect()

@@ -22,6 +22,8 @@ pub enum Event<'a> {
     Preloaded(Method),
     /// The interpreter is entering it for the first time.
     Interpreted(Method),
+    /// It has got hot in the code that it shared with other instantiations, and now has bytecode of its own.
+    Specialized(Method),
     Queued(Unit, Trigger),
     /// The code is complete, and has not yet run.
     Compiled(&'a Compilation, Duration),
@@ -44,7 +46,8 @@ pub enum Event<'a> {
 impl Event<'_> {
     fn method(self) -> Option<Method> {
         match self {
-            Event::MethodLoaded(method, _) | Event::Preloaded(method) | Event::Interpreted(method) => Some(method),
+            Event::MethodLoaded(method, _) | Event::Preloaded(method) => Some(method),
+            Event::Interpreted(method) | Event::Specialized(method) => Some(method),
             Event::Queued(unit, _)
             | Event::NotCompiled(unit, _)
             | Event::LoopEntered(unit)

@@ -37,6 +37,7 @@ mod runtime;
 mod signature;
 pub mod stubs;
 mod symbol;
+mod templates;
 mod types;
 mod unloading;
 
@@ -79,6 +80,7 @@ pub use once_any::Parcel;
 pub use runtime::{Config, CoreLibrary, Embedder, Executor, Runtime};
 pub use signature::{ArgumentSlot, Repr, Scalar, Signature};
 pub use symbol::{HeapWord, Symbol};
+pub use templates::{Filling, Sharing};
 pub use types::cast::QuickCast;
 pub use types::cast_table::CastTable;
 pub use types::dispatch::{Dispatch, InterfaceEntry};

@@ -8,15 +8,18 @@ use crate::collectible::Collectible;
 use crate::memo::Memo;
 use crate::once_any::OnceAny;
 use crate::types::dispatch::UNASSIGNED;
-use crate::{Error, Lifetime, Native, Result, Runtime, Scalar, Scope, Signature, Tokens, Ty, arch, stubs};
+use crate::{
+    Error, Lifetime, Native, Result, Runtime, Scalar, Scope, Sharing, Signature, Symbol, Tokens, Ty, arch, stubs,
+};
 use ilrun_metadata::flags::{method_impls, methods};
 use ilrun_metadata::{Clause, ClauseKind, MethodBody, Table, Token};
 use once_cell::race::OnceBox;
 use std::borrow::Cow;
 use std::fmt;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize};
 
 pub type Method = Ptr<MethodData>;
 
@@ -25,6 +28,8 @@ pub struct MethodData {
     entry: AtomicUsize,
     /// The interpreter's code, as long as calls should be interpreted. Otherwise zero.
     interpreted: AtomicUsize,
+    /// The address of the words that its template's machine code needs, once it has run that.
+    table: AtomicUsize,
     pub owner: Ty,
     /// In the MethodDef table; zero for a method that the runtime made.
     pub row: u32,
@@ -32,8 +37,6 @@ pub struct MethodData {
     pub impl_flags: u16,
     pub origin: Origin,
     pub lifetime: Lifetime,
-    /// What it is freed with, if it is a dynamic method or a stub of one.
-    pub(crate) collectible: Option<Ptr<Collectible>>,
     name: &'static str,
     extras: OnceBox<Extras>,
     signature: OncePtr<Signature>,
@@ -43,6 +46,8 @@ pub struct MethodData {
     /// Set once the front end has seen from its IL that calls of it cannot be spliced.
     pub is_never_spliced: AtomicBool,
     was_called: AtomicBool,
+    has_blanks: bool,
+    sharing: AtomicU8,
     /// What the front end made of the method.
     pub ir: OnceAny,
     /// What the interpreter made of that.
@@ -60,6 +65,7 @@ struct Extras {
     arguments: Box<[Ty]>,
     /// The stubs that call it, by name.
     stubs: Memo<(&'static str, Method)>,
+    collectible: OncePtr<Collectible>,
 }
 
 impl Extras {
@@ -147,17 +153,21 @@ impl Handler {
 }
 
 impl MethodData {
+    pub const TABLE_OFFSET: u32 = offset_of!(MethodData, table) as u32;
+    /// Holds the 32-bit index of a virtual method's [word](Method::dispatch), once that has been asked for.
+    pub const DISPATCH_OFFSET: u32 = offset_of!(MethodData, dispatch) as u32;
+
     fn new(owner: Ty, origin: Origin, name: &'static str, flags: u16) -> MethodData {
         MethodData {
             entry: arch::runtime_entry().into(),
             interpreted: 0.into(),
+            table: 0.into(),
             owner,
             row: 0,
             flags,
             impl_flags: 0,
             origin,
             lifetime: owner.lifetime,
-            collectible: None,
             name,
             extras: OnceBox::new(),
             signature: OncePtr::default(),
@@ -165,6 +175,8 @@ impl MethodData {
             dispatch: UNASSIGNED.into(),
             is_never_spliced: false.into(),
             was_called: false.into(),
+            has_blanks: owner.has_blanks(),
+            sharing: (Sharing::Undecided as u8).into(),
             ir: OnceAny::default(),
             bytecode: OnceAny::default(),
         }
@@ -179,8 +191,11 @@ impl MethodData {
     ) -> MethodData {
         let flags = methods::PUBLIC | if signature.has_this { 0 } else { methods::STATIC };
         let tokens = if let Some(Implementation::Il(il)) = &implementation { il.tokens.as_deref() } else { None };
-        let named = tokens.iter().flat_map(|tokens| tokens.members()).map(|member| member.lifetime());
-        let lifetime = named.fold(owner.lifetime.join(signature.lifetime()), Lifetime::join);
+        let named = tokens.map_or(&[][..], |tokens| tokens.members());
+        let lifetime =
+            named.iter().map(|it| it.lifetime()).fold(owner.lifetime.join(signature.lifetime()), Lifetime::join);
+        let has_blanks =
+            owner.has_blanks() || signature.has_blanks() || named.iter().any(|&it| Symbol::from(it).has_blanks());
         let implementation = implementation.map(|known| OnceBox::with_value(Box::new(known))).unwrap_or_default();
         let signature = owner.runtime().share(signature).into();
         let (name, extras) = match name {
@@ -189,7 +204,8 @@ impl MethodData {
                 ("", OnceBox::with_value(Box::new(Extras { own_name: Some(name.into()), ..Extras::default() })))
             }
         };
-        MethodData { signature, implementation, lifetime, extras, ..MethodData::new(owner, origin, name, flags) }
+        let data = MethodData::new(owner, origin, name, flags);
+        MethodData { signature, implementation, lifetime, extras, has_blanks, ..data }
     }
 
     pub(crate) fn from_metadata(owner: Ty, row: u32) -> Result<MethodData> {
@@ -233,6 +249,16 @@ impl MethodData {
     #[inline]
     pub(crate) fn stub_memo(&self) -> &Memo<(&'static str, Method)> {
         &self.extras.get_or_init(Box::default).stubs
+    }
+
+    /// What it is freed with, if it is a dynamic method or a stub of one.
+    #[inline]
+    pub(crate) fn collectible(&self) -> Option<Ptr<Collectible>> {
+        if self.row == 0 { self.extras.get()?.collectible.get() } else { None }
+    }
+
+    pub(crate) fn set_collectible(&self, owner: Ptr<Collectible>) {
+        _ = self.extras.get_or_init(Box::default).collectible.get_or_make(|| Ok(owner));
     }
 
     /// Empty for a method that the runtime made.
@@ -284,8 +310,9 @@ impl Method {
         let data = MethodData::new(self.owner, origin, self.name, self.flags);
         let (row, impl_flags) = (self.row, self.impl_flags);
         let lifetime = self.lifetime.join_types(&arguments);
+        let has_blanks = data.has_blanks || arguments.iter().any(|argument| argument.has_blanks());
         let extras = Extras::with_arguments(arguments);
-        lifetime.keep(self.runtime(), MethodData { row, impl_flags, extras, lifetime, ..data })
+        lifetime.keep(self.runtime(), MethodData { row, impl_flags, extras, lifetime, has_blanks, ..data })
     }
 
     /// This generic method with the given arguments. Constraints are not checked.
@@ -382,6 +409,50 @@ impl Method {
         Some(self.entry.load(Acquire)).filter(|&entry| entry != arch::runtime_entry())
     }
 
+    /// As [`Method::compiled_entry`], if the code may be called without naming the method.
+    pub fn direct_entry(self) -> Option<usize> {
+        let entry = self.compiled_entry().filter(|_| !self.has_blanks)?;
+        match self.sharing() {
+            Sharing::Shared => None,
+            // It may have been shared a moment ago.
+            Sharing::Specialized => self.compiled_entry(),
+            Sharing::Undecided | Sharing::Own => Some(entry),
+        }
+    }
+
+    /// Whether it is a template, or is named by one.
+    #[inline]
+    pub fn has_blanks(self) -> bool {
+        self.has_blanks
+    }
+
+    #[inline]
+    pub fn sharing(self) -> Sharing {
+        [Sharing::Undecided, Sharing::Own, Sharing::Shared, Sharing::Specialized]
+            [usize::from(self.sharing.load(SeqCst) & 3)]
+    }
+
+    /// Gives what stands, and whether this call has decided that.
+    pub fn decide_sharing(self, wanted: Sharing) -> (Sharing, bool) {
+        let is_first = self.sharing.compare_exchange(Sharing::Undecided as u8, wanted as u8, SeqCst, SeqCst).is_ok();
+        (self.sharing(), is_first)
+    }
+
+    /// Sends all later calls to the machine code of its template.
+    ///
+    /// # Safety
+    /// As for [`Method::redirect`]. The table is what that code needs, and the method is shared and has had no table.
+    pub unsafe fn share_code(self, entry: usize, table: Box<[usize]>) {
+        self.table.store(self.keep(table).as_ptr() as usize, SeqCst);
+        self.set_entry(entry);
+    }
+
+    /// Takes it off its template's machine code.
+    pub fn stop_sharing(self) {
+        self.withdraw_code();
+        self.sharing.store(Sharing::Specialized as u8, SeqCst);
+    }
+
     /// The address of the interpreter's code, as long as calls should be interpreted. Otherwise zero.
     #[inline(always)]
     pub fn interpreted_entry(self) -> usize {
@@ -402,6 +473,11 @@ impl Method {
     /// The code implements this method by its [`crate::Abi`], is registered, and stays until it has been replaced, every
     /// thread has parked since, and no stack holds it.
     pub unsafe fn redirect(self, entry: usize) {
+        self.set_entry(entry);
+        _ = self.sharing.compare_exchange(Sharing::Shared as u8, Sharing::Specialized as u8, SeqCst, SeqCst);
+    }
+
+    fn set_entry(self, entry: usize) {
         self.change_entries(|| {
             self.entry.store(entry, SeqCst);
             self.interpreted.store(0, SeqCst);
@@ -449,6 +525,14 @@ impl Method {
     }
 
     fn find_implementation(self) -> Result<Implementation> {
+        // What is generated or bound for a method may depend on its very types.
+        let has_plain_il = || {
+            let row = self.owner.assembly.image().method_def(self.row);
+            self.impl_flags & method_impls::SYNCHRONIZED == 0 && row.is_ok_and(|row| row.rva != 0)
+        };
+        if self.has_blanks && !has_plain_il() {
+            return Err(Error::unshareable());
+        }
         if self.origin == Origin::ArrayAccessor {
             return stubs::forwarder(self).map(Implementation::Il);
         }
@@ -481,6 +565,9 @@ impl Method {
         }
         let il = self.stored_il()?;
         let is_removed = *il.code == *MethodBody::REMOVED.code;
+        if is_removed && self.has_blanks {
+            return Err(Error::unshareable());
+        }
         Ok(if is_removed { Implementation::Native(Native::removed_body(self)) } else { Implementation::Il(il) })
     }
 

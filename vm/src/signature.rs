@@ -64,6 +64,10 @@ impl Repr {
         }
     }
 
+    pub fn scalar(self) -> Option<Scalar> {
+        if let Repr::Scalar(scalar) = self { Some(scalar) } else { None }
+    }
+
     /// The room that the value takes in a frame: a whole number of words.
     #[inline]
     pub fn frame_size(self) -> u32 {

@@ -29,7 +29,7 @@ impl Addresses {
     pub fn stack_of(&mut self, thread: &Thread) -> Vec<u64> {
         let mut stack = Vec::new();
         thread.find_frame(|frame| {
-            stack.extend((!frame.is_stub()).then(|| self.address_in(frame.method.unwrapped())));
+            stack.extend((!frame.is_stub()).then(|| self.address_in(frame.shown_method())));
             stack.len() == MOST_FRAMES
         });
         stack

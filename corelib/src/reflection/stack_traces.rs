@@ -77,7 +77,7 @@ natives! {
 fn live_entries(thread: &Thread) -> Vec<TraceEntry> {
     let frames = thread.frames().into_iter();
     frames
-        .map(|frame| TraceEntry { method: frame.method.unwrapped(), il_offset: frame.il_offset, ends_earlier_trace: 0 })
+        .map(|frame| TraceEntry { method: frame.shown_method(), il_offset: frame.il_offset, ends_earlier_trace: 0 })
         .collect()
 }
 

@@ -2,6 +2,7 @@
 //! is a `DynamicMethod`.
 
 use super::Translator;
+use super::blanks::refuse_if;
 use super::stack::Value;
 use crate::Operand;
 use ilrun_metadata::{Instruction, Opcode, Operand as Form};
@@ -10,6 +11,9 @@ use ilrun_vm::{Error, Member, Origin, Result, Scalar};
 impl Translator<'_> {
     /// Refuses a parameter or a local whose type breaks a constraint.
     pub(super) fn check_variables(&self) -> Result<()> {
+        if self.method.has_blanks() {
+            return self.check_variables_of_template();
+        }
         let locals = self.il.locals.iter().map(|local| &local.ty);
         locals.chain(&self.signature.parameters).try_for_each(|ty| ty.check_constraints())
     }
@@ -33,7 +37,7 @@ impl Translator<'_> {
         if !self.is_checked {
             return Ok(true);
         }
-        member.check_constraints()?;
+        self.check_constraints_of(instruction.token(), member)?;
         let is_guarded = match (instruction.opcode, member) {
             (Ldtoken, _) => false,
             (_, Member::Type(ty)) if ty.is_open() => return Err(Error::wrong_argument_count(ty)),
@@ -49,6 +53,8 @@ impl Translator<'_> {
             _ => None,
         };
         let Some((class, message)) = denial else { return Ok(true) };
+        // The message names the instantiation.
+        refuse_if(self.method.has_blanks())?;
 
         let runtime = self.method.runtime();
         let message = runtime.intern(&message.encode_utf16().collect::<Vec<_>>())?;

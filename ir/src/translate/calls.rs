@@ -1,6 +1,7 @@
 //! Calls of every kind, `newobj`, and function pointers.
 
 use super::Translator;
+use super::blanks::{self, callee_for, refuse_if};
 use super::stack::{Source, Value};
 use crate::{Call, Callee, Inst, Operand, Place};
 use ilrun_metadata::{Element, Opcode, Token};
@@ -24,6 +25,7 @@ impl Translator<'_> {
         for (arg, slot) in args.iter_mut().zip(&signature.slots).skip(first).rev() {
             *arg = self.pop_as(slot.repr)?;
         }
+        self.method.has_blanks().then(|| blanks::check_arguments(&args)).transpose()?;
         Ok(args)
     }
 
@@ -74,7 +76,7 @@ impl Translator<'_> {
         let callee = if method.owner.is_delegate() && method.name() == "Invoke" {
             Callee::Delegate { site: self.new_site() }
         } else if let Source::Boxed(ty, _) = receiver.source {
-            Callee::Direct(ty.callee_for(method)?.boxed_entry()?)
+            Callee::Direct(callee_for(ty, method)?.boxed_entry()?)
         } else if is_overridable {
             Callee::Virtual { method, site: self.new_site() }
         } else {
@@ -103,13 +105,13 @@ impl Translator<'_> {
     /// is still virtual.
     fn constrain(&mut self, ty: Ty, method: Method, is_virtual: bool) -> Result<(Method, bool)> {
         if method.is_static() {
-            return Ok((ty.callee_for(method)?, false));
+            return Ok((callee_for(ty, method)?, false));
         }
         let is_hash = method.name() == "GetHashCode" && method.owner.element == Some(Element::Object);
         let ty = if is_hash { ty.underlying() } else { ty };
         let is_sealed = ty.is_sealed() && ty.is_named() && !ty.is_delegate();
         let is_exact = ty.is_value_type() || (is_sealed && !ty.lacks_but_asks(method)?);
-        let target = if is_exact { ty.callee_for(method)? } else { method };
+        let target = if is_exact { callee_for(ty, method)? } else { method };
         if ty.is_value_type() && target.owner == ty {
             return Ok((target, false));
         }
@@ -139,6 +141,7 @@ impl Translator<'_> {
             return Err(self.invalid("the token is not a signature"));
         };
         if signature.is_unmanaged() {
+            refuse_if(self.method.has_blanks())?;
             return self.call_direct(self.method.runtime().library.unmanaged_call(self.method, &signature)?);
         }
         let pointer = self.pop_scalar(Scalar::I64)?;
@@ -248,7 +251,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn load_function(&mut self, method: Method) -> Result<()> {
-        let method = self.prefixes.constrained.map_or(Ok(method), |ty| ty.callee_for(method))?;
+        let method = self.prefixes.constrained.map_or(Ok(method), |ty| callee_for(ty, method))?;
         if method.is_static() && method.has_attribute("System.Runtime.InteropServices", "UnmanagedCallersOnlyAttribute")
         {
             let dst = self.push_result(Repr::Scalar(Scalar::I64));

@@ -9,6 +9,7 @@ mod accessors;
 mod alarms;
 mod arithmetic;
 mod bit_instructions;
+mod blanks;
 mod calls;
 mod flow;
 mod handlers;
@@ -180,6 +181,9 @@ impl<'a> Translator<'a> {
 
     /// What happens before the first instruction: static constructors (ECMA-335 II.10.5.3.1).
     fn enter_method(&mut self) -> Result<()> {
+        if self.method.has_blanks() {
+            self.check_handlers_of_template()?;
+        }
         if self.is_checked && !self.is_verifying {
             self.check_variables()?;
         }

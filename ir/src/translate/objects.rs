@@ -1,6 +1,7 @@
 //! Boxes, casts, tokens and typed references.
 
 use super::Translator;
+use super::blanks::casts;
 use super::stack::{Source, Value};
 use crate::{Cond, Inst, Num, Operand, Place};
 use ilrun_metadata::{Opcode, Token};
@@ -43,8 +44,8 @@ impl Translator<'_> {
         let ty = ty.nullable_of().unwrap_or(ty);
         let value = self.pop()?;
         let known = match value.source {
-            Source::Boxed(actual, _) => Some(actual.casts_to(ty)?),
-            Source::TypeObject(_) => Some(self.method.runtime().core().runtime_type.casts_to(ty)?),
+            Source::Boxed(actual, _) => Some(casts(actual, ty)?),
+            Source::TypeObject(_) => Some(casts(self.method.runtime().core().runtime_type, ty)?),
             Source::Operand(Operand::Const(0)) => Some(true),
             _ => None,
         };
@@ -82,6 +83,10 @@ impl Translator<'_> {
             self.pop()?;
             self.stack.push(Value::of(ty.repr(), value));
             return Ok(());
+        }
+        if let Source::Boxed(actual, _) = self.peek(0)?.source {
+            // It may be a ref struct, which must not really be boxed.
+            super::blanks::refuse_if(actual.may_equal(ty))?;
         }
         self.unbox(ty)?;
         self.load_indirect(ty.repr())

@@ -1,6 +1,7 @@
 //! Answers questions about types that are known, so that generic code keeps only the arms it needs.
 
 use super::Translator;
+use super::blanks::{casts, refuse_if};
 use super::stack::{Source, Value};
 use crate::{BinaryOp, Cond, Inst, Operand};
 use ilrun_metadata::Element;
@@ -27,7 +28,7 @@ impl Translator<'_> {
         let name = method.name();
         if matches!(name, "op_Equality" | "op_Inequality" | "IsAssignableFrom" | "IsAssignableTo") {
             match (name, self.known_type(1)?, self.known_type(0)?) {
-                ("op_Equality" | "op_Inequality", Some(a), Some(b)) => {
+                ("op_Equality" | "op_Inequality", Some(a), Some(b)) if a == b || !a.may_equal(b) => {
                     self.answer(2, (a == b) == (name == "op_Equality"))
                 }
                 // There is one `RuntimeType` for each type, and it equals nothing else.
@@ -36,7 +37,8 @@ impl Translator<'_> {
                 ("IsAssignableFrom", Some(to), Some(from)) | ("IsAssignableTo", Some(from), Some(to))
                     if !from.is_open() && !to.is_open() =>
                 {
-                    self.answer(2, to.nullable_of() == Some(from) || from.casts_to(to)?);
+                    refuse_if(to.nullable_of().is_some_and(|value| value != from && value.may_equal(from)))?;
+                    self.answer(2, to.nullable_of() == Some(from) || casts(from, to)?);
                 }
                 _ => return Ok(false),
             }
@@ -55,6 +57,7 @@ impl Translator<'_> {
                 "get_IsEnum" => self.answer(1, ty.is_enum()),
                 "get_IsPrimitive" => self.answer(1, is_primitive(ty)),
                 "get_IsByRefLike" => self.answer(1, ty.is_byref_like()),
+                "get_IsGenericType" if ty.is_blank() => refuse_if(true)?,
                 "get_IsGenericType" => self.answer(1, !ty.arguments().is_empty()),
                 "get_TypeHandle" => {
                     self.pop()?;

@@ -192,6 +192,7 @@ impl Builder<'_> {
             Ok(Implementation::Native(_)) => "it is native",
             _ => "it cannot be loaded yet",
         })?;
+        body.packed().borrow_profile();
         let size = Self::size_of(&body, body.block_ids());
         let constants = args.iter().filter(|&&arg| self.graph.bits(arg).is_some()).count();
         let may_fold =

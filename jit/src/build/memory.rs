@@ -132,8 +132,9 @@ impl Builder<'_> {
     /// The value of a `static readonly` scalar whose type has been initialised.
     pub(super) fn settled_static(&mut self, place: Place, repr: Repr) -> Option<Value> {
         let (Place::Static { field }, Repr::Scalar(scalar)) = (place, repr) else { return None };
-        let is_settled =
-            field.is_readonly() && (!field.owner.has_static_constructor() || self.is_initialized(field.owner));
+        let is_settled = field.is_readonly()
+            && !field.owner.has_blanks()
+            && (!field.owner.has_static_constructor() || self.is_initialized(field.owner));
         let value = is_settled.then(|| self.graph.assumptions.value_of(field, self.job.level))??;
         Some(self.graph.constant(Num::of(scalar), value))
     }

@@ -131,6 +131,7 @@ fn num_of(repr: Repr) -> Num {
 pub fn build(body: Ptr<Body>, job: Job, flows: &mut FlowCache, settings: &Settings) -> Graph {
     let loop_header = job.loop_header;
     let mut graph = Graph::default();
+    graph.is_provisional = job.method.has_blanks();
     let (entry, thread) = (graph.add_block(1.0), graph.add(Node::new(Op::Thread, Num::I64, &[])));
     let mut builder = Builder {
         graph,

@@ -7,7 +7,7 @@
 use super::{Builder, TRUSTED_SAMPLES};
 use crate::graph::{Edge, Exit, Op, Terminator, Value};
 use cranelift_entity::EntitySet;
-use ilrun_ir::{self as ir, BlockId, Body, Cond, Inst, Num};
+use ilrun_ir::{self as ir, BlockId, Body, Cond, Inst, Num, Operand};
 use ilrun_vm::events::Level;
 use ilrun_vm::{Probe, Scalar, Thread};
 
@@ -54,6 +54,13 @@ impl Builder<'_> {
         self.effect(Op::Probe(probe, cost), &[given]);
     }
 
+    fn probe_work(&mut self, cost: u16) {
+        // Filled in, a template is the instance that is running.
+        let instance =
+            self.job.method.has_blanks().then(|| self.graph.constant(Num::I64, Operand::Method(self.job.method)));
+        self.probe(Probe::Work, cost, instance);
+    }
+
     fn watches_guesses(&self) -> bool {
         self.job.level == Level::Optimized && self.job.counts_misses
     }
@@ -73,15 +80,11 @@ impl Builder<'_> {
         if self.job.level == Level::Quick && id == BlockId(0) && self.scopes.len() == 1 {
             let share = |id| u64::from(body.profile.count(id).min(calls));
             let work: u64 = body.blocks.iter().map(|(id, block)| u64::from(cost_of(block)) * share(id)).sum();
-            self.probe(
-                Probe::Work,
-                (work / u64::from(calls) + u64::from(COST_OF_CALL)).min(MAX_COST.into()) as u16,
-                None,
-            );
+            self.probe_work((work / u64::from(calls) + u64::from(COST_OF_CALL)).min(MAX_COST.into()) as u16);
         } else if self.job.level == Level::Quick && block.loop_end.is_some() {
             let span = block.loop_span();
             let work: u32 = body.blocks.values().filter(|inner| span.contains(&inner.il_offset)).map(cost_of).sum();
-            self.probe(Probe::Work, work.min(MAX_COST_OF_TURN) as u16, None);
+            self.probe_work(work.min(MAX_COST_OF_TURN) as u16);
         } else if self.watches_guesses() && self.weight() == 0.0 && body.profile.count(id) == 0 {
             let is_cold_loop = block.loop_end.is_some() && self.scope().samples >= TRUSTED_SAMPLES;
             if is_cold_loop || (self.scope().frontier.contains(id) && would_gain(&body, id)) {
@@ -93,7 +96,7 @@ impl Builder<'_> {
     /// Follows the guards of a virtual or delegate call, on the path where none has held. The call as a whole has the
     /// weight `total`, and `key` is what they tested.
     pub(super) fn probe_call(&mut self, probe: Probe, key: Value, total: f32) {
-        if total == 0.0 || self.graph.bits(key).is_some() {
+        if total == 0.0 || self.graph.bits(key).is_some() || self.job.method.has_blanks() {
             return;
         }
         if self.job.level == Level::Quick {

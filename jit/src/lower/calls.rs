@@ -72,8 +72,8 @@ impl Lowering<'_> {
             self.import(signature(CallConv::Tail, params, pieces.iter().map(|piece| Num::of(piece.scalar))));
         let is_near = |method: Method| {
             // Only the linker's table leads to direct callers, and it has no method that could be freed.
-            let has_code = self.target.calls_directly && method.compiled_entry().is_some() && !method.is_collectible();
-            has_code || Some(method) == self.own_method
+            let has_code = self.target.calls_directly && method.direct_entry().is_some() && !method.is_collectible();
+            has_code || (Some(method) == self.own_method && !method.has_blanks())
         };
         let target = if let Op::Const(Operand::Method(method)) = self.graph[values[0]].op
             && is_near(method)

@@ -46,6 +46,8 @@ pub struct Site {
 pub struct Lowered {
     /// What each of the function's user names stands for.
     pub symbols: Vec<Symbol>,
+    /// In a template, what each word of an instance's table does.
+    pub blanks: Vec<Symbol>,
     /// The types that it makes instances of without a call.
     pub instantiated: Vec<Ty>,
     pub locals_slot: Option<clif::StackSlot>,
@@ -156,6 +158,10 @@ pub fn lower(
                 Some(lowering.cursor.func.dfg.append_block_param(block, type_of(graph[param].num)));
         }
     }
+    if own_method.is_some_and(Method::has_blanks) {
+        lowering.switch_to(lowering.blocks[ENTRY].expect("the entry is reached"));
+        lowering.find_table();
+    }
     let collects = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::New(_) | Op::NewVector(_));
     if cfg.order.iter().any(|&id| layout.depth(id) > 0 && graph[id].nodes.iter().any(collects)) {
         lowering.wipe_slots(cfg);
@@ -164,7 +170,17 @@ pub fn lower(
     let (areas, lasting_areas) = lowering.areas();
     let locals_slot = graph.locals_slot.map(|slot| lowering.slot(slot));
     let Lowering { symbols, instantiated, slots, hot_loops, sites, .. } = lowering;
-    Lowered { locals_slot, symbols: symbols.all, instantiated, slots, hot_loops, sites, areas, lasting_areas }
+    Lowered {
+        locals_slot,
+        symbols: symbols.all,
+        blanks: symbols.blanks,
+        instantiated,
+        slots,
+        hot_loops,
+        sites,
+        areas,
+        lasting_areas,
+    }
 }
 
 fn stack_slot(size: u32, alignment: u32) -> clif::StackSlotData {

@@ -6,7 +6,9 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use ilrun_gc::{MAX_SMALL_SIZE, SMALLEST_CLASS, size_class};
 use ilrun_ir::{BinaryOp, Operand};
-use ilrun_vm::{CastTable, Dispatch, Helper, InterfaceEntry, Method, QuickCast, Symbol, Thread, Ty, TypeData, offsets};
+use ilrun_vm::{
+    CastTable, Dispatch, Helper, InterfaceEntry, Method, MethodData, QuickCast, Symbol, Thread, Ty, TypeData, offsets,
+};
 use std::mem::offset_of;
 
 /// The two ends of an operation whose result is a word.
@@ -134,6 +136,12 @@ impl Lowering<'_> {
             let actual = this.read_word(object, 0);
             let quick = ty.quick_cast();
             let found = match quick {
+                QuickCast::Cached(_) if ty.has_blanks() => {
+                    let target = this.symbol(Symbol::Type(ty));
+                    let is_exact = this.cursor.ins().icmp(IntCC::Equal, actual, target);
+                    this.leave_if(is_exact, paths.done, &[object.into()]);
+                    this.quick_answer(actual, target)
+                }
                 QuickCast::Always => return object,
                 QuickCast::Exact => actual,
                 QuickCast::Ancestor(offset) => this.read_word(actual, offset),
@@ -180,6 +188,14 @@ impl Lowering<'_> {
             }
             this.word(0)
         })
+    }
+
+    /// The word of a type that is `target` if a cast to that is known to pass.
+    fn quick_answer(&mut self, actual: clif::Value, target: clif::Value) -> clif::Value {
+        let place = self.read(types::I32, target, TypeData::QUICK_CAST_OFFSET);
+        let place = self.cursor.ins().uextend(types::I64, place);
+        let place = self.integer(BinaryOp::Add, actual, place);
+        self.read_word(place, 0)
     }
 
     /// Whether a search of the table of casts is worth its code here. The runtime searches it too.
@@ -234,10 +250,7 @@ impl Lowering<'_> {
         let takes_any = self.is_symbol(wanted, Symbol::Type(any));
         self.leave_if(takes_any, done, &[]);
         // Most that is left is a class in an array of its parent, or in one that it has been in before.
-        let place = self.read(types::I32, wanted, TypeData::QUICK_CAST_OFFSET);
-        let place = self.cursor.ins().uextend(types::I64, place);
-        let place = self.integer(BinaryOp::Add, actual, place);
-        let found = self.read_word(place, 0);
+        let found = self.quick_answer(actual, wanted);
         let is_unknown = self.cursor.ins().icmp(IntCC::NotEqual, found, wanted);
         self.rarely(is_unknown, |this| {
             if this.searches_casts() {
@@ -296,6 +309,14 @@ impl Lowering<'_> {
                 let table = this.read_word(ty, TypeData::DISPATCH_TABLE_OFFSET);
                 let bucket = match method.dispatch() {
                     Dispatch::Slot(index) => return this.read_or(table, 8 * index, paths.slow),
+                    Dispatch::Bucket(_) if method.has_blanks() => {
+                        let filled = this.symbol(Symbol::Method(method));
+                        let index = this.read(types::I32, filled, MethodData::DISPATCH_OFFSET);
+                        let index = this.cursor.ins().uextend(types::I64, index);
+                        let distance = this.times(index, 8);
+                        let place = this.integer(BinaryOp::Add, table, distance);
+                        this.read_word(place, 0)
+                    }
                     Dispatch::Bucket(index) => this.read_word(table, 8 * index),
                 };
                 let (probe, miss, hit) = (this.next_block(), this.new_block(true), this.next_block());

@@ -1,10 +1,12 @@
 //! The only way for an address to get into the code: as a relocation, which the linker fills in.
+//!
+//! A template's code reads those with blanks from the table of the instance that was called.
 
 use super::Lowering;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, GlobalValueData, InstBuilder, types};
 use ilrun_ir::Operand;
-use ilrun_vm::Symbol;
+use ilrun_vm::{MethodData, Symbol, Thread};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -13,9 +15,28 @@ pub(super) struct Symbols {
     pub all: Vec<Symbol>,
     names: FxHashMap<Symbol, clif::UserExternalNameRef>,
     values: FxHashMap<(Symbol, i32), clif::GlobalValue>,
+    /// The address of an instance's table, and what each of its words stands for.
+    table: Option<clif::Value>,
+    pub blanks: Vec<Symbol>,
 }
 
 impl Lowering<'_> {
+    /// Comes first in a template, since any call changes the thread's callee.
+    pub(super) fn find_table(&mut self) {
+        let instance = self.read_thread(Thread::CALLEE_OFFSET);
+        // The caller has read the entry word, which was stored after the table.
+        self.keep_order();
+        self.symbols.table = Some(self.read_word(instance, MethodData::TABLE_OFFSET));
+    }
+
+    fn filled(&mut self, symbol: Symbol) -> clif::Value {
+        let Symbols { table, blanks, .. } = &mut self.symbols;
+        let index = blanks.iter().position(|&known| known == symbol).unwrap_or(blanks.len());
+        blanks.extend((index == blanks.len()).then_some(symbol));
+        let table = table.expect("only a template has blanks");
+        self.read_word(table, 8 * index as u32)
+    }
+
     pub(super) fn name_of(&mut self, symbol: Symbol) -> clif::ExternalName {
         let Symbols { all, names, .. } = &mut self.symbols;
         clif::ExternalName::user(*names.entry(symbol).or_insert_with(|| {
@@ -29,6 +50,10 @@ impl Lowering<'_> {
     }
 
     pub(super) fn symbol_plus(&mut self, symbol: Symbol, addend: i32) -> clif::Value {
+        if symbol.has_blanks() {
+            let word = self.filled(symbol);
+            return self.offset(word, addend.into());
+        }
         let global = self.symbols.values.get(&(symbol, addend)).copied().unwrap_or_else(|| {
             let (name, offset) = (self.name_of(symbol), i64::from(addend).into());
             let data = GlobalValueData::Symbol { name, offset, colocated: false, tls: false };
@@ -50,14 +75,9 @@ impl Lowering<'_> {
 
     /// A constant that is no number.
     pub(super) fn address(&mut self, operand: Operand) -> clif::Value {
-        let (symbol, addend) = match operand {
-            Operand::Type(ty) => (Symbol::Type(ty), (ty.handle() - ty.address()) as i32),
-            Operand::Method(method) => (Symbol::Method(method), 0),
-            Operand::Field(field) => (Symbol::Field(field), 0),
-            Operand::Object(object) => (self.graph.assumptions.symbol_of(object), 0),
-            Operand::Data(field, offset) => (Symbol::Static(field), offset),
-            Operand::Reg(_) | Operand::Const(_) => unreachable!("{operand} is no address"),
-        };
-        self.symbol_plus(symbol, addend)
+        match operand.symbol().expect("it is an address") {
+            (Symbol::Object(object), _) => self.symbol(self.graph.assumptions.symbol_of(object)),
+            (symbol, addend) => self.symbol_plus(symbol, addend),
+        }
     }
 }

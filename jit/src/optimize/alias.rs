@@ -38,10 +38,14 @@ impl Location {
         if splits_reference(a.scalar, b.scalar) || splits_reference(b.scalar, a.scalar) {
             return false;
         }
+        let address = |base: Value| match graph[base].op {
+            Op::Const(operand) if !operand.has_blanks() => operand.bits(),
+            _ => None,
+        };
         match (a.region, b.region) {
             (Unknown, _) | (_, Unknown) | (Element, Element | Inside) | (Inside, Element) | (Frame, Frame) => true,
             (Field | Inside, Field | Inside) => overlap(0, 0),
-            (Static, Static) => graph.bits(self.base).zip(graph.bits(other.base)).is_none_or(|(x, y)| overlap(x, y)),
+            (Static, Static) => address(self.base).zip(address(other.base)).is_none_or(|(x, y)| overlap(x, y)),
             _ => false,
         }
     }

@@ -57,6 +57,7 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
             let actual = exact_type(graph, node.args[0]);
             match (actual.map(|actual| actual.casts_to(ty)), graph[node.args[0]].op) {
                 (Some(Ok(true)), _) | (_, Op::Const(Operand::Const(0))) => first,
+                (Some(Ok(false)), _) if actual?.has_blanks() || ty.has_blanks() => None,
                 (Some(Ok(false)), _) if !throws && !actual?.leaves_cast_to_object(ty) => Some(graph.int(Num::I64, 0)),
                 (_, Op::Cast { ty: earlier, .. }) if earlier == ty => first,
                 _ => first.filter(|_| ty == ty.runtime().core().object),
@@ -82,7 +83,8 @@ pub fn simplify(graph: &mut Graph, node: &mut Node) -> Option<Value> {
             .ok()
             .map(|object| graph.constant(Num::I64, Operand::Object(object))),
         Op::Target(method) => {
-            let target = known_type(graph, node.args[1])?.call_target(method).ok()?;
+            let receiver = known_type(graph, node.args[1]).filter(|ty| !ty.has_blanks() && !method.has_blanks())?;
+            let target = receiver.call_target(method).ok()?;
             Some(graph.constant(Num::I64, Operand::Method(target)))
         }
         _ => None,

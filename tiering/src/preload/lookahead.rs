@@ -75,7 +75,7 @@ pub(super) struct Lookahead {
     guesses: Vec<Guess>,
     followed: FxHashMap<Method, Followed>,
     next_serial: usize,
-    /// Followed long ago. Only the program's entering one leads there again.
+    /// Followed long ago, or through their templates. Only the program's entering one leads there again.
     forgotten: FxHashSet<Method>,
     /// Those that the program has entered and not left, as far as is known.
     running: Vec<Method>,
@@ -200,6 +200,12 @@ impl Lookahead {
         self.spread(outline, guess);
     }
 
+    /// Goes on with the template that a guess shares.
+    pub fn replace(&mut self, guess: Guess, template: Method) {
+        self.forgotten.insert(guess.method);
+        self.offer(Guess { method: template, ..guess });
+    }
+
     /// Sets aside a guess that could not be prepared.
     pub fn refuse(&mut self, guess: Guess) {
         self.tried.insert(guess.method);
@@ -235,6 +241,8 @@ impl Lookahead {
             let odds = odds * outline.odds(step) * site.share;
             match edge.target {
                 _ if odds < self.horizon.least_odds => {}
+                Target::Method(method) | Target::Slot(method) if method.has_blanks() => {}
+                Target::Instance(ty) if ty.has_blanks() => {}
                 Target::Method(method) => self.offer(Guess { method, odds, site: Some(site) }),
                 Target::Slot(method) => self.call_virtually(Guess { method, odds, site: Some(site) }),
                 Target::Instance(ty) => self.instantiate(ty, odds),

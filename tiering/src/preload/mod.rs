@@ -229,6 +229,10 @@ impl Shared {
             }
             if let Some(guess) = lookahead.next() {
                 let method = guess.method;
+                if let Some(template) = tiers.template_for(method, || tiers.was_shared(method)) {
+                    lookahead.replace(guess, template);
+                    continue;
+                }
                 let outcome = fault::catch(|| self.prepare(tiers, method));
                 match outcome.inspect_err(|panic| fault::check(format_args!("preloading {method}"), panic)) {
                     Ok(Ok(body)) => lookahead.follow(guess, &body),

@@ -240,7 +240,7 @@ impl Thread {
             Step::Frame(frame) => {
                 if !std::mem::take(&mut skip_frame) && !frame.is_stub() {
                     trace.push(TraceEntry {
-                        method: frame.method.unwrapped(),
+                        method: frame.shown_method(),
                         il_offset: frame.il_offset,
                         ends_earlier_trace: 0,
                     });

@@ -126,8 +126,13 @@ impl Thread {
     #[inline]
     pub unsafe fn execute_for(&self, caller: Caller, method: Method, arguments: Arguments) -> Result<()> {
         match method.compiled_entry() {
-            // SAFETY: the caller's promise, and that is the method's code.
-            Some(entry) => unsafe { self.call_compiled(caller, entry, method.signature()?, arguments) },
+            Some(entry) => {
+                let signature = method.signature()?;
+                // A template's code asks which instance it is to run.
+                self.callee.set(method.address());
+                // SAFETY: the caller's promise, and that is the method's code.
+                unsafe { self.call_compiled(caller, entry, signature, arguments) }
+            }
             // SAFETY: the caller's promise.
             None => unsafe { self.execute_uncompiled(caller, method, arguments) },
         }
@@ -146,12 +151,12 @@ impl Thread {
             // SAFETY: as `execute_for` was promised.
             return unsafe { self.execute_for(caller, method, arguments) };
         }
-        match method.implementation()? {
-            Implementation::Native(native) if caller == Caller::Managed => (native.function)(self, arguments),
-            Implementation::Native(native) => {
+        match (method.interpreted_entry() == 0).then(|| method.implementation()).transpose()? {
+            Some(Implementation::Native(native)) if caller == Caller::Managed => (native.function)(self, arguments),
+            Some(Implementation::Native(native)) => {
                 self.activate(&Activation::new(ActivationKind::Native), || (native.function)(self, arguments))
             }
-            Implementation::Il(_) => {
+            Some(Implementation::Il(_)) | None => {
                 self.poll()?;
                 // SAFETY: as `execute_for` was promised.
                 unsafe { self.runtime().executor.execute(self, caller, method, arguments) }

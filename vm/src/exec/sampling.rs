@@ -11,7 +11,7 @@ use crate::{Method, Thread, Ty};
 /// What a probe stands for. A site is an index into the receivers in the profile of the method that it is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Probe {
-    /// A call of the function, or a turn of one of its loops.
+    /// A call of the function, or a turn of one of its loops. In a template it is given the instance.
     Work,
     /// A virtual call. It is given the receiver's type.
     Virtual { site: u32 },
@@ -37,8 +37,16 @@ impl Probe {
 #[derive(Clone, Copy)]
 pub enum Seen {
     Work,
-    Receiver { site: u32, ty: Ty },
-    Target { site: u32, method: Method },
+    /// Work in a template, on behalf of this.
+    Instance(Method),
+    Receiver {
+        site: u32,
+        ty: Ty,
+    },
+    Target {
+        site: u32,
+        method: Method,
+    },
     Miss,
 }
 
@@ -78,7 +86,7 @@ impl Thread {
         // SAFETY: the caller's promise.
         let seen = unsafe {
             match probe & 3 {
-                0 => Some(Seen::Work),
+                0 => Method::from_address(given).map(Seen::Instance),
                 1 => Some(Seen::Miss),
                 2 => Ty::from_address(given).map(|ty| Seen::Receiver { site, ty }),
                 _ => Method::from_address(given).map(|method| Seen::Target { site, method }),

@@ -26,6 +26,12 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The method that the program knows. A template's frame does not tell its instantiation.
+    pub fn shown_method(&self) -> Method {
+        let method = self.method.unwrapped();
+        if method.has_blanks() { method.typical().expect("its instantiation has been loaded") } else { method }
+    }
+
     /// Whether the runtime made this method for its own ends.
     pub fn is_stub(&self) -> bool {
         self.method.known_il().is_some_and(|body| body.is_stub)

@@ -117,7 +117,7 @@ impl Method {
 }
 
 impl Ty {
-    fn is_lasting(self) -> bool {
+    pub(crate) fn is_lasting(self) -> bool {
         self.assembly.is_lasting() && !self.is_collectible()
     }
 }

@@ -11,7 +11,7 @@
 //! The result is loaded. Whether the method may use it is a separate question: see [`Method::denial_of`].
 
 use crate::arena::Ptr;
-use crate::{Assembly, Error, Field, Lifetime, Method, Result, Rooted, Scalar, Signature, Ty};
+use crate::{Assembly, Error, Field, Lifetime, Method, Result, Rooted, Scalar, Signature, Symbol, Ty};
 use ilrun_metadata::flags::fields::LITERAL;
 use ilrun_metadata::{Blob, Table, Token};
 
@@ -36,6 +36,18 @@ impl Member {
             Member::Field(field) => field.owner.lifetime,
             Member::Object(_) => Lifetime::default(),
             Member::Signature(signature) => signature.lifetime(),
+        }
+    }
+}
+
+impl From<Member> for Symbol {
+    fn from(member: Member) -> Symbol {
+        match member {
+            Member::Type(ty) => Symbol::Type(ty),
+            Member::Method(method) => Symbol::Method(method),
+            Member::Field(field) => Symbol::Field(field),
+            Member::Object(object) => Symbol::Object(object),
+            Member::Signature(signature) => Symbol::Signature(signature),
         }
     }
 }

@@ -18,9 +18,9 @@ use std::sync::OnceLock;
 const SERIALIZABLE: u32 = 0x2000;
 const MAX_RANK: u32 = 32;
 
-/// The types that are built from others. Definitions are kept by their assembly.
+/// The types that are built from others, and the first few blanks. Definitions are kept by their assembly.
 #[derive(Default)]
-pub(crate) struct TypeTable(BriefMutex<FxHashMap<TypeKind, Ty>>);
+pub(crate) struct TypeTable(BriefMutex<FxHashMap<TypeKind, Ty>>, [crate::OncePtr<TypeData>; 4]);
 
 impl TypeTable {
     pub fn forget(&self, is_freed: &dyn Fn(crate::Lifetime) -> bool) {
@@ -45,6 +45,7 @@ impl TypeData {
             generic_depth: kind.parts().iter().map(|part| part.generic_depth + 1).max().unwrap_or(0),
             is_open: matches!(kind, TypeKind::Parameter { .. } | TypeKind::Placeholder { .. })
                 || kind.parts().iter().any(|part| part.is_open()),
+            has_blanks: matches!(kind, TypeKind::Blank(_)) || kind.parts().iter().any(|part| part.has_blanks()),
             meets_constraints: false.into(),
             objects_decide: 0.into(),
             fingerprint: 0.into(),
@@ -71,7 +72,9 @@ impl TypeData {
 fn key_of(kind: &TypeKind) -> u64 {
     let detail = match *kind {
         TypeKind::Instance { definition, .. } => definition.key(),
-        TypeKind::Array(_, number) | TypeKind::Parameter { index: number, .. } => number.into(),
+        TypeKind::Array(_, number) | TypeKind::Blank(number) | TypeKind::Parameter { index: number, .. } => {
+            number.into()
+        }
         _ => 0,
     };
     key_from((std::mem::discriminant(kind), detail), kind.parts())
@@ -124,6 +127,11 @@ impl Assembly {
 }
 
 impl crate::Runtime {
+    pub fn blank(&self, index: u32) -> Result<Ty> {
+        let make = || self.core().corelib.declare(TypeKind::Blank(index)).load();
+        self.types.1.get(index as usize).map_or_else(make, |known| known.get_or_make(make))
+    }
+
     pub fn function_pointer(&self, signature: super::FunctionPointer) -> Result<Ty> {
         self.core().corelib.declare(TypeKind::FunctionPointer(signature)).load()
     }

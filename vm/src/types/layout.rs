@@ -98,6 +98,7 @@ impl Ty {
             }
             TypeKind::Pointer(_) | TypeKind::FunctionPointer(_) => self.bare_shape(None, Scalar::I64),
             TypeKind::ByRef(_) => self.bare_shape(None, Scalar::ByRef),
+            TypeKind::Blank(_) => self.bare_shape(Some(core.object), Scalar::Ref),
             TypeKind::Parameter { .. } | TypeKind::Placeholder { .. } | TypeKind::Statics => {
                 self.bare_shape(None, Scalar::Ref)
             }

@@ -201,7 +201,7 @@ impl Ty {
     /// Whether CoreLib sees it as a `TypeDesc` and not as a `MethodTable`.
     #[inline]
     pub fn is_type_desc(self) -> bool {
-        !self.is_named() && !self.is_array()
+        !self.is_named() && !self.is_array() && !self.is_blank()
     }
 
     /// The value of CoreLib's `TypeHandle`.

@@ -18,7 +18,7 @@
 //! ([`dispatch`]) and static fields ([`statics`]). Each is computed once and never changes.
 //!
 //! Generics are exact. `List<int>` and `List<string>` are two types with their own layouts, methods and statics, and
-//! share only their metadata. A type is *open* if a generic parameter occurs in it.
+//! share only their metadata, and cold code through [templates](crate::templates). A type is *open* if a generic parameter occurs in it.
 
 pub(crate) mod access;
 pub(crate) mod cast;
@@ -79,6 +79,8 @@ pub enum TypeKind {
         of_method: bool,
         index: u32,
     },
+    /// Stands for any reference type in a [template](crate::Method::template).
+    Blank(u32),
     /// The object that holds a type's static fields.
     Statics,
 }
@@ -92,7 +94,7 @@ impl TypeKind {
             TypeKind::Vector(ty) | TypeKind::Array(ty, _) | TypeKind::Pointer(ty) | TypeKind::ByRef(ty) => {
                 std::slice::from_ref(ty)
             }
-            TypeKind::Parameter { .. } | TypeKind::Placeholder { .. } | TypeKind::Statics => &[],
+            TypeKind::Parameter { .. } | TypeKind::Placeholder { .. } | TypeKind::Blank(_) | TypeKind::Statics => &[],
         }
     }
 }
@@ -126,6 +128,7 @@ pub struct TypeData {
     /// How deep arguments and elements nest in it, and whether a generic parameter occurs there.
     generic_depth: u32,
     is_open: bool,
+    has_blanks: bool,
     /// Set once the constraints of all that it mentions are known to be met.
     meets_constraints: AtomicBool,
     /// Whether its objects answer for the interfaces that it lacks, once that is known.
@@ -356,6 +359,12 @@ impl Ty {
         self.is_open
     }
 
+    /// Whether a [blank](TypeKind::Blank) occurs in it.
+    #[inline]
+    pub fn has_blanks(self) -> bool {
+        self.has_blanks
+    }
+
     #[inline]
     pub fn has_finalizer(self) -> bool {
         self.shape().has_finalizer
@@ -471,6 +480,7 @@ impl fmt::Display for Ty {
             }
             TypeKind::Parameter { .. } => f.write_str(self.name),
             TypeKind::Placeholder { of_method, index } => write!(f, "{}{index}", if *of_method { "!!" } else { "!" }),
+            TypeKind::Blank(index) => write!(f, "any{index}"),
             TypeKind::Statics => f.write_str("<statics>"),
         }
     }
