@@ -228,6 +228,11 @@ impl Memory {
         archive.into_iter().flat_map(|it| (0..it.entry_count()).filter(|&number| it.row(number).idle <= 1))
     }
 
+    /// The entry that the program has come to.
+    pub fn latest(&self) -> u32 {
+        self.latest.load(Relaxed)
+    }
+
     /// One of those. The caller must be scouting.
     pub fn entry(&self, number: u32) -> Result<Recollection<'_>, Obstacle> {
         self.past.as_ref().ok_or(Obstacle::Damaged)?.entry(number)

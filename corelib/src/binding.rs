@@ -244,6 +244,10 @@ mod tests {
             panic!("binding ran {method}")
         }
 
+        unsafe fn interpret(&self, _: &Thread, _: std::num::NonZeroUsize, _: Arguments) -> Result<()> {
+            panic!("binding ran a method")
+        }
+
         unsafe fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> Result<bool> {
             panic!("binding ran a filter")
         }

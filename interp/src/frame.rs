@@ -64,6 +64,7 @@ impl Header {
     ///
     /// # Safety
     /// As for [`Header::push`].
+    #[inline(always)]
     pub unsafe fn for_call(thread: &Thread, prologue: Ptr<Prologue>, arguments: Arguments) -> Result<*mut Header> {
         // SAFETY: the caller's promise.
         unsafe { Header::push(thread, prologue, arguments.0, std::ptr::null_mut(), arguments.0) }

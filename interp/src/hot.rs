@@ -66,6 +66,16 @@ impl MethodCounters<'_> {
         self.0.prologue().heat.add(amount)
     }
 
+    /// Has the method count up to the threshold once more.
+    pub fn cool(self) {
+        self.0.prologue().heat.reset();
+    }
+
+    /// The size of its IR, in bytes of the packed form.
+    pub fn size(self) -> usize {
+        self.0.body.packed_size()
+    }
+
     pub fn is_claimed(self) -> bool {
         self.0.was_requested.load(Relaxed)
     }

@@ -22,6 +22,7 @@ use frame::Header;
 use ilrun_ir::{Body, OpenBody};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -61,6 +62,17 @@ impl Interpreter {
         let prologue = self.enterable(method)?;
         // SAFETY: the arguments are the method's, with room for a header below and nothing in use above.
         unsafe { run::run(self, thread, caller, Header::for_call(thread, prologue, arguments)?) }
+    }
+
+    /// # Safety
+    /// As for [`ilrun_vm::Executor::interpret`].
+    #[inline(always)]
+    pub unsafe fn enter(&self, thread: &Thread, entry: NonZeroUsize, arguments: Arguments) -> Result<()> {
+        // SAFETY: an interpreted entry is a prologue, and the rest is as for `run`.
+        unsafe {
+            let prologue = Ptr::from_address(entry.get()).unwrap_unchecked();
+            run::run(self, thread, Caller::Managed, Header::for_call(thread, prologue, arguments)?)
+        }
     }
 
     /// Makes a method's code, unless it has some. Any thread may, ahead of the first call.

@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 ///
 /// # Safety
 /// `frame` is a new frame with no calling frame, at the top of the thread's stack, and the caller is as said.
+#[inline(always)]
 pub unsafe fn run(interpreter: &Interpreter, thread: &Thread, caller: Caller, frame: *mut Header) -> Result<()> {
     let outer_top = thread.frames_top();
     // SAFETY: the caller's promise, and after an error the activation names its top frame.

@@ -35,6 +35,11 @@ const PATIENCE: u32 = 64;
 /// A call that goes round a loop this often is a long one.
 const LONG_CALL: u32 = 200;
 
+/// A dynamic method is never inlined or stored, and is often dropped soon. If its IR is this small, compiling it takes as
+/// long as interpreting so many times the usual number of calls.
+const TRIFLING_SIZE: usize = 256;
+const TRIFLING_PATIENCE: u32 = 8;
+
 /// The work between two samples, in instructions of the IR: some 20 µs of quick code. And the same under stress.
 const SAMPLE_PERIOD: u32 = 1 << 15;
 const STRESSED_PERIOD: u32 = 1 << 6;
@@ -193,6 +198,10 @@ fn samples_to_optimize(effort: u64) -> u32 {
 impl Tiering for Policy {
     fn method_is_hot(&self, thread: &Thread, counters: MethodCounters) {
         let calls = counters.calls();
+        let is_trifling = counters.method().is_dynamic() && counters.size() < TRIFLING_SIZE && counters.heat() <= calls;
+        if is_trifling && calls / TRIFLING_PATIENCE < self.settings.thresholds.calls {
+            return counters.cool();
+        }
         let (level, trigger) = match counters.heat().saturating_sub(calls) / HEAT_OF_LOOP_ENTRY {
             0 => (Level::Quick, Trigger::Calls(calls)),
             entries => (Level::Optimized, Trigger::LoopEntries(entries)),

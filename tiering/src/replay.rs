@@ -3,6 +3,9 @@
 //! Each gets its machine code, or else its bytecode. Like the preloader's, this thread can load no assembly and run no static
 //! constructor, so it soon comes to entries that it cannot finish. Those wait under their obstacle until the program has
 //! removed it. Waking a thread would cost the program time, so this one looks by itself, ever more seldom, and then ends.
+//!
+//! A program runs through its methods faster than they can be prepared. Once it has caught up, both threads would prepare the
+//! same ones. So this one then leaves the next few to the program, and goes on beyond them.
 
 use crate::preload::start_apart;
 use crate::recall::Recall;
@@ -22,6 +25,9 @@ const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LAST_PAUSE: Duration = Duration::from_secs(1);
 /// While there is other work, obstacles are looked at after this many entries.
 const STRETCH: usize = 64;
+/// The program has caught up if it is this close to an entry. So many are then left to it.
+const HEELS: u32 = 2;
+const LEAP: usize = 24;
 /// How often an entry is tried whose types could not be loaded, since nothing says what those are waiting for.
 const MAX_ATTEMPTS: u8 = 12;
 
@@ -35,6 +41,8 @@ pub(crate) struct Replay {
 /// The entries that are still to do, by their numbers.
 struct Agenda {
     ready: BinaryHeap<Reverse<u32>>,
+    /// Left to the program, in order. Their code may still need another try afterwards.
+    passed: Vec<u32>,
     waiting: FxHashMap<Obstacle, Vec<u32>>,
     attempts: FxHashMap<u32, u8>,
 }
@@ -71,18 +79,19 @@ fn work(runtime: &Runtime) {
     let tiers = Tiers::of(runtime);
     let recall = tiers.recall.wait();
     let ready = recall.memory.expected().map(Reverse).collect();
-    let mut agenda = Agenda { ready, waiting: FxHashMap::default(), attempts: FxHashMap::default() };
+    let mut agenda =
+        Agenda { ready, passed: Vec::new(), waiting: FxHashMap::default(), attempts: FxHashMap::default() };
     let (mut seen, mut pause) = (runtime.progress(), FIRST_PAUSE);
     let is_on = || runtime.stopped().is_none() && !recall.replay.is_closed.load(Relaxed);
-    while is_on() && pause <= LAST_PAUSE && !(agenda.ready.is_empty() && agenda.waiting.is_empty()) {
+    while is_on() && pause <= LAST_PAUSE && !(agenda.is_idle() && agenda.waiting.is_empty()) {
         for _ in (0..STRETCH).take_while(|_| is_on()) {
-            let Some(Reverse(number)) = agenda.ready.pop() else { break };
+            let Some(number) = agenda.next(recall.memory.latest()) else { break };
             if let Err(obstacle) = prepare(tiers, recall, number) {
                 agenda.put_off(number, obstacle);
             }
             pause = FIRST_PAUSE;
         }
-        if agenda.ready.is_empty() {
+        if agenda.is_idle() {
             tiers.queue.versions().ask_to_relink(runtime);
             std::thread::park_timeout(pause);
             pause += pause / 2;
@@ -101,6 +110,22 @@ fn work(runtime: &Runtime) {
 }
 
 impl Agenda {
+    fn is_idle(&self) -> bool {
+        self.ready.is_empty() && self.passed.is_empty()
+    }
+
+    /// Given the entry that the program is at.
+    fn next(&mut self, latest: u32) -> Option<u32> {
+        if self.passed.last().is_some_and(|&last| last <= latest) {
+            self.ready.extend(self.passed.drain(..).map(Reverse));
+        }
+        let is_caught = self.ready.peek().is_some_and(|&Reverse(next)| (latest + 1..=latest + HEELS).contains(&next));
+        if is_caught && self.passed.is_empty() {
+            self.passed.extend(std::iter::from_fn(|| self.ready.pop()).take(LEAP).map(|Reverse(number)| number));
+        }
+        self.ready.pop().map(|Reverse(number)| number).or_else(|| self.passed.pop())
+    }
+
     fn put_off(&mut self, number: u32, obstacle: Obstacle) {
         let attempts = (obstacle == Obstacle::Unloadable)
             .then(|| self.attempts.entry(number).and_modify(|it| *it += 1).or_insert(1));

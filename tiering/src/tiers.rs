@@ -12,6 +12,7 @@ use ilrun_jit::{Job, Optimization};
 use ilrun_vm::events::Trigger;
 use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Sample, Thread};
 use std::any::Any;
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -157,6 +158,11 @@ impl Executor for Tiers {
             }
             self.interpreter.run(thread, caller, method, arguments)
         }
+    }
+
+    unsafe fn interpret(&self, thread: &Thread, entry: NonZeroUsize, arguments: Arguments) -> Result<()> {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.interpreter.enter(thread, entry, arguments) }
     }
 
     fn before_first_call(&self, method: Method) -> Result<()> {

@@ -24,6 +24,7 @@ use crate::{
 use ilrun_gc::{Collection, Heap, Tracer};
 use rustc_hash::FxHashMap;
 use std::any::{Any, TypeId};
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -51,6 +52,12 @@ pub trait Executor: Any + Send + Sync {
         method: Method,
         arguments: Arguments,
     ) -> Result<()>;
+
+    /// As [`Executor::execute`] for a managed caller, given what the method's [interpreted entry](Method::interpreted_entry) is.
+    ///
+    /// # Safety
+    /// As there, and the thread has not parked since it read that.
+    unsafe fn interpret(&self, thread: &Thread, entry: NonZeroUsize, arguments: Arguments) -> Result<()>;
 
     /// Hears of a method that is about to be called for the first time, and may give it code. A failure is the call's.
     fn before_first_call(&self, _: Method) -> Result<()> {

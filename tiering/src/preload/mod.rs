@@ -43,6 +43,8 @@ const STACK_SIZE: usize = 64 << 20;
 const SPIN: Duration = Duration::from_millis(1);
 /// After sleeping this long, it ends. It is started again when there is news.
 const LINGER: Duration = Duration::from_millis(100);
+/// Once the compiler has worked this long, the scraps of a core that it leaves are not worth the memory of wrong guesses.
+const BUSY_COMPILER: Duration = Duration::from_millis(60);
 /// After a pause, it follows only this many of the methods that were entered meanwhile. Most of the others are over.
 const MAX_BACKLOG: usize = 64;
 /// A wrong guess keeps its memory. Once this many preloaded methods have not run, the search narrows, down to guesses
@@ -215,6 +217,9 @@ impl Shared {
         while runtime.stopped().is_none() {
             if yields {
                 tiers.queue.wait_until_idle();
+                if tiers.queue.counts().microseconds.load(Relaxed) > BUSY_COMPILER.as_micros() as u64 {
+                    break;
+                }
             }
             if self.has_news.swap(false, Relaxed) {
                 let mut state = self.state.lock();

@@ -8,7 +8,7 @@ use crate::{Repr, Scalar, Signature, Ty};
 use smallvec::SmallVec;
 
 /// The most registers that one struct may take.
-const MAX_PIECES: usize = 4;
+pub(super) const MAX_PIECES: usize = 4;
 /// Words in a thread's buffer, which bounds a method's arguments.
 pub(crate) const SPILL_WORDS: usize = 4096;
 

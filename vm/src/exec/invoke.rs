@@ -7,11 +7,11 @@
 //! A call into compiled code loads the registers from that buffer. A call out of it reaches [`enter_runtime`], where the entry
 //! word of every method without machine code leads, and which does the reverse. So no stub is made for any signature.
 
+use super::abi::MAX_PIECES;
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{self, Registers};
-use crate::{
-    Exit, Implementation, Location, Method, Origin, Passing, Piece, Repr, Result, Scalar, Signature, Thread, Ty,
-};
+use crate::{Exit, Implementation, Location, Method, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty};
+use std::num::NonZeroUsize;
 
 /// Room that the interpreter needs below a method's arguments.
 pub const FRAME_HEADER_SIZE: usize = 56;
@@ -254,32 +254,50 @@ impl Thread {
         }
     }
 
+    /// As [`Thread::execute_for`], for compiled code. Most of what that calls here has been interpreted before.
+    ///
+    /// # Safety
+    /// As there.
+    #[inline(always)]
+    unsafe fn execute_for_compiled(&self, method: Method, arguments: Arguments) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match NonZeroUsize::new(method.interpreted_entry()).filter(|_| !self.should_poll()) {
+                Some(entry) => self.runtime().executor.interpret(self, entry, arguments),
+                None => self.execute_for(Caller::Managed, method, arguments),
+            }
+        }
+    }
+
     /// Serves a call from compiled code to a method that has no machine code.
+    #[inline(always)]
     fn call_from_compiled(&self, method: Method, registers: &mut Registers) -> Result<()> {
         let signature = method.signature()?;
-        let abi = signature.abi();
-        if abi.is_words {
-            let (count, results) =
-                (signature.arguments_size as usize / 8, signature.result.map_or(0, Repr::frame_size) as usize / 8);
-            // SAFETY: the buffer is the registers' image. Volatile accesses keep these short loops from becoming calls.
-            return self.with_arguments(signature, |arguments| unsafe {
-                let words = arguments.0.cast::<u64>();
-                registers
-                    .integers
-                    .iter()
-                    .take(count)
-                    .enumerate()
-                    .for_each(|(at, &word)| words.add(at).write_volatile(word));
-                self.execute_for(Caller::Managed, method, arguments)?;
-                registers
-                    .integers
-                    .iter_mut()
-                    .take(results)
-                    .enumerate()
-                    .for_each(|(at, word)| *word = words.add(at).read_volatile());
-                Ok(())
-            });
+        let (outer, start) = (self.frames_top.get(), self.frames_top.get() + FRAME_HEADER_SIZE);
+        if !signature.abi().is_words || start + USUAL_SIZE > self.frames_limit() {
+            return self.call_from_compiled_by_pieces(method, signature, registers);
         }
+        let words = start as *mut u64;
+        self.frames_top.set(start + signature.buffer_size() as usize);
+        // SAFETY: the buffer is the registers' image, and has room for all of them, which is quicker than counting. They go
+        // one at a time, as they were written, or the processor cannot forward the stores.
+        unsafe {
+            (0..arch::INTEGER_ARGUMENTS).for_each(|at| words.add(at).write_volatile(registers.integers[at]));
+            let result = self.execute_for_compiled(method, Arguments(words.cast()));
+            (0..MAX_PIECES).for_each(|at| registers.integers[at] = words.add(at).read_volatile());
+            self.frames_top.set(outer);
+            result
+        }
+    }
+
+    #[inline(never)]
+    fn call_from_compiled_by_pieces(
+        &self,
+        method: Method,
+        signature: &Signature,
+        registers: &mut Registers,
+    ) -> Result<()> {
+        let abi = signature.abi();
         // SAFETY: compiled code put the arguments where the ABI says, and the buffer has room for them.
         self.with_arguments(signature, |arguments| unsafe {
             for (slot, passing) in signature.slots.iter().zip(&abi.arguments) {
@@ -294,7 +312,7 @@ impl Thread {
                 }
             }
             let result_address = if let Passing::Indirect(at) = abi.result { *self.place(registers, at) } else { 0 };
-            self.execute_for(Caller::Managed, method, arguments)?;
+            self.execute_for_compiled(method, arguments)?;
             match &abi.result {
                 Passing::Pieces(pieces) => {
                     pieces.iter().for_each(|p| *self.place(registers, p.location) = load(arguments.0, p))

@@ -252,7 +252,10 @@ pub unsafe fn assume_unmanaged<T>(action: impl FnOnce() -> T) -> impl FnOnce() -
     // SAFETY: the caller's promise.
     unsafe impl<F> Send for Vouched<F> {}
     let vouched = Vouched(action);
-    move || ({ vouched }.0)()
+    std::convert::identity(
+        #[inline(always)]
+        move || ({ vouched }.0)(),
+    )
 }
 
 /// Keeps the action's own variables out of the frame that is scanned while it runs.
