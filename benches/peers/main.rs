@@ -25,8 +25,11 @@ const SECTIONS: &[(&str, Section)] = &[
     ("large", |bench| large::programs(bench, Start::First)),
     ("tiering", |bench| bench.against_dotnet(&["tiering"], "100", 3)),
     ("cliffs", |bench| bench.against_dotnet(&["cliffs"], "100", 3)),
-    ("mono", |bench| bench.against_mono("tiered", &[], "100")),
-    ("interpreters", |bench| bench.against_mono("interp", &["--interpreter"], "10")),
+    ("scripts", |bench| bench.against_dotnet(&["game_scripts"], "1000", 3)),
+    ("mono", |bench| bench.against_mono("kernels", "tiered", &[], "100")),
+    ("interpreters", |bench| {
+        ["kernels", "game_scripts"].iter().for_each(|it| bench.against_mono(it, "interp", &["--interpreter"], "10"))
+    }),
     ("tenfold", |bench| bench.against_dotnet(&["kernels", "apps"], "1000", 1)),
     ("preloading", |bench| bench.against_no_preloading("0,1")),
     ("one-core", |bench| bench.against_no_preloading("0")),
@@ -137,9 +140,9 @@ impl Bench {
         table.finish();
     }
 
-    fn against_mono(&self, tier: &str, options: &[&str], scale: &str) {
+    fn against_mono(&self, folder: &str, tier: &str, options: &[&str], scale: &str) {
         let mut table = Table::new(self, "Mono", 3, Start::First);
-        for source in files(&program("kernels"), "cs") {
+        for source in files(&program(folder), "cs") {
             Outcome::of(self.command("mcs").args(["-optimize+", "-unsafe", "-warn:0", "-out:mono.exe"]).arg(&source));
             table.row(
                 &source,

@@ -14,16 +14,17 @@ pub type Jump = i32;
 
 /// The operations that are common enough for opcodes of their own, each declared once. The first name of a
 /// pair takes its last operand from a slot, and the second from a constant. Other operations are decoded
-/// as they run.
+/// as they run, and other conditions are looked up in their [`Outcomes`].
 macro_rules! with_quick_ops {
     ($consumer:ident $($extra:tt)*) => {
         $consumer! {
             binary {
                 AddI32 AddI32K = Add I32; SubI32 SubI32K = Sub I32; MulI32 MulI32K = Mul I32;
-                DivI32 DivI32K = Div I32; RemI32 RemI32K = Rem I32;
+                DivI32 DivI32K = Div I32; RemI32 RemI32K = Rem I32; DivUI32 DivUI32K = DivU I32; RemUI32 RemUI32K = RemU I32;
                 AndI32 AndI32K = And I32; OrI32 OrI32K = Or I32; XorI32 XorI32K = Xor I32;
                 ShlI32 ShlI32K = Shl I32; ShrI32 ShrI32K = Shr I32; ShrUI32 ShrUI32K = ShrU I32;
                 AddI64 AddI64K = Add I64; SubI64 SubI64K = Sub I64; MulI64 MulI64K = Mul I64;
+                DivI64 DivI64K = Div I64; RemI64 RemI64K = Rem I64; RemUI64 RemUI64K = RemU I64;
                 AndI64 AndI64K = And I64; OrI64 OrI64K = Or I64; XorI64 XorI64K = Xor I64;
                 ShlI64 ShlI64K = Shl I64; ShrI64 ShrI64K = Shr I64; ShrUI64 ShrUI64K = ShrU I64;
                 AddF32 AddF32K = Add F32; SubF32 SubF32K = Sub F32; MulF32 MulF32K = Mul F32; DivF32 DivF32K = Div F32;
@@ -31,7 +32,9 @@ macro_rules! with_quick_ops {
             }
             unary {
                 SignExtend = ToI64 I32; ZeroExtend = ToU64 I32; ToU8 = ToU8 I32; ToU16 = ToU16 I32; NegI32 = Neg I32;
-                I32ToF64 = ToF64 I32; F64ToI32 = ToI32 F64; SqrtF64 = Sqrt F64;
+                ToI16 = ToI16 I32; NotI32 = Not I32; NegF32 = Neg F32; NegF64 = Neg F64; SqrtF64 = Sqrt F64;
+                I32ToF64 = ToF64 I32; F64ToI32 = ToI32 F64; I32ToF32 = ToF32 I32; F32ToI32 = ToI32 F32;
+                F32ToF64 = ToF64 F32; F64ToF32 = ToF32 F64; I64ToF64 = ToF64 I64;
             }
             branch {
                 IfEqI32 IfEqI32K = Eq I32; IfNeI32 IfNeI32K = Ne I32; IfLtI32 IfLtI32K = Lt I32;
@@ -42,6 +45,10 @@ macro_rules! with_quick_ops {
                 IfGeI64 IfGeI64K = Ge I64; IfLtUI64 IfLtUI64K = LtU I64; IfGeUI64 IfGeUI64K = GeU I64;
                 IfLtF64 IfLtF64K = Lt F64; IfGtF64 IfGtF64K = Gt F64;
                 IfLeUF64 IfLeUF64K = LeU F64; IfGeUF64 IfGeUF64K = GeU F64;
+            }
+            test {
+                IfI32 IfI32K CompareI32 CompareI32K CheckI32 = I32; IfI64 IfI64K CompareI64 CompareI64K CheckI64 = I64;
+                IfF32 IfF32K CompareF32 CompareF32K CheckF32 = F32; IfF64 IfF64K CompareF64 CompareF64K CheckF64 = F64;
             }
             // Through an address, in the frame, and in an array.
             load {
@@ -63,6 +70,32 @@ macro_rules! with_quick_ops {
     };
 }
 pub(crate) use with_quick_ops;
+
+/// A condition, as a bit for each way in which two numbers can compare. Testing that takes no branch.
+#[derive(Clone, Copy)]
+pub struct Outcomes(u8);
+
+impl Outcomes {
+    pub fn of(cond: Cond, num: Num) -> Outcomes {
+        let [zero, one, odd] = if num.is_float() { [0.0, 1.0, f64::NAN].map(|it| num.float(it)) } else { [0, 1, -1] };
+        let pairs = [(zero, zero), (zero, one), (one, zero), (odd, zero), (zero, odd)];
+        Outcomes(
+            pairs.iter().fold(0, |bits, &(a, b)| bits | u8::from(cond.holds(num, a, b)) << Outcomes::way(num, a, b)),
+        )
+    }
+
+    #[inline(always)]
+    fn way(num: Num, a: i64, b: i64) -> u8 {
+        // The unsigned order of floats counts a NaN as less.
+        let [less, equal, below] = [Cond::Lt, Cond::Eq, Cond::LtU];
+        u8::from(less.holds(num, a, b)) | u8::from(equal.holds(num, a, b)) << 1 | u8::from(below.holds(num, a, b)) << 2
+    }
+
+    #[inline(always)]
+    pub fn hold(self, num: Num, a: i64, b: i64) -> bool {
+        self.0 >> Outcomes::way(num, a, b) & 1 != 0
+    }
+}
 
 /// Where a scalar is loaded from or stored to.
 #[derive(Clone, Copy)]
@@ -155,6 +188,7 @@ macro_rules! define_ops {
         binary { $($binary:ident $binary_k:ident = $binary_op:ident $binary_num:ident;)* }
         unary { $($unary:ident = $unary_op:ident $unary_num:ident;)* }
         branch { $($branch:ident $branch_k:ident = $cond:ident $branch_num:ident;)* }
+        test { $($if:ident $if_k:ident $compare:ident $compare_k:ident $check:ident = $test_num:ident;)* }
         load { $($load:ident $load_local:ident $load_element:ident = $load_ty:ident for $($loaded:ident)+;)* }
         store { $($store:ident $store_local:ident $store_element:ident = $store_ty:ident for $($stored:ident)+;)* }
     ) => {
@@ -162,6 +196,13 @@ macro_rules! define_ops {
             $($binary { dst: FrameOffset, a: FrameOffset, b: FrameOffset }, $binary_k { dst: FrameOffset, a: FrameOffset, b: constant::$binary_num },)*
             $($unary { dst: FrameOffset, a: FrameOffset },)*
             $($branch { to: Jump, a: FrameOffset, b: FrameOffset }, $branch_k { to: Jump, a: FrameOffset, b: constant::$branch_num },)*
+            $(
+                $if { when: Outcomes, to: Jump, a: FrameOffset, b: FrameOffset },
+                $if_k { when: Outcomes, to: Jump, a: FrameOffset, b: constant::$test_num },
+                $compare { when: Outcomes, dst: FrameOffset, a: FrameOffset, b: FrameOffset },
+                $compare_k { when: Outcomes, dst: FrameOffset, a: FrameOffset, b: constant::$test_num },
+                $check { when: Outcomes, fault: Fault, a: FrameOffset, b: FrameOffset },
+            )*
             $(
                 $load { dst: FrameOffset, base: FrameOffset, offset: u32 },
                 $load_local { dst: FrameOffset, from: FrameOffset },
@@ -174,17 +215,15 @@ macro_rules! define_ops {
             )*
             Unary { op: UnaryOp, num: Num, dst: FrameOffset, a: FrameOffset },
             Binary { op: BinaryOp, num: Num, dst: FrameOffset, a: FrameOffset, b: FrameOffset },
-            Compare { cond: Cond, num: Num, dst: FrameOffset, a: FrameOffset, b: FrameOffset },
             Vector { op: VectorOp, lane: Lane, dst: FrameOffset, operands: [FrameOffset; 3] },
-            If { cond: Cond, num: Num, to: Jump, a: FrameOffset, b: FrameOffset },
             IfNull { to: Jump, a: FrameOffset },
             IfNotNull { to: Jump, a: FrameOffset },
             /// The tests that end most loops: of a 32-bit index against an array's length, and after adding to it.
             IfBelowLength { to: Jump, index: FrameOffset, array: FrameOffset },
+            IfNotBelowLength { to: Jump, index: FrameOffset, array: FrameOffset },
             StepIfBelowLength { to: Jump, index: FrameOffset, array: FrameOffset, step: i32 },
             StepIfBelow { to: Jump, index: FrameOffset, bound: FrameOffset, step: i32 },
             StepIfBelowK { to: Jump, index: FrameOffset, bound: i32, step: i32 },
-            Check { cond: Cond, num: Num, fault: Fault, a: FrameOffset, b: FrameOffset },
             CheckNull { object: FrameOffset },
 
             Const { dst: FrameOffset, bits: Wide<i64> },
@@ -206,6 +245,9 @@ macro_rules! define_ops {
             FieldAddress { dst: FrameOffset, object: FrameOffset, offset: u32 },
             ElementAddress { dst: FrameOffset, array: FrameOffset, index: FrameOffset, size: u32 },
             Index { dst: FrameOffset, base: FrameOffset, index: FrameOffset, length: FrameOffset, size: u32 },
+            LoadChar { dst: FrameOffset, string: FrameOffset, index: FrameOffset },
+            /// In an array of two dimensions.
+            CellAddress { dst: FrameOffset, array: FrameOffset, row: FrameOffset, column: FrameOffset, size: u32 },
             Atomic { op: AtomicOp, scalar: Scalar, dst: FrameOffset, address: FrameOffset, value: FrameOffset, expected: FrameOffset },
             Fence,
 
@@ -258,16 +300,43 @@ macro_rules! define_ops {
                 }
             }
 
-            pub fn branch(cond: Cond, num: Num, a: FrameOffset, b: Source) -> Option<Op> {
-                Some(match (cond, num, b) {
+            pub fn branch(cond: Cond, num: Num, a: FrameOffset, b: Source) -> Op {
+                match (cond, num, b) {
                     (Cond::Eq, Num::I64, Source::Const(0)) => Op::IfNull { to: 0, a },
                     (Cond::Ne, Num::I64, Source::Const(0)) => Op::IfNotNull { to: 0, a },
                     $(
                         (Cond::$cond, Num::$branch_num, Source::Frame(b)) => Op::$branch { to: 0, a, b },
                         (Cond::$cond, Num::$branch_num, Source::Const(b)) => Op::$branch_k { to: 0, a, b: Constant::of(b) },
                     )*
-                    _ => return None,
-                })
+                    _ => Op::branch_on(Outcomes::of(cond, num), num, a, b),
+                }
+            }
+
+            fn branch_on(when: Outcomes, num: Num, a: FrameOffset, b: Source) -> Op {
+                match (num, b) {
+                    $(
+                        (Num::$test_num, Source::Frame(b)) => Op::$if { when, to: 0, a, b },
+                        (Num::$test_num, Source::Const(b)) => Op::$if_k { when, to: 0, a, b: Constant::of(b) },
+                    )*
+                    (Num::V128, _) => unreachable!("only vector instructions compare vectors"),
+                }
+            }
+
+            pub fn compare(cond: Cond, num: Num, dst: FrameOffset, a: FrameOffset, b: Source) -> Op {
+                match (num, b, Outcomes::of(cond, num)) {
+                    $(
+                        (Num::$test_num, Source::Frame(b), when) => Op::$compare { when, dst, a, b },
+                        (Num::$test_num, Source::Const(b), when) => Op::$compare_k { when, dst, a, b: Constant::of(b) },
+                    )*
+                    (Num::V128, ..) => unreachable!("only vector instructions compare vectors"),
+                }
+            }
+
+            pub fn check(cond: Cond, num: Num, fault: Fault, a: FrameOffset, b: FrameOffset) -> Op {
+                match num {
+                    $(Num::$test_num => Op::$check { when: Outcomes::of(cond, num), fault, a, b },)*
+                    Num::V128 => unreachable!("only vector instructions compare vectors"),
+                }
             }
 
             pub fn load(scalar: Scalar, dst: FrameOffset, access: Access) -> Op {
@@ -295,7 +364,8 @@ macro_rules! define_ops {
 
             pub fn jump_mut(&mut self) -> Option<&mut Jump> {
                 match self {
-                    $(Op::$branch { to, .. } | Op::$branch_k { to, .. } |)* Op::If { to, .. } | Op::Jump { to } => Some(to),
+                    $(Op::$branch { to, .. } | Op::$branch_k { to, .. } |)* Op::Jump { to } => Some(to),
+                    $(Op::$if { to, .. } | Op::$if_k { to, .. } |)* Op::IfNotBelowLength { to, .. } => Some(to),
                     Op::IfNull { to, .. } | Op::IfNotNull { to, .. } => Some(to),
                     Op::IfBelowLength { to, .. } | Op::StepIfBelowLength { to, .. } => Some(to),
                     Op::StepIfBelow { to, .. } | Op::StepIfBelowK { to, .. } => Some(to),
@@ -350,5 +420,29 @@ impl CallSite {
     #[inline(always)]
     pub fn is_tail(&self) -> bool {
         self.extra & 1 != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outcomes_agree_with_their_condition_on_every_kind_of_pair() {
+        use Cond::*;
+        let floats = [f64::NEG_INFINITY, -1.5, -0.0, 0.0, 2.0, f64::INFINITY, f64::NAN];
+        let integers = [i64::MIN, i32::MIN.into(), -2, -1, 0, 1, 7, i32::MAX.into(), 1 << 32, i64::MAX];
+        for num in [Num::I32, Num::I64, Num::F32, Num::F64] {
+            let values = if num.is_float() { floats.map(|it| num.float(it)).to_vec() } else { integers.to_vec() };
+            for cond in [Eq, Ne, Lt, Le, Gt, Ge, LtU, LeU, GtU, GeU] {
+                for (&a, &b) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
+                    assert_eq!(
+                        Outcomes::of(cond, num).hold(num, a, b),
+                        cond.holds(num, a, b),
+                        "{cond:?} {num:?} {a} {b}"
+                    );
+                }
+            }
+        }
     }
 }

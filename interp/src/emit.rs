@@ -10,7 +10,7 @@
 
 use crate::bytecode::{Access, CallSite, FrameOffset, Op, Source, Wide};
 use crate::code::{Code, Emitted};
-use crate::fuse::{fuse_with_branch, needless_copy};
+use crate::fuse::{Idiom, as_moved, fuse_with_branch, needless_copy};
 use crate::hot::Loop;
 use ilrun_ir::{
     BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Point, Reg, Terminator,
@@ -226,14 +226,19 @@ impl Emitter<'_> {
             let (dst, last) = (self.reg(Reg(body.locals.start)), body.reg(Reg(body.locals.end - 1)));
             self.push(Op::ClearLocal { dst, size: last.offset + last.size - dst });
         }
+        let mut idiom_end = 0;
         for (index, inst) in block.insts.iter().enumerate() {
             (self.il_offset, self.point.index, self.scratch_used) = (inst.il_offset, index as u32, 0);
+            if let Some((idiom, length)) = Idiom::at(body, &block.insts[index..]).filter(|_| index >= idiom_end) {
+                self.idiom(idiom);
+                idiom_end = index + length;
+            }
             let is_alias = |reg| self.aliases.iter().any(|alias| alias.0 == reg);
             let mut alias = needless_copy(body, block, index);
             if alias.is_some() {
                 inst.item.for_each_use(|source| alias = alias.filter(|_| !is_alias(source)));
             }
-            if alias.is_none() {
+            if alias.is_none() && index >= idiom_end {
                 self.inst(&inst.item);
             }
             if !self.aliases.is_empty() {
@@ -244,6 +249,19 @@ impl Emitter<'_> {
         (self.point.index, self.scratch_used) = (block.insts.len() as u32, 0);
         self.terminator(block, next);
         self.aliases.clear();
+    }
+
+    fn idiom(&mut self, idiom: Idiom) {
+        let op = match idiom {
+            Idiom::Char { dst, string, index } => {
+                Op::LoadChar { dst: self.dst(dst), string: self.slot(string), index: self.slot(index) }
+            }
+            Idiom::Cell { dst, array, row, column, size } => {
+                let (array, row, column) = (self.slot(array), self.slot(row), self.slot(column));
+                Op::CellAddress { dst: self.dst(dst), array, row, column, size }
+            }
+        };
+        self.push(op);
     }
 
     fn is_only_exit(&self, id: BlockId) -> bool {
@@ -288,13 +306,7 @@ impl Emitter<'_> {
                 let (cond, then, otherwise) =
                     if Some(then) == next { (cond.negated(num), otherwise, then) } else { (cond, then, otherwise) };
                 let a = self.slot(a);
-                let op = Op::branch(cond, num, a, self.source(b)).unwrap_or_else(|| Op::If {
-                    cond,
-                    num,
-                    to: 0,
-                    a,
-                    b: self.slot(b),
-                });
+                let op = Op::branch(cond, num, a, self.source(b));
                 let op = self.fuse_loop_test(op, block);
                 self.push_jump(op, then);
                 if Some(otherwise) != next {
@@ -335,7 +347,7 @@ impl Emitter<'_> {
                 })
             }
             Inst::Compare { cond, num, dst, a, b } => {
-                Op::Compare { cond, num, dst: self.dst(dst), a: self.slot(a), b: self.slot(b) }
+                Op::compare(cond, num, self.dst(dst), self.slot(a), self.source(b))
             }
             Inst::Vector { op, lane, dst, args } => {
                 let count = op.operands(lane).len();
@@ -343,14 +355,14 @@ impl Emitter<'_> {
                 Op::Vector { op, lane, dst: self.dst(dst), operands }
             }
             Inst::Check { a, fault: Fault::NullReference, .. } => Op::CheckNull { object: self.slot(a) },
-            Inst::Check { cond, num, a, b, fault } => Op::Check { cond, num, fault, a: self.slot(a), b: self.slot(b) },
+            Inst::Check { cond, num, a, b, fault } => Op::check(cond, num, fault, self.slot(a), self.slot(b)),
             Inst::Load { dst, place, repr, volatile } => {
-                self.load(self.dst(dst), place, repr);
+                self.load(self.dst(dst), place, as_moved(repr));
                 return self.keep_order_if(volatile);
             }
             Inst::Store { place, repr, src, volatile } => {
                 self.keep_order_if(volatile);
-                return self.store(place, repr, src);
+                return self.store(place, as_moved(repr), src);
             }
             Inst::Clear { place: Place::Local { reg, offset }, repr } => {
                 Op::ClearLocal { dst: self.reg(reg) + offset, size: repr.size() }

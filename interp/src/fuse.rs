@@ -2,7 +2,8 @@
 //! instruction can read a field of a local struct where it lies.
 
 use crate::bytecode::Op;
-use ilrun_ir::{Block, Body, Inst, Operand, Place, Reg};
+use ilrun_ir::{BinaryOp, Block, Body, Inst, Located, Operand, Place, Reg};
+use ilrun_vm::{Repr, Scalar, offsets};
 
 /// How many instructions ahead to look.
 const WINDOW: usize = 24;
@@ -84,6 +85,11 @@ pub fn fuse_with_branch(before: Op, branch: Op, reads_length: bool) -> Option<Op
         {
             Op::IfBelowLength { to, index, array }
         }
+        (Op::Load32 { dst, base: array, .. }, Op::IfGeI32 { to, a: index, b })
+            if reads_length && b == dst && index != dst =>
+        {
+            Op::IfNotBelowLength { to, index, array }
+        }
         (Op::AddI32K { dst, a, b: step }, _) if dst == a => match branch {
             Op::IfBelowLength { to, index, array } if index == dst => Op::StepIfBelowLength { to, index, array, step },
             Op::IfLtI32 { to, a: index, b: bound } if index == dst => Op::StepIfBelow { to, index, bound, step },
@@ -92,4 +98,50 @@ pub fn fuse_with_branch(before: Op, branch: Op, reads_length: bool) -> Option<Op
         },
         _ => return None,
     })
+}
+
+/// A struct that is as large as a scalar is loaded and stored as one.
+pub fn as_moved(repr: Repr) -> Repr {
+    let Repr::Struct(ty) = repr else { return repr };
+    Repr::Scalar(match ty.size() {
+        8 if ty.reference_offsets().is_empty() => Scalar::I64,
+        8 => Scalar::Ref,
+        4 => Scalar::I32,
+        2 => Scalar::U16,
+        1 => Scalar::U8,
+        _ => return repr,
+    })
+}
+
+/// What the front end spells out for the optimiser's sake, and the bytecode has one instruction for.
+pub enum Idiom {
+    Char { dst: Reg, string: Operand, index: Operand },
+    Cell { dst: Reg, array: Operand, row: Operand, column: Operand, size: u32 },
+}
+
+impl Idiom {
+    /// The one that these instructions begin with, and how many it takes. Only one accessor each reads a string's
+    /// characters or an array's lower bounds, so a few of the instructions tell.
+    #[inline]
+    pub fn at(body: &Body, insts: &[Located<Inst>]) -> Option<(Idiom, usize)> {
+        let Inst::Length { dst: first, object, offset } = insts[0].item else { return None };
+        let item = |at: usize| insts.get(at).filter(|it| it.il_offset == insts[0].il_offset).map(|it| &it.item);
+        let index_at = |at| if let Inst::Binary { op: BinaryOp::Sub, a, .. } = *item(at)? { Some(a) } else { None };
+        match (offset, item(1)?, item(2)?) {
+            _ if !body.reg(first).is_scratch => None,
+            (offsets::LENGTH, Inst::AddressOf { place, .. }, &Inst::Index { index, .. })
+                if *place == (Place::Field { object, offset: offsets::CHARS })
+                    && let Inst::Load { dst, volatile: false, .. } = *item(3)? =>
+            {
+                Some((Idiom::Char { dst, string: object, index }, 4))
+            }
+            (_, &Inst::Length { offset: offsets::ELEMENTS, .. }, _)
+                if offset == offsets::ELEMENTS + 8
+                    && let Inst::Index { dst, size, .. } = *item(11)? =>
+            {
+                Some((Idiom::Cell { dst, array: object, row: index_at(2)?, column: index_at(6)?, size }, 12))
+            }
+            _ => None,
+        }
+    }
 }

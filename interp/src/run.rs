@@ -182,6 +182,7 @@ unsafe fn dispatch(
                 binary { $($binary:ident $binary_k:ident = $binary_op:ident $binary_num:ident;)* }
                 unary { $($unary:ident = $unary_op:ident $unary_num:ident;)* }
                 branch { $($branch:ident $branch_k:ident = $cond:ident $branch_num:ident;)* }
+                test { $($if:ident $if_k:ident $compare:ident $compare_k:ident $check:ident = $test_num:ident;)* }
                 load { $($load:ident $load_local:ident $load_element:ident = $load_ty:ident for $($loaded:ident)+;)* }
                 store { $($store:ident $store_local:ident $store_element:ident = $store_ty:ident for $($stored:ident)+;)* }
                 $($name:ident $({ $($fields:tt)* })? => $action:expr,)*
@@ -199,6 +200,13 @@ unsafe fn dispatch(
                     $(
                         $branch { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), locals.get(b)) { jump!(to) },
                         $branch_k { to, a, b } => if Cond::$cond.holds(Num::$branch_num, locals.get(a), b.bits()) { jump!(to) },
+                    )*
+                    $(
+                        $if { when, to, a, b } => if when.hold(Num::$test_num, locals.get(a), locals.get(b)) { jump!(to) },
+                        $if_k { when, to, a, b } => if when.hold(Num::$test_num, locals.get(a), b.bits()) { jump!(to) },
+                        $compare { when, dst, a, b } => locals.set(dst, when.hold(Num::$test_num, locals.get(a), locals.get(b)).into()),
+                        $compare_k { when, dst, a, b } => locals.set(dst, when.hold(Num::$test_num, locals.get(a), b.bits()).into()),
+                        $check { when, fault, a, b } => if when.hold(Num::$test_num, locals.get(a), locals.get(b)) { fail!(fault) },
                     )*
                     $(
                         $load { dst, base, offset } => {
@@ -229,18 +237,16 @@ unsafe fn dispatch(
             with_quick_ops! { execute
                 Unary { op, num, dst, a } => locals.set(dst, unary(op, num, locals.get(a))),
                 Binary { op, num, dst, a, b } => locals.set(dst, attempt!(binary(op, num, locals.get(a), locals.get(b)))),
-                Compare { cond, num, dst, a, b } => locals.set(dst, holds(cond, num, locals.get(a), locals.get(b)).into()),
                 Vector { op, lane, dst, ref operands } => vector(op, lane, locals, dst, operands),
-                If { cond, num, to, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { jump!(to) },
                 IfNull { to, a } => if locals.get::<usize>(a) == 0 { jump!(to) },
                 IfNotNull { to, a } => if locals.get::<usize>(a) != 0 { jump!(to) },
                 IfBelowLength { to, index, array } => if locals.get::<i32>(index) < attempt!(length(locals.get(array))) { jump!(to) },
+                IfNotBelowLength { to, index, array } => if locals.get::<i32>(index) >= attempt!(length(locals.get(array))) { jump!(to) },
                 StepIfBelowLength { to, index, array, step } => {
                     if advance(locals, index, step) < attempt!(length(locals.get(array))) { jump!(to) }
                 },
                 StepIfBelow { to, index, bound, step } => if advance(locals, index, step) < locals.get(bound) { jump!(to) },
                 StepIfBelowK { to, index, bound, step } => if advance(locals, index, step) < bound { jump!(to) },
-                Check { cond, num, fault, a, b } => if holds(cond, num, locals.get(a), locals.get(b)) { fail!(fault) },
                 CheckNull { object } => _ = attempt!(pointee(locals.get(object), 0)),
 
                 Const { dst, bits: Wide(bits) } => locals.set(dst, bits),
@@ -303,6 +309,13 @@ unsafe fn dispatch(
                         fail!(Fault::IndexOutOfRange);
                     }
                     locals.set(dst, locals.get::<i64>(base).wrapping_add(i64::from(index) * i64::from(size)));
+                },
+                LoadChar { dst, string, index } => {
+                    let at = attempt!(element(locals.get(string), locals.get(index), 2));
+                    locals.set(dst, at.wrapping_sub((offsets::ELEMENTS - offsets::CHARS) as usize).cast::<u16>().read().into());
+                },
+                CellAddress { dst, array, row, column, size } => {
+                    locals.set(dst, attempt!(cell(locals.get(array), [locals.get(row), locals.get(column)], size)) as i64);
                 },
                 Atomic { op, scalar, dst, address, value, expected } => {
                     let at = attempt!(pointee(locals.get(address), 0));
@@ -379,7 +392,11 @@ unsafe fn dispatch(
                     finish!();
                 },
                 Jump { to } => jump!(to),
-                Switch { value, cases } => ip = ip.byte_add(size::Jump * locals.get::<u32>(value).min(cases) as usize),
+                Switch { value, cases } => {
+                    let skipped = size::Switch + size::Jump * locals.get::<u32>(value).min(cases) as usize;
+                    let Op::Jump { to } = *ip.byte_add(skipped) else { std::hint::unreachable_unchecked() };
+                    jump!(skipped as isize + to as isize);
+                },
                 Unreachable => unreachable!("{} ran past an instruction that throws", (*frame).describe().method),
 
                 CountCall { counter: Wide(counter) } => {
@@ -506,6 +523,22 @@ unsafe fn element(array: Option<Object>, index: u32, size: usize) -> Result<*mut
     Ok(array.at(offsets::ELEMENTS).wrapping_add(index as usize * size))
 }
 
+/// # Safety
+/// `array` is null or a `T[,]`.
+#[inline(always)]
+unsafe fn cell(array: Option<Object>, indexes: [u32; 2], size: u32) -> Result<*mut u8, Fault> {
+    let array = array.ok_or(Fault::NullReference)?;
+    // SAFETY: the caller's promise.
+    let [rows, columns, first_row, first_column] = unsafe { array.read::<[u32; 4]>(offsets::ELEMENTS) };
+    let (row, column) = (indexes[0].wrapping_sub(first_row), indexes[1].wrapping_sub(first_column));
+    if row >= rows || column >= columns {
+        return Err(Fault::IndexOutOfRange);
+    }
+    Ok(array
+        .at(offsets::ELEMENTS + 16)
+        .wrapping_add((row as usize * columns as usize + column as usize) * size as usize))
+}
+
 #[repr(C, packed)]
 #[derive(Clone, Copy)]
 struct Word(u64);
@@ -559,6 +592,7 @@ unsafe fn clear_local(to: *mut u8, size: u32) {
     // SAFETY: the caller's promise. Two stores that may overlap cover each range of sizes.
     unsafe {
         match size {
+            4..=7 => [0, size - 4].into_iter().for_each(|at| to.add(at).write_bytes(0, 4)),
             8..=16 => [0, size - 8].into_iter().for_each(|at| to.add(at).write_bytes(0, 8)),
             17..=32 => [0, size - 16].into_iter().for_each(|at| to.add(at).write_bytes(0, 16)),
             _ => to.write_bytes(0, size),
@@ -618,9 +652,4 @@ unsafe fn vector(op: VectorOp, lane: Lane, locals: Locals, dst: FrameOffset, ope
             _ => locals.set(dst, VectorOp::to_scalar(result)),
         }
     }
-}
-
-#[inline(never)]
-fn holds(cond: Cond, num: Num, a: i64, b: i64) -> bool {
-    cond.holds(num, a, b)
 }

@@ -614,14 +614,6 @@ impl Body {
         self.handlers.iter().any(|(_, filter)| filter.is_some())
     }
 
-    /// About how many instructions the interpreter has run of it, calls and returns included.
-    pub fn work_done(&self) -> u64 {
-        const COST_OF_CALL: u64 = 8;
-        let work = |(block, count): (&Block, &crate::Counter)| (block.insts.len() as u64 + 2) * u64::from(count.get());
-        self.blocks.values().zip(&self.profile.blocks).map(work).sum::<u64>()
-            + COST_OF_CALL * u64::from(self.profile.count(BlockId(0)))
-    }
-
     /// A measure of how much work it is to compile.
     pub fn size(&self) -> usize {
         self.blocks.values().map(|block| block.insts.len() + 1).sum()

@@ -9,7 +9,7 @@
 
 use crate::body::Draft;
 use crate::packing::PackedIr;
-use crate::{Block, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
+use crate::{Block, BlockId, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Runtime, Sharing};
 use once_cell::race::OnceBox;
@@ -245,6 +245,16 @@ impl PackedBody {
             }
             Origin::Translated { ref ir, .. } => read(ir),
         }
+    }
+
+    /// About how many instructions the interpreter has run of it, calls and returns included.
+    pub fn work_done(&self) -> u64 {
+        const COST_OF_CALL: u64 = 8;
+        const BYTES_PER_INSTRUCTION: usize = 16;
+        let (blocks, calls) = (&self.profile.blocks, self.profile.count(BlockId(0)));
+        let mean_length = self.packed_size() / BYTES_PER_INSTRUCTION / blocks.len() + 1;
+        blocks.iter().map(|count| u64::from(count.get())).sum::<u64>() * mean_length as u64
+            + COST_OF_CALL * u64::from(calls)
     }
 
     pub fn is_recalled(&self) -> bool {

@@ -1,6 +1,6 @@
 //! From a method's IR to machine code that has no address yet. This changes no method, and needs no executable memory.
 
-use crate::build::{FlowCache, build};
+use crate::build::{Bodies, build};
 use crate::cfg::Cfg;
 use crate::error::internal;
 use crate::graph::Graph;
@@ -14,9 +14,6 @@ use cranelift_codegen::{CodegenError, CompiledCode, Context, ir as clif};
 use ilrun_vm::Method;
 use ilrun_vm::events::Level;
 
-/// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
-const MAX_INSTRUCTIONS: usize = 40_000;
-const MAX_LIVENESS_BITS: usize = 1 << 28;
 /// A stack check comes after the frame is allocated, so frames must fit in the stack's reserve.
 const MAX_FRAME_SIZE: u32 = 128 << 10;
 
@@ -26,7 +23,7 @@ pub struct Generator {
     /// Is kept only so that Cranelift can use its memory again.
     context: Context,
     emitted: Option<CompiledCode>,
-    flows: FlowCache,
+    bodies: Bodies,
 }
 
 /// A function that is still to be linked, with what each stage has said about it.
@@ -49,16 +46,16 @@ impl Generator {
             settings,
             context: Context::new(),
             emitted: None,
-            flows: FlowCache::default(),
+            bodies: Bodies::default(),
         })
     }
 
     pub fn generate(&mut self, mut job: Job, is_listed: bool) -> Result<MachineCode<'_>, Error> {
-        let mut graph = self.build_ssa(job)?;
+        let mut graph = build(job, &mut self.bodies, &self.settings)?;
         if job.level == Level::Quick && !graph.is_provisional && !graph.assumptions.has_held_back {
             // With nothing more to inline, the best code costs about the same, and needs no second compilation.
             job.level = Level::Optimized;
-            graph = self.build_ssa(job)?;
+            graph = build(job, &mut self.bodies, &self.settings)?;
         }
         let cfg = optimize(&mut graph, job.level, &self.settings)?;
         let lowered = self.lower(&graph, &cfg, job.loop_header.is_none().then_some(job.method))?;
@@ -71,20 +68,10 @@ impl Generator {
     /// Cranelift keeps its buffers from one function to the next, and after a large one they take megabytes.
     pub fn release_memory(&mut self) {
         const LARGE_FUNCTION: usize = 2000;
+        self.bodies.trim();
         if self.context.func.dfg.num_insts() > LARGE_FUNCTION {
             self.context = Context::new();
         }
-    }
-
-    fn build_ssa(&mut self, job: Job) -> Result<Graph, Error> {
-        let body = ilrun_ir::prepare(job.method)?;
-        if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
-            return Err(Error::TooLarge);
-        }
-        if self.settings.verify {
-            ilrun_ir::verify(&body).map_err(|fault| Error::Internal(format!("invalid IR: {fault}")))?;
-        }
-        Ok(build(body, job, &mut self.flows, &self.settings))
     }
 
     fn lower(&mut self, graph: &Graph, cfg: &Cfg, own_method: Option<Method>) -> Result<Lowered, Error> {

@@ -50,7 +50,7 @@ use std::sync::Arc;
 
 /// How events name a method, or its loop with this header.
 pub fn unit(method: Method, loop_header: Option<BlockId>) -> Unit {
-    let offset = |header| Some(ilrun_ir::prepared(method)?.block(header).il_offset);
+    let offset = |header| Some(ilrun_ir::OpenBody::prepared(method)?.block(header).il_offset);
     Unit { method, loop_offset: loop_header.and_then(offset) }
 }
 

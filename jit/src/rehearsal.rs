@@ -16,6 +16,8 @@ impl Rehearsal {
     }
 
     pub fn compile(&mut self, method: Method) -> Result<(), Error> {
-        self.0.generate(Job::final_code(method), false).map(drop)
+        let outcome = self.0.generate(Job::final_code(method), false).map(drop);
+        self.0.release_memory();
+        outcome
     }
 }

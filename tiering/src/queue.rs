@@ -15,6 +15,7 @@
 use crate::versions::Versions;
 use crate::{Tiers, fault};
 use ilrun_cache::Memory;
+use ilrun_ir::{OpenBody, PackedBody};
 use ilrun_jit::{Compiler, Error, ErrorKind, Job, Linker, Settings};
 use ilrun_vm::events::{Event, Level, Trigger};
 use ilrun_vm::{Hold, Method, Thread};
@@ -253,7 +254,7 @@ impl Shared {
     fn work_done(&self, request: &Request) -> u64 {
         let Job { method, loop_header, .. } = request.job;
         if !matches!(request.trigger, Trigger::Samples(_) | Trigger::Misses(_)) {
-            return ilrun_ir::prepared(method).map_or(0, |body| body.work_done());
+            return PackedBody::of(method).map_or(0, |body| body.work_done());
         }
         let samples = self.versions.lock().version(method, loop_header).map(|version| version.samples);
         u64::from(samples.unwrap_or(0)) * WORK_PER_SAMPLE
@@ -296,8 +297,10 @@ impl Shared {
             if !is_done {
                 // A callee that has never run may name an assembly that the program has yet to load. Observers that put
                 // methods into words are held to that too.
-                method.while_loaded(|| method.runtime().scouting(|| self.compile(&mut compiler, linker, request.job)));
-                compiler.release_memory();
+                method.while_loaded(|| {
+                    method.runtime().scouting(|| self.compile(&mut compiler, linker, request.job));
+                    compiler.release_memory();
+                });
             }
         }
     }
@@ -306,7 +309,8 @@ impl Shared {
     fn compile(&self, compiler: &mut Compiler, linker: &Linker, job: Job) {
         let (start, events) = (Instant::now(), &job.method.runtime().events);
         // A method that has run only as code from the cache may name an assembly that the program has not needed.
-        if self.memory.get().is_some() && ilrun_ir::prepare(job.method).is_err() {
+        if self.memory.get().is_some() && PackedBody::of(job.method).is_none() && OpenBody::prepare(job.method).is_err()
+        {
             return events.emit(Event::NotCompiled(job.unit(), "it cannot be loaded yet"));
         }
         let outcome = fault::catch(move || compiler.compile(job)).unwrap_or_else(|panic| Err(Error::Internal(panic)));

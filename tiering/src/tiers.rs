@@ -89,7 +89,7 @@ impl Tiers {
     /// Compiles a method whether or not it is hot, and waits for that. A collection waits as long for the calling thread,
     /// unless that is blocking or is not attached.
     pub fn compile_now(&self, method: Method) -> Result<()> {
-        ilrun_ir::prepare(method)?;
+        OpenBody::prepare(method)?;
         self.queue.compile_now(Job::final_code(method), Trigger::Demand);
         Ok(())
     }
@@ -143,7 +143,7 @@ impl Tiers {
             return Ok(false);
         }
         // Only this thread may load what the program would notice, and it must hear of a failure.
-        ilrun_ir::prepare(method)?;
+        OpenBody::prepare(method)?;
         thread.blocking(|| self.queue.compile_now(Job::final_code(method), Trigger::Demand));
         Ok(method.compiled_entry().is_some())
     }

@@ -226,7 +226,7 @@ impl Listings {
         } else {
             "at the end of the run"
         };
-        let counts = body.filter(|body| ran && body.work_done() > 0);
+        let counts = body.filter(|body| ran && body.packed().work_done() > 0);
         let counts = counts.map(|body| from_fn(|f| profile(&body, when, f)).to_string());
         listing + &counts.unwrap_or_default() + &history
     }
@@ -247,7 +247,7 @@ impl Listings {
         let Some(listing) = &code.listing else { return writeln!(f, "  ; compiled{cause}: {}", code.unit) };
         writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
         if let Some(body) = ilrun_ir::prepared(code.unit.method) {
-            if body.work_done() > 0 {
+            if body.packed().work_done() > 0 {
                 let elapsed = self.start.elapsed().as_secs_f64() * 1e3;
                 profile(&body, format_args!("when this compilation ended, {elapsed:.1} ms into the run"), f)?;
             }

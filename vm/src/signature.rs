@@ -143,6 +143,11 @@ impl Signature {
     /// How compiled code passes these arguments.
     #[inline]
     pub fn abi(&self) -> &Abi {
+        self.abi.get().unwrap_or_else(|| self.make_abi())
+    }
+
+    #[cold]
+    fn make_abi(&self) -> &Abi {
         self.abi.get_or_init(|| Box::new(Abi::new(self)))
     }
 }

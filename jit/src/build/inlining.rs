@@ -5,7 +5,7 @@
 //! Its blocks that have never run count for half, and each constant argument raises the allowance. Every verdict is recorded
 //! with its reason, for `ilrun dis` and traces to show.
 
-use super::flow::{Flow, Home};
+use super::flow::Home;
 use super::{Builder, Continuation};
 use crate::Optimization;
 use crate::cfg::reverse_postorder;
@@ -15,7 +15,6 @@ use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_O
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
 use ilrun_vm::events::{Inlining, Level};
 use ilrun_vm::{Implementation, Method, Ptr};
-use std::sync::Arc;
 
 /// In instructions of the IR: no larger than the call, so always worth it.
 const TINY: usize = 6;
@@ -82,7 +81,7 @@ impl Builder<'_> {
 
     /// A callee's size without the blocks that its constant arguments rule out.
     fn folded_size(&mut self, body: &Body, args: &[Value]) -> usize {
-        let flow = self.flow_of(body);
+        let flow = self.bodies.flow_of(body);
         let constant = |operand| match operand {
             Operand::Reg(reg) if flow.home(reg) == Home::Stable && flow.is_live(BlockId(0), reg) => {
                 self.graph.number(*args.get(reg.0 as usize)?)
@@ -105,30 +104,21 @@ impl Builder<'_> {
         Self::size_of(body, reverse_postorder(body.blocks.len(), BlockId(0), onward).into_iter())
     }
 
-    fn flow_of(&mut self, body: &Body) -> Arc<Flow> {
-        let analyse = || Arc::new(Flow::new(body, None));
-        if body.method.is_collectible() {
-            analyse()
-        } else {
-            self.flows.entry(body.method).or_insert_with(analyse).clone()
-        }
-    }
-
     /// The IR of a method that is not much larger than this. A failure is left for the call to report.
-    fn body_within(method: Method, size: usize) -> Option<Ptr<Body>> {
+    fn body_within(&mut self, method: Method, size: usize) -> Option<Ptr<Body>> {
         match (PackedBody::of(method), method.implementation()) {
-            (Some(_), _) => Self::prepared_within(method, size),
+            (Some(_), _) => self.prepared_within(method, size),
             (_, Ok(Implementation::Il(il))) if il.code.len() <= size * IL_BYTES_PER_INSTRUCTION => {
-                ilrun_ir::prepare(method).ok()
+                self.bodies.open(method).ok()
             }
             _ => None,
         }
     }
 
-    /// As [`Builder::body_within`], if the IR has been made. What is unpacked stays, so what is far too large is not.
-    fn prepared_within(method: Method, size: usize) -> Option<Ptr<Body>> {
+    /// As [`Builder::body_within`], if the IR has been made. What is far too large is not unpacked.
+    fn prepared_within(&mut self, method: Method, size: usize) -> Option<Ptr<Body>> {
         let most = PACKED_OVERHEAD + size * PACKED_BYTES_PER_INSTRUCTION;
-        PackedBody::of(method).filter(|packed| packed.packed_size() <= most).map(PackedBody::kept)
+        PackedBody::of(method).filter(|packed| packed.packed_size() <= most).and_then(|_| self.bodies.open(method).ok())
     }
 
     /// Whether all that a method does is throw.
@@ -136,9 +126,9 @@ impl Builder<'_> {
         let returns = |block: &ilrun_ir::Block| matches!(block.terminator, Terminator::Return(_));
         // Looking further would load what only failures need, so the name picks the candidates.
         let body = if method.name().starts_with("Throw") {
-            Self::body_within(method, TINY)
+            self.body_within(method, TINY)
         } else {
-            Self::prepared_within(method, TINY)
+            self.prepared_within(method, TINY)
         };
         body.is_some_and(|body| !body.blocks.values().any(returns)) && !method.is_editable()
     }
@@ -186,7 +176,7 @@ impl Builder<'_> {
             () if weight == 0.0 => "the call is cold",
             () => "it is too large for how often the call runs",
         };
-        let body = Self::body_within(method, allowed).ok_or_else(|| match method.implementation() {
+        let body = self.body_within(method, allowed).ok_or_else(|| match method.implementation() {
             Ok(Implementation::Il(il)) if il.code.len() > allowed * IL_BYTES_PER_INSTRUCTION => too_large,
             Ok(Implementation::Il(_)) if PackedBody::of(method).is_some() => too_large,
             Ok(Implementation::Native(_)) => "it is native",
@@ -211,14 +201,14 @@ impl Builder<'_> {
             self.graph.is_provisional |= size > allowed;
             require(size <= allowed, "this is quick code")?;
         }
-        let flow = self.flow_of(&body);
+        let flow = self.bodies.flow_of(&body);
         require(flow.returns, "it never returns")?;
         require(!flow.has_tail_calls, "it makes a tail call")?;
         Ok(body)
     }
 
     pub(super) fn inline(&mut self, body: Ptr<Body>, args: &[Value], after: Continuation) -> Continuation {
-        let flow = self.flow_of(&body);
+        let flow = self.bodies.flow_of(&body);
         self.open_scope(body, flow, BlockId(0), Some(after));
         self.begin_body(args);
         self.build_blocks(BlockId(0));

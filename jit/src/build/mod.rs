@@ -8,6 +8,7 @@
 //! is made, so constants and exact types reach the callees, and the branches that they decide are never built. Each block
 //! gets a weight from the interpreter's profile, scaled by the weight of the call that it was inlined at.
 
+mod bodies;
 mod calls;
 mod debuggable;
 mod entry;
@@ -21,11 +22,13 @@ mod probes;
 use crate::cfg::table;
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
-use crate::{Job, Optimization, Settings};
+pub use bodies::Bodies;
+
+use crate::{Error, Job, Optimization, Settings};
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
-use ilrun_vm::{Method, Position, Ptr, Repr, Scalar, Thread};
+use ilrun_vm::{Position, Ptr, Repr, Scalar, Thread};
 use join::Join;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -36,12 +39,13 @@ const TRUSTED_SAMPLES: u32 = 30;
 const LIKELY_SHARE: f32 = 0.45;
 const MAX_LIKELY_CASES: usize = 3;
 
-/// The analyses of methods that may be inlined again.
-pub type FlowCache = FxHashMap<Method, Arc<Flow>>;
+/// A method with more IR than this stays interpreted, and so does one whose analysis would take more bits.
+const MAX_INSTRUCTIONS: usize = 40_000;
+const MAX_LIVENESS_BITS: usize = 1 << 28;
 
 struct Builder<'a> {
     graph: Graph,
-    flows: &'a mut FlowCache,
+    bodies: &'a mut Bodies,
     settings: &'a Settings,
     job: Job,
     /// Whether some guard counts its failures.
@@ -128,14 +132,21 @@ fn num_of(repr: Repr) -> Num {
 }
 
 /// The graph of a whole method, or of one of its loops.
-pub fn build(body: Ptr<Body>, job: Job, flows: &mut FlowCache, settings: &Settings) -> Graph {
+pub fn build(job: Job, bodies: &mut Bodies, settings: &Settings) -> Result<Graph, Error> {
+    let body = bodies.open(job.method)?;
+    if body.size() > MAX_INSTRUCTIONS || body.blocks.len() * body.regs.len() > MAX_LIVENESS_BITS {
+        return Err(Error::TooLarge);
+    }
+    if settings.verify {
+        ilrun_ir::verify(&body).map_err(|fault| Error::Internal(format!("invalid IR: {fault}")))?;
+    }
     let loop_header = job.loop_header;
     let mut graph = Graph::default();
     graph.is_provisional = job.method.has_blanks();
     let (entry, thread) = (graph.add_block(1.0), graph.add(Node::new(Op::Thread, Num::I64, &[])));
     let mut builder = Builder {
         graph,
-        flows,
+        bodies,
         settings,
         job,
         has_watched_guard: false,
@@ -169,7 +180,7 @@ pub fn build(body: Ptr<Body>, job: Job, flows: &mut FlowCache, settings: &Settin
     }
     builder.build_blocks(start);
     builder.close_needless_way_out();
-    builder.graph
+    Ok(builder.graph)
 }
 
 impl Builder<'_> {

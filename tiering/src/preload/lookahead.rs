@@ -24,6 +24,8 @@ use super::outline::{Outline, Target, is_over};
 const CHANGE: f32 = 1.25;
 /// `Grow<T>` may call `Grow<List<T>>`, so methods whose arguments name more types than this are left alone.
 const MAX_TYPES: usize = 24;
+/// Further instantiations of a type mostly share the code of these.
+const MAX_INSTANTIATIONS: u32 = 8;
 /// How many calls back a guess is checked against what the program has done meanwhile.
 const MAX_CAUSES: usize = 16;
 /// How many of the latest methods that have not returned are watched for the way that they go.
@@ -83,6 +85,8 @@ pub(super) struct Lookahead {
     refused: FxHashMap<Method, Guess>,
     tried: FxHashSet<Method>,
     instantiated: FxHashSet<Ty>,
+    /// How many of those each generic definition has.
+    instantiations: FxHashMap<Ty, u32>,
     /// How many of the types that really have instances are among those.
     noticed: usize,
     /// By base type or interface.
@@ -106,7 +110,7 @@ impl Guess {
 impl Lookahead {
     pub fn new(horizon: Horizon) -> Self {
         let (queue, guesses, followed, running, refused, tried, instantiated, noticed, families) = Default::default();
-        let (next_serial, forgotten) = Default::default();
+        let (next_serial, forgotten, instantiations) = Default::default();
         Self {
             horizon,
             queue,
@@ -118,6 +122,7 @@ impl Lookahead {
             refused,
             tried,
             instantiated,
+            instantiations,
             noticed,
             families,
         }
@@ -255,6 +260,10 @@ impl Lookahead {
     /// Notes that there may be objects of a type.
     fn instantiate(&mut self, ty: Ty, odds: f32) {
         if ty.is_delegate() || !self.instantiated.insert(ty) {
+            return;
+        }
+        let count = self.instantiations.entry(ty.definition()).and_modify(|count| *count += 1).or_insert(1);
+        if self.horizon.is_racing && *count > MAX_INSTANTIATIONS {
             return;
         }
         for parent in ty.ancestry().chain(ty.interfaces().unwrap_or_default().iter().copied()) {

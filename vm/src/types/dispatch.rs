@@ -111,6 +111,11 @@ impl Ty {
 
     #[inline]
     fn dispatch_words(&self) -> &[AtomicUsize] {
+        self.dispatch_table.get().map_or_else(|| self.make_dispatch_words(), |table| &table.0)
+    }
+
+    #[cold]
+    fn make_dispatch_words(&self) -> &[AtomicUsize] {
         let table = self.dispatch_table.get_or_init(|| {
             let word = |index| if index < BUCKETS { &raw const END_OF_CHAIN as usize } else { 0 };
             Box::new(DispatchTable((0..BUCKETS + self.shape().slot_count).map(|index| word(index).into()).collect()))
