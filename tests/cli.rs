@@ -383,6 +383,10 @@ mod statistics {
 
     /// Runs a loop that allocates a little over 64 bytes in each iteration.
     fn churn(options: &[&str], iterations: u32) -> Sandbox {
+        churn_with(&[], options, iterations)
+    }
+
+    fn churn_with(variables: &[(&str, &str)], options: &[&str], iterations: u32) -> Sandbox {
         let code = r#"
             var kept = new byte[16][];
             for (int i = 0, end = int.Parse(args[0]); i < end; i++) kept[i % 16] = new byte[64];
@@ -390,7 +394,7 @@ mod statistics {
         let sandbox = Sandbox::new();
         let mut ilrun = sandbox.ilrun();
         ilrun.args(options).args(["--stats-json", "stats.json"]).arg(build("churn", code)).arg(iterations.to_string());
-        Run::of(&mut ilrun).exits(64);
+        Run::of(ilrun.envs(variables.iter().copied())).exits(64);
         sandbox
     }
 
@@ -432,11 +436,26 @@ mod statistics {
     }
 
     #[test]
+    fn instantiations_share_code_until_one_is_hot() {
+        let code = r#"
+            static int Count<T>(int turns) { int sum = 0; for (int i = 0; i < turns; i++) sum += Depth<T>(); return sum; }
+            [System.Runtime.CompilerServices.MethodImpl(8)] static int Depth<T>() => typeof(T).IsArray ? 1 : 0;
+            return Count<string>(1) + Count<Uri>(1) + Count<int[]>(1) + Count<Type>(1) + Count<Random>(3_000_000);"#;
+        let counts = |options: &[&str]| {
+            let sandbox = Sandbox::new();
+            let mut ilrun = sandbox.ilrun();
+            ilrun.args(options).args(["--deterministic", "--stats-json", "stats.json"]).arg(build("share", code));
+            Run::of(&mut ilrun).exits(1);
+            ["methods_shared", "methods_specialized"].map(|name| sandbox.stat(name) > 0)
+        };
+        assert_eq!([counts(&[]), counts(&["--no-opt", "share"])], [[true; 2], [false; 2]]);
+    }
+
+    #[test]
     fn gc_stress_collects_every_64_kib() {
-        let stressed = churn(&["--gc-stress"], 100 * 1024);
+        let stressed = churn_with(&[("DOTNET_gcConcurrent", "0")], &["--gc-stress"], 100 * 1024);
         let (all, young) = (stressed.stat("gc_collections"), stressed.stat("gc_young_collections"));
-        // Young collections go on beside a concurrent full one, and the count to the next starts at its end.
-        assert!(all >= 100 && young > 0 && all - young >= all / 64, "{young} young collections of {all}");
+        assert!(all >= 100 && young > 0 && all - young >= all / 32, "{young} young collections of {all}");
     }
 }
 

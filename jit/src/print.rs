@@ -163,6 +163,7 @@ impl Printer<'_> {
             Op::Foreign(_) => format!("call native ({all})"),
             Op::Helper(helper) => format!("helper {helper:?} ({all})"),
         };
+        let text = if self.graph.rare_calls.contains(value) { format!("rarely {text}") } else { text };
         if is_named(op) { format!("{} = {text}", self.value(value)) } else { text }
     }
 

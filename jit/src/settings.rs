@@ -36,6 +36,7 @@ optimizations! {
     Select "select" "Turns short branches into conditional moves",
     Rotate "rotate" "Moves the test of a loop to its bottom",
     Barriers "barriers" "Drops the write barriers of stores into new objects",
+    Spills "spills" "Keeps calls, and rare ones most of all, from costing a loop its registers",
 }
 
 /// Picks some methods out.

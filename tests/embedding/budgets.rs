@@ -42,6 +42,21 @@ fn a_budget_ends_every_kind_of_spinning_and_spares_the_instance() -> ilrun::Resu
 }
 
 #[test]
+fn loading_and_compiling_are_not_charged_to_a_budget() -> ilrun::Result<()> {
+    // With every method compiled before it runs, all but a hundredth of this call's time goes into that.
+    let source = "public static class Save {
+        public static string Text() => System.Text.Json.JsonSerializer.Serialize(new { Level = 3, Items = new[] { 1 } });
+    }";
+    let budget = Duration::from_millis(400);
+    let instance = &Instance::new(engine(), Options::new().tier(Tier::Jit).cache(ilrun::Cache::Off).budget(budget))?;
+    instance.load_bytes(engine().compile("save", source, &Api::new())?.bytes())?;
+    let (text, start) = (instance.function::<fn() -> String>("Save.Text")?, std::time::Instant::now());
+    assert_eq!(text.call(instance)?, r#"{"Level":3,"Items":[1]}"#);
+    assert!(start.elapsed() > budget, "the call was too short to show anything");
+    Ok(())
+}
+
+#[test]
 fn an_error_has_lines_inner_exceptions_and_names_as_they_were_written() -> ilrun::Result<()> {
     let instance = &start_spinners(with_api())?;
     let nested = instance.function::<fn() -> Task>("Mistakes.Nested")?.call(instance)?.wait(instance);

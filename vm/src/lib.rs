@@ -43,7 +43,7 @@ mod unloading;
 
 pub use arch::{
     IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, forwarder,
-    preserving_stub, synchronize_cores,
+    preserving_stub, rare_call_stub, synchronize_cores,
 };
 pub use arena::{OncePtr, Ptr, lazily};
 pub use assumption::{Assumption, Unmet};

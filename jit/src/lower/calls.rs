@@ -4,13 +4,16 @@
 //! word of the method, which is its entry. The runtime is reached only through two stubs, which leave a record for stack
 //! walks. The second of them saves every register, so that a cold path which rejoins costs the hot path no spills.
 
-use super::{Lowering, signature};
+use super::{Lowering, signature, type_of};
 use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use ilrun_ir::{BinaryOp, Num, Operand};
-use ilrun_vm::{Fault, Helper, Method, Passing, Probe, Signature, Symbol, Thread, exit_stub, preserving_stub};
+use ilrun_vm::{
+    Fault, Helper, Method, Piece, Probe, Registers, Signature, Symbol, Thread, exit_stub, preserving_stub,
+    rare_call_stub,
+};
 use smallvec::SmallVec;
 use std::iter::repeat_n;
 
@@ -66,10 +69,9 @@ impl Lowering<'_> {
 
     /// Calls the method that is the first value: directly if it has code, and else through its entry cell.
     pub(super) fn call(&mut self, callee_signature: &Signature, values: &[Value], is_tail: bool) {
-        let pieces = if let Passing::Pieces(pieces) = &callee_signature.abi().result { &pieces[..] } else { &[] };
         let params = values[1..].iter().map(|&value| self.graph[value].num);
-        let signature =
-            self.import(signature(CallConv::Tail, params, pieces.iter().map(|piece| Num::of(piece.scalar))));
+        let results = callee_signature.abi().result_pieces().iter().map(|piece| Num::of(piece.scalar));
+        let signature = self.import(signature(CallConv::Tail, params, results));
         let is_near = |method: Method| {
             // Only the linker's table leads to direct callers, and it has no method that could be freed.
             let has_code = self.target.calls_directly && method.direct_entry().is_some() && !method.is_collectible();
@@ -90,7 +92,7 @@ impl Lowering<'_> {
             self.write_thread(Thread::CALLEE_OFFSET, method);
             Target::Address(self.read_word(method, 0))
         };
-        let args = self.values(&values[1..]);
+        let args = self.arguments(&values[1..]);
         match target {
             _ if !is_tail => self.results = self.emit_call(target, signature, &args),
             Target::Near(function) => _ = self.cursor.ins().return_call(function, &args),
@@ -98,10 +100,29 @@ impl Lowering<'_> {
         }
     }
 
+    /// As [`Lowering::call`], through a stub that preserves every register.
+    pub(super) fn call_rarely(&mut self, callee_signature: &Signature, values: &[Value]) {
+        let params = values[1..].iter().map(|&value| self.graph[value].num);
+        let signature = self.import(signature(CallConv::PreserveAll, params, []));
+        let method = self.value(values[0]);
+        self.write_thread(Thread::CALLEE_OFFSET, method);
+        let (args, stub) = (self.arguments(&values[1..]), self.symbol(Symbol::Function(rare_call_stub())));
+        self.emit_call(Target::Address(stub), signature, &args);
+        let thread = self.thread();
+        let read = |piece: &Piece| {
+            self.read(
+                type_of(Num::of(piece.scalar)),
+                thread,
+                Thread::SPILL_OFFSET + Registers::offset_of(piece.location),
+            )
+        };
+        self.results = callee_signature.abi().result_pieces().iter().map(read).collect();
+    }
+
     pub(super) fn call_leaf(&mut self, function: usize, result: Num, args: &[Value]) -> clif::Value {
         let signature =
             self.import(signature(CallConv::SystemV, args.iter().map(|&arg| self.graph[arg].num), [result]));
-        let (args, address) = (self.values(args), self.symbol(Symbol::Function(function)));
+        let (args, address) = (self.arguments(args), self.symbol(Symbol::Function(function)));
         self.emit_call(Target::Address(address), signature, &args)[0]
     }
 
@@ -174,7 +195,7 @@ impl Lowering<'_> {
         self.write(thread, Thread::FUEL_OFFSET, left);
         let is_empty = self.compare(IntCC::SignedLessThan, left, 0);
         self.rarely(is_empty, |this| {
-            let words = [this.word(probe.to_word()), this.value(given)];
+            let words = [this.word(probe.to_word()), this.detached(given)];
             this.call_stub(preserving_stub(), CallConv::PreserveAll, Helper::Sample, &words);
         });
     }

@@ -26,7 +26,7 @@ use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
 use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty};
 use layout::Layout;
 use roots::{Map, Roots};
-pub use roots::{Safepoint, nodes_before_poll, roots_at_safepoints};
+pub use roots::{Safepoint, handler_of, nodes_before_poll, roots_at_safepoints};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -260,6 +260,21 @@ impl<'a> Lowering<'a> {
         values.iter().map(|&value| self.value(value)).collect()
     }
 
+    /// A value that comes in a fixed register or must go to one. If it lasts, this is a copy, which can be elsewhere.
+    fn detached(&mut self, value: Value) -> clif::Value {
+        let (lowered, num) = (self.value(value), self.graph[value].num);
+        if !self.graph.lasting.contains(value) || !matches!(num, Num::I32 | Num::I64) {
+            return lowered;
+        }
+        // Cranelift has no instruction that only copies.
+        let zero = self.int(type_of(num), 0);
+        self.cursor.ins().iadd(lowered, zero)
+    }
+
+    fn arguments(&mut self, values: &[Value]) -> SmallVec<[clif::Value; 4]> {
+        values.iter().map(|&value| self.detached(value)).collect()
+    }
+
     fn block_call(&mut self, edge: &Edge) -> (clif::Block, SmallVec<[BlockArg; 4]>) {
         let args = edge.args.iter().map(|&arg| BlockArg::Value(self.value(arg))).collect();
         (self.blocks[edge.to].expect("an edge leads to a block that is reached"), args)
@@ -280,7 +295,12 @@ impl<'a> Lowering<'a> {
         self.switch_to(self.blocks[id].expect("made for every block that is reached"));
         self.current = id;
         self.locate(0);
-        block.params.iter().for_each(|&param| self.copy_if_rooted(param));
+        for &param in &block.params {
+            self.copy_if_rooted(param);
+            if id == ENTRY {
+                self.values[param] = Some(self.detached(param));
+            }
+        }
         let (mut unwind, mut nodes) = (roots::handler_of(graph, cfg, id), &block.nodes[..]);
         if graph.polls.contains(id) {
             let early = nodes.split_off(..roots::nodes_before_poll(graph, id)).expect("they are some of these");
@@ -300,6 +320,9 @@ impl<'a> Lowering<'a> {
             self.map = is_safepoint.then(|| self.roots.maps.get(&Safepoint::Node(value))).flatten();
             self.unwind = unwind.take();
             self.values[value] = self.node(value);
+            if matches!(self.graph[value].op, Op::Result(_) | Op::Helper(_)) {
+                self.values[value] = Some(self.detached(value));
+            }
             self.copy_if_rooted(value);
         }
         (self.unwind, self.map) = (None, None);
@@ -307,7 +330,7 @@ impl<'a> Lowering<'a> {
 
     fn node(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
-        let args = &node.args[..];
+        let (args, is_rare) = (&node.args[..], self.graph.rare_calls.contains(value));
         if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_) | Op::Probe(..)) || node.position != 0 {
             self.locate(node.position);
         }
@@ -358,14 +381,16 @@ impl<'a> Lowering<'a> {
             Op::Initialize(ty) => self.initialize(ty),
             Op::TypeObject => return Some(self.type_object(args[0], args[1])),
             Op::Target(method) => return Some(self.call_target(method, args[0], args[1])),
+            Op::Call(signature) if is_rare => self.call_rarely(&signature.0, args),
             Op::Call(signature) => self.call(&signature.0, args, false),
             Op::Result(index) => return Some(self.results[index as usize]),
             Op::Leaf(function) | Op::Foreign(function) => return Some(self.call_leaf(function, node.num, args)),
             Op::Helper(Helper::NewString) => return Some(self.new_string(args[0])),
             Op::Helper(Helper::ThreadStatics) => return Some(self.thread_statics(args[0])),
             Op::Helper(helper) => {
-                let words = self.values(args);
-                return Some(self.call_helper(helper, &words));
+                let (call, words) =
+                    (if is_rare { Self::call_preserving } else { Self::call_helper }, self.arguments(args));
+                return Some(call(self, helper, &words));
             }
         }
         None
@@ -378,7 +403,7 @@ impl<'a> Lowering<'a> {
             Exit::Branch(cond, num) => self.branch(cfg, id, (cond, num), layout.near_edge(self.graph, cfg, id)),
             Exit::Switch => self.switch(end),
             Exit::Return => {
-                let results = self.values(&end.args);
+                let results = self.arguments(&end.args);
                 self.cursor.ins().return_(&results);
             }
             Exit::TailCall(signature) => self.call(&signature.0, &end.args, true),

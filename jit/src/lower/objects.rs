@@ -41,7 +41,7 @@ impl Lowering<'_> {
     fn call_slow_path(&mut self, helper: Helper, words: &[Word]) -> clif::Value {
         let word = |word: &Word| match *word {
             Word::Symbol(symbol) => self.symbol(symbol),
-            Word::Value(value) => self.value(value),
+            Word::Value(value) => self.detached(value),
         };
         let words: Vec<clif::Value> = words.iter().map(word).collect();
         self.call_preserving(helper, &words)

@@ -17,7 +17,8 @@
 //! 9. **Loop rotation** (`rotate`) waits too: range analysis knows most of a counter whose test is at the top of its loop.
 //! 10. **Write-barrier elimination** (`barriers`) holds only while no call or allocation moves, so it follows all passes
 //!     that move any.
-//! 11. **Placing polls** is no optimisation, and always runs. It comes last because it needs the final loops.
+//! 11. **Placing polls** is no optimisation, and always runs. It needs the final loops.
+//! 12. **Sparing spills** (`spills`) only leaves marks for lowering, and so comes last.
 //!
 //! Quick code gets only scalar replacement, value numbering and barrier elimination, which save Cranelift more than they cost.
 //!
@@ -43,6 +44,7 @@ mod peeling;
 mod polls;
 mod scalar_replacement;
 pub mod simplify;
+mod spills;
 mod value_numbering;
 mod vectorizing;
 mod versioning;
@@ -114,6 +116,7 @@ impl Optimizer<'_> {
         }
         self.run_if(Barriers, "write-barrier elimination", barriers::run)?;
         polls::place(self.graph, &mut self.cfg);
+        self.run_if(Spills, "sparing spills", spills::run)?;
         self.verify("placing polls", Stage::Final)
     }
 

@@ -1,5 +1,5 @@
 //! The stubs for AArch64. Compiled code follows Cranelift's `tail` convention, keeps frame pointers, and has the
-//! thread in `x21`. It takes arguments in `x2`-`x7` and `d0`-`d7`, and returns in the first four of each.
+//! thread in `x21`. It takes arguments in `x2`-`x7` and `q0`-`q7`, and returns in the first four of each.
 
 use super::{Landing, NativeFrame, Registers};
 use crate::exec::exceptions::find_landing;
@@ -75,10 +75,10 @@ pub unsafe extern "C" fn enter(thread: &Thread, entry: usize, registers: &mut Re
         preserved!("stp", "sp"),
         "str x2, [sp, 144]; mov x21, x0; mov x9, x2",
         "ldp x2, x3, [x9]; ldp x4, x5, [x9, 16]; ldp x6, x7, [x9, 32]",
-        "ldp d0, d1, [x9, 48]; ldp d2, d3, [x9, 64]; ldp d4, d5, [x9, 80]; ldp d6, d7, [x9, 96]",
+        "ldp q0, q1, [x9, 48]; ldp q2, q3, [x9, 80]; ldp q4, q5, [x9, 112]; ldp q6, q7, [x9, 144]",
         "blr x1",
         "ldr x9, [sp, 144]",
-        "stp x2, x3, [x9]; stp x4, x5, [x9, 16]; stp d0, d1, [x9, 48]; stp d2, d3, [x9, 64]",
+        "stp x2, x3, [x9]; stp x4, x5, [x9, 16]; stp q0, q1, [x9, 48]; stp q2, q3, [x9, 80]",
         "mov w0, 1; b {leave}",
         size = const ENTRY_FRAME_SIZE,
         leave = sym leave,
@@ -154,13 +154,13 @@ unsafe extern "C" fn unwind() {
 pub(super) unsafe extern "C" fn call_runtime() {
     naked_asm!(
         "stp x29, x30, [sp, -16]!; mov x29, sp; str x29, [x21, {exit_frame}]",
-        "sub sp, sp, 112",
+        "sub sp, sp, 176",
         "stp x2, x3, [sp]; stp x4, x5, [sp, 16]; stp x6, x7, [sp, 32]",
-        "stp d0, d1, [sp, 48]; stp d2, d3, [sp, 64]; stp d4, d5, [sp, 80]; stp d6, d7, [sp, 96]",
+        "stp q0, q1, [sp, 48]; stp q2, q3, [sp, 80]; stp q4, q5, [sp, 112]; stp q6, q7, [sp, 144]",
         "mov x0, x21; mov x1, sp",
         "bl {enter_runtime}",
         "cbnz x1, 2f",
-        "ldp x2, x3, [sp]; ldp x4, x5, [sp, 16]; ldp d0, d1, [sp, 48]; ldp d2, d3, [sp, 64]",
+        "ldp x2, x3, [sp]; ldp x4, x5, [sp, 16]; ldp q0, q1, [sp, 48]; ldp q2, q3, [sp, 80]",
         "mov sp, x29; ldp x29, x30, [sp], 16; ret",
         "2: b {unwind}",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
@@ -184,28 +184,65 @@ pub(super) unsafe extern "C" fn call_helper() {
     )
 }
 
-/// Saves every register where the collector sees it. Its arguments start at `x0`, and compiled code keeps nothing in
+/// Stores (`str`) or loads (`ldr`) the registers that a call may overwrite, in 640 bytes. Compiled code keeps nothing in
 /// `x16`-`x18`.
+#[rustfmt::skip]
+macro_rules! overwritten {
+    ($move:literal) => {
+        concat!(
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; ", $move, " x\\n, [sp, 512 + 8*\\n]; .endr\n",
+            ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; ", $move, " q\\n, [sp, 16*\\n]; .endr\n",
+            ".irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; ", $move, " q\\n, [sp, 16*\\n]; .endr",
+        )
+    };
+}
+
+/// Saves every register where the collector sees it. Its arguments start at `x0`.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn call_preserving() {
     naked_asm!(
         "stp x29, x30, [sp, -16]!; mov x29, sp; str x29, [x21, {exit_frame}]",
         "sub sp, sp, 640",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; str x\\n, [sp, 512 + 8*\\n]; .endr",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; str q\\n, [sp, 16*\\n]; .endr",
-        ".irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; str q\\n, [sp, 16*\\n]; .endr",
+        overwritten!("str"),
         "mov x9, x0; mov x0, x21",
         "blr x9",
         "cbnz x1, 2f",
         "str x0, [x21, {result}]",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; ldr x\\n, [sp, 512 + 8*\\n]; .endr",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; ldr q\\n, [sp, 16*\\n]; .endr",
-        ".irp n, 16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; ldr q\\n, [sp, 16*\\n]; .endr",
+        overwritten!("ldr"),
         "mov sp, x29; ldp x29, x30, [sp], 16; ret",
         "2: b {unwind}",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
         result = const Thread::CALLEE_OFFSET,
         unwind = sym unwind,
+    )
+}
+
+/// Its arguments start at `x0` too.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn call_rarely() {
+    naked_asm!(
+        "stp x29, x30, [sp, -16]!; mov x29, sp; sub sp, sp, 640",
+        overwritten!("str"),
+        "mov x7, x5; mov x6, x4; mov x5, x3; mov x4, x2; mov x3, x1; mov x2, x0",
+        "ldr x9, [x21, {callee}]; ldr x9, [x9]",
+        "b {finish}",
+        callee = const Thread::CALLEE_OFFSET,
+        finish = sym finish_rare_call,
+    )
+}
+
+/// The size of the first instruction of [`finish_rare_call`], by which a stack walk knows its frame.
+pub(super) const RARE_CALL_SIZE: usize = 4;
+
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn finish_rare_call() {
+    naked_asm!(
+        "blr x9",
+        "mov x9, {results}; add x9, x21, x9",
+        "stp x2, x3, [x9]; stp x4, x5, [x9, 16]; stp q0, q1, [x9, 48]; stp q2, q3, [x9, 80]",
+        overwritten!("ldr"),
+        "mov sp, x29; ldp x29, x30, [sp], 16; ret",
+        results = const Thread::SPILL_OFFSET,
     )
 }
 

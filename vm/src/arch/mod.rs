@@ -4,7 +4,9 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod processor;
 
+use crate::Location;
 pub use processor::*;
+use std::mem::offset_of;
 use std::sync::atomic::{Ordering, fence};
 
 pub const INTEGER_ARGUMENTS: usize = 6;
@@ -15,7 +17,18 @@ pub const FLOAT_ARGUMENTS: usize = 8;
 #[derive(Default)]
 pub struct Registers {
     pub integers: [u64; INTEGER_ARGUMENTS],
-    pub floats: [u64; FLOAT_ARGUMENTS],
+    pub floats: [[u64; 2]; FLOAT_ARGUMENTS],
+}
+
+impl Registers {
+    /// Where the register lies in this struct.
+    pub fn offset_of(register: Location) -> u32 {
+        match register {
+            Location::Integer(index) => 8 * u32::from(index),
+            Location::Float(index) => offset_of!(Registers, floats) as u32 + 16 * u32::from(index),
+            Location::Spill(_) => unreachable!("it is no register"),
+        }
+    }
 }
 
 /// A function that is waiting for a call to return.
@@ -31,6 +44,10 @@ impl NativeFrame {
     pub unsafe fn caller_of(frame_pointer: usize) -> NativeFrame {
         // SAFETY: a frame pointer points at the caller's, and the return address follows.
         let [frame_pointer, resumes_at] = unsafe { *(frame_pointer as *const [usize; 2]) };
+        if resumes_at == finish_rare_call as *const () as usize + RARE_CALL_SIZE {
+            // SAFETY: that stub has a frame too, which holds nothing that its caller's map does not.
+            return unsafe { NativeFrame::caller_of(frame_pointer) };
+        }
         NativeFrame { frame_pointer, resumes_at }
     }
 }
@@ -58,6 +75,12 @@ pub fn exit_stub() -> usize {
 /// As [`exit_stub`], but it preserves all registers, and leaves the result in the thread's callee cell.
 pub fn preserving_stub() -> usize {
     call_preserving as *const () as usize
+}
+
+/// Calls the method in the thread's callee cell and preserves all registers. It leaves the results at the start of the
+/// thread's buffer, laid out as [`Registers`].
+pub fn rare_call_stub() -> usize {
+    call_rarely as *const () as usize
 }
 
 /// Goes before a store of references to memory that other threads may read. .NET promises that a thread which finds

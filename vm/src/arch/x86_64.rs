@@ -60,11 +60,11 @@ pub unsafe extern "C" fn enter(thread: &Thread, entry: usize, registers: &mut Re
         "mov r15, rdi; mov r11, rsi; mov rax, rdx",
         "mov rdi, [rax]; mov rsi, [rax + 8]; mov rdx, [rax + 16]",
         "mov rcx, [rax + 24]; mov r8, [rax + 32]; mov r9, [rax + 40]",
-        ".irp n, 0,1,2,3,4,5,6,7; movsd xmm\\n, [rax + 48 + 8*\\n]; .endr",
+        ".irp n, 0,1,2,3,4,5,6,7; movups xmm\\n, [rax + 48 + 16*\\n]; .endr",
         "call r11",
         "pop rdi",
         "mov [rdi], rax; mov [rdi + 8], rcx; mov [rdi + 16], rdx; mov [rdi + 24], rsi",
-        ".irp n, 0,1,2,3; movsd [rdi + 48 + 8*\\n], xmm\\n; .endr",
+        ".irp n, 0,1,2,3; movups [rdi + 48 + 16*\\n], xmm\\n; .endr",
         "mov eax, 1",
         "pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp",
         "ret",
@@ -133,15 +133,15 @@ unsafe extern "C" fn unwind() {
 pub(super) unsafe extern "C" fn call_runtime() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
-        "sub rsp, 112",
+        "sub rsp, 176",
         "mov [rsp], rdi; mov [rsp + 8], rsi; mov [rsp + 16], rdx",
         "mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
-        ".irp n, 0,1,2,3,4,5,6,7; movsd [rsp + 48 + 8*\\n], xmm\\n; .endr",
+        ".irp n, 0,1,2,3,4,5,6,7; movups [rsp + 48 + 16*\\n], xmm\\n; .endr",
         "mov rdi, r15; mov rsi, rsp",
         "call {enter_runtime}",
         "test rdx, rdx; jnz {unwind}",
         "mov rax, [rsp]; mov rcx, [rsp + 8]; mov rdx, [rsp + 16]; mov rsi, [rsp + 24]",
-        ".irp n, 0,1,2,3; movsd xmm\\n, [rsp + 48 + 8*\\n]; .endr",
+        ".irp n, 0,1,2,3; movups xmm\\n, [rsp + 48 + 16*\\n]; .endr",
         "leave; ret",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
         enter_runtime = sym enter_runtime,
@@ -162,25 +162,65 @@ pub(super) unsafe extern "C" fn call_helper() {
     )
 }
 
+/// Saves the registers that a call may overwrite, below a new frame pointer.
+macro_rules! save_all {
+    () => {
+        ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr
+         sub rsp, 264
+         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups [rsp + 16*\\n], xmm\\n; .endr"
+    };
+}
+
+macro_rules! restore_all_and_return {
+    () => {
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups xmm\\n, [rsp + 16*\\n]; .endr
+         add rsp, 264
+         .irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax; pop \\r; .endr
+         pop rbp; ret"
+    };
+}
+
 /// Saves every register where the collector sees it.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn call_preserving() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
-        ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr",
-        "sub rsp, 264",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups [rsp + 16*\\n], xmm\\n; .endr",
+        save_all!(),
         "mov rax, rdi; mov rdi, r15",
         "call rax",
         "test rdx, rdx; jnz {unwind}",
         "mov [r15 + {result}], rax",
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups xmm\\n, [rsp + 16*\\n]; .endr",
-        "add rsp, 264",
-        ".irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax; pop \\r; .endr",
-        "pop rbp; ret",
+        restore_all_and_return!(),
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
         result = const Thread::CALLEE_OFFSET,
         unwind = sym unwind,
+    )
+}
+
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn call_rarely() {
+    naked_asm!(
+        "push rbp; mov rbp, rsp",
+        save_all!(),
+        "mov r11, [r15 + {callee}]",
+        "jmp {finish}",
+        callee = const Thread::CALLEE_OFFSET,
+        finish = sym finish_rare_call,
+    )
+}
+
+/// The size of the first instruction of [`finish_rare_call`], by which a stack walk knows its frame.
+pub(super) const RARE_CALL_SIZE: usize = 3;
+
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn finish_rare_call() {
+    naked_asm!(
+        "call [r11]",
+        "mov [r15 + {results}], rax; mov [r15 + {results} + 8], rcx",
+        "mov [r15 + {results} + 16], rdx; mov [r15 + {results} + 24], rsi",
+        ".irp n, 0,1,2,3; movups [r15 + {results} + 48 + 16*\\n], xmm\\n; .endr",
+        restore_all_and_return!(),
+        results = const Thread::SPILL_OFFSET,
     )
 }
 

@@ -1,6 +1,6 @@
 //! How compiled code passes arguments and results.
 //!
-//! A small struct travels as its fields. What misses the registers goes through a buffer in the thread
+//! A small struct travels as its fields, and a vector whole. What misses the registers goes through a buffer in the thread
 //! and never on the stack, so one stub can serve every signature, and a caller's frame may be gone.
 
 use crate::arch::{FLOAT_ARGUMENTS, INTEGER_ARGUMENTS};
@@ -71,11 +71,22 @@ struct Assigner {
 }
 
 impl Assigner {
+    fn takes_float_register(scalar: Scalar) -> bool {
+        scalar.is_float() || scalar == Scalar::V128
+    }
+
+    /// A vector fits in no word of the buffer, so it goes whole only if a register is left for it.
+    fn has_room_for(&self, scalars: &[(u32, Scalar)]) -> bool {
+        let floats = scalars.iter().filter(|(_, scalar)| Assigner::takes_float_register(*scalar));
+        usize::from(self.floats) + floats.count() <= FLOAT_ARGUMENTS
+    }
+
     fn next(&mut self, scalar: Scalar) -> Location {
-        if scalar.is_float() && usize::from(self.floats) < FLOAT_ARGUMENTS {
+        let is_float = Assigner::takes_float_register(scalar);
+        if is_float && usize::from(self.floats) < FLOAT_ARGUMENTS {
             self.floats += 1;
             Location::Float(self.floats - 1)
-        } else if !scalar.is_float() && usize::from(self.integers) < INTEGER_ARGUMENTS {
+        } else if !is_float && usize::from(self.integers) < INTEGER_ARGUMENTS {
             self.integers += 1;
             Location::Integer(self.integers - 1)
         } else {
@@ -87,7 +98,10 @@ impl Assigner {
     fn pieces(&mut self, repr: Repr) -> Option<Passing> {
         let scalars = match repr {
             Repr::Scalar(scalar) => vec![(0, scalar.widened())],
-            Repr::Struct(ty) => ty.scalars(MAX_PIECES)?,
+            Repr::Struct(ty) => ty
+                .scalars_and_vectors(MAX_PIECES)
+                .filter(|it| self.has_room_for(it))
+                .or_else(|| ty.scalars(MAX_PIECES))?,
         };
         let place = |(offset, scalar)| Piece { offset, scalar, location: self.next(scalar) };
         Some(Passing::Pieces(scalars.into_iter().map(place).collect()))
@@ -112,6 +126,11 @@ impl Abi {
         let is_words = are_words(offsets.zip(&arguments)) && are_words([(0, &result)].into_iter());
         let is_direct = arguments.iter().chain([&result]).all(|passing| matches!(passing, Passing::Pieces(_)));
         Abi { arguments, result, is_words, is_direct }
+    }
+
+    /// What comes back in registers.
+    pub fn result_pieces(&self) -> &[Piece] {
+        if let Passing::Pieces(pieces) = &self.result { pieces } else { &[] }
     }
 }
 

@@ -229,7 +229,7 @@ impl Thread {
                 let value = arguments.at(slot.offset);
                 match passing {
                     Passing::Pieces(pieces) => {
-                        pieces.iter().for_each(|p| *self.place(&mut registers, p.location) = load(value, p))
+                        pieces.iter().for_each(|p| load(value, p, self.place(&mut registers, p.location)))
                     }
                     Passing::Indirect(location) => *self.place(&mut registers, *location) = value as u64,
                 }
@@ -238,9 +238,7 @@ impl Thread {
                 *self.place(&mut registers, location) = arguments.0 as u64;
             }
             self.enter_compiled(caller, entry, &mut registers)?;
-            if let Passing::Pieces(pieces) = &abi.result {
-                pieces.iter().for_each(|piece| store(arguments.0, piece, *self.place(&mut registers, piece.location)));
-            }
+            abi.result_pieces().iter().for_each(|p| store(arguments.0, p, self.place(&mut registers, p.location)));
         }
         Ok(())
     }
@@ -249,7 +247,7 @@ impl Thread {
     fn place(&self, registers: &mut Registers, location: Location) -> *mut u64 {
         match location {
             Location::Integer(index) => &raw mut registers.integers[usize::from(index)],
-            Location::Float(index) => &raw mut registers.floats[usize::from(index)],
+            Location::Float(index) => registers.floats[usize::from(index)].as_mut_ptr(),
             Location::Spill(index) => self.spill.get().cast::<u64>().wrapping_add(index.into()),
         }
     }
@@ -304,7 +302,7 @@ impl Thread {
                 let value = arguments.at(slot.offset);
                 match passing {
                     Passing::Pieces(pieces) => {
-                        pieces.iter().for_each(|p| store(value, p, *self.place(registers, p.location)))
+                        pieces.iter().for_each(|p| store(value, p, self.place(registers, p.location)))
                     }
                     Passing::Indirect(at) => {
                         value.copy_from(*self.place(registers, *at) as *const u8, slot.repr.size() as usize)
@@ -315,7 +313,7 @@ impl Thread {
             self.execute_for_compiled(method, arguments)?;
             match &abi.result {
                 Passing::Pieces(pieces) => {
-                    pieces.iter().for_each(|p| *self.place(registers, p.location) = load(arguments.0, p))
+                    pieces.iter().for_each(|p| load(arguments.0, p, self.place(registers, p.location)))
                 }
                 Passing::Indirect(_) => {
                     (result_address as *mut u8).copy_from(arguments.0, signature.returns.size() as usize)
@@ -334,31 +332,33 @@ pub(crate) extern "C" fn enter_runtime(thread: &Thread, registers: &mut Register
 }
 
 /// # Safety
-/// `value` points at a value that has this piece.
+/// `value` points at a value that has this piece, and `register` at the piece's place.
 #[inline]
-unsafe fn load(value: *const u8, piece: &Piece) -> u64 {
+unsafe fn load(value: *const u8, piece: &Piece, register: *mut u64) {
     // SAFETY: the caller's promise.
     unsafe {
         let at = value.add(piece.offset as usize);
-        match piece.scalar {
+        *register = match piece.scalar {
+            Scalar::V128 => return register.cast::<u8>().copy_from_nonoverlapping(at, 16),
             Scalar::I8 => at.cast::<i8>().read() as u64,
             Scalar::U8 => at.read().into(),
             Scalar::I16 => at.cast::<i16>().read_unaligned() as u64,
             Scalar::U16 => at.cast::<u16>().read_unaligned().into(),
             Scalar::I32 | Scalar::F32 => at.cast::<u32>().read_unaligned().into(),
             _ => at.cast::<u64>().read_unaligned(),
-        }
+        };
     }
 }
 
 /// # Safety
-/// `value` points at a value that has this piece.
+/// As for [`load`].
 #[inline]
-unsafe fn store(value: *mut u8, piece: &Piece, bits: u64) {
+unsafe fn store(value: *mut u8, piece: &Piece, register: *const u64) {
     // SAFETY: the caller's promise.
     unsafe {
-        let at = value.add(piece.offset as usize);
+        let (at, bits) = (value.add(piece.offset as usize), *register);
         match piece.scalar.size() {
+            16 => at.copy_from_nonoverlapping(register.cast(), 16),
             1 => at.write(bits as u8),
             2 => at.cast::<u16>().write_unaligned(bits as u16),
             4 => at.cast::<u32>().write_unaligned(bits as u32),

@@ -1,0 +1,60 @@
+//! Keeps calls from costing the code around them its registers.
+//!
+//! Cranelift's register allocator knows nothing of weights. It sees that a call overwrites most registers, and that its
+//! arguments must be in certain ones, and moves or spills a loop's values for that however seldom the call is made.
+//! This pass changes no node. It marks the calls that are to preserve every register, and the values that are to meet
+//! fixed registers only as copies.
+
+use crate::cfg::{Cfg, Dominators, Loop, table};
+use crate::graph::{BlockRef, Graph, Op};
+use crate::lower::handler_of;
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+/// A call that saves every register costs as much as a dozen spills, so it is for blocks that run in less than this share
+/// of their loop's turns.
+const RARE_SHARE: f32 = 0.02;
+
+pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
+    let loops = Loop::all(cfg, &Dominators::new(cfg));
+    if !loops.is_empty() {
+        mark_rare_calls(graph, cfg, &loops);
+        mark_lasting_values(graph, cfg);
+    }
+    false
+}
+
+fn mark_rare_calls(graph: &mut Graph, cfg: &Cfg, loops: &[Loop]) {
+    let mut turn_weights: SecondaryMap<BlockRef, f32> = table(graph.blocks.len(), 0.0);
+    for cycle in loops {
+        cycle.blocks.iter().for_each(|&block| turn_weights[block] = graph[cycle.header].weight);
+    }
+    let is_rare = |block: BlockRef| graph[block].weight < RARE_SHARE * turn_weights[block];
+    // After a call on a path that never rejoins the common ones, none of their values is needed.
+    let mut rejoins = EntitySet::with_capacity(graph.blocks.len());
+    let mut calls = EntitySet::new();
+    for &block in cfg.order.iter().rev().filter(|&&block| is_rare(block)) {
+        if graph[block].end.edges.iter().any(|edge| !is_rare(edge.to) || rejoins.contains(edge.to)) {
+            rejoins.insert(block);
+            let unprotected = graph[block].nodes.iter().skip(handler_of(graph, cfg, block).is_some().into());
+            unprotected.filter(|&&node| matches!(graph[node].op, Op::Call(_) | Op::Helper(_))).for_each(|&node| {
+                calls.insert(node);
+            });
+        }
+    }
+    graph.rare_calls = calls;
+}
+
+fn mark_lasting_values(graph: &mut Graph, cfg: &Cfg) {
+    let mut homes: SecondaryMap<_, Option<BlockRef>> = table(graph.nodes.len(), None);
+    let mut lasting = EntitySet::with_capacity(graph.nodes.len());
+    for &block in &cfg.order {
+        graph.values_of(block).for_each(|value| homes[value] = Some(block));
+        let arguments = graph[block].nodes.iter().flat_map(|&node| graph[node].args.iter().copied());
+        for value in arguments.chain(graph[block].end.uses()) {
+            if homes[value].is_some_and(|home| home != block) {
+                lasting.insert(value);
+            }
+        }
+    }
+    graph.lasting = lasting;
+}
