@@ -61,7 +61,8 @@ fn keeps(body: &Body, block: &Block, index: usize, address: Reg, depth: u32) -> 
         Inst::AddressOf { place: Place::Pointer { .. }, .. } => result_escapes(body, block, index, depth + 1),
         Inst::Call(ref call) if let Callee::Direct(method) = call.callee => {
             let mut parameters = (0..).zip(&call.args).filter(|(_, arg)| **arg == operand);
-            let callee = OpenBody::prepared(method).filter(|_| !method.is_editable());
+            let callee = OpenBody::prepared(method).or_else(|| OpenBody::prepared(method.shared_template()?));
+            let callee = callee.filter(|_| !method.is_editable());
             callee.is_none_or(|callee| parameters.any(|(number, _)| parameter_escapes(&callee, Reg(number), depth + 1)))
         }
         _ => true,

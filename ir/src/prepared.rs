@@ -206,9 +206,7 @@ impl PackedBody {
 
     /// While its method runs its template's code, the profile is there. This brings a copy up to date.
     pub fn borrow_profile(&self) {
-        if self.method.sharing() == Sharing::Shared
-            && let Some(template) = self.method.template().ok().and_then(PackedBody::of)
-        {
+        if let Some(template) = self.method.shared_template().and_then(PackedBody::of) {
             self.profile.copy_from(&template.profile);
         }
     }

@@ -11,11 +11,13 @@ fn run_hot(tier: &str) -> Sandbox {
 }
 
 #[test]
-fn only_the_ir_that_is_compiled_stays_unpacked() {
+fn ir_stays_packed_in_both_tiers() {
     let (interpreted, compiled) = (run_hot("interp"), run_hot("jit"));
-    for name in ["type_bytes", "method_bytes", "packed_ir_bytes", "bytecode_bytes", "profile_bytes"] {
+    for name in ["type_bytes", "method_bytes", "bytecode_bytes", "profile_bytes"] {
         assert!(interpreted.stat(name) > 0, "{name}");
     }
-    assert_eq!((interpreted.stat("gc_collections"), interpreted.stat("unpacked_ir_bytes")), (0, 0));
-    assert!(compiled.stat("unpacked_ir_bytes") > 4 * compiled.stat("packed_ir_bytes"));
+    for run in [interpreted, compiled] {
+        assert!(run.stat("packed_ir_bytes") > 0);
+        assert_eq!((run.stat("gc_collections"), run.stat("unpacked_ir_bytes")), (0, 0));
+    }
 }

@@ -128,6 +128,11 @@ impl Method {
         self.with_arguments(&mut |argument| blank_out(argument, &mut count))
     }
 
+    /// The template whose code it runs, if any. That has been loaded.
+    pub fn shared_template(self) -> Option<Method> {
+        (self.sharing() == Sharing::Shared).then(|| self.template().ok())?
+    }
+
     /// The method as metadata has it, with no generic arguments of its own or of its owner.
     pub fn typical(self) -> Result<Method> {
         self.owner.loaded_definition()?.method(self.row)
