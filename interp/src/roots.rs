@@ -41,7 +41,7 @@ impl Interpreter {
         let (code, locals) = (header.code, header.locals.0 as usize);
         let body = PackedBody::kept(code.body);
         let maps = code.maps.get_or_init(|| Box::new(Maps::new(&body)));
-        let keeps_variables = !maps.is_optimized || self.is_cold(&code, &body);
+        let keeps_variables = !maps.is_optimized || (!header.is_replaced && self.is_cold(&code, &body));
         let state = State { instruction: header.origin().offset, is_replaced: header.is_replaced, keeps_variables };
         let mut known = maps.known.lock();
         for offsets in known.entry(state).or_insert_with(|| maps.make(&body, header.origin(), state)) {
