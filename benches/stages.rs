@@ -30,6 +30,10 @@ impl Executor for NoTiers {
         unreachable!("{method} was run")
     }
 
+    unsafe fn interpret(&self, _: &Thread, _: std::num::NonZeroUsize, _: Arguments) -> ilrun_vm::Result<()> {
+        unreachable!("there is no bytecode")
+    }
+
     unsafe fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> ilrun_vm::Result<bool> {
         unreachable!("a filter was run")
     }
