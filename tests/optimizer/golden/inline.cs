@@ -55,3 +55,42 @@ b0(v0): weight 1.00
   v2 = result 0 of v1
   return v2
 */
+
+static int Stir(int rounds, int x)
+{
+    if (rounds == 0) return x + 1;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3; x = x * x + 1 ^ x >> 3;
+    return x;
+}
+
+// Little of the callee is left once its constant argument has been folded.
+static int InlinesWhatFoldsToLittle(int x) => Stir(0, x) * 2;
+/* fires on InlinesWhatFoldsToLittle(i)
+b0(v0): weight 1.00
+  v1 = Add.I32 v0, 1
+  v2 = Shl.I32 v1, 1
+  return v2
+*/
+
+static int KeepsACallThatStaysLarge(int rounds, int x) => Stir(rounds, x) * 2;
+/* holds back on KeepsACallThatStaysLarge(0, i)
+b0(v0, v1): weight 1.00
+  poll
+  v2 = call Cases.Stir(System.Int32, System.Int32) (v0, v1)
+  v3 = result 0 of v2
+  v4 = Shl.I32 v3, 1
+  return v4
+*/
