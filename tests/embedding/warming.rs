@@ -35,10 +35,12 @@ fn count(instance: &Instance, name: &str) -> u64 {
 
 #[test]
 fn a_warmed_call_prepares_and_loads_nothing_and_warming_runs_nothing() -> Result<()> {
-    let (instance, _shape) = level(Options::new())?;
+    // Code that other tests have left in the cache would count as compiled when it is linked.
+    let (instance, _shape) = level(Options::new().cache(ilrun::Cache::Off))?;
     let update = instance.function::<fn() -> i32>("Level.Update")?;
     update.warm(&instance, Warmth::Prepared)?;
     assert!(!instance.class("Level")?.get::<bool>(&instance, "HasTable")?);
+    instance.wait_for_compiler();
 
     let counts = || ["preloads_missed", "assemblies_loaded", "methods_compiled"].map(|name| count(&instance, name));
     let (before, used) = (counts(), count(&instance, "preloads_used"));
