@@ -118,6 +118,8 @@ int main(int count, char **arguments) {
     must(ilrun_api_function(api, "Host", "static void Keep(nint text)", keep, NULL, NULL));
     must(ilrun_api_function(api, "Host", "static void Join(nint thread)", join, NULL, NULL));
     ilrun_options_api(options = ilrun_options_new(), api);
+    // Otherwise the engine keeps what each instance has compiled, which would count as left behind.
+    ilrun_options_cache(options, ILRUN_CACHE_OFF);
     must(ilrun_engine_new(NULL, &engine));
     must(ilrun_compile(engine, "leaks", source, api, &library));
     run("LoadLibraries");
