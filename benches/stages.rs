@@ -34,6 +34,10 @@ impl Executor for NoTiers {
         unreachable!("there is no bytecode")
     }
 
+    unsafe fn take_over(&self, _: &Thread, method: Method, _: Arguments, _: u32, _: u32) -> ilrun_vm::Result<bool> {
+        unreachable!("{method} was run")
+    }
+
     unsafe fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> ilrun_vm::Result<bool> {
         unreachable!("a filter was run")
     }

@@ -56,5 +56,6 @@ pub(crate) fn place(engine: &Engine, options: &Options) -> Option<Place> {
         folder: (cache == Cache::Disk).then(folder).flatten(),
         bundled,
         has_successors: !options.owns_process,
+        is_training: is_training(),
     })
 }

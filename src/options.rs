@@ -47,13 +47,13 @@ impl Options {
 
     /// How many calls make a method hot.
     pub fn tier_threshold(mut self, calls: u32) -> Options {
-        self.tiering.thresholds.calls = calls;
+        (self.tiering.thresholds.calls, self.tiering.lowers_thresholds) = (calls, false);
         self
     }
 
     /// How many iterations make a loop hot.
     pub fn osr_threshold(mut self, iterations: u32) -> Options {
-        self.tiering.thresholds.iterations = iterations;
+        (self.tiering.thresholds.iterations, self.tiering.lowers_thresholds) = (iterations, false);
         self
     }
 

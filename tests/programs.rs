@@ -38,6 +38,8 @@ enum Mode {
     Racing,
     /// Code is replaced and freed as often as can be, between as many collections.
     Replacing,
+    /// First code comes from Cranelift, as it does where there is no baseline compiler.
+    Quick,
     GcStress,
     /// Tests the maps of compiled frames.
     CompiledStress,
@@ -48,7 +50,7 @@ enum Mode {
 }
 
 impl Mode {
-    const ALL: [(Mode, &str, &str); 10] = [
+    const ALL: [(Mode, &str, &str); 11] = [
         (Mode::Interp, "interp", "--tier interp"),
         (Mode::Jit, "jit", "--tier jit"),
         (Mode::Tiered, "tiered", "--tier tiered"),
@@ -59,6 +61,7 @@ impl Mode {
             "replacing",
             "--tier-threshold 60 --osr-threshold 60 --deterministic --tier-stress --gc-stress",
         ),
+        (Mode::Quick, "quick", "--tier-threshold 30 --osr-threshold 300 --deterministic --no-opt baseline"),
         (Mode::GcStress, "gc_stress", "--tier tiered --gc-stress"),
         (Mode::CompiledStress, "compiled_stress", "--tier jit --gc-stress"),
         (Mode::Warm, "warm", "--tier tiered"),
@@ -66,7 +69,7 @@ impl Mode {
     ];
 
     fn is_slow_for(self, folder: &str) -> bool {
-        matches!(self, Mode::CompiledStress | Mode::Replacing)
+        matches!(self, Mode::CompiledStress | Mode::Replacing | Mode::Quick)
             || (matches!(self, Mode::LowThresholds | Mode::Warm | Mode::WarmCode)
                 && !QUICK_TO_COMPILE.contains(&folder))
     }
@@ -93,7 +96,7 @@ impl Mode {
             Mode::LowThresholds if QUICK_TO_COMPILE.contains(&folder) => some("loops_compiled"),
             Mode::Warm => some("cache_methods_used"),
             Mode::WarmCode => some("cache_code_used"),
-            Mode::Tiered | Mode::LowThresholds | Mode::Racing | Mode::Replacing | Mode::GcStress => {}
+            Mode::Tiered | Mode::LowThresholds | Mode::Racing | Mode::Replacing | Mode::Quick | Mode::GcStress => {}
         }
         if self == Mode::Replacing && sandbox.stat("methods_compiled") > 100 {
             ["methods_optimized", "code_bytes_freed"].into_iter().for_each(some);

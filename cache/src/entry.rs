@@ -24,7 +24,7 @@ pub struct Entry<'a> {
     /// A [`StoredProfile`] of that very IR.
     #[serde(borrow, with = "serde_bytes")]
     pub profile: Option<&'a [u8]>,
-    /// For the method and for each loop, the optimised one comes before the quick one.
+    /// For the method and for each loop, the best comes first.
     #[serde(borrow)]
     pub versions: SmallVec<[Version<'a>; 2]>,
 }
@@ -33,7 +33,7 @@ pub struct Entry<'a> {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Version<'a> {
     pub(crate) header: Option<u32>,
-    pub(crate) is_optimized: bool,
+    pub level: Level,
     /// Whether it fits only the entry's own IR.
     pub shares_frame: bool,
     /// Its payload is a [`StoredCode`].
@@ -44,10 +44,6 @@ pub struct Version<'a> {
 impl Version<'_> {
     pub fn header(&self) -> Option<BlockId> {
         self.header.map(BlockId)
-    }
-
-    pub fn level(&self) -> Level {
-        if self.is_optimized { Level::Optimized } else { Level::Quick }
     }
 }
 

@@ -68,7 +68,7 @@ pub(crate) struct Call {
 pub(crate) struct NewCode {
     pub method: Method,
     pub header: Option<u32>,
-    pub is_optimized: bool,
+    pub level: Level,
     pub shares_frame: bool,
     pub symbols: Box<[Symbol]>,
     pub payload: Box<[u8]>,
@@ -275,6 +275,11 @@ impl Memory {
 
     /// Keeps new code for the next archive, if another process may use it.
     pub fn keep(&self, method: Method, header: Option<BlockId>, code: &Relocatable, took: Duration) {
+        // Baseline code is nearly as soon made as kept, so a program that may never run again does not pay for that.
+        let is_first_run = self.past.as_ref().is_none_or(|past| past.source == Source::Library);
+        if code.blueprint.level() == Level::Baseline && is_first_run && !self.place.is_awaited() {
+            return;
+        }
         let (mut symbols, blueprint) = (code.symbols.clone(), &code.blueprint);
         let assumptions = code.assumptions.iter().map(|&it| StoredAssumption::new(it, &mut symbols)).collect();
         if !code.is_portable || !method.is_lasting() || !symbols.iter().all(|symbol| symbol.is_lasting()) {
@@ -283,7 +288,7 @@ impl Memory {
         let new = NewCode {
             method,
             header: header.map(|header| header.0),
-            is_optimized: blueprint.level() == Level::Optimized,
+            level: blueprint.level(),
             shares_frame: blueprint.shares_frame(),
             symbols: symbols.into(),
             payload: encode(&StoredCode { assumptions, blueprint })[..].into(),

@@ -13,10 +13,12 @@ use crate::namer::Namer;
 use crate::store::Source;
 use crate::{decode, encode};
 use ilrun_ir::{BlockId, Origin, PackedBody, Profile, Receiver};
+use ilrun_vm::events::Level;
 use ilrun_vm::{Method, Sharing, Symbol, Ty, TypeKind};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::io::{self, ErrorKind, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -157,7 +159,7 @@ impl Memory {
                 subjects.len() - 1
             });
             let versions = &mut subjects[place].code;
-            versions.retain(|earlier| (earlier.header, earlier.is_optimized) != (code.header, code.is_optimized));
+            versions.retain(|earlier| (earlier.header, earlier.level) != (code.header, code.level));
             versions.push(code);
         }
         subjects
@@ -244,20 +246,19 @@ impl<'a> Saver<'a> {
         };
         let mut versions = Vec::new();
         for code in subject.code.iter().filter(|code| ir.is_some() || !code.shares_frame) {
-            let &&NewCode { header, is_optimized, shares_frame, .. } = code;
-            let is_first = is_optimized && !old.versions.iter().any(|it| it.header == header && it.is_optimized);
+            let &&NewCode { header, level, shares_frame, .. } = code;
+            let is_first =
+                level == Level::Optimized && !old.versions.iter().any(|it| (it.header, it.level) == (header, level));
             self.optimized_bytes += if is_first { code.payload.len() as u64 } else { 0 };
             let part = self.namer.part(method, &code.symbols, &code.payload, code.bindings);
-            versions
-                .extend(part.map(|part| (Version { header, is_optimized, shares_frame, part: &[] }, Cow::Owned(part))));
+            versions.extend(part.map(|part| (Version { header, level, shares_frame, part: &[] }, Cow::Owned(part))));
         }
         for version in old.versions.iter().filter(|it| !it.shares_frame || (ir.is_some() && translation.is_none())) {
-            if !versions.iter().any(|(new, _)| (new.header, new.is_optimized) == (version.header, version.is_optimized))
-            {
+            if !versions.iter().any(|(new, _)| (new.header, new.level) == (version.header, version.level)) {
                 versions.extend(self.carry_part(method, version.part).map(|part| (*version, part)));
             }
         }
-        versions.sort_by_key(|(version, _)| (version.header, !version.is_optimized));
+        versions.sort_by_key(|(version, _)| (version.header, Reverse(version.level)));
 
         let (calls, blocks_run) = work.unwrap_or((old.calls, old.blocks_run));
         let entry = encode(&Entry {

@@ -38,6 +38,8 @@ pub struct Place {
     pub bundled: Option<PathBuf>,
     /// Whether later runtimes of this process may want what is stored.
     pub has_successors: bool,
+    /// Whether the run is made for the sake of its archive.
+    pub is_training: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +49,11 @@ pub(crate) enum Source {
 }
 
 impl Place {
+    /// Whether some later run is likely to use the archive.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.has_successors || self.is_training
+    }
+
     fn name(&self, source: Source) -> String {
         let mut hasher = Xxh3Default::new();
         (self.key, &self.framework, (source == Source::Own).then_some(&self.program)).hash(&mut hasher);

@@ -248,6 +248,10 @@ mod tests {
             panic!("binding ran a method")
         }
 
+        unsafe fn take_over(&self, _: &Thread, method: Method, _: Arguments, _: u32, _: u32) -> Result<bool> {
+            panic!("binding ran {method}")
+        }
+
         unsafe fn run_filter(&self, _: &Thread, _: &Frame, _: usize) -> Result<bool> {
             panic!("binding ran a filter")
         }

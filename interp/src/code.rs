@@ -56,6 +56,7 @@ pub struct Code {
     /// Whether it has instructions that count.
     counts: bool,
     pub was_entered: AtomicBool,
+    pub was_offered: AtomicBool,
     pub was_requested: AtomicBool,
     origins: OnceBox<Box<[Origin]>>,
     pub maps: OnceBox<Maps>,
@@ -96,6 +97,7 @@ impl Code {
             rare: is_rare.then(|| Box::new(Rare { block_starts, handlers: body.handlers[..].into(), loops, blanks })),
             counts,
             was_entered: false.into(),
+            was_offered: false.into(),
             was_requested: false.into(),
             origins: OnceBox::new(),
             maps: OnceBox::new(),

@@ -165,9 +165,8 @@ impl Emitter<'_> {
     #[cold]
     fn fill(&mut self, dst: FrameOffset, operand: Operand) {
         let (blanks, (symbol, distance)) = self.blanks.as_mut().zip(operand.symbol()).expect("it has blanks");
-        let index = blanks.iter().position(|&known| known == symbol).unwrap_or(blanks.len());
-        blanks.extend((index == blanks.len()).then_some(symbol));
-        self.push(Op::Fill { dst, index: index as u32 });
+        let index = symbol.listed_in(blanks);
+        self.push(Op::Fill { dst, index });
         if distance != 0 {
             self.push(Op::AddI64K { dst, a: dst, b: Wide(distance.into()) });
         }

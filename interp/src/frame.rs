@@ -12,6 +12,7 @@
 use crate::bytecode::{FrameOffset, Op};
 use crate::code::{Code, Prologue};
 use crate::emit::Origin;
+use ilrun_ir::BlockId;
 use ilrun_vm::{Arguments, FRAME_HEADER_SIZE, Frame, Ptr, Result, Thread};
 
 #[repr(C)]
@@ -22,7 +23,7 @@ pub struct Header {
     /// Within the instruction being run: at its start, or during a call at its last four bytes. It is kept up to date only
     /// where the frame can be looked at.
     pub ip: *const Op,
-    /// Just above the header, except that a filter uses those of its method's frame.
+    /// Just above the header, unless they are [borrowed](Header::borrowing).
     pub locals: Locals,
     /// Where a callee's header goes.
     pub end: usize,
@@ -71,24 +72,22 @@ impl Header {
             .ok_or_else(|| thread.overflow_stack())
     }
 
-    /// A frame that runs one of another frame's filters.
-    pub fn for_filter(
+    /// The first frame of an activation that works on another frame's registers, from the start of a block.
+    ///
+    /// # Safety
+    /// The registers are as the code has them there, and the result has room.
+    pub unsafe fn borrowing(
         thread: &Thread,
         code: Ptr<Code>,
-        frame: &Frame,
-        handler: usize,
-        verdict: &mut i64,
+        locals: *mut u8,
+        block: BlockId,
+        result: *mut u8,
     ) -> Result<*mut Header> {
         let end = thread.frames_top() + FRAME_HEADER_SIZE;
         // SAFETY: the header goes above all that is in use, and is ours to change.
         unsafe {
             let header = Header::for_call(thread, code.prologue(), Arguments(end as *mut u8))?;
-            let filter = code.handlers()[handler].1.expect("the handler has a filter, and protects code that ran");
-            (*header).ip = code.start_of(filter);
-            (*header).locals = Locals(frame.locals as *mut u8);
-            (*header).end = end;
-            (*header).result = std::ptr::from_mut(verdict).cast();
-            (*header).is_filter = true;
+            *header = Header { ip: code.start_of(block), locals: Locals(locals), end, result, ..*header };
             Ok(header)
         }
     }

@@ -76,6 +76,11 @@ impl MethodCounters<'_> {
         self.0.body.packed_size()
     }
 
+    /// Answers true only the first time that it is asked.
+    pub fn offer(self) -> bool {
+        !self.0.was_offered.swap(true, Relaxed)
+    }
+
     pub fn is_claimed(self) -> bool {
         self.0.was_requested.load(Relaxed)
     }
@@ -147,6 +152,11 @@ pub unsafe fn install_loop(method: Method, header: BlockId, entry: usize) {
     }
 }
 
+/// As [`MethodCounters::claim`], for any thread. Also gives the method's calls.
+pub fn claim(method: Method) -> Option<u32> {
+    Code::of(method).and_then(|code| MethodCounters(&code).claim().then(|| MethodCounters(&code).calls()))
+}
+
 /// Makes interpreted frames stay in the interpreter at a loop's header.
 pub fn withdraw_loop(method: Method, header: BlockId) {
     let code = Code::of(method);
@@ -168,7 +178,13 @@ pub fn profile_again(method: Method, kept: u32) {
 impl Interpreter {
     #[inline(always)]
     pub(crate) fn call_threshold(&self) -> u32 {
-        if let Role::FirstTier(thresholds, _) = &self.role { thresholds.calls } else { u32::MAX }
+        self.warm_calls.load(Relaxed)
+    }
+
+    /// From now on, turns to its [`Tiering`] at these counts, and not only at those of its role.
+    pub fn lower_thresholds(&self, thresholds: Thresholds) {
+        self.warm_calls.store(thresholds.calls, Relaxed);
+        self.warm_iterations.store(thresholds.iterations, Relaxed);
     }
 
     /// Reports a method whose heat has reached the threshold for calls.
@@ -202,12 +218,12 @@ impl Interpreter {
         let (Role::FirstTier(thresholds, tiering), false) = (&self.role, is_filter) else { return Ok(None) };
         let (body, entry) = (code.body, state.entry.load(Acquire));
         if entry == 0 {
-            let count = body.profile.count_in_this_run(state.header);
+            let (count, warm) = (body.profile.count_in_this_run(state.header), self.warm_iterations.load(Relaxed));
             // Installing code may race with this store; the next look then finds it.
-            let step =
-                if count < thresholds.iterations { thresholds.iterations - count } else { thresholds.iterations };
+            let ahead = [warm, thresholds.iterations].into_iter().find(|&threshold| count < threshold);
+            let step = ahead.map_or(thresholds.iterations, |threshold| threshold - count);
             state.next_look.store(state.iterations.get().saturating_add(step), Relaxed);
-            if count >= thresholds.iterations {
+            if count >= warm {
                 tiering.loop_is_hot(thread, MethodCounters(&code), LoopCounters(state, count));
             }
             if count >= thresholds.iterations && body.method.has_blanks() {

@@ -15,18 +15,18 @@ mod roots;
 mod run;
 mod tail_calls;
 
-pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, install_loop, profile_again, withdraw_loop};
+pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, claim, install_loop, profile_again, withdraw_loop};
 
 use code::{Code, Prologue};
 use frame::Header;
-use ilrun_ir::{Body, OpenBody};
+use ilrun_ir::{BlockId, Body, OpenBody};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// What the interpreter is there for.
 pub enum Role {
@@ -45,13 +45,18 @@ pub fn bytecode_bytes(method: Method) -> usize {
 
 pub struct Interpreter {
     role: Role,
+    /// The [`Thresholds`] as they stand now.
+    warm_calls: AtomicU32,
+    warm_iterations: AtomicU32,
     methods_entered: AtomicU64,
     osr_entries: AtomicU64,
 }
 
 impl Interpreter {
     pub fn new(role: Role) -> Interpreter {
-        Interpreter { role, methods_entered: 0.into(), osr_entries: 0.into() }
+        let counts = if let Role::FirstTier(it, _) = role { [it.calls, it.iterations] } else { [u32::MAX; 2] };
+        let [warm_calls, warm_iterations] = counts.map(AtomicU32::new);
+        Interpreter { role, warm_calls, warm_iterations, methods_entered: 0.into(), osr_entries: 0.into() }
     }
 
     /// Interprets a method that has IL, on the arguments at the top of the thread's stack.
@@ -96,13 +101,25 @@ impl Interpreter {
     /// # Safety
     /// As for [`ilrun_vm::Executor::run_filter`].
     pub unsafe fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
-        let mut verdict = 0;
+        let (code, mut verdict) = (self.code(frame.method)?, 0_i64);
+        let filter = code.handlers()[handler].1.expect("the handler has a filter, and protects code that ran");
         // SAFETY: a frame whose method has a filter keeps what the filter uses in the interpreter's layout.
         unsafe {
-            let header = Header::for_filter(thread, self.code(frame.method)?, frame, handler, &mut verdict)?;
+            let header = Header::borrowing(thread, code, frame.locals as *mut u8, filter, (&raw mut verdict).cast())?;
+            (*header).is_filter = true;
             run::run(self, thread, Caller::Runtime, header)?
         };
         Ok(verdict as i32 == 1)
+    }
+
+    /// # Safety
+    /// As for [`ilrun_vm::Executor::take_over`], whose IR this is.
+    pub unsafe fn take_over(&self, thread: &Thread, method: Method, locals: Arguments, block: BlockId) -> Result<()> {
+        // SAFETY: the caller's promise, and every frame has room for its result.
+        unsafe {
+            let header = Header::borrowing(thread, self.code(method)?, locals.0, block, locals.0)?;
+            run::run(self, thread, Caller::Managed, header)
+        }
     }
 
     /// Describes a frame, unless compiled code has replaced it, and gives its caller or zero.

@@ -13,6 +13,8 @@ use crate::{Block, BlockId, Body, Call, Inst, Located, Profile, RegInfo, Termina
 use ilrun_vm::events::Event;
 use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Runtime, Sharing};
 use once_cell::race::OnceBox;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -184,7 +186,9 @@ impl PackedBody {
         let ir = PackedIr::pack(&draft, sites);
         debug_assert!(ir.unpack() == draft, "packing changed the IR of {method}");
         // Some stubs are made for one call alone, and no filling would lead to an instance's.
-        method.has_blanks().then(|| ir.filled(&Filling::default())).transpose()?;
+        if method.has_blanks() {
+            ir.symbols().iter().try_for_each(|&symbol| Filling::default().symbol(symbol).map(drop))?;
+        }
         Ok(match recall(Some(&ir)) {
             Some((origin, profile, _)) => (origin, profile, draft),
             None => PackedBody::newly_made(method, ir, draft),
@@ -253,6 +257,11 @@ impl PackedBody {
         let mean_length = self.packed_size() / BYTES_PER_INSTRUCTION / blocks.len() + 1;
         blocks.iter().map(|count| u64::from(count.get())).sum::<u64>() * mean_length as u64
             + COST_OF_CALL * u64::from(calls)
+    }
+
+    /// Is the same, in every process, for IR with the same blocks and registers.
+    pub fn fingerprint(&self) -> u32 {
+        self.with_ir(|ir| FxBuildHasher.hash_one(ir.bytes()) as u32)
     }
 
     pub fn is_recalled(&self) -> bool {

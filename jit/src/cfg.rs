@@ -169,6 +169,11 @@ impl Loop {
         cfg.order.iter().filter_map(|&header| Loop::at(cfg, dominators, header)).collect()
     }
 
+    /// As [`Loop::all`]. Most functions have no cycle, and then need no dominators.
+    pub fn all_of(cfg: &Cfg) -> Vec<Loop> {
+        cfg.cycle_heads().next().map(|_| Loop::all(cfg, &Dominators::new(cfg))).unwrap_or_default()
+    }
+
     /// Whether every way round the loop goes through a block.
     pub fn always_passes(&self, cfg: &Cfg, dominators: &Dominators, block: BlockRef) -> bool {
         self.latches(cfg).all(|(from, _)| dominators.dominates(block, from))

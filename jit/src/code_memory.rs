@@ -65,6 +65,14 @@ impl CodeMemory {
         Ok((entry, lease))
     }
 
+    /// As [`CodeMemory::place`], for code that runs anywhere as it is.
+    pub fn place_complete(&mut self, code: &[u8]) -> Result<(usize, Lease), Error> {
+        self.place(code.len(), None, |room, _| {
+            room.copy_from_slice(code);
+            Ok(())
+        })
+    }
+
     /// Changes the four bytes at an address. Other cores see that after [`ilrun_vm::synchronize_cores`].
     ///
     /// # Safety

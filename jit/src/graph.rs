@@ -15,7 +15,7 @@ use crate::assumptions::Assumptions;
 use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Lane, Num, Operand, UnaryOp, Vector, VectorOp};
 use ilrun_vm::events::Inlining;
-use ilrun_vm::{Fault, Helper, Method, Position, Probe, Ptr, Scalar, Signature, Ty};
+use ilrun_vm::{Fault, Helper, Method, Probe, Ptr, Scalar, Signature, Ty};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::fmt;
@@ -68,6 +68,17 @@ pub struct Graph {
     /// In a function with loops, the values that outlast their blocks. Calls and their results deal in copies of these.
     pub lasting: EntitySet<Value>,
     constants: FxHashMap<(Op, Num), Value>,
+}
+
+/// A place in a method that may have been inlined.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Position {
+    pub method: Method,
+    pub il_offset: u32,
+    /// The number, within the function, of this method's first handler.
+    pub first_handler: u32,
+    /// Where it was inlined.
+    pub caller: Option<u32>,
 }
 
 pub struct StackSlotData {

@@ -14,8 +14,11 @@
 //!
 //! `generate` runs the first four, and its result has no address yet. Nothing here runs managed code, so it all belongs
 //! on a background thread. Nor does anything here put code to use: that is for the caller to do.
+//!
+//! `baseline` is a second way from the IR to `relocatable`, in one pass and without Cranelift.
 
 mod assumptions;
+mod baseline;
 mod build;
 mod cfg;
 mod code_memory;
@@ -61,6 +64,8 @@ pub struct Job {
     /// To compile only this loop.
     pub loop_header: Option<BlockId>,
     pub level: Level,
+    /// What the budgets for inlining are divided by.
+    pub thrift: u8,
     /// Whether optimised code tells of the guesses that fail.
     pub counts_misses: bool,
 }
@@ -68,12 +73,29 @@ pub struct Job {
 impl Job {
     /// The best code for a whole method, not meant to be replaced.
     pub fn final_code(method: Method) -> Job {
-        Job { method, loop_header: None, level: Level::Optimized, counts_misses: false }
+        Job { method, loop_header: None, level: Level::Optimized, thrift: 1, counts_misses: false }
     }
 
     pub fn unit(self) -> Unit {
         unit(self.method, self.loop_header)
     }
+}
+
+/// Code that has been registered, a description of it, and what it was linked from.
+pub type Compiled<'a> = (Arc<Function>, Compilation, Relocatable<'a>);
+
+/// Makes a method's baseline code, unless it has something that only Cranelift can write. Any thread may, at any time.
+pub fn compile_baseline(
+    method: Method,
+    settings: &Settings,
+    linker: &Linker,
+) -> Result<Option<Compiled<'static>>, Error> {
+    let Some((code, inlining)) = baseline::compile(method, settings)? else { return Ok(None) };
+    let listing = method.runtime().events.wants_listing(method).then(|| baseline::list(&code));
+    // SAFETY: it has just been compiled for this method.
+    let function = unsafe { linker.link(method, &code) }?;
+    let (unit, level, addresses) = (unit(method, None), Level::Baseline, function.addresses());
+    Ok(Some((function, Compilation { unit, level, addresses, inlining, listing, layout: None }, code)))
 }
 
 /// Compiles for one runtime, on one thread.
@@ -87,11 +109,11 @@ impl Compiler {
         Ok(Compiler { generator: Generator::new(None, settings)?, linker })
     }
 
-    /// Gives the code, which is registered, a description of it, and what it was linked from. Its level may be higher than the job's.
+    /// The level may be higher than the job's.
     ///
     /// A method's code follows its [`ilrun_vm::Abi`]. A loop's takes the address of an interpreter frame's
     /// locals, and returns the block at which the interpreter is to go on.
-    pub fn compile(&mut self, job: Job) -> Result<(Arc<Function>, Compilation, Relocatable<'_>), Error> {
+    pub fn compile(&mut self, job: Job) -> Result<Compiled<'_>, Error> {
         let (method, is_debuggable) = (job.method, self.generator.settings.is_debuggable);
         let mut code = self.generator.generate(job, method.runtime().events.wants_listing(method))?;
         let listing = listing::list(&code);

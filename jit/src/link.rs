@@ -8,15 +8,17 @@
 //! word and listing the call. So once a method has been relinked, nothing leads to its old code, not even a function
 //! that was being compiled meanwhile. Until then old code is merely out of date, and still right.
 
+use crate::baseline::Routine;
 use crate::code_memory::{CodeMemory, Lease, Packed, Paged};
 use crate::error::internal;
 use crate::relocatable::{Relocatable, Relocation, RelocationKind};
 use crate::target::link_call;
 use crate::{Error, Settings};
-use ilrun_vm::{Filling, Method, Registration, StoppedWorld, Symbol};
+use ilrun_vm::{CompiledCode, Filling, Method, Registration, Runtime, StoppedWorld, Symbol};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -26,6 +28,7 @@ pub struct Linker(Mutex<Linked>);
 struct Linked {
     memory: CodeMemory,
     callees: FxHashMap<Method, Callee>,
+    routines: FxHashMap<Routine, (usize, Lease)>,
 }
 
 #[derive(Default)]
@@ -84,7 +87,7 @@ impl Linker {
             true => CodeMemory::Paged(Paged::new()?),
             false => CodeMemory::Packed(Packed::new()?),
         };
-        Ok(Linker(Mutex::new(Linked { memory, callees: FxHashMap::default() })))
+        Ok(Linker(Mutex::new(Linked { memory, callees: FxHashMap::default(), routines: FxHashMap::default() })))
     }
 
     /// Copies a method's code to where it will run, fills in its relocations, and registers it.
@@ -92,7 +95,7 @@ impl Linker {
     /// # Safety
     /// The blueprint is as the compiler made it for this method, and each symbol stands for the same as it did then.
     pub unsafe fn link(&self, method: Method, code: &Relocatable) -> Result<Arc<Function>, Error> {
-        let (runtime, blueprint, mut described) = (method.runtime(), &code.blueprint, code.describe()?);
+        let (runtime, blueprint, scopes) = (method.runtime(), &code.blueprint, code.scopes()?);
         let word_of = |symbol: &Symbol| symbol.word(runtime).ok_or_else(|| Error::Internal(format!("no {symbol}")));
         let words: SmallVec<[usize; 32]> = code.symbols.iter().map(word_of).collect::<Result<_, _>>()?;
         let (linked, mut calls) = (&mut *self.0.lock(), SmallVec::<[_; 16]>::new());
@@ -101,16 +104,21 @@ impl Linker {
                 (RelocationKind::Instantiated, Symbol::Type(ty)) => ty.prepare_for_instances(),
                 (RelocationKind::X86Call | RelocationKind::Arm64Call, Symbol::Method(callee)) => {
                     let target =
-                        (callee != method || blueprint.is_loop).then(|| linked.target_of(callee)).transpose()?;
+                        (callee != method || blueprint.is_loop()).then(|| linked.target_of(callee)).transpose()?;
                     let addend = addend.try_into().map_err(internal)?;
-                    calls.push((callee, target, DirectCall { caller: Weak::new(), offset, kind, addend }));
+                    calls.push((Some(callee), target, DirectCall { caller: Weak::new(), offset, kind, addend }));
+                }
+                (RelocationKind::Routine(routine), _) => {
+                    let call =
+                        DirectCall { caller: Weak::new(), offset, kind: RelocationKind::X86Call, addend: addend as i8 };
+                    calls.push((None, Some(linked.routine(routine, runtime)?), call));
                 }
                 _ => {}
             }
         }
         let (entry, lease) =
             linked.memory.place(blueprint.size(), blueprint.shift.map(usize::from), |room, entry| {
-                room.copy_from_slice(blueprint.bytes);
+                room.copy_from_slice(&blueprint.bytes);
                 for &Relocation { offset, kind, symbol, addend } in &blueprint.relocations {
                     if matches!(kind, RelocationKind::Word | RelocationKind::Instantiated) {
                         let word = words[symbol as usize].wrapping_add_signed(addend as isize);
@@ -123,13 +131,15 @@ impl Linker {
                     call.point_at(target.unwrap_or(entry), entry, bytes)
                 })
             })?;
-        described.addresses = entry..entry + blueprint.size();
+        let described =
+            CompiledCode { addresses: entry..entry + blueprint.size(), layout: blueprint.layout.clone(), scopes };
         let blanks =
             blueprint.blanks.iter().map(|&(symbol, is_made)| (code.symbols[symbol as usize], is_made)).collect();
         // SAFETY: it describes the code that has been placed there, which gets no frame until someone unsafely installs it.
         let registration = unsafe { runtime.register_code(described) };
         let function = Arc::new(Function { registration, blanks, _lease: lease });
-        for (callee, _, call) in calls.into_iter().filter(|(callee, ..)| !callee.is_collectible()) {
+        for (callee, _, call) in calls {
+            let Some(callee) = callee.filter(|callee| !callee.is_collectible()) else { continue };
             let listed = &mut linked.callees.entry(callee).or_default().calls;
             if listed.len() == listed.capacity() {
                 listed.retain(|call| call.caller.strong_count() > 0);
@@ -174,12 +184,14 @@ impl Linked {
         if let Some((entry, _)) = forwarder {
             return Ok(*entry);
         }
-        let code = ilrun_vm::forwarder(method);
-        let write = |room: &mut [u8], _| {
-            room.copy_from_slice(&code);
-            Ok(())
-        };
-        Ok(forwarder.insert(self.memory.place(code.len(), None, write)?).0)
+        Ok(forwarder.insert(self.memory.place_complete(&ilrun_vm::forwarder(method))?).0)
+    }
+
+    fn routine(&mut self, routine: Routine, runtime: &Runtime) -> Result<usize, Error> {
+        Ok(match self.routines.entry(routine) {
+            Entry::Occupied(known) => known.get().0,
+            Entry::Vacant(place) => place.insert(self.memory.place_complete(&routine.code(runtime))?).0,
+        })
     }
 }
 

@@ -4,17 +4,20 @@
 //! [`Relocatable::symbols`], and the rest is plain data, which can be stored.
 
 use crate::Error;
+use crate::baseline::Routine;
 use crate::error::internal;
 use crate::generate::MachineCode;
+use crate::graph::Position;
 use crate::lower::{Area, Site};
 use crate::placement::site_of;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use ilrun_vm::events::Level;
-use ilrun_vm::{AreaSet, Assumption, CallSite, CompiledCode, LandingPad, Position, Symbol};
+use ilrun_vm::{Assumption, CallSite, FrameLayout, FrameLocals, InlineScope, Spot, Symbol};
 use serde::{Deserialize, Serialize};
-use std::ops::Range;
+use std::borrow::Cow;
+use std::num::NonZeroU32;
 
 pub struct Relocatable<'a> {
     pub blueprint: Blueprint<'a>,
@@ -27,19 +30,18 @@ pub struct Relocatable<'a> {
 /// The part that means the same in every process. It refers to symbols by their index.
 #[derive(Serialize, Deserialize)]
 pub struct Blueprint<'a> {
-    #[serde(with = "serde_bytes")]
-    pub(crate) bytes: &'a [u8],
+    #[serde(borrow, with = "serde_bytes")]
+    pub(crate) bytes: Cow<'a, [u8]>,
+    pub(crate) level: Level,
     /// For optimised code, how far into a cache line it should begin.
     pub(crate) shift: Option<u8>,
-    pub(crate) is_loop: bool,
+    /// Whether it leaves a frame's variables where one particular IR of its method has them, for the interpreter to use.
+    pub(crate) shares_frame: bool,
     pub(crate) relocations: Vec<Relocation>,
     /// In a template, the symbol for each word of an instance's table, and whether the code makes objects of it.
     pub(crate) blanks: Vec<(u32, bool)>,
-    calls: Vec<Call>,
-    places: Vec<Place>,
-    locals_slot: Option<i32>,
-    areas: Box<[Range<i32>]>,
-    lasting_areas: Box<[Range<i32>]>,
+    pub(crate) layout: FrameLayout,
+    pub(crate) scopes: Vec<Scope>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -57,40 +59,42 @@ pub(crate) enum RelocationKind {
     Instantiated,
     X86Call,
     Arm64Call,
+    /// As `X86Call`, of this and not of a symbol.
+    Routine(Routine),
 }
 
-/// As a [`CallSite`].
+/// As an [`InlineScope`].
 #[derive(Serialize, Deserialize)]
-struct Call {
-    return_offset: u32,
-    position: u32,
-    landing_pad: Option<(u32, u32)>,
-    live: u64,
-}
-
-/// As a [`Position`].
-#[derive(Serialize, Deserialize)]
-struct Place {
+pub(crate) struct Scope {
     method: u32,
-    il_offset: u32,
     first_handler: u32,
-    caller: Option<u32>,
+    caller: Option<Spot>,
     /// Whether a stack walk needs the method's IL: for its handlers, or to know that it is a stub.
     needs_il: bool,
 }
 
+impl Scope {
+    pub fn new(InlineScope { method, first_handler, caller }: InlineScope, symbols: &mut Vec<Symbol>) -> Scope {
+        let needs_il = method.known_il().is_some_and(|il| il.is_stub || !il.handlers.is_empty());
+        Scope { method: Symbol::Method(method).listed_in(symbols), first_handler, caller, needs_il }
+    }
+}
+
 impl Blueprint<'_> {
     pub fn level(&self) -> Level {
-        if self.shift.is_some() { Level::Optimized } else { Level::Quick }
+        self.level
     }
 
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
 
-    /// Whether it leaves a frame's variables where one particular IR of its method has them.
     pub fn shares_frame(&self) -> bool {
-        self.locals_slot.is_some()
+        self.shares_frame
+    }
+
+    pub(crate) fn is_loop(&self) -> bool {
+        matches!(self.layout.locals, FrameLocals::Borrowed(_))
     }
 }
 
@@ -117,23 +121,29 @@ impl<'a> Relocatable<'a> {
             let addend = relocation.addend.try_into().map_err(internal)?;
             relocations.push(Relocation { offset: relocation.offset, kind, symbol, addend });
         }
-        let mut calls = calls_in(&code);
-        let places = places_of(&mut calls, &code.graph.positions, &mut symbols);
+        let mut scopes = Vec::new();
+        spot_of(0, &code.graph.positions, &mut scopes);
+        let (call_sites, size) = calls_in(&code, &mut scopes)?;
         let locate = |(slot, within): &Area| {
             let start = code.frame_offset(*slot);
             start + within.start as i32..start + within.end as i32
         };
+        let locals = if code.graph.is_loop { FrameLocals::Borrowed } else { FrameLocals::ForFilters };
         let blueprint = Blueprint {
-            bytes: buffer.data(),
+            bytes: buffer.data().into(),
+            level: code.level,
             shift: (code.level == Level::Optimized).then(|| code.lowered.hot_loops.best_shift(buffer) as u8),
-            is_loop: code.graph.is_loop,
+            shares_frame: code.lowered.locals_slot.is_some(),
             relocations,
             blanks,
-            calls,
-            places,
-            locals_slot: code.lowered.locals_slot.map(|slot| code.frame_offset(slot)),
-            areas: code.lowered.areas.iter().map(locate).collect(),
-            lasting_areas: code.lowered.lasting_areas.iter().map(locate).collect(),
+            layout: FrameLayout {
+                call_sites,
+                size,
+                locals: code.lowered.locals_slot.map_or(FrameLocals::Nowhere, |slot| locals(code.frame_offset(slot))),
+                areas: code.lowered.areas.iter().map(locate).collect(),
+                lasting_areas: code.lowered.lasting_areas.iter().map(locate).collect(),
+            },
+            scopes: scopes.into_iter().map(|scope| Scope::new(scope, &mut symbols)).collect(),
         };
         let assumptions = code.graph.assumptions;
         Ok(Relocatable {
@@ -144,72 +154,44 @@ impl<'a> Relocatable<'a> {
         })
     }
 
-    /// What stack walks need to know of it. Its addresses are still to be filled in.
-    pub(crate) fn describe(&self) -> Result<CompiledCode, Error> {
-        let blueprint = &self.blueprint;
-        let position = |&Place { method, il_offset, first_handler, caller, needs_il }: &Place| {
+    /// The methods that stack walks find in it.
+    pub(crate) fn scopes(&self) -> Result<Box<[InlineScope]>, Error> {
+        let mut scopes = Vec::with_capacity(self.blueprint.scopes.len());
+        for &Scope { method, first_handler, caller, needs_il } in &self.blueprint.scopes {
             let Symbol::Method(method) = self.symbols[method as usize] else { return Err(internal(method)) };
-            if needs_il {
-                method.implementation()?;
-            }
-            Ok(Position { method, il_offset, first_handler, caller })
-        };
-        let call_site = |&Call { return_offset, position, landing_pad, live }: &Call| {
-            let landing_pad = landing_pad.map(|(offset, frame_size)| LandingPad { offset, frame_size });
-            CallSite { return_offset, position, landing_pad, live: AreaSet(live) }
-        };
-        let mut positions = Vec::with_capacity(blueprint.places.len());
-        for place in &blueprint.places {
-            positions.push(position(place)?);
+            needs_il.then(|| method.implementation()).transpose()?;
+            scopes.push(InlineScope { method, first_handler, caller });
         }
-        Ok(CompiledCode {
-            addresses: 0..0,
-            call_sites: blueprint.calls.iter().map(call_site).collect(),
-            positions: positions.into(),
-            locals_slot: blueprint.locals_slot,
-            is_osr: blueprint.is_loop,
-            areas: blueprint.areas.clone(),
-            lasting_areas: blueprint.lasting_areas.clone(),
-        })
+        Ok(scopes.into())
     }
 }
 
-/// Lowering has put the number of each call's [`Site`] in its source location.
-fn calls_in(code: &MachineCode) -> Vec<Call> {
+/// Also gives the size of the frame at their landing pads. Lowering has put the number of each call's [`Site`] in its
+/// source location.
+fn calls_in(code: &MachineCode, scopes: &mut Vec<InlineScope>) -> Result<(Box<[CallSite]>, u32), Error> {
     let (buffer, locations) = (&code.emitted.buffer, code.emitted.buffer.get_srclocs_sorted());
-    let calls = buffer.call_sites().map(|site| {
+    let (mut calls, mut frame_size) = (Vec::new(), None);
+    for site in buffer.call_sites() {
         let location = &locations[locations.partition_point(|location| location.end < site.ret_addr)];
         let landing_pad = site.exception_handlers.iter().find_map(|handler| match *handler {
-            FinalizedMachExceptionHandler::Default(offset) => Some((offset, site.frame_offset?)),
+            FinalizedMachExceptionHandler::Default(offset) => NonZeroU32::new(offset),
             _ => None,
         });
+        if landing_pad.is_some() && *frame_size.get_or_insert(site.frame_offset) != site.frame_offset {
+            return Err(internal("the frame has several sizes"));
+        }
         let Site { position, live } = code.lowered.sites[site_of(location.loc) as usize];
-        Call { return_offset: site.ret_addr, position, landing_pad, live: live.0 }
-    });
-    calls.collect()
+        let spot = spot_of(position, &code.graph.positions, scopes);
+        calls.push(CallSite { return_offset: site.ret_addr, spot, landing_pad, live });
+    }
+    Ok((calls.into(), frame_size.flatten().unwrap_or(0)))
 }
 
-/// Keeps the first position, and those that the calls lead to. Most are of checks that have been optimised away.
-fn places_of(calls: &mut [Call], positions: &[Position], symbols: &mut Vec<Symbol>) -> Vec<Place> {
-    let mut is_used = vec![false; positions.len()];
-    for start in calls.iter().map(|call| call.position).chain([0]) {
-        std::iter::successors(Some(start), |&at| positions[at as usize].caller)
-            .for_each(|at| is_used[at as usize] = true);
-    }
-    let (mut places, mut numbers) = (Vec::new(), Vec::with_capacity(positions.len()));
-    for (&Position { method, il_offset, first_handler, caller }, is_used) in positions.iter().zip(is_used) {
-        numbers.push(places.len() as u32);
-        if is_used {
-            let needs_il = method.known_il().is_some_and(|il| il.is_stub || !il.handlers.is_empty());
-            let method = symbols.iter().rposition(|&known| known == Symbol::Method(method)).unwrap_or_else(|| {
-                symbols.push(Symbol::Method(method));
-                symbols.len() - 1
-            });
-            // A caller's position was made before those of what was inlined there.
-            let caller = caller.map(|caller| numbers[caller as usize]);
-            places.push(Place { method: method as u32, il_offset, first_handler, caller, needs_il });
-        }
-    }
-    calls.iter_mut().for_each(|call| call.position = numbers[call.position as usize]);
-    places
+/// Adds the scopes that a position lies in. Most positions are of checks that have been optimised away, and are never asked for.
+fn spot_of(position: u32, positions: &[Position], scopes: &mut Vec<InlineScope>) -> Spot {
+    let Position { method, il_offset, first_handler, caller } = positions[position as usize];
+    let scope = InlineScope { method, first_handler, caller: caller.map(|it| spot_of(it, positions, scopes)) };
+    let index = scopes.iter().rposition(|known| *known == scope).unwrap_or(scopes.len());
+    scopes.extend((index == scopes.len()).then_some(scope));
+    Spot { scope: index as u32, il_offset }
 }

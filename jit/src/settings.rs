@@ -23,6 +23,7 @@ macro_rules! optimizations {
 optimizations! {
     Splice "splice" "Replaces calls of accessors and short leaf methods with their bodies, for the interpreter too",
     Share "share" "Lets the instantiations of a method over reference types share their code until one is hot",
+    Baseline "baseline" "Gives a warm method code that is written in one pass, without Cranelift",
     Inline "inline" "Inlines calls",
     Guess "guess" "Inlines the likely targets of virtual and delegate calls, behind a test",
     Switch "switch" "Tests for the likely cases of a `switch` before its jump table",
@@ -76,6 +77,11 @@ impl Settings {
 
     pub fn allows(&self, optimization: Optimization) -> bool {
         !self.is_debuggable && !self.disabled.contains(&optimization)
+    }
+
+    /// Whether there is such code on this processor.
+    pub fn has_baseline(&self) -> bool {
+        cfg!(target_arch = "x86_64") && self.allows(Optimization::Baseline)
     }
 
     pub fn keeps_interpreted(&self, method: Method) -> bool {

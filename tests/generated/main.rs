@@ -45,12 +45,14 @@ const SHRINKING_TIME_LIMIT: &str = "30";
 
 /// Interpreted, compiled with no profile, compiled with one, each loop entered at its first turn, and replaced again and again.
 /// The second run with the cache has the code that the first made, of methods and of loops.
-const MODES: [&str; 7] = [
+const MODES: [&str; 9] = [
     "--tier interp",
     "--tier jit",
     "--deterministic --tier-threshold 3 --osr-threshold 1000000 --optimize-threshold 0 --gc-stress",
     "--deterministic --tier-threshold 1000000 --osr-threshold 1",
     "--deterministic --tier-threshold 2 --osr-threshold 40 --tier-stress --gc-stress",
+    "--deterministic --tier-threshold 1 --osr-threshold 1000000 --optimize-threshold 1000000 --gc-stress",
+    "--deterministic --tier-threshold 2 --osr-threshold 40 --tier-stress --no-opt baseline",
     "--deterministic --cache --tier-threshold 3 --osr-threshold 2",
     "--tier-threshold 3 --osr-threshold 2 --gc-stress --stats-json stats.json",
 ];

@@ -154,8 +154,9 @@ fn each_case_becomes_its_golden_ssa() {
 
 #[test]
 fn each_optimisation_is_what_makes_its_cases_fire() {
-    // Sharing decides which methods are compiled, and leaves the SSA of each as it is.
-    for name in Optimization::ALL.iter().filter(|&&it| it != Optimization::Share).map(|it| it.name()) {
+    // These decide which methods get SSA, and leave that of each as it is.
+    let of_tiering = [Optimization::Share, Optimization::Baseline];
+    for name in Optimization::ALL.iter().filter(|it| !of_tiering.contains(it)).map(|it| it.name()) {
         let file = FILES.iter().find(|file| file.path.ends_with(format!("{name}.cs")));
         let file = file.unwrap_or_else(|| panic!("there is no golden/{name}.cs"));
         for claim in ["fires", "holds back"] {

@@ -51,11 +51,19 @@ fn a_run_shows_the_code_that_ran_and_the_profile_behind_it() {
 
 #[test]
 fn a_run_shows_each_level_with_its_reason() {
-    let text = dis("Shapes.Total --run --deterministic --tier-threshold 500 --tier-stress --stage ssa");
+    let text =
+        dis("Shapes.Total --run --deterministic --tier-threshold 500 --tier-stress --no-opt baseline --stage ssa");
     has(
         &text,
         &["compiled quickly after 500 calls", "count work", "compiled after 1 samples", "inlined Square.Area()"],
     );
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_run_shows_baseline_code() {
+    let text = dis("Shapes.Total --run --deterministic --tier-threshold 500 --tier-stress --stage asm");
+    has(&text, &["compiled in one pass after 500 calls", "push rbp", "ret", "compiled after 1 samples"]);
 }
 
 #[test]

@@ -52,6 +52,18 @@ static class Versions
         return sum;
     }
 
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static long Walk(int steps, string text)
+    {
+        (long sum, double share) = (0, 0.5);
+        try { for (int i = 0; i < steps; i++) (sum, share) = (sum + text[i % text.Length], share + 0.25); }
+        finally { sum += (long)share; }
+        return sum;
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int Level<T>(int depth) where T : struct => depth == 0 ? 0 : Level<ValueTuple<T>>(depth - 1) + 1;
+
     static void Main(string[] args)
     {
         Shape square = new Square(), strip = new Strip();
@@ -66,6 +78,11 @@ static class Versions
                 break;
             case "cold": sum = Sum(100_000, i => Clamp(i, int.MaxValue)) + Sum(400_000, i => Clamp(i, 0)); break;
             case "loop": sum = Endless(square, strip); break;
+            case "long": for (int i = 0; i <= 200; i++) sum += Walk(i < 200 ? 1 : 5_000_000, $"step {i}"); break;
+            case "many":
+                for (int i = 0; i < 1100; i++) sum += Level<int>(40);
+                for (int i = 0; i < 600; i++) sum += Warm(i);
+                break;
             case "frames": sum = Nest(2000, 40); break;
         }
         Console.WriteLine(sum);

@@ -1,8 +1,10 @@
-//! The versions of a method: quick code, optimised code, and what follows a failed guess.
+//! The versions of a method: first code, optimised code, and what follows a failed guess.
 
 use ilrun_sdk::Dialect;
 
 use crate::{Run, Sandbox, beside, compile, items};
+
+const FIRST: &str = if cfg!(target_arch = "x86_64") { "baseline" } else { "quick" };
 
 /// Runs one program of `versions.cs`, which must print what it does when it is only interpreted.
 fn run(options: &str, program: &str) -> Sandbox {
@@ -33,23 +35,42 @@ fn history(sandbox: &Sandbox, method: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_warm_method_gets_quick_code_and_a_hot_one_is_then_optimised() {
-    assert_eq!(history(&run("--tier-threshold 1000", "warm"), "Versions.Warm("), ["queue for calls", "quick"]);
+fn a_warm_method_gets_first_code_and_a_hot_one_is_then_optimised() {
+    assert_eq!(history(&run("--tier-threshold 1000", "warm"), "Versions.Warm("), ["queue for calls", FIRST]);
     let hot = run("", "hot");
     assert_eq!(
         history(&hot, "Versions.Warm("),
-        ["queue for calls", "quick", "queue for samples", "optimized Versions.Mix"]
+        ["queue for calls", FIRST, "queue for samples", "optimized Versions.Mix"]
     );
     assert_eq!((hot.stat("methods_optimized"), hot.stat("recompilations")), (1, 0));
 }
 
 #[test]
-fn a_method_with_nothing_to_inline_is_compiled_once() {
-    assert_eq!(history(&run("", "hot"), "Versions.Mix("), ["queue for calls", "optimized"]);
+fn without_baseline_code_a_method_with_nothing_to_inline_is_compiled_once() {
+    let hot = run("--no-opt baseline", "hot");
+    assert_eq!(history(&hot, "Versions.Mix("), ["queue for calls", "optimized"]);
+    assert_eq!(history(&hot, "Versions.Warm(")[..2], ["queue for calls", "quick"]);
 }
 
 #[test]
-fn a_threshold_of_zero_leaves_quick_code_out() {
+#[cfg(target_arch = "x86_64")]
+fn a_long_call_leaves_baseline_code_for_its_optimised_loop() {
+    let sandbox = run("--tier-threshold 100 --gc-stress", "long");
+    let history = history(&sandbox, "Versions.Walk(");
+    assert_eq!(history[..2], ["queue for calls", "baseline"]);
+    assert!(history.iter().any(|event| event == "queue for iterations"), "{history:?}");
+    assert!(sandbox.stat("osr_entries") > 0);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_threshold_falls_as_more_is_compiled_unless_it_is_given() {
+    assert_eq!(history(&run("", "many"), "Versions.Warm("), ["queue for calls", "baseline"]);
+    assert_eq!(history(&run("--tier-threshold 1000", "many"), "Versions.Warm("), [""; 0]);
+}
+
+#[test]
+fn a_threshold_of_zero_leaves_first_code_out() {
     let history = history(&run("--optimize-threshold 0", "hot"), "Versions.Warm(");
     assert_eq!(history, ["queue for calls", "optimized Versions.Mix"]);
 }
@@ -65,7 +86,8 @@ fn a_failed_guess_is_made_again_and_direct_callers_follow() {
 #[test]
 fn a_cold_path_that_turns_hot_gets_its_calls_inlined() {
     let history = history(&run("", "cold"), "Versions.Clamp(");
-    assert_eq!(history, ["queue for calls", "optimized", "reprofile", "queue for misses", "optimized Versions.Mix"]);
+    let expected = ["optimized", "reprofile", "queue for misses", "optimized Versions.Mix"];
+    assert_eq!(history[history.len() - 4..], expected, "{history:?}");
 }
 
 #[test]
@@ -77,7 +99,7 @@ fn a_loop_that_never_ends_leaves_its_outdated_code() {
 #[test]
 fn replaced_code_stays_while_it_has_frames() {
     let sandbox = run("--tier-threshold 50 --osr-threshold 1000000 --tier-stress --gc-stress", "frames");
-    assert_eq!(history(&sandbox, "Versions.Nest(")[..3], ["queue for calls", "quick", "queue for samples"]);
+    assert_eq!(history(&sandbox, "Versions.Nest(")[..3], ["queue for calls", FIRST, "queue for samples"]);
 }
 
 #[test]

@@ -9,9 +9,10 @@
 //! 3. **Hot.** A counter reaches its threshold, and `policy` chooses what to compile: the whole method, or only the loop
 //!    that is running.
 //! 4. **Queued.** The request waits in `queue` for the compiler's thread, while the method goes on being interpreted.
+//!    Baseline code does not wait: the preloader's thread writes it, or the one that asks.
 //! 5. **Compiled.** New calls of a compiled method go to its code, and frames that are running stay in the interpreter.
 //!    A compiled loop is entered by any frame that reaches its header, which is on-stack replacement.
-//! 6. **Optimised.** A method's first code is as a rule *quick* code, which costs little to make and samples itself. If
+//! 6. **Optimised.** A method's first code is as a rule *baseline* or *quick* code, which costs little and samples itself. If
 //!    time is still being spent there, it is compiled again with inlining and the whole optimiser.
 //! 7. **Recompiled.** If optimised code keeps missing its guesses, the method is profiled and compiled once more.
 //!

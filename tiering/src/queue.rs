@@ -16,7 +16,7 @@ use crate::versions::Versions;
 use crate::{Tiers, fault};
 use ilrun_cache::Memory;
 use ilrun_ir::{OpenBody, PackedBody};
-use ilrun_jit::{Compiler, Error, ErrorKind, Job, Linker, Settings};
+use ilrun_jit::{Compiled, Compiler, Error, ErrorKind, Job, Linker, Settings};
 use ilrun_vm::events::{Event, Level, Trigger};
 use ilrun_vm::{Hold, Method, Thread};
 use parking_lot::{Condvar, Mutex};
@@ -36,7 +36,7 @@ const BACKLOG_PER_THREAD: usize = 64;
 const MAX_THREADS: usize = 4;
 /// Looking at a long backlog takes longer than a quick compilation, so one look decides at most this many.
 const MAX_BATCH: usize = 32;
-/// What one sample of quick code promises, in instructions of the interpreter. It stands for many more, but optimising
+/// What one sample of first code promises, in instructions of the interpreter. It stands for many more, but optimising
 /// costs more than quick code does, and gains less.
 const WORK_PER_SAMPLE: u64 = 512;
 
@@ -70,6 +70,8 @@ pub(crate) struct CompileCounts {
     pub failures: AtomicU64,
     pub refusals: AtomicU64,
     pub microseconds: AtomicU64,
+    /// The part of that time which was not for baseline code.
+    pub cranelift_microseconds: AtomicU64,
 }
 
 pub(crate) struct CompileQueue {
@@ -145,6 +147,23 @@ impl CompileQueue {
         self.send(job, trigger, Some(waiter));
         // Nothing is ever sent: this ends when the request is dropped.
         let _ = done.recv();
+    }
+
+    /// Makes a method's baseline code on the calling thread, unless that is for Cranelift to do. Tells whether it is done.
+    pub fn compile_here(&self, job: Job, trigger: Trigger) -> bool {
+        let (shared, runtime) = (&self.shared, job.method.runtime());
+        let Some(linker) = shared.linker().ok().filter(|_| !shared.settings.keeps_interpreted(job.method)) else {
+            return false;
+        };
+        let start = Instant::now();
+        let outcome =
+            runtime.scouting(|| fault::catch(|| ilrun_jit::compile_baseline(job.method, &shared.settings, linker)));
+        let Some(outcome) = outcome.unwrap_or_else(|panic| Err(Error::Internal(panic))).transpose() else {
+            return false;
+        };
+        runtime.events.emit(Event::Queued(job.unit(), trigger));
+        runtime.scouting(|| shared.conclude(job, outcome, start, linker));
+        true
     }
 
     /// Waits until every request has been dealt with.
@@ -314,10 +333,17 @@ impl Shared {
             return events.emit(Event::NotCompiled(job.unit(), "it cannot be loaded yet"));
         }
         let outcome = fault::catch(move || compiler.compile(job)).unwrap_or_else(|panic| Err(Error::Internal(panic)));
-        let took = start.elapsed();
+        self.conclude(job, outcome, start, linker);
+    }
+
+    fn conclude(&self, job: Job, outcome: Result<Compiled, Error>, start: Instant, linker: &Linker) {
+        let (took, events) = (start.elapsed(), &job.method.runtime().events);
         self.counts.microseconds.fetch_add(took.as_micros() as u64, Relaxed);
         match outcome {
             Ok((function, compilation, code)) => {
+                if compilation.level != Level::Baseline {
+                    self.counts.cranelift_microseconds.fetch_add(took.as_micros() as u64, Relaxed);
+                }
                 self.memory.get().inspect(|memory| memory.keep(job.method, job.loop_header, &code, took));
                 events.emit(Event::Compiled(&compilation, took));
                 // SAFETY: the code was compiled for exactly this, and the linker lives as long as the runtime.

@@ -2,7 +2,7 @@
 //!
 //! A method's stored code is linked at its first call, unless `replay` has come to it first. Code that assumes something
 //! which does not hold yet is tried again: by `replay`, and before anything is compiled in its place. Meanwhile the method
-//! runs its quick code, or is interpreted. A loop gets its stored code only once it is hot again, since a cold frame keeps its
+//! runs its first code, or is interpreted. A loop gets its stored code only once it is hot again, since a cold frame keeps its
 //! variables' objects alive, and programs lean on that.
 //!
 //! Compiling pays for itself over many runs. So a method that was only warm last time is compiled at its first call.
@@ -93,7 +93,7 @@ impl Tiers {
             && method.has_portable_body()
             && method.compiled_entry().is_none()
         {
-            let job = Job { method, loop_header: None, level: Level::Quick, counts_misses: true };
+            let job = Job { level: Level::Quick, counts_misses: true, ..Job::final_code(method) };
             self.policy.request_ahead(job, Trigger::EarlierCalls(calls));
         }
         self.link_or_tell(recall, &found, None);
@@ -127,7 +127,7 @@ impl Tiers {
     pub(crate) fn link_best(&self, recall: &Recall, found: &Recollection, header: Option<BlockId>) -> Linked {
         let mut outcome = Ok(());
         for version in found.versions().iter().filter(|it| it.header() == header && recall.uses_code.load(Relaxed)) {
-            if !self.has_code(found.method, header, version.level()) {
+            if !self.has_code(found.method, header, version.level) {
                 outcome = outcome.and(self.link(recall, found, version));
             }
         }
@@ -151,11 +151,12 @@ impl Tiers {
         unsafe {
             let function = linker.link(method, &code).or(Err(Obstacle::Unloadable))?;
             let addresses = function.addresses();
-            if self.queue.versions().install_recalled(method, version.header(), version.level(), function, linker) {
+            if self.queue.versions().install_recalled(method, version.header(), version.level, function, linker) {
                 recall.memory.count_use(found);
+                self.policy.lower_thresholds(method.runtime());
                 if start.is_some() {
                     let unit = ilrun_jit::unit(method, version.header());
-                    method.runtime().events.emit(Event::Recalled(unit, version.level(), &addresses));
+                    method.runtime().events.emit(Event::Recalled(unit, version.level, &addresses));
                 }
             }
         }

@@ -22,7 +22,9 @@ pub enum Tier {
 pub struct Settings {
     pub tier: Tier,
     pub thresholds: Thresholds,
-    /// The samples that make quick code worth optimising. With zero there is no quick code. By default it is few at first,
+    /// Whether a program that turns out to be large gets baseline code before those.
+    pub lowers_thresholds: bool,
+    /// The samples that make first code worth optimising. With zero there is no first code. By default it is few at first,
     /// and grows as more is optimised.
     pub optimize_threshold: Option<u32>,
     /// Whether to replace and free code as often as possible.
@@ -38,6 +40,7 @@ impl Default for Settings {
         Settings {
             tier: Tier::default(),
             thresholds: Thresholds { calls: 1000, iterations: 5000 },
+            lowers_thresholds: true,
             optimize_threshold: None,
             is_stressed: false,
             is_deterministic: false,
@@ -50,10 +53,11 @@ impl Default for Settings {
 impl Settings {
     /// What an archive must have been made with to serve these settings. There is none where each compilation must be seen.
     pub fn cache_key(&self, more: impl Hash) -> Option<Key> {
-        let Settings { tier, thresholds, optimize_threshold, is_stressed, compiler, .. } = self;
+        let Settings { tier, thresholds, lowers_thresholds, optimize_threshold, is_stressed, compiler, .. } = self;
         let ilrun_jit::Settings { disabled, is_debuggable, is_profiled, kept_interpreted, verify: _ } = compiler;
         let is_watched = *is_debuggable || *is_profiled || kept_interpreted.is_some();
-        let tiering = (tier, thresholds.calls, thresholds.iterations, optimize_threshold, is_stressed);
+        let tiering =
+            (tier, thresholds.calls, thresholds.iterations, lowers_thresholds, optimize_threshold, is_stressed);
         (!is_watched).then(|| Key::new((tiering, disabled, more)))?
     }
 

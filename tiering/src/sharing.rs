@@ -1,7 +1,7 @@
 //! Decides which instantiations share a [template](Method::template), and until when.
 //!
 //! Most generic methods have one or two instantiations, and a template would only add to those. So the first two are translated
-//! by themselves, and later ones share. Together those warm the template up, which gets quick code and never better.
+//! by themselves, and later ones share. Together those warm the template up, which gets first code and never better.
 //!
 //! An instance that takes enough of that code's samples, or spins in a loop, is *specialised*: it gets the template's IR with
 //! its own types filled in, and starts the life of an ordinary method. The optimiser inlines such IR too. So the best code is
@@ -52,9 +52,9 @@ impl Sharer {
     }
 
     /// Counts a sample of shared code, and tells whether the instance now has enough. It needs at least `least`.
-    pub fn count_sample(&self, instance: Method, least: u32) -> bool {
+    pub fn count_sample(&self, instance: Method, weight: u32, least: u32) -> bool {
         let Some(mut samples) = self.samples.try_lock() else { return false };
-        let count = samples.entry(instance).and_modify(|count| *count += 1).or_insert(1);
+        let count = samples.entry(instance).and_modify(|count| *count += weight).or_insert(weight);
         let is_enough = u64::from(*count) >= u64::from(least) + self.specialized.load(Relaxed) / SPECIALIZED_PER_SAMPLE;
         is_enough && samples.remove(&instance).is_some()
     }
@@ -66,7 +66,7 @@ impl Tiers {
     pub(crate) fn template_for(&self, method: Method, earlier: impl FnOnce() -> Option<bool>) -> Option<Method> {
         let (sharer, runtime) = (&self.sharer, method.runtime());
         match method.sharing() {
-            Sharing::Shared => return method.template().ok(),
+            Sharing::Shared => return method.shared_template(),
             Sharing::Undecided if sharer.is_on && runtime.debugger.get().is_none() && method.has_template() => {}
             _ => return None,
         }
@@ -85,7 +85,7 @@ impl Tiers {
     }
 
     fn make_ready(&self, template: Method) -> Result<()> {
-        let job = Job { method: template, loop_header: None, level: Level::Quick, counts_misses: false };
+        let job = Job { level: Level::Baseline, ..Job::final_code(template) };
         if template.bytecode.is_set() || template.compiled_entry().is_some() || self.recall_for(job) {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use crate::recall::Recall;
 use crate::sharing::Sharer;
 use crate::{Settings, Tier, Totals};
 use ilrun_interp::{Interpreter, Role};
-use ilrun_ir::OpenBody;
+use ilrun_ir::{BlockId, OpenBody};
 use ilrun_jit::{Job, Optimization};
 use ilrun_vm::events::Trigger;
 use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Sample, Thread};
@@ -200,6 +200,22 @@ impl Executor for Tiers {
     unsafe fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool> {
         // SAFETY: the caller's promise is the interpreter's need.
         unsafe { self.interpreter.run_filter(thread, frame, handler) }
+    }
+
+    unsafe fn take_over(
+        &self,
+        thread: &Thread,
+        method: Method,
+        locals: Arguments,
+        block: u32,
+        fingerprint: u32,
+    ) -> Result<bool> {
+        let body = method.runtime().scouting(|| self.prepare(method));
+        if !body.is_ok_and(|body| body.packed().fingerprint() == fingerprint) {
+            return Ok(false);
+        }
+        // SAFETY: the caller's promise, and that is the IR.
+        unsafe { self.interpreter.take_over(thread, method, locals, BlockId(block)) }.map(|()| true)
     }
 
     unsafe fn interpreted_frame(&self, frame: usize) -> (Option<Frame>, usize) {

@@ -3,7 +3,7 @@
 //! A *version* is the code of a method, or of one of its loops. Each goes through these states.
 //!
 //! ```text
-//! interpreted ─▶ quick ─▶ optimised ─▶ suspended ─▶ optimised again, a few times at most
+//! interpreted ─▶ baseline or quick ─▶ optimised ─▶ suspended ─▶ optimised again, a few times at most
 //! ```
 //!
 //! **Installing** stores the entry word, which all calls but direct ones follow at once. The old version is *retired*: it is
@@ -21,17 +21,21 @@ use ilrun_vm::{Method, Runtime, Thread};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 /// Looking through every stack is worth it for this much retired code.
 const WORTH_FREEING: usize = 64 << 10;
-/// Code from the cache comes in floods, so its callers are relinked only once this fraction of all methods need that.
+/// Baseline code and code from the cache come in floods, so its callers are relinked only once this fraction of all methods need that.
 const RELINKED_SHARE: u64 = 32;
 
 pub(crate) struct Versions {
     table: Arc<Mutex<Table>>,
     /// Whether to free at every chance.
     is_eager: bool,
+    /// A copy of [`Totals::methods`], which needs no lock.
+    method_count: AtomicU32,
 }
 
 #[derive(Default)]
@@ -50,7 +54,7 @@ pub struct Totals {
     /// The methods and the loops that have got code.
     pub methods: u64,
     pub loops: u64,
-    /// The versions that have replaced quick code, and those that have replaced optimised code.
+    /// The versions that have replaced first code, and those that have replaced optimised code.
     pub optimizations: u64,
     pub recompilations: u64,
     /// The machine code of all versions that have taken the place of another, which measures the effort put into them.
@@ -177,7 +181,12 @@ impl Table {
 
 impl Versions {
     pub fn new(is_eager: bool) -> Versions {
-        Versions { table: Arc::default(), is_eager }
+        Versions { table: Arc::default(), is_eager, method_count: 0.into() }
+    }
+
+    /// How many methods have got code, which tells how large the program is.
+    pub fn method_count(&self) -> u32 {
+        self.method_count.load(Relaxed)
     }
 
     fn should_free(&self, table: &Table) -> bool {
@@ -239,8 +248,8 @@ impl Versions {
         });
         let Version { header, level, .. } = version;
         // The instances of a template hold its first code for good.
-        let keeps_equal = is_recalled || method.has_blanks();
-        if history.version(header).is_some_and(|old| old.level > level || (old.level == level && keeps_equal)) {
+        let stays = |old: &mut Version| method.has_blanks() || old.level > level || (old.level == level && is_recalled);
+        if history.version(header).is_some_and(stays) {
             return false;
         }
         table.totals.bytes += version.function.size() as u64;
@@ -251,19 +260,21 @@ impl Versions {
         if let Some(old) = history.version(header) {
             totals.replacing_bytes += if is_recalled { 0 } else { version.function.addresses().len() as u64 };
             let old = std::mem::replace(old, version);
-            *(if old.level == Level::Quick { &mut totals.optimizations } else { &mut totals.recompilations }) += 1;
+            *(if old.level != Level::Optimized { &mut totals.optimizations } else { &mut totals.recompilations }) += 1;
             table.newly_retired += old.function.size();
             table.retired.push(old.function);
         } else {
             *(if header.is_some() { &mut totals.loops } else { &mut totals.methods }) += 1;
             history.versions.push(version);
+            self.method_count.store(totals.methods as u32, Relaxed);
         }
         // Code from the cache may call a method directly before that has any.
         let has_callers = header.is_none() && linker.has_direct_callers(method);
         if has_callers {
             table.mark_stale(method);
         }
-        let is_urgent = !is_recalled || table.stale.len() as u64 > table.totals.methods / RELINKED_SHARE;
+        let is_urgent = !(is_recalled || level == Level::Baseline)
+            || table.stale.len() as u64 > table.totals.methods / RELINKED_SHARE;
         let is_due = self.should_free(table) || (has_callers && is_urgent);
         drop(guard);
         if is_due {

@@ -243,7 +243,11 @@ impl Listings {
     fn compiled(&self, code: &Compilation, f: &mut Formatter) -> fmt::Result {
         let trigger = self.seen.lock().triggers.get(&code.unit).and_then(|trigger| trigger.counter());
         let cause = trigger.map(|(counter, count)| format!(" after {count} {counter}")).unwrap_or_default();
-        let cause = if code.level == Level::Quick { format!(" quickly{cause}") } else { cause };
+        let cause = match code.level {
+            Level::Baseline => format!(" in one pass{cause}"),
+            Level::Quick => format!(" quickly{cause}"),
+            Level::Optimized => cause,
+        };
         let Some(listing) = &code.listing else { return writeln!(f, "  ; compiled{cause}: {}", code.unit) };
         writeln!(f, "{}\n  ; compiled{cause}, to {} bytes", code.unit, code.addresses.len())?;
         if let Some(body) = ilrun_ir::prepared(code.unit.method) {

@@ -138,7 +138,7 @@ impl From<ilrun_metadata::BadImage> for Error {
 macro_rules! faults {
     ($($name:ident = $class:literal $(: $message:literal)?,)*) => {
         /// The exceptions that a single instruction can raise.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Fault { $($name,)* }
 
         impl Fault {

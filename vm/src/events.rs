@@ -111,7 +111,7 @@ pub enum Trigger {
     Iterations(u32),
     /// Entries into the compiled code of its loops, which warm a method faster than calls.
     LoopEntries(u32),
-    /// Samples that fell in its quick code.
+    /// Samples that fell in its first code.
     Samples(u32),
     /// Samples that fell on paths which its optimised code took to be rare.
     Misses(u32),
@@ -122,8 +122,10 @@ pub enum Trigger {
 }
 
 /// How much effort goes into a compilation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Level {
+    /// One pass from the IR to machine code. It takes samples, as quick code does.
+    Baseline,
     /// Little inlining and few passes. The code takes samples, which tell whether it is worth more.
     Quick,
     Optimized,
@@ -132,6 +134,7 @@ pub enum Level {
 impl Level {
     pub fn name(self) -> &'static str {
         match self {
+            Level::Baseline => "baseline",
             Level::Quick => "quick",
             Level::Optimized => "optimized",
         }

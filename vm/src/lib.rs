@@ -43,7 +43,7 @@ mod unloading;
 
 pub use arch::{
     IS_WEAKLY_ORDERED, Registers, after_interlocked, before_publishing, exit_stub, flush_code, forwarder,
-    preserving_stub, rare_call_stub, synchronize_cores,
+    preserving_stub, rare_call_stub, synchronize_cores, unwinding_stub,
 };
 pub use arena::{OncePtr, Ptr, lazily};
 pub use assumption::{Assumption, Unmet};
@@ -54,7 +54,7 @@ pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
 pub use exec::call::Passed;
 pub use exec::census::{Census, RootKind};
-pub use exec::code_map::{AreaSet, CallSite, CompiledCode, LandingPad, Position, Registration};
+pub use exec::code_map::{AreaSet, CallSite, CompiledCode, FrameLayout, FrameLocals, InlineScope, Registration, Spot};
 pub use exec::exceptions::TraceEntry;
 pub use exec::foreign::prepare_to_visit;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};

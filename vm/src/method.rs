@@ -513,6 +513,12 @@ impl Method {
         if let Some(Implementation::Il(body)) = self.implementation.get() { Some(body) } else { None }
     }
 
+    /// As [`Method::known_il`], for a native.
+    #[inline]
+    pub fn known_native(&self) -> Option<&Native> {
+        if let Some(Implementation::Native(native)) = self.implementation.get() { Some(native) } else { None }
+    }
+
     /// Refuses a method that mentions a generic parameter, and so cannot run.
     pub fn require_instantiated(self) -> Result<()> {
         if self.owner.is_open() || self.arguments().iter().any(|argument| argument.is_open()) {

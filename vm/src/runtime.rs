@@ -84,6 +84,20 @@ pub trait Executor: Any + Send + Sync {
     /// The frame is one of this thread's, as a walk of its stack described it.
     unsafe fn run_filter(&self, thread: &Thread, frame: &Frame, handler: usize) -> Result<bool>;
 
+    /// Interprets the rest of a compiled frame from the start of a block, and leaves the result at the start of its locals.
+    /// Declines, and gives false, unless the method's IR has the fingerprint of that which the code was made from.
+    ///
+    /// # Safety
+    /// The locals are as that IR has them there, and belong to the frame that is calling. The method makes no tail call.
+    unsafe fn take_over(
+        &self,
+        thread: &Thread,
+        method: Method,
+        locals: Arguments,
+        block: u32,
+        fingerprint: u32,
+    ) -> Result<bool>;
+
     /// Describes an interpreter frame, unless compiled code has replaced it, and gives its caller or zero.
     ///
     /// # Safety

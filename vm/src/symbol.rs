@@ -40,6 +40,14 @@ impl HeapWord {
 }
 
 impl Symbol {
+    /// Its index in a list, to which it is added unless it is there.
+    pub fn listed_in(self, list: &mut Vec<Symbol>) -> u32 {
+        list.iter().rposition(|&known| known == self).unwrap_or_else(|| {
+            list.push(self);
+            list.len() - 1
+        }) as u32
+    }
+
     /// What stands for it in machine code, unless it is not what its kind says.
     pub fn word(self, runtime: &Runtime) -> Option<usize> {
         let barrier = runtime.heap.barrier();

@@ -116,7 +116,7 @@ pub fn method_payload(method: Method, id: u64, code: Range<u64>, compiled: Optio
     const HAS_CODE: u32 = 8;
     const TIER_SHIFT: u32 = 7;
     let tier = compiled.map_or(0, |it| match (it.level, it.unit.loop_offset) {
-        (Level::Quick, _) => 3,
+        (Level::Baseline | Level::Quick, _) => 3,
         (Level::Optimized, None) => 4,
         (Level::Optimized, Some(_)) => 5,
     });

@@ -37,11 +37,11 @@ impl Builder<'_> {
         let is_struct = matches!(signature.result, Some(Repr::Struct(_)));
         let destination = call.dst.filter(|_| is_struct).map(|dst| self.home_pointer(dst));
         let weight = self.weight();
-        let mut after = Continuation { join: Join::new(&mut self.graph, weight), destination };
-        let is_tail = call.is_tail && self.scopes.len() == 1;
+        let is_tail = call.is_tail && self.scope().continuation.as_ref().is_none_or(|outer| outer.is_tail);
+        let mut after = Continuation { join: Join::new(&mut self.graph, weight), destination, is_tail };
 
         let body = self.scope().body;
-        let may_guess = !call.is_tail && self.settings.allows(Optimization::Guess);
+        let may_guess = self.settings.allows(Optimization::Guess);
         let seen = |site: u32| body.profile.receivers[site as usize].shares().into_iter().filter(move |_| may_guess);
         let callee = match call.callee {
             Callee::Direct(method) => self.graph.constant(Num::I64, Operand::Method(method)),
@@ -75,16 +75,14 @@ impl Builder<'_> {
             }
         };
         match self.graph[callee].op {
-            Op::Const(Operand::Method(method)) if !call.is_tail => {
-                after = self.call_known(method, signature, &args, after)
-            }
+            Op::Const(Operand::Method(method)) => after = self.call_known(method, signature, &args, after),
             _ => {
                 if let Callee::Virtual { method, .. } = call.callee
                     && !after.join.is_reached()
                 {
                     self.note_inlining(method, Some("the receiver's type is not known"));
                 }
-                self.call_compiled(callee, signature, &args, is_tail, &mut after)
+                self.call_compiled(callee, signature, &args, &mut after)
             }
         }
 
@@ -109,7 +107,7 @@ impl Builder<'_> {
                 self.graph.is_provisional |= total > 0.0;
                 break;
             }
-            let Some(callee) = self.inlinable(guess.target, args, total * guess.share) else { continue };
+            let Some(callee) = self.inlinable(guess.target, args, total * guess.share, after.is_tail) else { continue };
             let remaining = self.weight() - total * guess.share;
             let (hit, miss) = (
                 self.graph.add_block(total * guess.share),
@@ -140,7 +138,7 @@ impl Builder<'_> {
         args: &[Value],
         mut after: Continuation,
     ) -> Continuation {
-        if let Some(callee) = self.inlinable(method, args, self.weight()) {
+        if let Some(callee) = self.inlinable(method, args, self.weight(), after.is_tail) {
             return self.inline(callee, args, after);
         }
         // If it cannot be had, the call reports that when it is made.
@@ -156,7 +154,7 @@ impl Builder<'_> {
             self.emit_call(callee, signature, args);
             self.end(Terminator::default());
         } else {
-            self.call_compiled(callee, signature, args, false, &mut after);
+            self.call_compiled(callee, signature, args, &mut after);
         }
         after
     }
@@ -201,18 +199,11 @@ impl Builder<'_> {
             .map(|repr| if let Repr::Scalar(scalar) = repr { self.load(buffer, scalar) } else { buffer.base })
     }
 
-    fn call_compiled(
-        &mut self,
-        callee: Value,
-        signature: Ptr<Signature>,
-        args: &[Value],
-        is_tail: bool,
-        after: &mut Continuation,
-    ) {
+    fn call_compiled(&mut self, callee: Value, signature: Ptr<Signature>, args: &[Value], after: &mut Continuation) {
         self.compile_ahead(callee);
         // An argument that is passed by address must outlast this frame, so it goes in a box, if it can.
         let outlasts = |(slot, passing): (&ArgumentSlot, &Passing)| !matches!((slot.repr, passing), (Repr::Struct(ty), Passing::Indirect(_)) if ty.is_byref_like());
-        if is_tail && signature.slots.iter().zip(&signature.abi().arguments).all(outlasts) {
+        if after.is_tail && signature.slots.iter().zip(&signature.abi().arguments).all(outlasts) {
             let registers = self.pass(callee, &signature, args, self.result_address, true);
             return self.end(Terminator::new(Exit::TailCall(SignatureRef(signature)), &registers, []));
         }

@@ -7,9 +7,9 @@
 
 use super::flow::Home;
 use super::{Builder, Continuation};
-use crate::Optimization;
 use crate::cfg::reverse_postorder;
 use crate::graph::{Op, Region, Value};
+use crate::{Optimization, Settings};
 use ilrun_ir::{BlockId, Body, Operand, PackedBody, Terminator};
 use ilrun_metadata::flags::method_impls::{AGGRESSIVE_INLINING, NO_INLINING, NO_OPTIMIZATION};
 use ilrun_metadata::flags::methods::REQUIRE_SEC_OBJECT;
@@ -65,11 +65,23 @@ impl Spent {
         self.lasting += usize::from(!is_folded);
     }
 
-    fn is_exhausted(&self, nodes: usize, weight: f32, is_requested: bool) -> bool {
-        let is_excepted =
-            (weight >= LOOP_WEIGHT && self.in_loops <= LOOP_BUDGET) || (is_requested && self.lasting <= LASTING_BUDGET);
-        nodes > if is_excepted { MAX_NODES } else { BUDGET }
+    fn is_exhausted(&self, nodes: usize, weight: f32, is_requested: bool, thrift: usize) -> bool {
+        let is_excepted = (weight >= LOOP_WEIGHT && self.in_loops <= LOOP_BUDGET / thrift)
+            || (is_requested && self.lasting <= LASTING_BUDGET / thrift);
+        nodes > if is_excepted { MAX_NODES } else { BUDGET } / thrift
     }
+}
+
+/// The reason, if there is one, why no code may take a method in.
+pub fn check_permission(method: Method, settings: &Settings) -> Result<(), &'static str> {
+    require(settings.allows(Optimization::Inline), "inlining is off")?;
+    require(!settings.keeps_interpreted(method), "it is kept interpreted")?;
+    require(method.impl_flags & (NO_INLINING | NO_OPTIMIZATION) == 0, "it asks not to be")?;
+    require(method.flags & REQUIRE_SEC_OBJECT == 0, "it looks for its caller on the stack")
+}
+
+pub fn require(holds: bool, refusal: &'static str) -> Result<(), &'static str> {
+    if holds { Ok(()) } else { Err(refusal) }
 }
 
 impl Builder<'_> {
@@ -134,12 +146,18 @@ impl Builder<'_> {
     }
 
     /// The body to inline for a call of this weight, if it should be.
-    pub(super) fn inlinable(&mut self, method: Method, args: &[Value], weight: f32) -> Option<Ptr<Body>> {
+    pub(super) fn inlinable(
+        &mut self,
+        method: Method,
+        args: &[Value],
+        weight: f32,
+        is_tail: bool,
+    ) -> Option<Ptr<Body>> {
         // The frame of a method that is called only once may outlast many edits.
         let root = self.scopes[0].body;
         let is_steady = !method.is_editable() || root.profile.count(BlockId(0)) > 1;
         let version = method.version_within(root.method).filter(|_| is_steady).ok_or("an edit may replace it");
-        let verdict = version.and_then(|version| self.judge(version, args, weight));
+        let verdict = version.and_then(|version| self.judge(version, args, weight, is_tail));
         self.note_inlining(method, verdict.err());
         verdict.ok()
     }
@@ -150,18 +168,14 @@ impl Builder<'_> {
     }
 
     /// The body to inline, or the reason that users are given for not doing so.
-    fn judge(&mut self, method: Method, args: &[Value], weight: f32) -> Result<Ptr<Body>, &'static str> {
-        let require = |holds: bool, refusal| if holds { Ok(()) } else { Err(refusal) };
+    fn judge(&mut self, method: Method, args: &[Value], weight: f32, is_tail: bool) -> Result<Ptr<Body>, &'static str> {
         let nodes = self.graph.nodes.len();
-        require(self.settings.allows(Optimization::Inline), "inlining is off")?;
-        require(!self.settings.keeps_interpreted(method), "it is kept interpreted")?;
-        require(method.impl_flags & (NO_INLINING | NO_OPTIMIZATION) == 0, "it asks not to be")?;
-        require(method.flags & REQUIRE_SEC_OBJECT == 0, "it looks for its caller on the stack")?;
+        check_permission(method, self.settings)?;
         require(self.scopes.len() <= MAX_DEPTH, "inlining is too deep already")?;
         require(nodes <= 2 * MAX_NODES, "the caller has grown too large")?;
         require(self.job.level == Level::Optimized || weight > 0.0, "the call is cold")?;
         let is_requested = method.impl_flags & AGGRESSIVE_INLINING != 0;
-        let is_full = self.spent.is_exhausted(nodes, weight, is_requested);
+        let is_full = self.spent.is_exhausted(nodes, weight, is_requested, self.job.thrift.into());
         let earned = ALLOWANCES.iter().find(|(least, _)| weight >= *least).map_or(TINY, |&(_, size)| size);
         let allowed = match self.scopes.iter().filter(|scope| scope.body.method == method).count() {
             _ if is_full => TINY,
@@ -203,7 +217,7 @@ impl Builder<'_> {
         }
         let flow = self.bodies.flow_of(&body);
         require(flow.returns, "it never returns")?;
-        require(!flow.has_tail_calls, "it makes a tail call")?;
+        require(is_tail || !flow.has_tail_calls, "it makes a tail call")?;
         Ok(body)
     }
 

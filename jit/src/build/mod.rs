@@ -13,14 +13,14 @@ mod calls;
 mod debuggable;
 mod entry;
 pub mod flow;
-mod inlining;
+pub mod inlining;
 mod instructions;
 mod join;
 mod memory;
-mod probes;
+pub mod probes;
 
 use crate::cfg::table;
-use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Terminator, Value};
+use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Position, Terminator, Value};
 use crate::optimize::simplify::{decide, simplify};
 pub use bodies::Bodies;
 
@@ -28,7 +28,7 @@ use crate::{Error, Job, Optimization, Settings};
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use flow::{Flow, Home};
 use ilrun_ir::{self as ir, BlockId, Body, Cond, Num, Operand, Reg};
-use ilrun_vm::{Position, Ptr, Repr, Scalar, Thread};
+use ilrun_vm::{Ptr, Repr, Scalar, Thread};
 use join::Join;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -93,6 +93,8 @@ struct Continuation {
     join: Join,
     /// Where a struct result goes. A scalar is the join's parameter.
     destination: Option<Value>,
+    /// Whether the call is a tail call of the function's, as are then those of a callee that is inlined.
+    is_tail: bool,
 }
 
 impl Scope {

@@ -15,7 +15,7 @@ use ilrun_vm::{Probe, Scalar, Thread};
 const COST_OF_CALL: u32 = 8;
 const MAX_COST_OF_TURN: u32 = 64;
 const MAX_COST: u32 = 4096;
-const COST_OF_RECEIVER: u16 = 16;
+pub const COST_OF_RECEIVER: u16 = 16;
 /// What each miss takes of the thread's fuel.
 const COST_OF_MISS: u16 = 128;
 /// A guard is watched if it is expected to fail less often than this.
@@ -23,6 +23,23 @@ const RARE_SHARE: f32 = 0.02;
 
 fn cost_of(block: &ir::Block) -> u32 {
     block.insts.iter().map(|inst| if matches!(inst.item, Inst::Call(_)) { COST_OF_CALL } else { 1 }).sum::<u32>() + 1
+}
+
+/// The work of an average call, with one turn of each loop.
+pub fn cost_of_call(body: &Body) -> u16 {
+    let calls = body.profile.count(BlockId(0)).max(1);
+    let share = |id| u64::from(body.profile.count(id).min(calls));
+    let work: u64 = body.blocks.iter().map(|(id, block)| u64::from(cost_of(block)) * share(id)).sum();
+    (work / u64::from(calls) + u64::from(COST_OF_CALL)).min(MAX_COST.into()) as u16
+}
+
+/// The work of one turn of the innermost loop that a block is in.
+pub fn cost_of_turn(body: &Body, within: &ir::Block) -> u16 {
+    let spans = body.blocks.values().filter(|block| block.loop_end.is_some()).map(ir::Block::loop_span);
+    let around = spans.filter(|span| span.contains(&within.il_offset)).max_by_key(|span| *span.start());
+    let span = around.unwrap_or(within.loop_span());
+    let work: u32 = body.blocks.values().filter(|inner| span.contains(&inner.il_offset)).map(cost_of).sum();
+    work.min(MAX_COST_OF_TURN) as u16
 }
 
 /// Whether a block that has never run leads, through more such, to a call or a loop, and on to something but a throw.
@@ -76,15 +93,11 @@ impl Builder<'_> {
 
     pub(super) fn probe_block(&mut self, id: BlockId) {
         let body = self.scope().body;
-        let (block, calls) = (body.block(id), body.profile.count(BlockId(0)).max(1));
+        let block = body.block(id);
         if self.job.level == Level::Quick && id == BlockId(0) && self.scopes.len() == 1 {
-            let share = |id| u64::from(body.profile.count(id).min(calls));
-            let work: u64 = body.blocks.iter().map(|(id, block)| u64::from(cost_of(block)) * share(id)).sum();
-            self.probe_work((work / u64::from(calls) + u64::from(COST_OF_CALL)).min(MAX_COST.into()) as u16);
+            self.probe_work(cost_of_call(&body));
         } else if self.job.level == Level::Quick && block.loop_end.is_some() {
-            let span = block.loop_span();
-            let work: u32 = body.blocks.values().filter(|inner| span.contains(&inner.il_offset)).map(cost_of).sum();
-            self.probe_work(work.min(MAX_COST_OF_TURN) as u16);
+            self.probe_work(cost_of_turn(&body, block));
         } else if self.watches_guesses() && self.weight() == 0.0 && body.profile.count(id) == 0 {
             let is_cold_loop = block.loop_end.is_some() && self.scope().samples >= TRUSTED_SAMPLES;
             if is_cold_loop || (self.scope().frontier.contains(id) && would_gain(&body, id)) {

@@ -14,7 +14,7 @@ mod rounding;
 mod symbols;
 mod vectors;
 
-use crate::cfg::{Cfg, Dominators, Loop, table};
+use crate::cfg::{Cfg, Loop, table};
 use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Op, StackSlot, Terminator, Value};
 use crate::placement::HotLoops;
 use crate::target::Target;
@@ -122,8 +122,7 @@ pub fn lower(
 ) -> Lowered {
     let params = graph[ENTRY].params.iter().map(|&param| graph[param].num);
     function.signature = signature(CallConv::Tail, params, graph.results.iter().copied());
-    let dominators = Dominators::new(cfg);
-    let loops = Loop::all(cfg, &dominators);
+    let loops = Loop::all_of(cfg);
     let layout = Layout::new(graph, cfg, &loops);
     let roots = roots::plan(graph, cfg, &layout);
     let root_slot = function.create_sized_stack_slot(stack_slot(8 * roots.word_count, 8));

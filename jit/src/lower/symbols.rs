@@ -30,11 +30,8 @@ impl Lowering<'_> {
     }
 
     fn filled(&mut self, symbol: Symbol) -> clif::Value {
-        let Symbols { table, blanks, .. } = &mut self.symbols;
-        let index = blanks.iter().position(|&known| known == symbol).unwrap_or(blanks.len());
-        blanks.extend((index == blanks.len()).then_some(symbol));
-        let table = table.expect("only a template has blanks");
-        self.read_word(table, 8 * index as u32)
+        let index = symbol.listed_in(&mut self.symbols.blanks);
+        self.read_word(self.symbols.table.expect("only a template has blanks"), 8 * index)
     }
 
     pub(super) fn name_of(&mut self, symbol: Symbol) -> clif::ExternalName {

@@ -5,7 +5,7 @@
 //! This pass changes no node. It marks the calls that are to preserve every register, and the values that are to meet
 //! fixed registers only as copies.
 
-use crate::cfg::{Cfg, Dominators, Loop, table};
+use crate::cfg::{Cfg, Loop, table};
 use crate::graph::{BlockRef, Graph, Op};
 use crate::lower::handler_of;
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -15,7 +15,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 const RARE_SHARE: f32 = 0.02;
 
 pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
-    let loops = Loop::all(cfg, &Dominators::new(cfg));
+    let loops = Loop::all_of(cfg);
     if !loops.is_empty() {
         mark_rare_calls(graph, cfg, &loops);
         mark_lasting_values(graph, cfg);
@@ -29,17 +29,10 @@ fn mark_rare_calls(graph: &mut Graph, cfg: &Cfg, loops: &[Loop]) {
         cycle.blocks.iter().for_each(|&block| turn_weights[block] = graph[cycle.header].weight);
     }
     let is_rare = |block: BlockRef| graph[block].weight < RARE_SHARE * turn_weights[block];
-    // After a call on a path that never rejoins the common ones, none of their values is needed.
-    let mut rejoins = EntitySet::with_capacity(graph.blocks.len());
     let mut calls = EntitySet::new();
-    for &block in cfg.order.iter().rev().filter(|&&block| is_rare(block)) {
-        if graph[block].end.edges.iter().any(|edge| !is_rare(edge.to) || rejoins.contains(edge.to)) {
-            rejoins.insert(block);
-            let unprotected = graph[block].nodes.iter().skip(handler_of(graph, cfg, block).is_some().into());
-            unprotected.filter(|&&node| matches!(graph[node].op, Op::Call(_) | Op::Helper(_))).for_each(|&node| {
-                calls.insert(node);
-            });
-        }
+    for &block in cfg.order.iter().filter(|&&block| is_rare(block)) {
+        let unprotected = graph[block].nodes.iter().skip(handler_of(graph, cfg, block).is_some().into());
+        calls.extend(unprotected.copied().filter(|&node| matches!(graph[node].op, Op::Call(_) | Op::Helper(_))));
     }
     graph.rare_calls = calls;
 }

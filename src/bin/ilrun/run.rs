@@ -51,7 +51,7 @@ pub struct Settings {
     #[arg(long, value_enum, default_value_t, value_name = "tiered|interp|jit", hide_possible_values = true)]
     tier: TierName,
 
-    /// Calls of a method before it is compiled
+    /// Calls of a method before it is compiled [default: 1000, and fewer as more is compiled]
     #[arg(long, value_name = "N")]
     tier_threshold: Option<u32>,
 
@@ -59,7 +59,7 @@ pub struct Settings {
     #[arg(long, value_name = "N")]
     osr_threshold: Option<u32>,
 
-    /// Samples of a method's quick code before it is optimised. 0 optimises at once [default: 8, and more as more is optimised]
+    /// Samples of a method's first code before it is optimised. 0 optimises at once [default: 8, and more as more is compiled]
     #[arg(long, value_name = "N")]
     optimize_threshold: Option<u32>,
 

@@ -5,6 +5,8 @@
 //! [`Lookahead`], and prepares whatever it names as likeliest to run next. The program never waits for this thread. If
 //! both prepare one method, the first result stands.
 //!
+//! The thread also writes the baseline code of warm methods that are offered to it, before it guesses any further.
+//!
 //! The thread is not attached to the runtime, so it can run no managed code. Where an assembly would have to be loaded,
 //! preparation fails, and is tried again after the program's next load. Every error is dropped, since the program meets
 //! it by itself if it ever calls the method.
@@ -43,8 +45,8 @@ const STACK_SIZE: usize = 64 << 20;
 const SPIN: Duration = Duration::from_millis(1);
 /// After sleeping this long, it ends. It is started again when there is news.
 const LINGER: Duration = Duration::from_millis(100);
-/// Once the compiler has worked this long, the scraps of a core that it leaves are not worth the memory of wrong guesses.
-const BUSY_COMPILER: Duration = Duration::from_millis(60);
+/// Once Cranelift has worked this long, the scraps of a core that it leaves are not worth the memory of wrong guesses.
+const BUSY_COMPILER: Duration = Duration::from_millis(500);
 /// After a pause, it follows only this many of the methods that were entered meanwhile. Most of the others are over.
 const MAX_BACKLOG: usize = 64;
 /// A wrong guess keeps its memory. Once this many preloaded methods have not run, the search narrows, down to guesses
@@ -93,6 +95,8 @@ struct State {
 enum News {
     Expected(Method),
     Entered(Method),
+    /// It is to get baseline code.
+    Warm(Method),
     AssemblyLoaded,
 }
 
@@ -109,6 +113,13 @@ impl Preloader {
     /// Starts on a method that is about to be called.
     pub fn expect(&self, method: Method) {
         self.tell(&mut self.0.state.lock(), method.runtime(), News::Expected(method));
+    }
+
+    /// Asks for a method's baseline code, and tells whether there is a thread to hear that.
+    pub fn offer(&self, method: Method) -> bool {
+        let state = &mut self.0.state.lock();
+        self.tell(state, method.runtime(), News::Warm(method));
+        state.is_on
     }
 
     /// Ends the thread, which takes no longer than preparing one method.
@@ -217,7 +228,7 @@ impl Shared {
         while runtime.stopped().is_none() {
             if yields {
                 tiers.queue.wait_until_idle();
-                if tiers.queue.counts().microseconds.load(Relaxed) > BUSY_COMPILER.as_micros() as u64 {
+                if tiers.queue.counts().cranelift_microseconds.load(Relaxed) > BUSY_COMPILER.as_micros() as u64 {
                     break;
                 }
             }
@@ -229,6 +240,11 @@ impl Shared {
                 std::mem::swap(&mut news, &mut state.news);
                 lookahead.set_least_odds(least_odds(state.ready.len()));
                 drop(state);
+                for &item in &news {
+                    if let News::Warm(method) = item {
+                        tiers.policy.compile_offered(method);
+                    }
+                }
                 hear(&mut lookahead, runtime, &news);
                 news.clear();
             }
@@ -293,6 +309,7 @@ fn hear(lookahead: &mut Lookahead, runtime: &Runtime, news: &[News]) {
             News::Entered(_) if age >= MAX_BACKLOG => {}
             News::Entered(method) => lookahead.enter(method),
             News::AssemblyLoaded => lookahead.retry(),
+            News::Warm(_) => {}
         }
     }
     lookahead.catch_up();

@@ -137,7 +137,7 @@ pub unsafe extern "C" fn call_on_stack(argument: *mut u8, function: unsafe exter
 
 /// Leaves an exit stub for the next handler. Only compiled frames are jumped over.
 #[unsafe(naked)]
-unsafe extern "C" fn unwind() {
+pub(super) unsafe extern "C" fn unwind() {
     naked_asm!(
         "mov x0, x21",
         "bl {find_landing}",

@@ -77,6 +77,11 @@ pub fn preserving_stub() -> usize {
     call_preserving as *const () as usize
 }
 
+/// Where a stub of the compiler's own goes, with its frame as that of [`exit_stub`], when its helper has failed.
+pub fn unwinding_stub() -> usize {
+    unwind as *const () as usize
+}
+
 /// Calls the method in the thread's callee cell and preserves all registers. It leaves the results at the start of the
 /// thread's buffer, laid out as [`Registers`].
 pub fn rare_call_stub() -> usize {

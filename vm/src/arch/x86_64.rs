@@ -118,7 +118,7 @@ unsafe extern "C" fn leave_unwinding() {
 
 /// Leaves an exit stub for the next handler. Only compiled frames are jumped over.
 #[unsafe(naked)]
-unsafe extern "C" fn unwind() {
+pub(super) unsafe extern "C" fn unwind() {
     naked_asm!(
         "mov rdi, r15",
         "call {find_landing}",

@@ -6,29 +6,48 @@
 use crate::arena::{Aliased, Ptr};
 use crate::{Method, Runtime};
 use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// One compiled function.
 pub struct CompiledCode {
     pub addresses: Range<usize>,
+    pub layout: FrameLayout,
+    /// The method that was compiled, and then each copy of one that was inlined.
+    pub scopes: Box<[InlineScope]>,
+}
+
+/// What a function keeps in its frame, and when. Offsets are from the frame pointer.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FrameLayout {
     /// In order of address.
     pub call_sites: Box<[CallSite]>,
-    pub positions: Box<[Position]>,
-    /// Where, relative to the frame pointer, it keeps the address of locals that are laid out as an
-    /// interpreter frame. A function has those if it has filters or was entered by on-stack replacement.
-    pub locals_slot: Option<i32>,
-    /// Whether it stands in for an interpreter frame, and so shares that frame's identity.
-    pub is_osr: bool,
-    /// The parts of its frame, relative to the frame pointer, that hold pointers during some calls.
+    /// How far the stack pointer is below the frame pointer at a landing pad.
+    pub size: u32,
+    pub locals: FrameLocals,
+    /// The parts that hold pointers during some calls.
     pub areas: Box<[Range<i32>]>,
     /// Those that may during any.
     pub lasting_areas: Box<[Range<i32>]>,
 }
 
-/// Some of [`CompiledCode::areas`], by index. The last bit stands for all that have no bit of their own.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+/// Where a function has its method's registers as the interpreter lays them out.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FrameLocals {
+    Nowhere,
+    /// At this offset.
+    Within(i32),
+    /// Those that its filters use, at the address which this offset holds.
+    ForFilters(i32),
+    /// In the interpreter frame that it stands in for, whose address this offset holds.
+    Borrowed(i32),
+}
+
+/// Some of [`FrameLayout::areas`], by index. The last bit stands for all that have no bit of their own.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AreaSet(pub u64);
 
 impl AreaSet {
@@ -51,43 +70,52 @@ impl FromIterator<usize> for AreaSet {
     }
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct CallSite {
     pub return_offset: u32,
-    /// An index into [`CompiledCode::positions`].
-    pub position: u32,
-    pub landing_pad: Option<LandingPad>,
+    pub spot: Spot,
+    /// The offset of the code that an exception goes to.
+    pub landing_pad: Option<NonZeroU32>,
     /// Where the frame has the pointers that it needs after the call.
     pub live: AreaSet,
 }
 
-#[derive(Clone, Copy)]
-pub struct LandingPad {
-    pub offset: u32,
-    /// How far the stack pointer is below the frame pointer.
-    pub frame_size: u32,
+/// A place in the IL of one of a function's [scopes](CompiledCode::scopes).
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spot {
+    pub scope: u32,
+    pub il_offset: u32,
 }
 
-/// A place in a method that may have been inlined.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub struct Position {
+impl Spot {
+    /// That of a call by which the function has handed its frame over to the interpreter. It runs no method any more.
+    pub const HANDED_OVER: Spot = Spot { scope: u32::MAX, il_offset: 0 };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct InlineScope {
     pub method: Method,
-    pub il_offset: u32,
     /// The number, within the compiled function, of this method's first handler.
     pub first_handler: u32,
     /// Where it was inlined.
-    pub caller: Option<u32>,
+    pub caller: Option<Spot>,
 }
 
 impl CompiledCode {
     pub(super) fn live_areas(&self, site: &CallSite) -> impl Iterator<Item = &Range<i32>> {
-        let live = self.areas.iter().enumerate().filter(|&(index, _)| site.live.contains(index));
-        live.map(|(_, area)| area).chain(&self.lasting_areas)
+        let live = self.layout.areas.iter().enumerate().filter(|&(index, _)| site.live.contains(index));
+        live.map(|(_, area)| area).chain(&self.layout.lasting_areas)
     }
 
     pub(super) fn call_site(&self, return_address: usize) -> &CallSite {
-        let offset = (return_address - self.addresses.start) as u32;
-        let index = self.call_sites.binary_search_by_key(&offset, |site| site.return_offset);
-        &self.call_sites[index.expect("every call in compiled code is recorded")]
+        let (offset, sites) = ((return_address - self.addresses.start) as u32, &self.layout.call_sites);
+        &sites[sites.binary_search_by_key(&offset, |site| site.return_offset).expect("every call is recorded")]
+    }
+
+    /// The scope of a spot and then those that it was inlined into, each with the IL offset that it is at.
+    pub(super) fn outward_from(&self, spot: Spot) -> impl Iterator<Item = (&InlineScope, u32)> {
+        let find = |spot: Spot| Some((self.scopes.get(spot.scope as usize)?, spot.il_offset));
+        std::iter::successors(find(spot), move |(inner, _)| find(inner.caller?))
     }
 }
 
@@ -118,8 +146,8 @@ impl Registration {
 
     /// The bytes that the description takes.
     pub fn size(&self) -> usize {
-        let CompiledCode { call_sites, positions, areas, lasting_areas, .. } = &*self.code;
-        let lists = size_of_val(&**call_sites) + size_of_val(&**positions);
+        let FrameLayout { call_sites, areas, lasting_areas, .. } = &self.code.layout;
+        let lists = size_of_val(&**call_sites) + size_of_val(&*self.code.scopes);
         size_of::<CompiledCode>() + lists + size_of_val(&**areas) + size_of_val(&**lasting_areas)
     }
 }

@@ -355,8 +355,8 @@ pub(crate) extern "C" fn find_landing(thread: &Thread) {
             thread.handler.set(handler);
             let frame_pointer = compiled.native.frame_pointer;
             return thread.landing.set(Landing {
-                address: compiled.code.addresses.start + pad.offset as usize,
-                stack_pointer: frame_pointer - pad.frame_size as usize,
+                address: compiled.code.addresses.start + pad.get() as usize,
+                stack_pointer: frame_pointer - compiled.code.layout.size as usize,
                 frame_pointer,
             });
         }

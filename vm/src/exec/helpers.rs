@@ -4,7 +4,8 @@
 
 use super::exceptions::non_null;
 use crate::{
-    Arguments, Error, Fault, Field, Implementation, Method, Object, Result, Rooted, Thread, Ty, memory, offsets, stubs,
+    Arguments, Error, Fault, Field, Implementation, Method, Object, Probe, Result, Rooted, Thread, Ty, memory, offsets,
+    stubs,
 };
 
 /// What the runtime hands back to compiled code, in two registers.
@@ -32,7 +33,7 @@ pub type HelperFunction = unsafe extern "C" fn(&Thread, usize, usize, usize) -> 
 
 macro_rules! helpers {
     ($($(#[$doc:meta])* $name:ident($thread:pat $(, $argument:ident: $ty:ty)*) $body:block)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Helper { $($(#[$doc])* $name,)* }
 
         impl Helper {
@@ -172,6 +173,29 @@ helpers! {
         // SAFETY: only a probe calls this.
         unsafe { thread.take_sample(probe, given) };
         Ok(0)
+    }
+
+    /// Sees to whatever a function or one of its loops has stopped for: a sample or a poll. A template gives its instance.
+    /// Tells whether a loop is to go on in the interpreter.
+    Attend(thread, instance: usize) {
+        // SAFETY: that is what a probe of work is given, and it is no reference.
+        unsafe {
+            let should_leave = thread.sample_if_due(Probe::Work, instance);
+            thread.holding_no_references(|| thread.poll()).map(|()| should_leave.into())
+        }
+    }
+
+    /// As `CallTarget`, for a call that is also a probe.
+    SampleTarget(thread, method: Method, receiver: Object, site: usize) {
+        // SAFETY: that is what such a probe is given.
+        unsafe { thread.sample_if_due(Probe::Virtual { site: site as u32 }, receiver.ty().address()) };
+        thread.target_for(receiver, method).map(Method::address)
+    }
+
+    /// See [`crate::Executor::take_over`]. The last word has the fingerprint above the block.
+    HandOver(thread, method: Method, locals: Arguments, place: u64) {
+        // SAFETY: compiled code gives its own frame.
+        unsafe { thread.runtime().executor.take_over(thread, method, locals, place as u32, (place >> 32) as u32) }.map(usize::from)
     }
 
     /// The quotient of a number of two words, which is known to fit.

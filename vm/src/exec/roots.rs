@@ -10,7 +10,7 @@
 
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{Landing, SavedRegisters};
-use crate::{CompiledCode, Method, Object, Ptr, Runtime, Thread};
+use crate::{CompiledCode, Method, Object, Ptr, Runtime, Spot, Thread};
 use ilrun_gc::{Address, Tracer};
 use std::ops::Range;
 
@@ -22,8 +22,8 @@ pub(crate) enum Place {
     /// They are on their way to a callee.
     Arguments,
     InterpretedFrame(usize),
-    /// With the position of the call that it is in.
-    CompiledFrame(Ptr<CompiledCode>, u32),
+    /// With the call that it is in.
+    CompiledFrame(Ptr<CompiledCode>, Spot),
 }
 
 impl Place {
@@ -36,14 +36,11 @@ impl Place {
                 let (described, _) = unsafe { runtime.executor.interpreted_frame(frame) };
                 described.map(|it| it.method)
             }
-            Place::CompiledFrame(code, position) => {
+            Place::CompiledFrame(code, spot) => {
                 // The program knows nothing of a stub that its method was inlined into.
-                let outward = std::iter::successors(Some(position), |&inner| code.positions[inner as usize].caller);
-                let methods = outward.map(|position| code.positions[position as usize].method);
-                methods
-                    .filter(|method| !method.known_il().is_some_and(|il| il.is_stub))
-                    .last()
-                    .or(Some(code.positions[0].method))
+                let methods = code.outward_from(spot).map(|(scope, _)| scope.method);
+                let known = methods.filter(|method| !method.known_il().is_some_and(|il| il.is_stub));
+                known.last().or(Some(code.scopes[0].method))
             }
         }
     }
@@ -157,7 +154,7 @@ impl Thread {
                 let address = |offset: i32| compiled.native.frame_pointer.wrapping_add_signed(offset as isize);
                 let (areas, place) = (
                     compiled.code.live_areas(compiled.site()),
-                    Place::CompiledFrame(compiled.code, compiled.site().position),
+                    Place::CompiledFrame(compiled.code, compiled.site().spot),
                 );
                 areas.for_each(|area| visit_words(visit, address(area.start)..address(area.end), place));
                 None

@@ -63,7 +63,7 @@ impl Sample<'_> {
 
     /// The method that was compiled.
     pub fn method(&self) -> Method {
-        self.frame.code.positions[0].method
+        self.frame.code.scopes[0].method
     }
 
     /// Where the probe is.
@@ -98,6 +98,19 @@ impl Thread {
         let random = self.refills.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         self.refills.set(random);
         self.fuel.set((period / 2 + (random >> 16) % period.max(1)) as i32);
+    }
+
+    /// Takes a sample if the fuel has run out, and tells whether that has asked for the running loop to be left.
+    ///
+    /// # Safety
+    /// As for [`Thread::take_sample`].
+    pub(super) unsafe fn sample_if_due(&self, probe: Probe, given: usize) -> bool {
+        let outer = self.should_leave_loop.replace(0);
+        if self.fuel.get() < 0 {
+            // SAFETY: the caller's promise.
+            unsafe { self.take_sample(probe.to_word(), given) };
+        }
+        self.should_leave_loop.replace(outer) != 0
     }
 
     /// Asks the compiled loop that the thread is running to go back to the interpreter at its header, if it can.

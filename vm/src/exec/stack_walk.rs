@@ -5,7 +5,7 @@
 
 use crate::arch::{NativeFrame, SavedRegisters};
 use crate::arena::Ptr;
-use crate::{CallSite, CompiledCode, Method, Thread};
+use crate::{CallSite, CompiledCode, FrameLocals, InlineScope, Method, Thread};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::ControlFlow::{self, Continue};
@@ -19,7 +19,7 @@ pub struct Frame {
     pub id: usize,
     /// Added to the index of one of the method's handlers, tells it from all others under this `id`.
     pub first_handler: u32,
-    /// Its locals, as the interpreter lays them out. Compiled code has these only if it has filters.
+    /// Its locals, as the interpreter lays them out. Compiled code may lack these, unless it has filters.
     pub locals: usize,
     /// Whether it is running one of its method's filters, to which the method's handlers do not apply.
     pub is_filter: bool,
@@ -121,22 +121,24 @@ impl CompiledFrame {
     /// The methods that it is running, the innermost inlined one first.
     pub fn frames(&self) -> impl Iterator<Item = Frame> {
         let (code, frame_pointer) = (&*self.code, self.native.frame_pointer);
+        let address = |offset: i32| frame_pointer.wrapping_add_signed(offset as isize);
         // SAFETY: the function stored the address in this slot of its frame before any call.
-        let locals = code
-            .locals_slot
-            .map_or(0, |at| unsafe { *(frame_pointer.wrapping_add_signed(at as isize) as *const usize) });
-        let id = if code.is_osr { locals } else { frame_pointer };
-        let position = |index: u32| code.positions[index as usize];
-        std::iter::successors(Some(position(self.site().position)), move |inner| inner.caller.map(position)).map(
-            move |at| Frame {
-                method: at.method,
-                il_offset: at.il_offset,
-                id,
-                first_handler: at.first_handler,
-                locals,
-                is_filter: false,
-            },
-        )
+        let stored = |offset: i32| unsafe { *(address(offset) as *const usize) };
+        // A frame that the interpreter runs a part of has one identity throughout.
+        let (id, locals) = match code.layout.locals {
+            FrameLocals::Nowhere => (frame_pointer, 0),
+            FrameLocals::ForFilters(offset) => (frame_pointer, stored(offset)),
+            FrameLocals::Within(offset) => (address(offset), address(offset)),
+            FrameLocals::Borrowed(offset) => (stored(offset), stored(offset)),
+        };
+        code.outward_from(self.site().spot).map(move |(&InlineScope { method, first_handler, .. }, il_offset)| Frame {
+            method,
+            il_offset,
+            id,
+            first_handler,
+            locals,
+            is_filter: false,
+        })
     }
 }
 

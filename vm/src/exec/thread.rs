@@ -42,9 +42,9 @@ pub struct Thread {
     /// What [probes](super::sampling) take from.
     pub(super) fuel: Cell<i32>,
     pub(super) should_leave_loop: Cell<u32>,
-    pub(super) allocator: UnsafeCell<Allocator>,
     /// The method that an indirect call is entering, or the result of a helper that preserved all registers.
     pub(super) callee: Cell<usize>,
+    pub(super) allocator: UnsafeCell<Allocator>,
     /// The frame of the stub through which compiled code last entered the runtime.
     pub(super) exit_frame: Cell<usize>,
     /// The exception on its way to a handler, and where it will be caught.
@@ -106,7 +106,7 @@ impl Thread {
     pub const SCRATCH_TOP_OFFSET: u32 = offset_of!(Thread, scratch_top) as u32;
     pub const STATICS_OFFSET: u32 = offset_of!(Thread, statics_slice) as u32;
     pub const SPILL_OFFSET: u32 = offset_of!(Thread, spill) as u32;
-    pub(crate) const EXIT_FRAME_OFFSET: usize = offset_of!(Thread, exit_frame);
+    pub const EXIT_FRAME_OFFSET: u32 = offset_of!(Thread, exit_frame) as u32;
 }
 
 /// The calling thread's membership of a runtime. Dropping it leaves the runtime.
