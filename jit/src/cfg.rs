@@ -184,7 +184,12 @@ impl Loop {
     }
 
     pub fn is_innermost(&self, cfg: &Cfg) -> bool {
-        !self.blocks[1..].iter().any(|&block| cfg.is_cycle_head(block))
+        self.inner_heads(cfg).next().is_none()
+    }
+
+    /// The heads of the cycles within it.
+    pub fn inner_heads(&self, cfg: &Cfg) -> impl Iterator<Item = BlockRef> {
+        self.blocks[1..].iter().copied().filter(|&block| cfg.is_cycle_head(block))
     }
 
     /// The edges that lead in from outside.

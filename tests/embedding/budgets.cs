@@ -11,6 +11,7 @@ public static class Spinners
 
     static void Spin() { while (true) { } }
     static long Fibonacci(int n) => n < 2 ? n : Fibonacci(n - 1) + Fibonacci(n - 2);
+    static void Stride(int end, int step) { for (int i = 0; i < end; i += step) { } }
     static async Task SpinAsync() { await Task.CompletedTask; Spin(); }
     static async void SpinVoid() { await Task.CompletedTask; Spin(); }
     static IEnumerable<int> Endless() { while (true) yield return 1; }
@@ -24,6 +25,7 @@ public static class Spinners
             {
                 case "loop": while (true) { }
                 case "recursion": Fibonacci(200); break;
+                case "stride": for (int step = 20_000; ; step--) Stride(200_000, Math.Max(step, 0));
                 case "catch": while (true) try { Spin(); } catch { Caught++; }
                 case "filter": while (true) try { Spin(); } catch when (++Caught > 0) { }
                 case "finally": try { Spin(); } finally { Spin(); } break;

@@ -15,7 +15,7 @@ fn with_api() -> Options {
 
 #[test]
 fn a_budget_ends_every_kind_of_spinning_and_spares_the_instance() -> ilrun::Result<()> {
-    let ways = "loop,recursion,catch,filter,finally,lock,library,sort,sequence,async,async void,sleep,wait,callback,constructor";
+    let ways = "loop,recursion,stride,catch,filter,finally,lock,library,sort,sequence,async,async void,sleep,wait,callback,constructor";
     for tier in [Tier::Interp, Tier::Jit, Tier::Tiered] {
         let instance = &start_spinners(with_api().tier(tier).budget(Duration::from_millis(100)))?;
         let spinners = instance.class("Spinners")?;
@@ -25,7 +25,7 @@ fn a_budget_ends_every_kind_of_spinning_and_spares_the_instance() -> ilrun::Resu
         for (how, count) in ways.split(',').zip(1..) {
             let error =
                 fails(run.call(instance, how), ErrorKind::Budget, "at Spinners.Run(System.String) in budgets.cs:line ");
-            assert!(how != "loop" || error.to_string().ends_with("line 25"), "{error}");
+            assert!(how != "loop" || error.to_string().ends_with("line 26"), "{error}");
             instance.set_budget(None)?;
             assert_eq!(
                 (spinners.get(instance, "Cleaned")?, spinners.get(instance, "Caught")?),
@@ -60,8 +60,8 @@ fn loading_and_compiling_are_not_charged_to_a_budget() -> ilrun::Result<()> {
 fn an_error_has_lines_inner_exceptions_and_names_as_they_were_written() -> ilrun::Result<()> {
     let instance = &start_spinners(with_api())?;
     let nested = instance.function::<fn() -> Task>("Mistakes.Nested")?.call(instance)?.wait(instance);
-    let expected = "System.InvalidOperationException: outer\n   at Mistakes.Nested in budgets.cs:line 65\n\
-        caused by System.FormatException: inner\n   at lambda in Mistakes.Nested in budgets.cs:line 64\n";
+    let expected = "System.InvalidOperationException: outer\n   at Mistakes.Nested in budgets.cs:line 67\n\
+        caused by System.FormatException: inner\n   at lambda in Mistakes.Nested in budgets.cs:line 66\n";
     fails(nested, ErrorKind::Exception, expected);
     fails(instance.function::<fn()>("Mistakes.Assert")?.call(instance), ErrorKind::Exception, "out of range");
     let refused = fails(instance.function::<fn()>("Mistakes.Refuse")?.call(instance), ErrorKind::Exception, "refused");

@@ -88,6 +88,9 @@ impl Generator<'_> {
         for _ in 0..=self.tape.among(&[0, 0, 1, 2]) {
             self.piece(Piece::Turn, |this| this.turn(&sweep));
         }
+        if self.tape.one_in(5) {
+            self.inner_loop(&sweep);
+        }
         if self.tape.one_in(8) {
             let usual = self.code.label();
             self.element(&sweep, Ty::I32);
@@ -112,6 +115,22 @@ impl Generator<'_> {
             self.on(variable, Ldloc);
             self.note(variable.ty);
         }
+    }
+
+    /// A few more turns on the same elements, which makes the sweep an outer loop.
+    fn inner_loop(&mut self, sweep: &Sweep) {
+        let (rest, [top, test]) = (self.new_local(Ty::I32, false), [(); 2].map(|()| self.code.label()));
+        self.element(sweep, Ty::I32);
+        self.code.with(LdcI4, 15).op(And);
+        self.on(rest, Stloc);
+        self.code.branch(Br, test).place(top);
+        self.piece(Piece::Turn, |this| this.turn(sweep));
+        self.on(rest, Ldloc);
+        self.code.with(LdcI4, 1).op(Shr);
+        self.on(rest, Stloc);
+        self.code.place(test);
+        self.on(rest, Ldloc);
+        self.code.branch(Brtrue, top);
     }
 
     fn prepare_sweep(&mut self) -> Sweep {

@@ -63,7 +63,7 @@ fn a_run_shows_each_level_with_its_reason() {
 #[cfg(target_arch = "x86_64")]
 fn a_run_shows_baseline_code() {
     let text = dis("Shapes.Total --run --deterministic --tier-threshold 500 --tier-stress --stage asm");
-    has(&text, &["compiled in one pass after 500 calls", "push rbp", "ret", "compiled after 1 samples"]);
+    has(&text, &["compiled in one pass after 500 calls", "push %rbp", "ret", "compiled after 1 samples"]);
 }
 
 #[test]

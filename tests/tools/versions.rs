@@ -42,7 +42,8 @@ fn a_warm_method_gets_first_code_and_a_hot_one_is_then_optimised() {
         history(&hot, "Versions.Warm("),
         ["queue for calls", FIRST, "queue for samples", "optimized Versions.Mix"]
     );
-    assert_eq!((hot.stat("methods_optimized"), hot.stat("recompilations")), (1, 0));
+    // Where there is baseline code, `Mix` has had that too.
+    assert_eq!((hot.stat("methods_optimized"), hot.stat("recompilations")), (1 + u64::from(FIRST == "baseline"), 0));
 }
 
 #[test]

@@ -74,7 +74,7 @@ const CALLS_PER_SAMPLE: u32 = 64;
 
 /// The sampled misses that lead to the first recompilation. Half a million misses cost about what it does.
 const MISSES: u32 = 128;
-const MAX_RECOMPILATIONS: u32 = 3;
+const MAX_RECOMPILATIONS: u32 = 4;
 /// An outdated profile shrinks to this fraction of the threshold for calls.
 const FADING: u32 = 8;
 
@@ -119,7 +119,7 @@ impl Policy {
     }
 
     /// A small program loses nothing by waiting for a good profile. A large one would spend most of its time so.
-    pub fn lower_thresholds(&self, runtime: &Runtime) {
+    fn lower_thresholds(&self, runtime: &Runtime) {
         let compiled = self.queue.versions().method_count();
         if self.settings.lowers_thresholds && self.first_level() == Level::Baseline {
             let Thresholds { calls, .. } = self.settings.thresholds;
@@ -233,7 +233,7 @@ impl Policy {
             Level::Baseline | Level::Quick => {
                 self.settings.optimize_threshold.unwrap_or_else(|| samples_to_optimize(effort))
             }
-            Level::Optimized => MISSES.max(samples_to_optimize(effort)) << (2 * recompilations.min(MAX_RECOMPILATIONS)),
+            Level::Optimized => MISSES.max(samples_to_optimize(effort)) << recompilations.min(MAX_RECOMPILATIONS),
         };
         if samples < enough || std::mem::replace(&mut version.is_outdated, true) {
             return;

@@ -153,7 +153,6 @@ impl Tiers {
             let addresses = function.addresses();
             if self.queue.versions().install_recalled(method, version.header(), version.level, function, linker) {
                 recall.memory.count_use(found);
-                self.policy.lower_thresholds(method.runtime());
                 if start.is_some() {
                     let unit = ilrun_jit::unit(method, version.header());
                     method.runtime().events.emit(Event::Recalled(unit, version.level, &addresses));

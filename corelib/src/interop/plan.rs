@@ -62,7 +62,9 @@ pub struct Plan {
 
 #[inline(always)]
 pub fn widen(word: u64, narrow: Option<Scalar>) -> u64 {
+    // In line, it would make every call jump through a table.
     #[cold]
+    #[inline(never)]
     fn extend(word: u64, from: Scalar) -> u64 {
         match from {
             Scalar::I8 => word as i8 as u64,

@@ -5,7 +5,7 @@
 //! Guards do their arithmetic in 64 bits, where it cannot wrap around.
 
 use super::facts::edge_condition;
-use super::peeling::hot_inner_loops;
+use super::peeling::{Storey, hot_loops};
 use super::simplify::{decide, simplify};
 use crate::cfg::{Cfg, Dominators, Loop};
 use crate::graph::{BlockRef, Edge, Exit, Graph, Node, Op, Region, Terminator, Value, Values};
@@ -36,13 +36,14 @@ pub struct Counted {
     pub turns: f32,
 }
 
-/// Lets `change` look at each hot, small, innermost loop that is counted, and tells whether it has changed any.
+/// Lets `change` look at each hot, small loop that is counted, and tells whether it has changed any.
 pub fn change_each(
     graph: &mut Graph,
     cfg: &mut Cfg,
+    storey: Storey,
     change: fn(&mut Graph, &mut Cfg, &Dominators, &Counted) -> Option<()>,
 ) -> bool {
-    let mut loops = hot_inner_loops(graph, cfg, |_, cfg, _, cycle| cycle.latches(cfg).count() == 1);
+    let mut loops = hot_loops(graph, cfg, storey, |_, cfg, _, cycle| cycle.latches(cfg).count() == 1);
     loops.sort_by(|a, b| graph[b.header].weight.total_cmp(&graph[a.header].weight));
     let (mut dominators, mut changed, block_count) = (None, false, graph.blocks.len());
     for cycle in loops.into_iter().take(MAX_LOOPS) {

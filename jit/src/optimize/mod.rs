@@ -9,7 +9,7 @@
 //!    remove the last use by which an object escaped, so the two take turns for a few rounds.
 //! 3. **Nesting** (`nest`) parts loops that share a header, for the sake of the next four.
 //! 4. **Loop-invariant code motion** (`hoist`) needs value numbering's result to see what is invariant. That pass then
-//!    merges the copies that have come together in front of a loop, and runs again after each of the next three.
+//!    merges the copies that have come together in front of a loop, and runs again after each of the next three, and after rotation.
 //! 5. **Loop peeling** (`peel`) grows the code, so it is kept for the invariant checks that hoisting had to leave.
 //! 6. **Loop versioning** (`version`) takes out the checks that depend on the counter, once their lengths are invariant.
 //! 7. **Vectorising** (`vectorize`) takes only loops that have no checks left.
@@ -54,6 +54,7 @@ use crate::graph::Graph;
 use crate::verify::{Stage, verify};
 use crate::{Error, Optimization, Settings};
 use ilrun_vm::events::Level;
+use peeling::Storey;
 
 /// Each round of scalar replacement can uncover more: a struct that held the only reference to an object, say.
 const MAX_ROUNDS: usize = 3;
@@ -95,9 +96,12 @@ impl Optimizer<'_> {
         if self.run_if(Hoist, "loop-invariant code motion", code_motion::run)? {
             self.number_values()?;
             self.clean_up()?;
-            let passes: [(_, _, Pass); 3] = [
-                (Peel, "loop peeling", peeling::peel_iterations),
-                (Version, "loop versioning", versioning::run),
+            // What an outer loop has checked, those within it need not.
+            let passes: [(_, _, Pass); 5] = [
+                (Peel, "peeling outer loops", |graph, cfg| peeling::peel_iterations(graph, cfg, Storey::Second)),
+                (Version, "versioning outer loops", |graph, cfg| versioning::run(graph, cfg, Storey::Second)),
+                (Peel, "loop peeling", |graph, cfg| peeling::peel_iterations(graph, cfg, Storey::Innermost)),
+                (Version, "loop versioning", |graph, cfg| versioning::run(graph, cfg, Storey::Innermost)),
                 (Vectorize, "vectorising", vectorizing::run),
             ];
             for (optimization, name, pass) in passes {
@@ -111,7 +115,11 @@ impl Optimizer<'_> {
         if self.run_if(Select, "if-conversion", if_conversion::run)? {
             self.clean_up()?;
         }
-        if self.run_if(Rotate, "loop rotation", peeling::rotate)? {
+        let rotate: Pass =
+            |graph, cfg| peeling::rotate(graph, cfg, Storey::Innermost) | peeling::rotate(graph, cfg, Storey::Second);
+        if self.run_if(Rotate, "loop rotation", rotate)? {
+            self.clean_up()?;
+            self.number_values()?;
             self.clean_up()?;
         }
         self.run_if(Barriers, "write-barrier elimination", barriers::run)?;

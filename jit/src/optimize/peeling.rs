@@ -1,7 +1,7 @@
 //! Loop peeling and loop rotation. Both copy the start of a loop out in front of it, and enter through the copy.
 //!
 //! Peeling copies the whole first iteration. Rotation copies only the header with its test, so that the original is reached
-//! only from the end of the body, and becomes the loop's bottom. Only hot, small, innermost loops are worth the code.
+//! only from the end of the body, and becomes the loop's bottom. Only hot, small loops are worth the code.
 
 use super::copies::Copies;
 use crate::cfg::{Cfg, Dominators, Loop};
@@ -13,33 +13,51 @@ const MIN_WEIGHT: f32 = 3.0;
 const MIN_ITERATIONS: f32 = 2.5;
 const MAX_NODES_IN_TEST: usize = 4;
 
+/// Which loops of each nest a pass takes. Those of one storey have no block in common.
+#[derive(Clone, Copy)]
+pub enum Storey {
+    Innermost,
+    /// They hold loops, all of which are innermost.
+    Second,
+}
+
 /// Peels tight loops, and tells whether there were any.
 ///
 /// That is for a check which gives the same answer every time, but cannot be hoisted because something that may happen
 /// comes before it. Once the copy has made it, value numbering takes it out of the loop, with the loads that it guards.
-pub fn peel_iterations(graph: &mut Graph, cfg: &mut Cfg) -> bool {
-    let loops = hot_inner_loops(graph, cfg, repeats_a_check);
+pub fn peel_iterations(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool {
+    let loops = hot_loops(graph, cfg, storey, repeats_a_check);
     loops.iter().for_each(|cycle| peel(graph, cfg, cycle, &cycle.blocks));
     !loops.is_empty()
 }
 
 /// Leaves tight loops with their test at the bottom, where it saves a jump, and tells whether there were any.
-pub fn rotate(graph: &mut Graph, cfg: &mut Cfg) -> bool {
-    let loops = hot_inner_loops(graph, cfg, begins_with_its_test);
+pub fn rotate(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool {
+    let loops = hot_loops(graph, cfg, storey, begins_with_its_test);
     loops.iter().for_each(|cycle| peel(graph, cfg, cycle, &[cycle.header]));
     !loops.is_empty()
 }
 
-pub fn hot_inner_loops(graph: &Graph, cfg: &Cfg, is_wanted: fn(&Graph, &Cfg, &Dominators, &Loop) -> bool) -> Vec<Loop> {
-    if cfg.cycle_heads().next().is_none() {
+pub fn hot_loops(
+    graph: &Graph,
+    cfg: &Cfg,
+    storey: Storey,
+    is_wanted: fn(&Graph, &Cfg, &Dominators, &Loop) -> bool,
+) -> Vec<Loop> {
+    if cfg.cycle_heads().nth(storey as usize).is_none() {
         return Vec::new();
     }
     let dominators = Dominators::new(cfg);
     let mut loops = Loop::all(cfg, &dominators);
+    let innermost: Vec<_> = loops.iter().filter(|cycle| cycle.is_innermost(cfg)).map(|cycle| cycle.header).collect();
+    let is_on_storey = |cycle: &Loop| match storey {
+        Storey::Innermost => cycle.is_innermost(cfg),
+        Storey::Second => !cycle.is_innermost(cfg) && cycle.inner_heads(cfg).all(|head| innermost.contains(&head)),
+    };
     loops.retain(|cycle| {
         cycle.is_hot(graph, cfg, MIN_ITERATIONS, MIN_WEIGHT)
             && cycle.blocks.iter().flat_map(|&block| graph.values_of(block)).count() <= MAX_NODES
-            && cycle.is_innermost(cfg)
+            && is_on_storey(cycle)
             && is_wanted(graph, cfg, &dominators, cycle)
     });
     loops

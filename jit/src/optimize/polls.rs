@@ -16,8 +16,17 @@ const UNCHECKED_FRAME_SIZE: u32 = 1024;
 /// A strip has from this many steps to about four times that.
 const STRIP: i64 = 1 << 12;
 const MAX_STEP: i64 = 1 << 12;
+/// What the counter passes in half a strip if its step is variable.
+const VARIABLE_SPAN: i64 = 1 << 15;
 /// A loop that goes round fewer times than this for each entry is better off with a poll.
 const MIN_ITERATIONS: f32 = 7.0;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Constant(i64),
+    /// It does not change in the loop, which counts up to the bound and stops short of that.
+    Variable(Value),
+}
 
 /// A loop that does nothing slow but on cold paths, and ends each turn by comparing a counter with a fixed bound.
 struct Counted {
@@ -29,7 +38,7 @@ struct Counted {
     back: usize,
     /// Which of the header's parameters counts.
     counter: usize,
-    step: i64,
+    step: Step,
     /// Which of the latch's arguments is the bound.
     bound: usize,
 }
@@ -83,21 +92,32 @@ impl Counted {
         let &[(latch, back)] = &latches[..] else { return None };
         let end = &graph[latch].end;
         let Exit::Branch(cond, num @ (Num::I32 | Num::I64)) = end.exit else { return None };
-        if cycle.contains(end.edges[1 - back].to) || !cycle.is_innermost(cfg) || !cycle.blocks.iter().all(is_quick) {
+        // An inner loop that polls only between its strips, or never, would multiply the time between polls.
+        let inner_loops_poll = cycle.inner_heads(cfg).all(|head| graph.polls.contains(head));
+        if cycle.contains(end.edges[1 - back].to) || !inner_loops_poll || !cycle.blocks.iter().all(is_quick) {
             return None;
         }
         let goes_on = if back == 0 { cond } else { cond.negated(num) };
-        let is_inside =
-            |value| cycle.blocks.iter().any(|&id| graph[id].params.contains(value) || graph[id].nodes.contains(value));
+        let is_inside = |value: &Value| {
+            cycle.blocks.iter().any(|&id| graph[id].params.contains(value) || graph[id].nodes.contains(value))
+        };
         let bound = end.args.iter().position(|arg| !is_inside(arg))?;
         let (value, goes_on) = (end.args[1 - bound], if bound == 1 { goes_on } else { goes_on.swapped() });
         let pairs = graph[header].params.iter().zip(&end.edges[back].args).enumerate();
         let mut tested = pairs.filter(|&(_, (&counter, &next))| [counter, next].contains(&value));
-        let (counter, step) =
-            tested.find_map(|(index, (&counter, &next))| Some((index, step_from(graph, next, counter)?)))?;
-        let approaches = match goes_on {
-            Cond::Lt | Cond::Le | Cond::LtU | Cond::LeU => (1..=MAX_STEP).contains(&step),
-            Cond::Gt | Cond::Ge | Cond::GtU | Cond::GeU => (-MAX_STEP..0).contains(&step),
+        let step_of = |counter: Value, next: Value| match (step_from(graph, next, counter), &graph[next].args[..]) {
+            (Some(step), _) => Some(Step::Constant(step)),
+            (None, &[a, b]) if graph[next].op == Op::Binary(BinaryOp::Add, num) => {
+                let added = [(a, b), (b, a)].into_iter().find(|(a, b)| *a == counter && !is_inside(b));
+                added.map(|(_, step)| Step::Variable(step))
+            }
+            _ => None,
+        };
+        let (counter, step) = tested.find_map(|(index, (&counter, &next))| Some((index, step_of(counter, next)?)))?;
+        let approaches = match (goes_on, step) {
+            (Cond::Lt | Cond::Le | Cond::LtU | Cond::LeU, Step::Constant(step)) => (1..=MAX_STEP).contains(&step),
+            (Cond::Gt | Cond::Ge | Cond::GtU | Cond::GeU, Step::Constant(step)) => (-MAX_STEP..0).contains(&step),
+            (Cond::Lt, Step::Variable(_)) => true,
             _ => false,
         };
         approaches.then(|| Counted {
@@ -114,11 +134,12 @@ impl Counted {
 
     /// Whether it cannot go round more often than a strip does.
     fn is_short(&self, graph: &Graph) -> bool {
+        let Step::Constant(step) = self.step else { return false };
         let bound = graph[self.latch].end.args[self.bound];
         let starts = self.entries.iter().map(|&(from, edge)| graph[from].end.edges[edge].args[self.counter]);
         let is_small = |value: Value| graph[value].num == Num::I32 && matches!(range(graph, value), (0.., ..=STRIP));
         // Counting down to a bound that no unsigned value is below goes on for ever.
-        !matches!(graph[self.latch].end.exit, Exit::Branch(Cond::LtU | Cond::LeU | Cond::GtU | Cond::GeU, _) if self.step < 0)
+        !matches!(graph[self.latch].end.exit, Exit::Branch(Cond::LtU | Cond::LeU | Cond::GtU | Cond::GeU, _) if step < 0)
             && starts.chain([bound]).all(is_small)
     }
 
@@ -147,18 +168,30 @@ impl Counted {
     fn add_limit(&self, graph: &mut Graph, block: BlockRef, counter: Value) -> Value {
         let (end, num) = (&graph[self.latch].end, graph[counter].num);
         let is_unsigned = matches!(end.exit, Exit::Branch(Cond::LtU | Cond::LeU | Cond::GtU | Cond::GeU, _));
-        let (bound, span) = (end.args[self.bound], STRIP * self.step.unsigned_abs().next_power_of_two() as i64);
-        let (distance, rounding, mask, is_nearer) = match self.step > 0 {
+        let (bound, (span, counts_up)) = (
+            end.args[self.bound],
+            match self.step {
+                Step::Constant(step) => (STRIP * step.unsigned_abs().next_power_of_two() as i64, step > 0),
+                Step::Variable(_) => (VARIABLE_SPAN, true),
+            },
+        );
+        let (distance, rounding, mask, is_nearer) = match counts_up {
             true => (2 * span, BinaryOp::And, -span, if is_unsigned { Cond::LtU } else { Cond::Lt }),
             false => (-2 * span, BinaryOp::Or, span - 1, if is_unsigned { Cond::GtU } else { Cond::Gt }),
         };
-        let [distance, mask] = [distance, mask].map(|bits| graph.int(num, bits));
+        let least = if num == Num::I32 { i32::MIN.into() } else { i64::MIN };
+        let [distance, mask, span, least, minus_one] =
+            [distance, mask, span, least, -1].map(|bits| graph.int(num, bits));
         let mut append = |op: Op, args: &[Value]| {
             let value = graph.add(Node::new(op, num, args));
             *graph[block].nodes.push_mut(value)
         };
         let far = append(Op::Binary(BinaryOp::Add, num), &[counter, distance]);
         let round = append(Op::Binary(rounding, num), &[far, mask]);
-        append(Op::Select(is_nearer, num), &[round, bound, round, bound])
+        let limit = append(Op::Select(is_nearer, num), &[round, bound, round, bound]);
+        let Step::Variable(step) = self.step else { return limit };
+        // A step that might never pass the strip's end gets strips of one turn.
+        let from_one = append(Op::Binary(BinaryOp::Add, num), &[step, minus_one]);
+        append(Op::Select(Cond::LtU, num), &[from_one, span, limit, least])
     }
 }

@@ -12,6 +12,7 @@ use super::alias::Location;
 use super::batches::{Batch, Joins, Stream};
 use super::counters::{Counted, Guards, change_each};
 use super::facts::Facts;
+use super::peeling::Storey;
 use crate::cfg::{Cfg, Dominators};
 use crate::graph::{Access, BlockRef, Edge, Exit, Graph, Node, Op, Region, Terminator, Value, Values};
 use ilrun_ir::{BinaryOp, Cond, Lane, Num, UnaryOp, VectorOp};
@@ -29,7 +30,7 @@ const TURNS_LEFT: f32 = 4.0;
 
 /// Tells whether there were any.
 pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
-    change_each(graph, cfg, vectorize)
+    change_each(graph, cfg, Storey::Innermost, vectorize)
 }
 
 /// One turn, as a straight line.

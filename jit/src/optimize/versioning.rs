@@ -7,6 +7,7 @@
 use super::copies::Copies;
 use super::counters::{Counted, Guards, change_each};
 use super::facts::entry_condition;
+use super::peeling::Storey;
 use crate::cfg::{Cfg, Dominators};
 use crate::graph::{BlockRef, Edge, Graph, Node, Op, Terminator, Value};
 use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
@@ -19,8 +20,8 @@ const WORTHWHILE_SHARE: f32 = 0.3;
 const MAX_DEPTH: u32 = 4;
 
 /// Tells whether there were any.
-pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
-    change_each(graph, cfg, version)
+pub fn run(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool {
+    change_each(graph, cfg, storey, version)
 }
 
 struct Versioner<'a> {

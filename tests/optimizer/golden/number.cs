@@ -49,7 +49,7 @@ static int DropsACountersBoundsCheck(int[] array)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  if Lt.I32 0, v1 then b1(0, 0) else b5(0)
+  if Gt.I32 v1, 0 then b1(0, 0) else b5(0)
 b1(v2, v3): weight 1.00
   v4 = Add.I32 v2, 8192
   v5 = And.I32 v4, -4096
@@ -220,7 +220,7 @@ static int ChecksACounterThatMayOverflow(int[] array)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  if Lt.I32 0, v1 then b1(0, 0) else b2(0)
+  if Gt.I32 v1, 0 then b1(0, 0) else b2(0)
 b1(v2, v3): weight 3.96
   poll  ; roots v0
   raise IndexOutOfRange if GeU.I32 v2, v1
@@ -266,15 +266,15 @@ b0(v0): weight 1.00
   raise IndexOutOfRange if LeU.I32 v1, 4
   v2 = v0 + 4 * 4
   v3 = load I32 element [v2+16]
-  if Lt.I32 0, 4 then b1(0, v3) else b2(v3)
+  jump b1(0, v3)
 b1(v4, v5): weight 3.96
   v6 = v0 + 4 * v4
   v7 = load I32 element [v6+16]
   v8 = Mul.I32 v5, v7
   v9 = Add.I32 v4, 1
-  if Lt.I32 v9, 4 then b1(v9, v8) else b2(v8)
-b2(v10): weight 0.99
-  return v10
+  if Lt.I32 v9, 4 then b1(v9, v8) else b2
+b2: weight 0.99
+  return v8
 */
 
 static int KnowsACounterThatFalls(int[] a)

@@ -13,7 +13,7 @@ b0(v0, v1): weight 1.00
 b1: weight 0.89
   raise NullReference if Eq.I64 v1, 0
   v2 = load I32 field [v1+16]
-  if Lt.I32 1, v0 then b2(v2, 1) else b6(v2)
+  if Gt.I32 v0, 1 then b2(v2, 1) else b6(v2)
 b2(v3, v4): weight 0.89
   v5 = Add.I32 v4, 8192
   v6 = And.I32 v5, -4096
@@ -44,7 +44,7 @@ static void KeepsALoopThatCalls(int n, Cell a)
 /* holds back on KeepsALoopThatCalls(8, cell)
 b0(v0, v1): weight 1.00
   poll  ; roots v1
-  if Lt.I32 0, v0 then b1(0) else b2
+  if Gt.I32 v0, 0 then b1(0) else b2
 b1(v2): weight 7.92
   poll  ; roots v1
   v3 = call Cases.Opaque() ()  ; roots v1
@@ -54,4 +54,42 @@ b1(v2): weight 7.92
   if Lt.I32 v4, v0 then b1(v4) else b2
 b2: weight 0.99
   return
+*/
+
+// Neither loop checks for null after the first turn.
+static int PeelsAnOuterLoop(int n, Cell a)
+{
+    int sum = 0;
+    for (int i = 0; i < n; i++)
+        for (int rest = a.A | 3; rest != 0; rest >>= 1) sum += rest;
+    return sum;
+}
+/* fires on PeelsAnOuterLoop(8, cell)
+b0(v0, v1): weight 1.00
+  if Gt.I32 v0, 0 then b1 else b7(0)
+b1: weight 0.89
+  raise NullReference if Eq.I64 v1, 0
+  v2 = load I32 field [v1+16]
+  v3 = Or.I32 v2, 3
+  if Ne.I32 v3, 0 then b2(0, v3) else b3(0, 1)
+b2(v4, v5): weight 2.67
+  poll
+  v6 = Add.I32 v4, v5
+  v7 = Shr.I32 v5, 1
+  if Ne.I32 v7, 0 then b2(v6, v7) else b3(v6, 1)
+b3(v8, v9): weight 8.91
+  poll
+  if Lt.I32 v9, v0 then b4 else b7(v8)
+b4: weight 8.91
+  if Ne.I32 v3, 0 then b5(v8, v3) else b6(v8)
+b5(v10, v11): weight 23.76
+  poll
+  v12 = Add.I32 v10, v11
+  v13 = Shr.I32 v11, 1
+  if Ne.I32 v13, 0 then b5(v12, v13) else b6(v12)
+b6(v14): weight 7.92
+  v15 = Add.I32 v9, 1
+  jump b3(v14, v15)
+b7(v16): weight 0.99
+  return v16
 */

@@ -25,7 +25,7 @@ static int StripMinesACountedLoop(int n)
 }
 /* shows on StripMinesACountedLoop(20)
 b0(v0): weight 1.00
-  if Lt.I32 0, v0 then b1(0, 0) else b5(0)
+  if Gt.I32 v0, 0 then b1(0, 0) else b5(0)
 b1(v1, v2): weight 1.00
   v3 = Add.I32 v2, 8192
   v4 = And.I32 v3, -4096
@@ -51,14 +51,14 @@ static int NeedsNoPollInAShortLoop(int x)
 }
 /* shows on NeedsNoPollInAShortLoop(i)
 b0(v0): weight 1.00
-  if Lt.I32 0, 10 then b1(v0, 0) else b2(v0)
+  jump b1(v0, 0)
 b1(v1, v2): weight 9.90
   v3 = Mul.I32 v1, 3
   v4 = Add.I32 v3, v2
   v5 = Add.I32 v2, 1
-  if Lt.I32 v5, 10 then b1(v4, v5) else b2(v4)
-b2(v6): weight 0.99
-  return v6
+  if Lt.I32 v5, 10 then b1(v4, v5) else b2
+b2: weight 0.99
+  return v4
 */
 
 // Each object is a root only until its last use.
@@ -138,4 +138,34 @@ b0(v0, v1, v2): weight 0.99
   raise NullReference if Eq.I64 v4, 0
   store I32 field [v4+16], 1
   return
+*/
+
+// A step that is not small and positive gets a limit that no counter is below.
+static int StripMinesWithAVariableStep(int n, int step)
+{
+    int product = 1;
+    for (int i = 1; i < n; i += step) product *= i;
+    return product;
+}
+/* shows on StripMinesWithAVariableStep(40, 2)
+b0(v0, v1): weight 1.00
+  if Gt.I32 v0, 1 then b1(1, 1) else b5(1)
+b1(v2, v3): weight 1.00
+  v4 = Add.I32 v3, 65536
+  v5 = And.I32 v4, -32768
+  v6 = select v5 if Lt.I32 v5, v0 else v0
+  v7 = Add.I32 v1, -1
+  v8 = select v6 if LtU.I32 v7, 32768 else -2147483648
+  jump b2(v2, v3)
+b2(v9, v10): weight 19.80
+  v11 = Mul.I32 v9, v10
+  v12 = Add.I32 v10, v1
+  if Lt.I32 v12, v8 then b2(v11, v12) else b3
+b3: weight 1.00
+  if Lt.I32 v12, v0 then b4 else b5(v11)
+b4: weight 0.00
+  poll
+  jump b1(v11, v12)
+b5(v13): weight 0.99
+  return v13
 */

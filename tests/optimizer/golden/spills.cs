@@ -13,7 +13,7 @@ static int PreservesRegistersAcrossARareCall(int count)
 /* fires on PreservesRegistersAcrossARareCall(1000)
 b0(v0): weight 1.00
   poll
-  if Lt.I32 0, v0 then b1(0, 0) else b4(0)
+  if Gt.I32 v0, 0 then b1(0, 0) else b4(0)
 b1(v1, v2): weight 990.00
   poll
   if Ne.I32 v1, 500 then b3 else b2
@@ -41,7 +41,7 @@ static int MakesAFrequentCallPlainly(int count)
 /* holds back on MakesAFrequentCallPlainly(1000)
 b0(v0): weight 1.00
   poll
-  if Lt.I32 0, v0 then b1(0, 0) else b4(0)
+  if Gt.I32 v0, 0 then b1(0, 0) else b4(0)
 b1(v1, v2): weight 990.00
   poll
   v3 = And.I32 v1, 3
@@ -72,7 +72,7 @@ static int MakesAProtectedCallPlainly(int count)
 b0(v0): weight 1.00
   v1 = load I64 thread.scratch_top
   poll  ; roots v1
-  if Lt.I32 0, v0 then b1(0, 0) else b6(0)
+  if Gt.I32 v0, 0 then b1(0, 0) else b6(0)
 b1(v2, v3): weight 990.00
   poll  ; roots v1
   if Ne.I32 v2, 500 then b5(v3) else b2

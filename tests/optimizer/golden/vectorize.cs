@@ -155,7 +155,7 @@ static float KeepsASumOfFloats(float[] a)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  if Lt.I32 0, v1 then b1(0, 0.0) else b5(0.0)
+  if Gt.I32 v1, 0 then b1(0, 0.0) else b5(0.0)
 b1(v2, v3): weight 1.00
   v4 = Add.I32 v2, 8192
   v5 = And.I32 v4, -4096
@@ -184,7 +184,7 @@ static void KeepsTurnsThatDependOnEachOther(int[] a)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  if Lt.I32 1, v1 then b1(1) else b5
+  if Gt.I32 v1, 1 then b1(1) else b5
 b1(v2): weight 1.00
   v3 = Add.I32 v2, 8192
   v4 = And.I32 v3, -4096

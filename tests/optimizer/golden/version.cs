@@ -95,7 +95,7 @@ static int KeepsAnIndexFromMemory(int[] a)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  if Lt.I32 0, v1 then b1(0, 1) else b5(1)
+  if Gt.I32 v1, 0 then b1(0, 1) else b5(1)
 b1(v2, v3): weight 1.00
   v4 = Add.I32 v2, 8192
   v5 = And.I32 v4, -4096
@@ -117,4 +117,70 @@ b4: weight 0.00
   jump b1(v14, v13)
 b5(v15): weight 0.99
   return v15
+*/
+
+static int VersionsAnOuterLoop(int[] a, int[] b)
+{
+    int sum = b.Length;
+    for (int i = 0; i < a.Length; i++)
+        for (int rest = b[i] | 3; rest != 0; rest >>= 1) sum += rest;
+    return sum;
+}
+/* fires on VersionsAnOuterLoop(many, more)
+b0(v0, v1): weight 1.00
+  raise NullReference if Eq.I64 v1, 0
+  v2 = load I32 immutable [v1+8]
+  raise NullReference if Eq.I64 v0, 0
+  v3 = load I32 immutable [v0+8]
+  v4 = ToI64.I32 v3
+  v5 = Add.I64 v4, -1
+  v6 = ToU64.I32 v2
+  if GtU.I64 v6, 0 then b1 else b9(v2, 0)
+b1: weight 1.00
+  if LtU.I64 v5, v6 then b2 else b9(v2, 0)
+b2: weight 1.00
+  if Gt.I32 v3, 0 then b3(0, v2) else b14(v2)
+b3(v7, v8): weight 1.00
+  v9 = Add.I32 v7, 8192
+  v10 = And.I32 v9, -4096
+  v11 = select v10 if Lt.I32 v10, v3 else v3
+  jump b4(v7, v8)
+b4(v12, v13): weight 39.60
+  v14 = v1 + 4 * v12
+  v15 = load I32 element [v14+16]
+  v16 = Or.I32 v15, 3
+  if Ne.I32 v16, 0 then b5(v13, v16) else b6(v13)
+b5(v17, v18): weight 79.20
+  poll  ; roots v1
+  v19 = Add.I32 v17, v18
+  v20 = Shr.I32 v18, 1
+  if Ne.I32 v20, 0 then b5(v19, v20) else b6(v19)
+b6(v21): weight 39.60
+  v22 = Add.I32 v12, 1
+  if Lt.I32 v22, v11 then b4(v22, v21) else b7
+b7: weight 1.00
+  if Lt.I32 v22, v3 then b8 else b14(v21)
+b8: weight 0.00
+  poll  ; roots v1
+  jump b3(v22, v21)
+b9(v23, v24): weight 0.00
+  if Lt.I32 v24, v3 then b10 else b14(v23)
+b10: weight 0.00
+  raise IndexOutOfRange if GeU.I32 v24, v2
+  v25 = v1 + 4 * v24
+  v26 = load I32 element [v25+16]
+  v27 = Or.I32 v26, 3
+  jump b11(v23, v27)
+b11(v28, v29): weight 0.00
+  poll  ; roots v1
+  if Ne.I32 v29, 0 then b12 else b13
+b12: weight 0.00
+  v30 = Add.I32 v28, v29
+  v31 = Shr.I32 v29, 1
+  jump b11(v30, v31)
+b13: weight 0.00
+  v32 = Add.I32 v24, 1
+  jump b9(v28, v32)
+b14(v33): weight 0.99
+  return v33
 */
