@@ -35,6 +35,7 @@ const HASHING_SHARE: u32 = 400;
 const MAX_IDLE: u8 = 16;
 /// A profile in which no block has run this often tells the compiler nothing.
 const TELLING_COUNT: u32 = 16;
+const MANY_METHODS: usize = 4096;
 /// Entries past this size are left out.
 const MAX_SIZE: usize = 128 << 20;
 
@@ -72,6 +73,10 @@ impl Memory {
                     news.worth = Duration::ZERO;
                     news.clone()
                 };
+                // The process is ending and is at its largest, and saving takes some 400 bytes for each method.
+                if !self.place.has_successors && news.calls.len() > MANY_METHODS {
+                    self.runtime.assemblies().iter().for_each(|assembly| assembly.file.release_pages());
+                }
                 let fill = |out: &mut dyn Write| {
                     self.write_archive(&news, out)
                         .and_then(|head| is_intact().then_some(head).ok_or(ErrorKind::Other.into()))

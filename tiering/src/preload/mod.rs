@@ -51,8 +51,8 @@ const BUSY_COMPILER: Duration = Duration::from_millis(500);
 const MAX_BACKLOG: usize = 64;
 /// A wrong guess keeps its memory. Once this many preloaded methods have not run, the search narrows, down to guesses
 /// with the odds below.
-const AFFORDABLE_MISSES: usize = 1500;
-const NARROWEST: f32 = 0.6;
+const AFFORDABLE_MISSES: usize = 800;
+const NARROWEST: f32 = 0.75;
 /// On a warm start, each new method adds this much novelty and each known one takes one away. Guessing needs so much.
 const NOVELTY_OF_METHOD: u32 = 2;
 const ENOUGH_NOVELTY: u32 = 48;

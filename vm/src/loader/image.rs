@@ -31,11 +31,11 @@ pub struct MappedImage {
     pub stamp: Option<[u64; 5]>,
     /// The same, as they were when it was mapped, even if they prove nothing.
     mapped: Option<[u64; 5]>,
-    /// Dropped before `_source`. It is boxed, since a reference that is moved by value must outlast the call that it
+    /// Dropped before `source`. It is boxed, since a reference that is moved by value must outlast the call that it
     /// is passed to, and that call may be the one that drops it.
     views: Box<Views>,
     /// Unlike a `Box`, this may be moved while there are references into it.
-    _source: Arc<dyn Any + Send + Sync>,
+    source: Arc<dyn Any + Send + Sync>,
 }
 
 /// All that borrows from an image's source.
@@ -119,6 +119,14 @@ impl MappedImage {
         })
     }
 
+    /// Leaves the pages of a mapped file to the system's cache, from which they come back when they are read.
+    pub fn release_pages(&self) {
+        if let Some(map) = self.source.downcast_ref::<memmap2::Mmap>() {
+            // SAFETY: the mapping is shared and read-only, so it reads the same afterwards.
+            _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+
     pub fn from_bytes(bytes: Vec<u8>) -> Result<MappedImage> {
         MappedImage::new(PathBuf::new(), bytes)
     }
@@ -152,7 +160,7 @@ impl MappedImage {
             stamp: None,
             mapped: None,
             views: Box::new(Views { image, content, names: OnceLock::new(), drafted: Mutex::default() }),
-            _source: source,
+            source,
         }
     }
 
