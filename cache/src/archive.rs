@@ -77,6 +77,17 @@ impl Row {
         Row { key, checksum: xxh3_64(entry), idle: 0, was_interpreted, is_library }
     }
 
+    fn read(row: &[u8; ROW_SIZE]) -> Row {
+        let long_at = |offset: usize| u64::from_le_bytes(*row[offset..].first_chunk().expect("it is within the row"));
+        Row {
+            key: long_at(4),
+            checksum: long_at(12),
+            idle: row[20],
+            was_interpreted: row[21] != 0,
+            is_library: row[22] != 0,
+        }
+    }
+
     fn write(self, end: u32, to: &mut Vec<u8>) {
         to.extend_from_slice(&end.to_le_bytes());
         to.extend_from_slice(&self.key.to_le_bytes());
@@ -186,15 +197,7 @@ impl Archive {
     }
 
     pub fn row(&self, number: u32) -> Row {
-        let row = &self.section(ROWS).as_chunks::<ROW_SIZE>().0[number as usize];
-        let long_at = |offset: usize| u64::from_le_bytes(*row[offset..].first_chunk().expect("it is within the row"));
-        Row {
-            key: long_at(4),
-            checksum: long_at(12),
-            idle: row[20],
-            was_interpreted: row[21] != 0,
-            is_library: row[22] != 0,
-        }
+        Row::read(&self.section(ROWS).as_chunks().0[number as usize])
     }
 
     /// They may be damaged.
@@ -241,42 +244,43 @@ impl Table {
 /// Writes an archive, entry by entry.
 pub struct Writer<'a> {
     out: &'a mut dyn Write,
-    rows: Vec<(Row, u32)>,
+    rows: Vec<u8>,
+    size: usize,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(out: &'a mut dyn Write) -> Self {
-        Writer { out, rows: Vec::new() }
+        Writer { out, rows: Vec::new(), size: 0 }
     }
 
     /// Of the entries so far.
     pub fn size(&self) -> usize {
-        self.rows.last().map_or(0, |&(_, end)| end as usize)
+        self.size
     }
 
     pub fn add(&mut self, row: Row, entry: &[u8]) -> io::Result<()> {
-        self.rows.push((row, (self.size() + entry.len()) as u32));
+        self.size += entry.len();
+        row.write(self.size as u32, &mut self.rows);
         self.out.write_all(entry)
     }
 
     /// Completes the head, and gives it back.
     pub fn finish(self, mut head: Head, records: &[Record], tables: [Table; KINDS]) -> io::Result<Head> {
-        let mut slots = vec![0_u32; (2 * self.rows.len()).next_power_of_two()];
-        let mut rows = Vec::with_capacity(ROW_SIZE * self.rows.len());
-        for (number, &(row, end)) in (1..).zip(&self.rows) {
-            let free = probes(row.key, slots.len()).find(|&slot| slots[slot] == 0).expect("half of them are");
-            slots[free] = number;
-            row.write(end, &mut rows);
+        let rows = self.rows.as_chunks().0.iter().map(Row::read);
+        let mut slots = vec![[0; 4]; (2 * rows.len()).next_power_of_two()];
+        for (number, row) in (1_u32..).zip(rows.clone()) {
+            let free = probes(row.key, slots.len()).find(|&slot| slots[slot] == [0; 4]).expect("half of them are");
+            slots[free] = number.to_le_bytes();
         }
+        head.library_methods = rows.filter(|row| row.is_library).count() as u32;
         let mut sections = vec![encode(&records)];
         sections.extend(tables.into_iter().flat_map(|table| [table.ends, table.names]));
-        sections.extend([slots.iter().flat_map(|slot| slot.to_le_bytes()).collect(), rows]);
+        sections.extend([slots.into_flattened(), self.rows]);
         let mut hasher = Xxh3Default::new();
         sections.iter().for_each(|section| hasher.update(section));
         head.sizes =
-            std::array::from_fn(|at| at.checked_sub(RECORDS).map_or(self.size(), |at| sections[at].len()) as u32);
+            std::array::from_fn(|at| at.checked_sub(RECORDS).map_or(self.size, |at| sections[at].len()) as u32);
         head.checksum = hasher.digest();
-        head.library_methods = self.rows.iter().filter(|(row, _)| row.is_library).count() as u32;
         let bytes = encode(&head);
         sections
             .push([&bytes[..], &(bytes.len() as u32).to_le_bytes(), &xxh3_64(&bytes).to_le_bytes(), MAGIC].concat());

@@ -156,7 +156,7 @@ impl Folder {
             builder
         };
         let room = self.limit.min(largest_file());
-        let mut out = BufWriter::with_capacity(256 << 10, Bounded { out: unfinished().tempfile_in(&self.path)?, room });
+        let mut out = BufWriter::with_capacity(64 << 10, Bounded { out: unfinished().tempfile_in(&self.path)?, room });
         let methods = fill(&mut out)?.library_methods;
         let (Bounded { out: file, room: left }, library) = (out.into_inner()?, self.path_of(library));
         if head_of(&library).is_none_or(|head| head.library_methods <= methods) {

@@ -10,8 +10,8 @@ use crate::names::*;
 use crate::resolver::Resolver;
 use crate::{build, encode};
 use ilrun_vm::{
-    Assembly, Binding, Field, HeapWord, LoadContext, Method, Origin, Ptr, Repr, Rooted, Runtime, Scalar, Signature,
-    Symbol, Ty, TypeKind, stubs,
+    Assembly, Binding, Field, HeapWord, LoadContext, Method, Origin, Ptr, Repr, Rooted, Runtime, Scalar, Sharing,
+    Signature, Symbol, Ty, TypeKind, stubs,
 };
 use rustc_hash::FxHashMap;
 use std::time::Duration;
@@ -127,9 +127,9 @@ impl<'a> Namer<'a> {
         namer
     }
 
-    /// Makes room for what so many more methods will mention.
-    pub fn expect(&mut self, methods: usize) {
-        self.numbers.reserve(3 * methods);
+    /// Makes room for what these methods will mention. One that shares a template has only its own name and types.
+    pub fn expect(&mut self, methods: impl Iterator<Item = Method>) {
+        self.numbers.reserve(methods.map(|method| if method.sharing() == Sharing::Shared { 2 } else { 3 }).sum());
     }
 
     /// Hashes the files that have no stamp, and as many others as fit in this time, since a copy keeps only its hash.

@@ -15,7 +15,7 @@ use crate::{decode, encode};
 use ilrun_ir::{BlockId, Origin, PackedBody, Profile, Receiver};
 use ilrun_vm::events::Level;
 use ilrun_vm::{Method, Sharing, Symbol, Ty, TypeKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -40,20 +40,21 @@ const MANY_METHODS: usize = 4096;
 const MAX_SIZE: usize = 128 << 20;
 
 type Written<'a> = (Row, Cow<'a, [u8]>);
+type CodeByMethod<'a> = FxHashMap<Method, SmallVec<[&'a NewCode; 2]>>;
 
 /// A method whose entry may change.
-struct Subject<'a> {
+struct Subject {
     method: Method,
     /// Where it goes in the order of first calls.
-    rank: (u32, usize),
+    rank: (u32, u32),
     old: Option<u32>,
     was_called: bool,
-    code: SmallVec<[&'a NewCode; 2]>,
 }
 
 struct Saver<'a> {
     namer: Namer<'a>,
     past: Option<&'a Past>,
+    code: CodeByMethod<'a>,
     extends: bool,
     /// The machine code that has been optimised for the first time.
     optimized_bytes: u64,
@@ -73,9 +74,9 @@ impl Memory {
                     news.worth = Duration::ZERO;
                     news.clone()
                 };
-                // The process is ending and is at its largest, and saving takes some 400 bytes for each method.
+                // The process is ending and is at its largest, and saving takes some 300 bytes for each method.
                 if !self.place.has_successors && news.calls.len() > MANY_METHODS {
-                    self.runtime.assemblies().iter().for_each(|assembly| assembly.file.release_pages());
+                    self.runtime.release_images();
                 }
                 let fill = |out: &mut dyn Write| {
                     self.write_archive(&news, out)
@@ -103,14 +104,16 @@ impl Memory {
         let mut saver = Saver {
             namer,
             past,
+            code: latest_code(news),
             extends: extended.is_some(),
             optimized_bytes: 0,
             is_in_framework: FxHashMap::default(),
         };
 
-        let mut subjects = self.subjects(news);
+        let mut subjects = self.subjects(news, &saver.code);
         subjects.sort_unstable_by_key(|subject| subject.rank);
-        saver.namer.expect(subjects.iter().filter(|subject| subject.old.is_none() || !saver.extends).count());
+        let unnamed = subjects.iter().filter(|subject| subject.old.is_none() || !saver.extends);
+        saver.namer.expect(unnamed.map(|subject| subject.method));
         let mut is_subject = vec![false; past.map_or(0, |past| past.marks.len())];
         subjects.iter().filter_map(|subject| subject.old).for_each(|old| is_subject[old as usize] = true);
         let mut others = (0..is_subject.len() as u32).filter(|&number| !is_subject[number as usize]).peekable();
@@ -147,28 +150,34 @@ impl Memory {
         writer.finish(head, &records, tables)
     }
 
-    fn subjects<'a>(&self, news: &'a News) -> Vec<Subject<'a>> {
+    fn subjects(&self, news: &News, code: &CodeByMethod) -> Vec<Subject> {
         let is_in_order = self.past.as_ref().is_some_and(|past| past.source != Source::Library);
-        let called = |(order, &Call { method, place }): (usize, &Call)| {
+        let called = |(&Call { method, place }, order): (&Call, u32)| {
             let rank =
                 if is_in_order { place.map_or_else(|after| (after, order + 1), |own| (own, 0)) } else { (0, order) };
-            Subject { method, rank, old: place.ok(), was_called: true, code: SmallVec::new() }
+            Subject { method, rank, old: place.ok(), was_called: true }
         };
-        let mut subjects: Vec<_> = news.calls.iter().enumerate().map(called).collect();
-        let mut places: FxHashMap<Method, usize> = news.calls.iter().map(|call| call.method).zip(0..).collect();
-        for code in &news.code {
-            let place = *places.entry(code.method).or_insert_with(|| {
-                let old = self.find(code.method).map(|found| found.number);
-                let rank = (old.unwrap_or(u32::MAX), 0);
-                subjects.push(Subject { method: code.method, rank, old, was_called: false, code: SmallVec::new() });
-                subjects.len() - 1
-            });
-            let versions = &mut subjects[place].code;
-            versions.retain(|earlier| (earlier.header, earlier.level) != (code.header, code.level));
-            versions.push(code);
+        let mut subjects = Vec::with_capacity(news.calls.len() + code.len());
+        subjects.extend(news.calls.iter().zip(0..).map(called));
+        let mut uncalled: FxHashSet<Method> = code.keys().copied().collect();
+        news.calls.iter().for_each(|call| _ = uncalled.remove(&call.method));
+        for method in news.code.iter().map(|code| code.method).filter(|method| uncalled.remove(method)) {
+            let old = self.find(method).map(|found| found.number);
+            subjects.push(Subject { method, rank: (old.unwrap_or(u32::MAX), 0), old, was_called: false });
         }
         subjects
     }
+}
+
+/// The last that was made of each version.
+fn latest_code(news: &News) -> CodeByMethod<'_> {
+    let mut all = CodeByMethod::default();
+    for code in &news.code {
+        let versions = all.entry(code.method).or_default();
+        versions.retain(|earlier| (earlier.header, earlier.level) != (code.header, code.level));
+        versions.push(code);
+    }
+    all
 }
 
 /// Whether these mention only the class library. A type may mention another exponentially often, so answers are kept.
@@ -208,12 +217,13 @@ impl<'a> Saver<'a> {
                 .map(|entry| (row, entry.into()));
         }
         let method = is_needed.then(|| past.entry(number).ok())??.method;
-        self.entry(&Subject { method, rank: (0, 0), old: Some(number), was_called: false, code: SmallVec::new() })
+        self.entry(&Subject { method, rank: (0, 0), old: Some(number), was_called: false })
     }
 
     fn entry(&mut self, subject: &Subject) -> Option<Written<'a>> {
         let (method, is_shared) = (subject.method, subject.method.sharing() == Sharing::Shared);
-        let body = PackedBody::of(method).filter(|_| !is_shared);
+        let (body, code) =
+            (PackedBody::of(method).filter(|_| !is_shared), self.code.remove(&method).unwrap_or_default());
         let translation = body.as_deref().and_then(|body| match &body.origin {
             Origin::Translated { ir, bindings, has_loaded } => Some((ir, *bindings, has_loaded.load(Relaxed))),
             Origin::Recalled { .. } => None,
@@ -221,7 +231,7 @@ impl<'a> Saver<'a> {
         let work = body.and_then(|body| work_in(&body.profile));
         let was_interpreted = subject.was_called && method.bytecode.is_set();
         let has_news =
-            translation.is_some() || !subject.code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
+            translation.is_some() || !code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
         if let (Some(number), Some(past), true) = (subject.old, self.past, self.extends && !has_news) {
             let archive = &past.resolver.archive;
             return Some((
@@ -250,7 +260,7 @@ impl<'a> Saver<'a> {
             None => old.profile.filter(|_| translation.is_none()).and_then(|part| self.carry_part(method, part)),
         };
         let mut versions = Vec::new();
-        for code in subject.code.iter().filter(|code| ir.is_some() || !code.shares_frame) {
+        for code in code.iter().filter(|code| ir.is_some() || !code.shares_frame) {
             let &&NewCode { header, level, shares_frame, .. } = code;
             let is_first =
                 level == Level::Optimized && !old.versions.iter().any(|it| (it.header, it.level) == (header, level));

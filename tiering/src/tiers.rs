@@ -14,8 +14,12 @@ use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Resul
 use std::any::Any;
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+
+/// A method's IL is read once, so most pages of the assemblies are done with after so many more methods have been called.
+const CALLS_PER_RELEASE: u32 = 3000;
 
 /// The interpreter, the compiler and the preloader of one runtime. [Close](Tiers::close) it before that is dropped.
 pub struct Tiers {
@@ -26,6 +30,7 @@ pub struct Tiers {
     pub(crate) queue: Arc<CompileQueue>,
     pub(crate) preloader: Preloader,
     pub(crate) tier: Tier,
+    first_calls: AtomicU32,
 }
 
 /// What the tiers have done so far.
@@ -66,6 +71,7 @@ impl Tiers {
             queue,
             preloader: Preloader::default(),
             tier,
+            first_calls: 0.into(),
         }
     }
 
@@ -166,6 +172,9 @@ impl Executor for Tiers {
     }
 
     fn before_first_call(&self, method: Method) -> Result<()> {
+        if (self.first_calls.fetch_add(1, Relaxed) + 1).is_multiple_of(CALLS_PER_RELEASE) {
+            method.runtime().release_images();
+        }
         self.meet(method)
     }
 

@@ -100,6 +100,11 @@ impl Runtime {
         self.binder.bindings.lock().assemblies.iter().copied().filter(|it| !it.is_collectible()).collect()
     }
 
+    /// Gives back the pages of their files that have been read so far.
+    pub fn release_images(&self) {
+        self.assemblies().iter().for_each(|assembly| assembly.file.release_pages());
+    }
+
     /// All that are loaded, each with what keeps it so.
     pub fn pinned_assemblies(&self) -> Vec<(Assembly, Pin)> {
         let held: Vec<_> = self.binder.bindings.lock().assemblies.iter().map(|&it| (it, it.lifetime.hold())).collect();
