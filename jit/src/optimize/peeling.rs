@@ -17,7 +17,7 @@ const MAX_NODES_IN_TEST: usize = 4;
 #[derive(Clone, Copy)]
 pub enum Storey {
     Innermost,
-    /// They hold loops, all of which are innermost.
+    /// They hold loops, all of which are innermost, and no call, beside which nothing would be gained.
     Second,
 }
 
@@ -50,9 +50,14 @@ pub fn hot_loops(
     let dominators = Dominators::new(cfg);
     let mut loops = Loop::all(cfg, &dominators);
     let innermost: Vec<_> = loops.iter().filter(|cycle| cycle.is_innermost(cfg)).map(|cycle| cycle.header).collect();
+    let calls = |&block: &BlockRef| graph[block].nodes.iter().any(|&node| matches!(graph[node].op, Op::Call(_)));
     let is_on_storey = |cycle: &Loop| match storey {
         Storey::Innermost => cycle.is_innermost(cfg),
-        Storey::Second => !cycle.is_innermost(cfg) && cycle.inner_heads(cfg).all(|head| innermost.contains(&head)),
+        Storey::Second => {
+            !cycle.is_innermost(cfg)
+                && cycle.inner_heads(cfg).all(|head| innermost.contains(&head))
+                && !cycle.blocks.iter().any(calls)
+        }
     };
     loops.retain(|cycle| {
         cycle.is_hot(graph, cfg, MIN_ITERATIONS, MIN_WEIGHT)
