@@ -221,10 +221,14 @@ impl Memory {
         memory
     }
 
+    /// What an earlier run of this very program has left.
+    pub(crate) fn own_past(&self) -> Option<&Past> {
+        self.past.as_ref().filter(|past| past.source != Source::Library)
+    }
+
     /// The entries that are worth preparing ahead of the program, in the order in which it needed them.
     pub fn expected(&self) -> impl Iterator<Item = u32> {
-        let archive =
-            self.past.as_ref().filter(|past| past.source != Source::Library).map(|past| &past.resolver.archive);
+        let archive = self.own_past().map(|past| &past.resolver.archive);
         archive.into_iter().flat_map(|it| (0..it.entry_count()).filter(|&number| it.row(number).idle <= 1))
     }
 
@@ -276,8 +280,7 @@ impl Memory {
     /// Keeps new code for the next archive, if another process may use it.
     pub fn keep(&self, method: Method, header: Option<BlockId>, code: &Relocatable, took: Duration) {
         // Baseline code is nearly as soon made as kept, so a program that may never run again does not pay for that.
-        let is_first_run = self.past.as_ref().is_none_or(|past| past.source == Source::Library);
-        if code.blueprint.level() == Level::Baseline && is_first_run && !self.place.is_awaited() {
+        if code.blueprint.level() == Level::Baseline && self.own_past().is_none() && !self.place.is_awaited() {
             return;
         }
         let (mut symbols, blueprint) = (code.symbols.clone(), &code.blueprint);
@@ -332,11 +335,7 @@ impl Memory {
 
     /// The machine code that earlier runs have optimised.
     pub fn optimized_bytes(&self) -> u64 {
-        self.past
-            .iter()
-            .filter(|past| past.source != Source::Library)
-            .map(|it| it.resolver.archive.head.optimized_bytes)
-            .sum()
+        self.own_past().map_or(0, |past| past.resolver.archive.head.optimized_bytes)
     }
 
     pub(crate) fn count_written(&self, bytes: usize) {

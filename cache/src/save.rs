@@ -99,7 +99,7 @@ impl Memory {
 
     fn write_archive(&self, news: &News, out: &mut dyn Write) -> io::Result<Head> {
         let past = self.past.as_ref();
-        let extended = past.filter(|past| past.source != Source::Library && !past.resolver.archive.is_cluttered());
+        let extended = self.own_past().filter(|past| !past.resolver.archive.is_cluttered());
         let namer = Namer::new(&self.runtime, past.map(|past| &past.resolver), extended.is_some());
         let mut saver = Saver {
             namer,
@@ -151,7 +151,7 @@ impl Memory {
     }
 
     fn subjects(&self, news: &News, code: &CodeByMethod) -> Vec<Subject> {
-        let is_in_order = self.past.as_ref().is_some_and(|past| past.source != Source::Library);
+        let is_in_order = self.own_past().is_some();
         let called = |(&Call { method, place }, order): (&Call, u32)| {
             let rank =
                 if is_in_order { place.map_or_else(|after| (after, order + 1), |own| (own, 0)) } else { (0, order) };

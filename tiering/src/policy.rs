@@ -107,15 +107,21 @@ impl Policy {
         if !matches!(trigger, Trigger::Misses(_)) && Tiers::of(thread.runtime()).recall_for(job) {
             return;
         }
-        if job.level == Level::Baseline && thread.uncharged(|| self.queue.compile_here(job, trigger)) {
-            return self.lower_thresholds(thread.runtime());
-        }
-        let job = Job { level: job.level.max(Level::Quick), ..job };
+        let Some(job) = thread.uncharged(|| self.try_baseline(job, trigger)) else { return };
         if self.settings.is_deterministic {
             thread.uncharged(|| thread.blocking(|| self.queue.compile_now(job, trigger)));
         } else {
             self.queue.request(job, trigger);
         }
+    }
+
+    /// Does a job on this thread if baseline code will do, and otherwise gives the job for Cranelift.
+    fn try_baseline(&self, job: Job, trigger: Trigger) -> Option<Job> {
+        if job.level == Level::Baseline && self.queue.compile_here(job, trigger) {
+            self.lower_thresholds(job.method.runtime());
+            return None;
+        }
+        Some(Job { level: job.level.max(Level::Quick), ..job })
     }
 
     /// A small program loses nothing by waiting for a good profile. A large one would spend most of its time so.
@@ -135,10 +141,8 @@ impl Policy {
         let (job, trigger) = (self.job(method, None, Level::Baseline), Trigger::Calls(calls));
         if method.compiled_entry().is_some() || Tiers::of(method.runtime()).recall_for(job) {
             method.prefer_compiled();
-        } else if job.level == Level::Baseline && self.queue.compile_here(job, trigger) {
-            self.lower_thresholds(method.runtime());
-        } else {
-            self.queue.request(Job { level: job.level.max(Level::Quick), ..job }, trigger);
+        } else if let Some(job) = self.try_baseline(job, trigger) {
+            self.queue.request(job, trigger);
         }
     }
 

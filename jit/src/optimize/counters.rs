@@ -104,7 +104,7 @@ impl Counted {
 }
 
 /// What was added to one integer to give another, if the loop does not change that.
-fn added_to(graph: &Graph, inside: &EntitySet<Value>, sum: Value, to: Value) -> Option<Value> {
+pub fn added_to(graph: &Graph, inside: &EntitySet<Value>, sum: Value, to: Value) -> Option<Value> {
     let (Op::Binary(BinaryOp::Add, Num::I32 | Num::I64), &[a, b]) = (graph[sum].op, &graph[sum].args[..]) else {
         return None;
     };

@@ -5,10 +5,12 @@
 //! counted and provably short. A tight counted loop would feel a poll, so it is *strip-mined*: it runs to a limit a few
 //! thousand steps on, inside an outer loop that polls between such strips.
 
+use super::counters::added_to;
 use super::facts::step_from;
 use super::simplify::range;
 use crate::cfg::{Cfg, Dominators, Incoming, Loop};
 use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Node, Op, Terminator, Value};
+use cranelift_entity::EntitySet;
 use ilrun_ir::{BinaryOp, Cond, Num};
 
 /// A leaf with a frame smaller than this fits in the stack's reserve, and needs no check.
@@ -98,20 +100,15 @@ impl Counted {
             return None;
         }
         let goes_on = if back == 0 { cond } else { cond.negated(num) };
-        let is_inside = |value: &Value| {
-            cycle.blocks.iter().any(|&id| graph[id].params.contains(value) || graph[id].nodes.contains(value))
-        };
-        let bound = end.args.iter().position(|arg| !is_inside(arg))?;
+        let mut inside = EntitySet::new();
+        inside.extend(cycle.blocks.iter().flat_map(|&block| graph.values_of(block)));
+        let bound = end.args.iter().position(|&arg| !inside.contains(arg))?;
         let (value, goes_on) = (end.args[1 - bound], if bound == 1 { goes_on } else { goes_on.swapped() });
         let pairs = graph[header].params.iter().zip(&end.edges[back].args).enumerate();
         let mut tested = pairs.filter(|&(_, (&counter, &next))| [counter, next].contains(&value));
-        let step_of = |counter: Value, next: Value| match (step_from(graph, next, counter), &graph[next].args[..]) {
-            (Some(step), _) => Some(Step::Constant(step)),
-            (None, &[a, b]) if graph[next].op == Op::Binary(BinaryOp::Add, num) => {
-                let added = [(a, b), (b, a)].into_iter().find(|(a, b)| *a == counter && !is_inside(b));
-                added.map(|(_, step)| Step::Variable(step))
-            }
-            _ => None,
+        let step_of = |counter: Value, next: Value| {
+            let constant = step_from(graph, next, counter).map(Step::Constant);
+            constant.or_else(|| added_to(graph, &inside, next, counter).map(Step::Variable))
         };
         let (counter, step) = tested.find_map(|(index, (&counter, &next))| Some((index, step_of(counter, next)?)))?;
         let approaches = match (goes_on, step) {
