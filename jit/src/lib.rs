@@ -84,12 +84,15 @@ impl Job {
 /// Code that has been registered, a description of it, and what it was linked from.
 pub type Compiled<'a> = (Arc<Function>, Compilation, Relocatable<'a>);
 
-/// Makes a method's baseline code, unless it has something that only Cranelift can write. Any thread may, at any time.
+/// Makes a method's baseline code, unless there is none or only Cranelift can write it. Any thread may, at any time.
 pub fn compile_baseline(
     method: Method,
     settings: &Settings,
     linker: &Linker,
 ) -> Result<Option<Compiled<'static>>, Error> {
+    if !settings.has_baseline() {
+        return Ok(None);
+    }
     let Some((code, inlining)) = baseline::compile(method, settings)? else { return Ok(None) };
     let listing = method.runtime().events.wants_listing(method).then(|| baseline::list(&code));
     // SAFETY: it has just been compiled for this method.

@@ -64,6 +64,15 @@ static class Versions
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int Level<T>(int depth) where T : struct => depth == 0 ? 0 : Level<ValueTuple<T>>(depth - 1) + 1;
 
+    // Only the inner loop gets hot.
+    static long Rounds()
+    {
+        long sum = 0;
+        for (int round = 0; round < 200; round++)
+            for (int i = 0; i < 20_000; i++) sum += i ^ round;
+        return sum;
+    }
+
     static void Main(string[] args)
     {
         Shape square = new Square(), strip = new Strip();
@@ -83,6 +92,7 @@ static class Versions
                 for (int i = 0; i < 1100; i++) sum += Level<int>(40);
                 for (int i = 0; i < 600; i++) sum += Warm(i);
                 break;
+            case "entries": sum = Rounds() + Rounds() + Rounds(); break;
             case "frames": sum = Nest(2000, 40); break;
         }
         Console.WriteLine(sum);

@@ -8,9 +8,13 @@ const FIRST: &str = if cfg!(target_arch = "x86_64") { "baseline" } else { "quick
 
 /// Runs one program of `versions.cs`, which must print what it does when it is only interpreted.
 fn run(options: &str, program: &str) -> Sandbox {
+    run_with_races(&format!("{options} --deterministic"), program)
+}
+
+fn run_with_races(options: &str, program: &str) -> Sandbox {
     let (sandbox, dll) = (Sandbox::new(), compile(&beside("versions.cs"), Dialect::Plain));
     let expected = Run::of(sandbox.ilrun().args(["--tier", "interp"]).arg(&dll).arg(program)).exits(0).stdout;
-    let options = format!("{options} --deterministic --stats-json stats.json --trace trace.json --trace-only jit");
+    let options = format!("{options} --stats-json stats.json --trace trace.json --trace-only jit");
     Run::of(sandbox.ilrun().args(options.split_whitespace()).arg(dll).arg(program)).exits(0).prints(&expected);
     sandbox
 }
@@ -68,6 +72,15 @@ fn a_long_call_leaves_baseline_code_for_its_optimised_loop() {
 fn the_threshold_falls_as_more_is_compiled_unless_it_is_given() {
     assert_eq!(history(&run("", "many"), "Versions.Warm("), ["queue for calls", "baseline"]);
     assert_eq!(history(&run("--tier-threshold 1000", "many"), "Versions.Warm("), [""; 0]);
+}
+
+#[test]
+fn a_method_that_enters_hot_loops_gets_no_baseline_code_from_the_other_core() {
+    for options in ["", "--no-opt baseline"] {
+        let history = history(&run_with_races(options, "entries"), "Versions.Rounds(");
+        assert!(history.contains(&"queue for iterations".to_owned()), "{history:?}");
+        assert!(!history.iter().any(|event| event.starts_with("baseline")), "{history:?}");
+    }
 }
 
 #[test]

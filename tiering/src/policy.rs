@@ -289,7 +289,8 @@ impl Tiering for Policy {
         }
         // If another core has not come to it by the time that it is as warm again, it is compiled here.
         let (method, preloader) = (counters.method(), &Tiers::of(thread.runtime()).preloader);
-        if calls < self.settings.thresholds.calls / 2
+        if level == Level::Baseline
+            && calls < self.settings.thresholds.calls / 2
             && method.is_lasting()
             && counters.offer()
             && preloader.offer(method)
