@@ -37,10 +37,10 @@ impl Instance {
     /// Makes an instance that holds only the core of the class library. No managed code runs.
     pub fn new(engine: &Engine, mut options: Options) -> Result<Instance> {
         let debugger = crate::host::debugging::prepare(&mut options)?;
-        let preloads = options.tiering.preloads();
-        if preloads && options.owns_process {
-            ilrun_tiering::start_on_icu(engine.framework().to_owned(), options.properties.clone());
-        }
+        let (preloads, place) = (options.tiering.preloads(), crate::cache::place(engine, &options));
+        let icu = (preloads && options.owns_process)
+            .then(|| ilrun_tiering::start_on_icu(engine.framework(), &options.properties, place.as_ref()))
+            .flatten();
         let beside_host = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
         let folder = options.base_directory.clone().or_else(beside_host).unwrap_or_else(|| PathBuf::from("."));
         let max_bytes = options.max_heap.or_else(|| ilrun_corelib::heap_limit(&options.properties));
@@ -74,12 +74,14 @@ impl Instance {
         let trusted = options.properties.iter().filter(|(name, _)| name == "TRUSTED_PLATFORM_ASSEMBLIES");
         runtime.list_assemblies(trusted.flat_map(|(_, paths)| paths.split(':')).map(Path::new));
 
-        if let Some(place) = crate::cache::place(engine, &options) {
+        if let Some(place) = place {
             Tiers::start_remembering(&runtime, engine.store(), place, preloads);
         }
         if preloads {
             Tiers::start_preloading(&runtime);
         }
+        // No thread can start while a library is being loaded.
+        icu.inspect(|loader| Tiers::replay_while(&runtime, || !loader.is_finished()));
 
         let host = Arc::new(Host::new(engine, &options));
         runtime.embedder.get_or_init(|| host.clone());

@@ -16,6 +16,7 @@ use memmap2::{Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
@@ -44,6 +45,8 @@ pub struct Head {
     /// How many names there were when all were last known to be in use.
     pub names_in_use: u32,
     pub optimized_bytes: u64,
+    /// A native library that its runs have had loaded, and none has called.
+    pub idle_library: Option<PathBuf>,
     sizes: [u32; SECTIONS],
     checksum: u64,
 }
@@ -158,7 +161,8 @@ impl Archive {
     /// Notes that an entry is read. Now and then the pages are given back, to be read again where they are needed.
     pub fn count_read(&self) {
         const ENTRIES_IN_MEMORY: u32 = 4096;
-        if (self.reads.fetch_add(1, Relaxed) + 1).is_multiple_of(ENTRIES_IN_MEMORY)
+        const TRIFLING_SIZE: usize = 4 << 20;
+        if self.size() > TRIFLING_SIZE && (self.reads.fetch_add(1, Relaxed) + 1).is_multiple_of(ENTRIES_IN_MEMORY)
             && let Bytes::Mapped(map) = &self.bytes
         {
             // SAFETY: the pages are a file's that never changes, so they read the same afterwards.

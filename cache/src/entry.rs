@@ -24,6 +24,9 @@ pub struct Entry<'a> {
     /// A [`StoredProfile`] of that very IR.
     #[serde(borrow, with = "serde_bytes")]
     pub profile: Option<&'a [u8]>,
+    /// What the interpreter has made of it.
+    #[serde(borrow, with = "serde_bytes")]
+    pub bytecode: Option<&'a [u8]>,
     /// For the method and for each loop, the best comes first.
     #[serde(borrow)]
     pub versions: SmallVec<[Version<'a>; 2]>,

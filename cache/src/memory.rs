@@ -11,6 +11,7 @@ use ilrun_vm::events::{Event, Level, Unit};
 use ilrun_vm::{Assumption, BriefMutex, Method, Ptr, Runtime, Symbol, Unmet};
 use parking_lot::Mutex;
 use std::fmt::{self, Display};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
@@ -18,6 +19,10 @@ use std::time::{Duration, Instant};
 
 /// About what the front end takes for a method, beyond what recalling it would.
 const COST_OF_TRANSLATION: Duration = Duration::from_micros(15);
+/// The same for unpacking its IR and making bytecode of that.
+const COST_OF_EMITTING: Duration = Duration::from_micros(3);
+/// About what loading a large native library takes.
+const COST_OF_LIBRARY: Duration = Duration::from_millis(3);
 
 /// What this run has learned of an entry.
 pub(crate) mod marks {
@@ -54,6 +59,9 @@ pub(crate) struct News {
     /// In the order of their first calls.
     pub calls: Vec<Call>,
     pub code: Vec<Arc<NewCode>>,
+    /// Each with the number of its entry.
+    pub bytecode: Vec<(u32, Arc<Vec<u8>>)>,
+    pub idle_library: Option<PathBuf>,
     /// The time that the next run would save if this one were stored now.
     pub worth: Duration,
 }
@@ -226,6 +234,10 @@ impl Memory {
         self.past.as_ref().filter(|past| past.source != Source::Library)
     }
 
+    fn is_likely_to_recur(&self) -> bool {
+        self.own_past().is_some() || self.place.is_awaited()
+    }
+
     /// The entries that are worth preparing ahead of the program, in the order in which it needed them.
     pub fn expected(&self) -> impl Iterator<Item = u32> {
         let archive = self.own_past().map(|past| &past.resolver.archive);
@@ -280,7 +292,7 @@ impl Memory {
     /// Keeps new code for the next archive, if another process may use it.
     pub fn keep(&self, method: Method, header: Option<BlockId>, code: &Relocatable, took: Duration) {
         // Baseline code is nearly as soon made as kept, so a program that may never run again does not pay for that.
-        if code.blueprint.level() == Level::Baseline && self.own_past().is_none() && !self.place.is_awaited() {
+        if code.blueprint.level() == Level::Baseline && !self.is_likely_to_recur() {
             return;
         }
         let (mut symbols, blueprint) = (code.symbols.clone(), &code.blueprint);
@@ -300,6 +312,18 @@ impl Memory {
         let mut news = self.news.lock();
         news.code.push(Arc::new(new));
         news.worth += took;
+    }
+
+    /// Notes a native library that is loaded, and whether it has been called. Later runs can do without it until one has.
+    pub fn note_idle_library(&self, file: impl FnOnce() -> Option<PathBuf>, was_called: bool) {
+        let earlier = self.own_past().map(|past| past.resolver.archive.head.idle_library.clone());
+        let is_idle = !was_called && earlier != Some(None);
+        let idle_library = is_idle.then(|| file().or(earlier.clone().flatten())).flatten();
+        let mut news = self.news.lock();
+        if earlier.is_some_and(|earlier| earlier != idle_library) {
+            news.worth += COST_OF_LIBRARY;
+        }
+        news.idle_library = idle_library;
     }
 
     /// Whether what stood in the way may have gone. The caller must be scouting.
@@ -358,16 +382,18 @@ impl Memory {
 }
 
 impl IrStore for Memory {
-    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled> {
-        let recall = |found: Recollection| {
+    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled<'_>> {
+        let found = self.find(method).filter(|found| translated.is_some() || !found.is_loader());
+        let recall = || {
+            let found = found?;
             let ir =
                 found.ir().inspect_err(|&obstacle| _ = translated.is_none().then(|| self.tell(method, None, obstacle)));
             let ir = ir.ok()??;
             let mut profile = translated.is_none_or(|translated| *translated == ir).then(|| ir.new_profile())?;
-            found.restore(&mut profile).ok().map(|()| Recalled { ir, profile, number: found.number })
+            found.restore(&mut profile).ok()?;
+            Some(Recalled { ir, profile, number: found.number, bytecode: found.entry.bytecode })
         };
-        let found = self.find(method).filter(|found| translated.is_some() || !found.is_loader());
-        let recalled = found.and_then(|found| self.runtime.scouting(|| recall(found)));
+        let recalled = self.runtime.scouting(recall);
         match (&recalled, translated) {
             (Some(_), None) => _ = self.counts[METHODS].fetch_add(1, Relaxed),
             (None, Some(_)) if method.was_called() && method.is_lasting() && method.has_portable_body() => {
@@ -380,5 +406,16 @@ impl IrStore for Memory {
 
     fn recall_again(&self, number: u32) -> PackedIr {
         self.entry(number).and_then(|found| found.ir()).ok().flatten().expect("all its names have been found")
+    }
+
+    /// As with baseline code, a program that may never run again does not pay for keeping it.
+    fn wants_bytecode(&self) -> bool {
+        self.is_likely_to_recur()
+    }
+
+    fn keep_bytecode(&self, number: u32, bytecode: Vec<u8>) {
+        let (bytecode, mut news) = (Arc::new(bytecode), self.news.lock());
+        news.bytecode.push((number, bytecode));
+        news.worth += COST_OF_EMITTING;
     }
 }

@@ -55,6 +55,8 @@ struct Saver<'a> {
     namer: Namer<'a>,
     past: Option<&'a Past>,
     code: CodeByMethod<'a>,
+    /// By the number of the old entry.
+    bytecode: FxHashMap<u32, &'a [u8]>,
     extends: bool,
     /// The machine code that has been optimised for the first time.
     optimized_bytes: u64,
@@ -105,6 +107,7 @@ impl Memory {
             namer,
             past,
             code: latest_code(news),
+            bytecode: news.bytecode.iter().map(|(number, bytes)| (*number, &bytes[..])).collect(),
             extends: extended.is_some(),
             optimized_bytes: 0,
             is_in_framework: FxHashMap::default(),
@@ -145,6 +148,7 @@ impl Memory {
         let program = self.place.program.file_name().filter(|_| is_bundled).unwrap_or(self.place.program.as_os_str());
         (head.key, head.program) = (self.place.key.0, program.to_string_lossy().into_owned());
         head.optimized_bytes = self.optimized_bytes() + saver.optimized_bytes;
+        head.idle_library = news.idle_library.clone().filter(|_| !is_bundled);
         let names = || tables.iter().map(|table| table.count()).sum();
         head.names_in_use = extended.map_or_else(names, |past| past.resolver.archive.head.names_in_use);
         writer.finish(head, &records, tables)
@@ -230,8 +234,9 @@ impl<'a> Saver<'a> {
         });
         let work = body.and_then(|body| work_in(&body.profile));
         let was_interpreted = subject.was_called && method.bytecode.is_set();
+        let bytecode = subject.old.and_then(|number| self.bytecode.get(&number)).copied();
         let has_news =
-            translation.is_some() || !code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
+            translation.is_some() || bytecode.is_some() || !code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
         if let (Some(number), Some(past), true) = (subject.old, self.past, self.extends && !has_news) {
             let archive = &past.resolver.archive;
             return Some((
@@ -284,6 +289,7 @@ impl<'a> Saver<'a> {
             blocks_run,
             ir: ir.as_deref(),
             profile: profile.as_deref(),
+            bytecode: bytecode.or(old.bytecode).filter(|_| ir.is_some() && translation.is_none()),
             versions: versions.iter().map(|(version, part)| Version { part, ..*version }).collect(),
         });
         let is_library =

@@ -4,7 +4,7 @@
 //! program that has none starts from the *library* archive. That is just the one, of any program, which has most of the class
 //! library's methods.
 
-use crate::archive::{Archive, Bytes};
+use crate::archive::{Archive, Bytes, Head};
 use crate::folder::{self, Folder};
 use crate::{Key, Memory};
 use ilrun_vm::Runtime;
@@ -52,6 +52,12 @@ impl Place {
     /// Whether some later run is likely to use the archive.
     pub(crate) fn is_awaited(&self) -> bool {
         self.has_successors || self.is_training
+    }
+
+    /// What the program's own archive says of [that](Memory::note_idle_library). It can be asked before there is a runtime.
+    pub fn idle_library(&self) -> Option<PathBuf> {
+        let map = folder::map_private(&self.folder.as_ref()?.path_of(&self.name(Source::Own))).ok()??;
+        Head::read(&map).filter(|(head, _)| head.key == self.key.0)?.0.idle_library
     }
 
     fn name(&self, source: Source) -> String {

@@ -3,6 +3,7 @@
 //! Every scalar has a whole word in the frame. The upper half of a 32-bit one is undefined.
 
 use crate::hot::Loop;
+use crate::relocatable::{Field, Writer};
 use ilrun_ir::{AtomicOp, BinaryOp, Cond, Counter, Lane, Num, Receivers, UnaryOp, VectorOp};
 use ilrun_vm::{Fault, HelperFunction, Method, Ptr, Scalar, Ty};
 use std::alloc::Layout;
@@ -73,7 +74,7 @@ pub(crate) use with_quick_ops;
 
 /// A condition, as a bit for each way in which two numbers can compare. Testing that takes no branch.
 #[derive(Clone, Copy)]
-pub struct Outcomes(u8);
+pub struct Outcomes(pub u8);
 
 impl Outcomes {
     pub fn of(cond: Cond, num: Num) -> Outcomes {
@@ -178,6 +179,12 @@ macro_rules! declare_ops {
         impl Op {
             pub fn own_size(&self) -> usize {
                 match self { $(Op::$name { .. } => size::$name,)* }
+            }
+
+            pub fn write(&self, to: &mut Writer) -> Option<()> {
+                self.tag().write(to)?;
+                match *self { $(Op::$name $({ $($field),* })? => { $($($field.write(to)?;)*)? })* }
+                Some(())
             }
         }
     };
@@ -380,6 +387,11 @@ with_quick_ops!(define_ops);
 const _: () = assert!(align_of::<Op>() == 4);
 
 impl Op {
+    pub fn tag(&self) -> u8 {
+        // SAFETY: an instruction begins with its tag.
+        unsafe { std::ptr::from_ref(self).cast::<u8>().read() }
+    }
+
     /// The bytes that follow a call.
     pub fn extra_size(&self) -> usize {
         match self {
@@ -397,6 +409,7 @@ impl Op {
 /// If the first words are not all, *extra* 32-bit words follow the instruction: how many more words there are, where each
 /// comes from, and then for each constant its offset among the arguments and its two halves.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct CallSite {
     /// Where each word of the arguments comes from. Constants are then written over some.
     pub first_words: [FrameOffset; CallSite::FIRST_WORDS],

@@ -74,27 +74,32 @@ struct Rare {
 /// As in [`Body::handlers`](ilrun_ir::Body::handlers).
 type Handler = (Option<BlockId>, Option<BlockId>);
 
-/// Bytecode before it is packed. Its jumps have their distances.
-pub struct Emitted {
-    pub ops: Vec<Op>,
-    /// The extra words of all calls, in order.
-    pub extras: Vec<u32>,
-    /// In bytes.
+/// All of a method's code but its instructions.
+pub struct Outline {
+    pub frame_size: u32,
+    /// Of the instructions, in bytes.
     pub size: usize,
     pub block_starts: Box<[u32]>,
+    pub handlers: Box<[Handler]>,
     pub loops: Box<[Loop]>,
     pub blanks: Box<[Symbol]>,
 }
 
 impl Code {
-    pub fn new(body: &ilrun_ir::Body, emitted: Emitted, counts: bool) -> Box<Parcel<Code>> {
-        let words = (size_of::<Prologue>() + emitted.size).div_ceil(8);
-        let Emitted { block_starts, loops, blanks, .. } = emitted;
+    /// Has `write` fill in the instructions, given their room and the loops.
+    pub fn new(
+        body: Ptr<PackedBody>,
+        outline: Outline,
+        counts: bool,
+        write: impl FnOnce(&mut [MaybeUninit<u8>], &[Loop]),
+    ) -> Box<Parcel<Code>> {
+        let Outline { frame_size, size, block_starts, handlers, loops, blanks } = outline;
+        let words = (size_of::<Prologue>() + size).div_ceil(8);
         let is_rare = !block_starts.is_empty() || !blanks.is_empty();
         let parcel = Parcel::new(Code {
-            body: body.packed(),
+            body,
             stream: Stream((0..words).map(|_| UnsafeCell::new(MaybeUninit::uninit())).collect()),
-            rare: is_rare.then(|| Box::new(Rare { block_starts, handlers: body.handlers[..].into(), loops, blanks })),
+            rare: is_rare.then(|| Box::new(Rare { block_starts, handlers, loops, blanks })),
             counts,
             was_entered: false.into(),
             was_offered: false.into(),
@@ -103,28 +108,12 @@ impl Code {
             maps: OnceBox::new(),
         });
         let code = &parcel.value;
-        let (start, mut extras) = (UnsafeCell::raw_get(code.stream.0.as_ptr()).cast::<u8>(), &emitted.extras[..]);
-        let mut written = size_of::<Prologue>();
-        let mut append = |from: *const u8, size: usize| {
-            assert!(written + size <= 8 * words);
-            // SAFETY: there is room, nothing else has the stream yet, and the source has that many bytes.
-            unsafe { start.add(written).copy_from_nonoverlapping(from, size) };
-            written += size;
-        };
-        for op in &emitted.ops {
-            append(std::ptr::from_ref(op).cast(), op.own_size());
-            if let size @ 1.. = op.extra_size() {
-                append(extras.split_off(..size / 4).expect("each call has added its own").as_ptr().cast(), size);
-            }
-        }
-        // SAFETY: the stream starts with room for this, and the code stays in its box, which outlasts the stream.
+        let start = UnsafeCell::raw_get(code.stream.0.as_ptr()).cast::<Prologue>();
+        // SAFETY: the stream has room for both, and nothing else has it yet. The code stays in its box, which outlasts it.
         unsafe {
-            start.cast::<Prologue>().write(Prologue {
-                code: Ptr::to(code),
-                frame_size: body.frame_size,
-                heat: Counter::default(),
-            })
-        };
+            start.write(Prologue { code: Ptr::to(code), frame_size, heat: Counter::default() });
+            write(std::slice::from_raw_parts_mut(start.add(1).cast(), size), code.loops());
+        }
         parcel
     }
 

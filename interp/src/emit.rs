@@ -9,13 +9,13 @@
 //! asked, so [`origins`] finds that out by emitting again.
 
 use crate::bytecode::{Access, CallSite, FrameOffset, Op, Source, Wide};
-use crate::code::{Code, Emitted};
+use crate::code::{Code, Outline};
 use crate::fuse::{Idiom, as_moved, fuse_with_branch, needless_copy};
 use crate::hot::Loop;
 use ilrun_ir::{
-    BinaryOp, Block, BlockId, Body, Call, Callee, Inst, Located, Num, Operand, Place, Point, Reg, Terminator,
+    Block, BlockId, Body, Call, Callee, Inst, Located, Operand, PackedBody, Place, Point, Reg, Terminator,
 };
-use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Ptr, Repr, Scalar, Symbol, offsets};
+use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Parcel, Ptr, Repr, Scalar, Symbol, offsets};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -39,6 +39,43 @@ impl Origin {
     }
 }
 
+/// Bytecode before it is packed. Its jumps have their distances.
+pub struct Emitted {
+    pub outline: Outline,
+    ops: Vec<Op>,
+    /// The extra words of all calls, in order.
+    extras: Vec<u32>,
+    /// All that its instructions may hold, if it is to be stored.
+    pub constants: Vec<Operand>,
+}
+
+impl Emitted {
+    /// Each with its extra words.
+    pub fn instructions(&self) -> impl Iterator<Item = (&Op, &[u32])> {
+        with_extras(&self.ops, &self.extras)
+    }
+
+    pub fn into_code(self, body: Ptr<PackedBody>, counts: bool) -> Box<Parcel<Code>> {
+        Code::new(body, self.outline, counts, |mut room, _| {
+            let mut append = |from: *const u8, size: usize| {
+                let to = room.split_off_mut(..size).expect("the sizes have been added up");
+                // SAFETY: both have that many bytes.
+                unsafe { to.as_mut_ptr().copy_from_nonoverlapping(from.cast(), size) };
+            };
+            for (op, extras) in with_extras(&self.ops, &self.extras) {
+                append(std::ptr::from_ref(op).cast(), op.own_size());
+                if !extras.is_empty() {
+                    append(extras.as_ptr().cast(), size_of_val(extras));
+                }
+            }
+        })
+    }
+}
+
+fn with_extras<'a>(ops: &'a [Op], mut extras: &'a [u32]) -> impl Iterator<Item = (&'a Op, &'a [u32])> {
+    ops.iter().map(move |op| (op, extras.split_off(..op.extra_size() / 4).expect("each call has added its own")))
+}
+
 struct Emitter<'a> {
     body: &'a Body,
     counts: bool,
@@ -58,22 +95,23 @@ struct Emitter<'a> {
     scratch_used: u32,
     /// The symbols that instances fill in, if it is a template.
     blanks: Option<Vec<Symbol>>,
+    constants: Option<Vec<Operand>>,
 }
 
-pub fn emit(body: &Body, counts: bool) -> Box<ilrun_vm::Parcel<Code>> {
-    Code::new(body, flatten(body, counts, None), counts)
+pub fn emit(body: &Body, counts: bool, is_to_be_stored: bool) -> Emitted {
+    flatten(body, counts, is_to_be_stored, None)
 }
 
 /// The origin of each instruction that [`emit`] makes.
 pub fn origins(body: &Body, counts: bool) -> Vec<Origin> {
     let mut origins = Vec::new();
-    flatten(body, counts, Some(&mut origins));
+    flatten(body, counts, false, Some(&mut origins));
     origins
 }
 
-fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emitted {
+fn flatten(body: &Body, counts: bool, is_to_be_stored: bool, origins: Option<&mut Vec<Origin>>) -> Emitted {
     let headers = body.block_ids().filter(|&id| counts && body.block(id).loop_end.is_some());
-    let loops: Box<[Loop]> = headers.map(|header| Loop::new(body, header)).collect();
+    let loops: Box<[Loop]> = headers.map(|header| Loop::new(body.packed(), header)).collect();
     let capacity = 2 * body.size() + 4;
     let mut emitter = Emitter {
         body,
@@ -88,6 +126,7 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emit
         jumps: SmallVec::new(),
         scratch_used: 0,
         blanks: body.method.has_blanks().then(Vec::new),
+        constants: is_to_be_stored.then(|| Vec::with_capacity(32)),
     };
 
     // IL order keeps what falls through together. The sort is stable, so the entry stays first.
@@ -100,7 +139,7 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emit
         let state = loops.binary_search_by_key(&id, |state| state.header).ok().map(|index| &loops[index]);
         emitter.block(id, state, order.get(position + 1).copied());
     }
-    let Emitter { mut ops, extras, jumps, origins, blanks, .. } = emitter;
+    let Emitter { mut ops, extras, jumps, origins, blanks, constants, .. } = emitter;
     let (mut offsets, mut size) = (SmallVec::<[u32; 128]>::with_capacity(ops.len() + 1), 0);
     for op in &ops {
         offsets.push(size as u32);
@@ -114,14 +153,15 @@ fn flatten(body: &Body, counts: bool, origins: Option<&mut Vec<Origin>>) -> Emit
     }
     origins.into_iter().flatten().zip(&offsets).for_each(|(origin, &offset)| origin.offset = offset);
     let is_entered_within = !loops.is_empty() || !body.handlers.is_empty();
-    Emitted {
-        ops,
-        extras,
+    let outline = Outline {
+        frame_size: body.frame_size,
         size,
+        handlers: body.handlers[..].into(),
         block_starts: if is_entered_within { block_starts[..].into() } else { Box::default() },
         loops,
         blanks: blanks.unwrap_or_default().into(),
-    }
+    };
+    Emitted { outline, ops, extras, constants: constants.unwrap_or_default() }
 }
 
 impl Emitter<'_> {
@@ -168,7 +208,8 @@ impl Emitter<'_> {
         let index = symbol.listed_in(blanks);
         self.push(Op::Fill { dst, index });
         if distance != 0 {
-            self.push(Op::AddI64K { dst, a: dst, b: Wide(distance.into()) });
+            let b = Wide(self.constant(Operand::Const(distance.into())));
+            self.push(Op::AddI64K { dst, a: dst, b });
         }
     }
 
@@ -176,8 +217,13 @@ impl Emitter<'_> {
         match operand {
             Operand::Reg(reg) => Source::Frame(self.reg(reg)),
             _ if self.is_filled(operand) => Source::Frame(self.slot(operand)),
-            constant => Source::Const(constant.bits().expect("only a register has no bits")),
+            constant => Source::Const(self.constant(constant)),
         }
+    }
+
+    fn constant(&mut self, constant: Operand) -> i64 {
+        self.constants.iter_mut().for_each(|constants| constants.push(constant));
+        constant.bits().expect("only a register has no bits")
     }
 
     /// Where an operand is, after putting a constant into a scratch word.
@@ -440,8 +486,7 @@ impl Emitter<'_> {
             Place::Local { reg, offset } => Op::LocalAddress { dst, of: self.reg(reg) + offset },
             Place::Field { object, offset } => Op::FieldAddress { dst, object: self.slot(object), offset },
             Place::Pointer { address, offset } => {
-                Op::binary(BinaryOp::Add, Num::I64, dst, self.slot(address), Source::Const(offset.into()))
-                    .expect("a quick op")
+                Op::AddI64K { dst, a: self.slot(address), b: Wide(self.constant(Operand::Const(offset.into()))) }
             }
             Place::Static { field } => return self.move_word(dst, Operand::Data(field, 0)),
             Place::Element { array, index, size } => {
@@ -477,10 +522,10 @@ impl Emitter<'_> {
     fn load(&mut self, dst: FrameOffset, place: Place, repr: Repr) {
         let op = match (repr, place) {
             (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 4 && !field.owner.has_blanks() => {
-                Op::LoadStatic32 { dst, address: Wide(field.static_address()) }
+                Op::LoadStatic32 { dst, address: Wide(self.constant(Operand::Data(field, 0)) as usize) }
             }
             (Repr::Scalar(scalar), Place::Static { field }) if scalar.size() == 8 && !field.owner.has_blanks() => {
-                Op::LoadStatic64 { dst, address: Wide(field.static_address()) }
+                Op::LoadStatic64 { dst, address: Wide(self.constant(Operand::Data(field, 0)) as usize) }
             }
             (Repr::Scalar(scalar), _) => Op::load(scalar, dst, self.access(place)),
             (Repr::Struct(ty), Place::Local { reg, offset }) => {

@@ -15,7 +15,7 @@ use crate::code::Code;
 use crate::frame::Header;
 use crate::instances::{Head, Instance};
 use crate::{Interpreter, Role};
-use ilrun_ir::{BlockId, Body, Counter, PackedBody};
+use ilrun_ir::{BlockId, Counter, PackedBody};
 use ilrun_vm::events::{Event, Unit};
 use ilrun_vm::{Caller, Method, Ptr, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -123,8 +123,8 @@ pub struct Loop {
 }
 
 impl Loop {
-    pub fn new(body: &Body, header: BlockId) -> Loop {
-        let iterations = body.profile.map(|profile| &profile.blocks[header.0 as usize]);
+    pub fn new(body: Ptr<PackedBody>, header: BlockId) -> Loop {
+        let iterations = body.map(|body| &body.profile.blocks[header.0 as usize]);
         let (was_requested, was_entered) = (false.into(), false.into());
         Loop {
             header,

@@ -40,11 +40,9 @@ impl Instance {
         let words: Box<[AtomicUsize]> = (0..HEAD_WORDS + code.blanks().len()).map(|_| 0.into()).collect();
         let start = method.keep(words).as_ptr().cast::<Head>().cast_mut();
         let prologue = Prologue { code, frame_size: code.prologue().frame_size + 8, heat: Counter::default() };
-        // SAFETY: an instruction begins with its tag. The words are cells with room for a head, which nothing else has yet,
-        // and they stay as long as the method.
+        // SAFETY: the words are cells with room for a head, which nothing else has yet, and they stay as long as the method.
         unsafe {
-            let instruction = std::ptr::from_ref(&Op::EnterShared).cast::<u8>().read();
-            start.write(Head { prologue, instruction, method });
+            start.write(Head { prologue, instruction: Op::EnterShared.tag(), method });
             method.set_interpreted_entry(start.expose_provenance());
         }
     }

@@ -11,6 +11,7 @@ mod frame;
 mod fuse;
 mod hot;
 mod instances;
+mod relocatable;
 mod roots;
 mod run;
 mod tail_calls;
@@ -19,7 +20,7 @@ pub use hot::{LoopCounters, MethodCounters, Thresholds, Tiering, claim, install_
 
 use code::{Code, Prologue};
 use frame::Header;
-use ilrun_ir::{BlockId, Body, OpenBody};
+use ilrun_ir::{BlockId, Prepared};
 use ilrun_vm::events::Event;
 use ilrun_vm::{Arguments, Caller, Frame, Method, Ptr, Result, Thread};
 use std::num::NonZeroUsize;
@@ -81,10 +82,23 @@ impl Interpreter {
     }
 
     /// Makes a method's code, unless it has some. Any thread may, ahead of the first call.
-    pub fn prepare(&self, body: &Body) {
-        if !body.method.bytecode.is_set() {
-            body.method.bytecode.set(emit::emit(body, self.counts()));
+    pub fn prepare(&self, prepared: &Prepared) {
+        let (body, counts) = (prepared.packed(), self.counts());
+        if body.method.bytecode.is_set() {
+            return;
         }
+        body.method.bytecode.set(match prepared.stored_bytecode() {
+            // SAFETY: the store vouches for both.
+            Some((stored, symbols)) => unsafe { relocatable::link(stored, body, symbols, counts) },
+            None => {
+                let symbols = prepared.symbols_for_storing();
+                let emitted = emit::emit(prepared.body(), counts, symbols.is_some());
+                if let Some(stored) = symbols.and_then(|symbols| relocatable::store(&emitted, &body, symbols)) {
+                    prepared.store_bytecode(stored);
+                }
+                emitted.into_code(body, counts)
+            }
+        });
     }
 
     /// Makes interpreted calls of an instantiation run its template.
@@ -162,7 +176,7 @@ impl Interpreter {
         if let Some(code) = Code::of(method) {
             return Ok(code);
         }
-        self.prepare(&*OpenBody::prepare(method)?);
+        self.prepare(&Prepared::new(&method)?);
         Ok(Code::of(method).expect("set just above"))
     }
 

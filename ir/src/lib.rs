@@ -28,7 +28,7 @@ pub use escape::result_escapes;
 pub use liveness::{Liveness, Point};
 pub use ops::{BinaryOp, Cond, Num, UnaryOp};
 pub use packing::PackedIr;
-pub use prepared::{IrStore, OpenBody, Origin, PackedBody, Recalled, prepare, prepared, use_store};
+pub use prepared::{IrStore, OpenBody, Origin, PackedBody, Prepared, Recalled, prepare, prepared, use_store};
 pub use profile::{Counter, Profile, Receiver, Receivers};
 pub use translate::{StackStates, stack_type, verify_il};
 pub use vector::{Lane, Vector, VectorOp, has_fused_multiply_add};

@@ -11,9 +11,10 @@ use crate::body::Draft;
 use crate::packing::PackedIr;
 use crate::{Block, BlockId, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Runtime, Sharing};
+use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Runtime, Sharing, Symbol};
 use once_cell::race::OnceBox;
 use rustc_hash::FxBuildHasher;
+use std::cell::OnceCell;
 use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
 pub fn prepare(method: Method) -> Result<Ptr<Body>> {
-    Ok(PackedBody::kept(PackedBody::make(method)?.0))
+    Ok(PackedBody::kept(Prepared::new(&method)?.packed))
 }
 
 /// The IR of a method, if it has been made already.
@@ -52,20 +53,27 @@ pub enum Origin {
 /// Has IR from earlier runs.
 pub trait IrStore: Send + Sync {
     /// Given what has just been translated, it gives only the same again.
-    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled>;
+    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled<'_>>;
 
     /// What it has given under this number. That loads nothing more, so the world may be stopped.
     fn recall_again(&self, number: u32) -> PackedIr;
+
+    /// Whether it would keep the bytecode of IR that it has given without any.
+    fn wants_bytecode(&self) -> bool;
+
+    fn keep_bytecode(&self, number: u32, bytecode: Vec<u8>);
 }
 
-pub struct Recalled {
+pub struct Recalled<'a> {
     pub ir: PackedIr,
     pub profile: Profile,
     pub number: u32,
+    /// What the interpreter has made of this IR.
+    pub bytecode: Option<&'a [u8]>,
 }
 
-fn store_of(method: Method) -> Option<Ptr<Arc<dyn IrStore>>> {
-    method.filter_map(|method| method.runtime().ir_store.get()?.downcast_ref())
+fn store_of(method: &Method) -> Option<&dyn IrStore> {
+    method.runtime().ir_store.get()?.downcast_ref::<Arc<dyn IrStore>>().map(Arc::as_ref)
 }
 
 /// Has a runtime ask a store before it translates any method, and afterwards.
@@ -94,13 +102,83 @@ impl Deref for OpenBody {
 impl OpenBody {
     /// As [`prepare`], but the body need not stay.
     pub fn prepare(method: Method) -> Result<OpenBody> {
-        let (packed, fresh) = PackedBody::make(method)?;
-        Ok(fresh.map_or_else(|| PackedBody::open(packed), OpenBody::Own))
+        Prepared::new(&method).map(Prepared::into_body)
     }
 
     /// As [`prepared`], but the body need not stay.
     pub fn prepared(method: Method) -> Option<OpenBody> {
         PackedBody::of(method).map(PackedBody::open)
+    }
+}
+
+/// A method that has IR, which is unpacked only if somebody looks at it.
+pub struct Prepared<'a> {
+    packed: Ptr<PackedBody>,
+    body: OnceCell<OpenBody>,
+    /// What has just come from the store.
+    recalled: Option<(PackedIr, Option<&'a [u8]>)>,
+}
+
+/// What comes with a new [`PackedBody`].
+enum Fresh<'a> {
+    Made(Draft),
+    Recalled(PackedIr, Option<&'a [u8]>),
+}
+
+type Parts<'a> = (Origin, Profile, Fresh<'a>);
+
+impl<'a> Prepared<'a> {
+    /// As [`prepare`].
+    pub fn new(method: &'a Method) -> Result<Prepared<'a>> {
+        let (packed, fresh) = PackedBody::make(method)?;
+        let (body, recalled) = match fresh {
+            Some(Fresh::Made(draft)) => (OpenBody::Own(PackedBody::complete(packed, draft)).into(), None),
+            Some(Fresh::Recalled(ir, bytecode)) => (OnceCell::new(), Some((ir, bytecode))),
+            None => Default::default(),
+        };
+        if cfg!(debug_assertions)
+            && let Some(body) = body.get()
+            && let Err(fault) = verify(body)
+        {
+            panic!("the front end made invalid IR: {fault}\n{}", **body);
+        }
+        Ok(Prepared { packed, body, recalled })
+    }
+
+    pub fn packed(&self) -> Ptr<PackedBody> {
+        self.packed
+    }
+
+    pub fn body(&self) -> &Body {
+        self.body.get_or_init(|| self.open())
+    }
+
+    fn into_body(mut self) -> OpenBody {
+        self.body.take().unwrap_or_else(|| self.open())
+    }
+
+    fn open(&self) -> OpenBody {
+        match &self.recalled {
+            Some((ir, _)) => OpenBody::Own(PackedBody::complete(self.packed, ir.unpack())),
+            None => PackedBody::open(self.packed),
+        }
+    }
+
+    /// What [`Prepared::store_bytecode`] was given in an earlier run, and the IR's symbols.
+    pub fn stored_bytecode(&self) -> Option<(&[u8], &[Symbol])> {
+        self.recalled.as_ref().and_then(|(ir, bytecode)| Some(((*bytecode)?, ir.symbols())))
+    }
+
+    /// The IR's symbols, if the store would keep its bytecode.
+    pub fn symbols_for_storing(&self) -> Option<&[Symbol]> {
+        let (ir, _) = self.recalled.as_ref()?;
+        store_of(&self.packed.method)?.wants_bytecode().then(|| ir.symbols())
+    }
+
+    pub fn store_bytecode(&self, bytecode: Vec<u8>) {
+        if let (Some(store), &Origin::Recalled { number, .. }) = (store_of(&self.packed.method), &self.packed.origin) {
+            store.keep_bytecode(number, bytecode);
+        }
     }
 }
 
@@ -133,8 +211,9 @@ impl PackedBody {
         method.filter_map(|method| method.ir.get())
     }
 
-    /// Also gives the body, if this call was the one that made it.
-    fn make(method: Method) -> Result<(Ptr<PackedBody>, Option<Body>)> {
+    /// Gives more if this call was the one that made it.
+    fn make(borrowed: &Method) -> Result<(Ptr<PackedBody>, Option<Fresh<'_>>)> {
+        let method = *borrowed;
         if let Some(packed) = PackedBody::of(method) {
             return Ok((packed, None));
         }
@@ -145,9 +224,9 @@ impl PackedBody {
         };
         method.signature()?;
         let mut has_loaded = false;
-        let (origin, profile, draft) =
+        let (origin, profile, fresh) =
             match method.has_blanks() || method.decide_sharing(Sharing::Own).0 == Sharing::Own {
-                true => PackedBody::recall_or_translate(method, il, &mut has_loaded)?,
+                true => PackedBody::recall_or_translate(borrowed, il, &mut has_loaded)?,
                 false => PackedBody::fill_template(method)?,
             };
         let profile = profile.within(method.lifetime);
@@ -158,27 +237,20 @@ impl PackedBody {
         if let Origin::Translated { has_loaded: noted, .. } = &packed.origin {
             noted.fetch_or(has_loaded, Relaxed);
         }
-        let body = is_first.then(|| PackedBody::complete(packed, draft));
-        if cfg!(debug_assertions)
-            && let Some(body) = &body
-            && let Err(fault) = verify(body)
-        {
-            panic!("the front end made invalid IR: {fault}\n{body}");
-        }
         if let (true, Some(start)) = (is_first, start) {
             events.emit(Event::MethodLoaded(method, start.elapsed()));
         }
-        Ok((packed, body))
+        Ok((packed, is_first.then_some(fresh)))
     }
 
-    fn recall_or_translate(method: Method, il: &IlBody, has_loaded: &mut bool) -> Result<(Origin, Profile, Draft)> {
-        let (runtime, store) = (method.runtime(), store_of(method));
+    fn recall_or_translate<'a>(method: &'a Method, il: &IlBody, has_loaded: &mut bool) -> Result<Parts<'a>> {
+        let (runtime, store, method) = (method.runtime(), store_of(method), *method);
         let recall = |translated| {
-            let Recalled { ir, profile, number } = store?.recall(method, translated)?;
-            Some((Origin::Recalled { number, size: ir.size() as u32 }, profile, ir))
+            let Recalled { ir, profile, number, bytecode } = store?.recall(method, translated)?;
+            Some((Origin::Recalled { number, size: ir.size() as u32 }, profile, Fresh::Recalled(ir, bytecode)))
         };
-        if let Some((origin, profile, ir)) = recall(None) {
-            return Ok((origin, profile, ir.unpack()));
+        if let Some(parts) = recall(None) {
+            return Ok(parts);
         }
         let translated;
         (translated, *has_loaded) = runtime.watching_loads(|| translate::translate(method, il, None));
@@ -190,22 +262,22 @@ impl PackedBody {
             ir.symbols().iter().try_for_each(|&symbol| Filling::default().symbol(symbol).map(drop))?;
         }
         Ok(match recall(Some(&ir)) {
-            Some((origin, profile, _)) => (origin, profile, draft),
+            Some(parts) => parts,
             None => PackedBody::newly_made(method, ir, draft),
         })
     }
 
-    fn fill_template(instance: Method) -> Result<(Origin, Profile, Draft)> {
-        let template = PackedBody::make(instance.template()?)?.0;
+    fn fill_template(instance: Method) -> Result<Parts<'static>> {
+        let template = Prepared::new(&instance.template()?)?.packed;
         let filling = Filling::of(instance).ok_or_else(Error::unshareable)?;
         let ir = template.with_ir(|ir| ir.filled(&filling))?;
         let draft = ir.unpack();
         Ok(PackedBody::newly_made(instance, ir, draft))
     }
 
-    fn newly_made(method: Method, ir: PackedIr, draft: Draft) -> (Origin, Profile, Draft) {
+    fn newly_made(method: Method, ir: PackedIr, draft: Draft) -> Parts<'static> {
         let (profile, bindings) = (ir.new_profile(), method.runtime().progress().bindings);
-        (Origin::Translated { ir, bindings, has_loaded: false.into() }, profile, draft)
+        (Origin::Translated { ir, bindings, has_loaded: false.into() }, profile, Fresh::Made(draft))
     }
 
     /// While its method runs its template's code, the profile is there. This brings a copy up to date.
@@ -243,7 +315,7 @@ impl PackedBody {
     fn with_ir<T>(&self, read: impl FnOnce(&PackedIr) -> T) -> T {
         match self.origin {
             Origin::Recalled { number, .. } => {
-                read(&store_of(self.method).expect("it came from one").recall_again(number))
+                read(&store_of(&self.method).expect("it came from one").recall_again(number))
             }
             Origin::Translated { ref ir, .. } => read(ir),
         }

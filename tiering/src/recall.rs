@@ -7,9 +7,10 @@
 //!
 //! Compiling pays for itself over many runs. So a method that was only warm last time is compiled at its first call.
 
-use crate::replay::Replay;
+use crate::replay::{self, Replay};
 use crate::{Tier, Tiers, fault};
 use ilrun_cache::{Memory, Obstacle, Place, Recollection, Store, Version};
+use ilrun_corelib::icu;
 use ilrun_ir::{BlockId, OpenBody, PackedBody};
 use ilrun_jit::Job;
 use ilrun_vm::events::{Event, Level, Trigger};
@@ -48,6 +49,13 @@ impl Tiers {
         tiers.recall.get_or_init(|| Recall { memory, replay, installs_ahead, uses_code: true.into() });
     }
 
+    /// Prepares the first methods of an earlier run on this thread, for as long as it would otherwise wait.
+    pub fn replay_while(runtime: &Runtime, would_wait: impl Fn() -> bool) {
+        if let Err(panic) = runtime.scouting(|| fault::catch(|| replay::work_while(runtime, would_wait))) {
+            fault::check("replaying", panic);
+        }
+    }
+
     /// From now on, methods tier up as if none had been compiled in an earlier run.
     pub fn stop_recalling_code(&self) {
         self.recall.get().inspect(|recall| recall.uses_code.store(false, Relaxed));
@@ -55,9 +63,9 @@ impl Tiers {
 
     /// Stores what has been made so far, if that is worth its time.
     pub fn save(&self) {
-        if let Some(recall) = self.recall.get()
-            && let Err(panic) = fault::catch(|| recall.memory.save())
-        {
+        let Some(Recall { memory, .. }) = self.recall.get() else { return };
+        memory.note_idle_library(icu::file, icu::was_called());
+        if let Err(panic) = fault::catch(|| memory.save()) {
             fault::check("writing the cache", panic);
         }
     }
@@ -83,7 +91,7 @@ impl Tiers {
         let needs_ir = |version: &Version| version.header().is_none() && (version.shares_frame || found.is_loader());
         // This may load assemblies, and fail, just as the interpreter would next.
         if (is_wanted || found.versions().iter().any(needs_ir)) && !method.bytecode.is_set() {
-            self.prepare(method)?;
+            self.prepare(&method)?;
         }
         let pays = |body: Ptr<PackedBody>| {
             blocks as usize >= (body.profile.blocks.len() + OVERHEAD_BLOCKS) * WARM_TURNS as usize

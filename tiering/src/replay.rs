@@ -109,6 +109,14 @@ fn work(runtime: &Runtime) {
     }
 }
 
+/// What it cannot finish is left to the thread.
+pub(crate) fn work_while(runtime: &Runtime, is_on: impl Fn() -> bool) {
+    let tiers = Tiers::of(runtime);
+    if let Some(recall) = tiers.recall.get().filter(|recall| recall.replay.is_wanted) {
+        recall.memory.expected().take_while(|_| is_on()).for_each(|number| _ = prepare(tiers, recall, number));
+    }
+}
+
 impl Agenda {
     fn is_idle(&self) -> bool {
         self.ready.is_empty() && self.passed.is_empty()
@@ -154,7 +162,7 @@ fn prepare(tiers: &Tiers, recall: &Recall, number: u32) -> Result<(), Obstacle> 
             Implementation::Native(_) => _ = method.signature()?.abi(),
             Implementation::Il(_) if found.was_interpreted() && !method.bytecode.is_set() => {
                 found.check_ir()?;
-                tiers.preload(method)?;
+                tiers.preload(&method)?;
             }
             Implementation::Il(_) => {}
         }

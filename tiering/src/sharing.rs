@@ -89,7 +89,7 @@ impl Tiers {
         if template.bytecode.is_set() || template.compiled_entry().is_some() || self.recall_for(job) {
             return Ok(());
         }
-        let prepared = self.prepare(template).map(drop);
+        let prepared = self.prepare(&template).map(drop);
         prepared.inspect_err(|error| _ = error.is_unshareable().then(|| template.decide_sharing(Sharing::Own)))
     }
 
@@ -121,7 +121,7 @@ impl Tiers {
     /// The caller holds the lock of the versions.
     pub(crate) fn interpret_afresh(&self, method: Method, kept: u32) {
         let runtime = method.runtime();
-        if !method.bytecode.is_set() && runtime.scouting(|| self.prepare(method)).is_err() {
+        if !method.bytecode.is_set() && runtime.scouting(|| self.prepare(&method)).is_err() {
             return;
         }
         if method.sharing() == Sharing::Shared {

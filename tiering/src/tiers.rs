@@ -7,7 +7,7 @@ use crate::recall::Recall;
 use crate::sharing::Sharer;
 use crate::{Settings, Tier, Totals};
 use ilrun_interp::{Interpreter, Role};
-use ilrun_ir::{BlockId, OpenBody};
+use ilrun_ir::{BlockId, OpenBody, Prepared};
 use ilrun_jit::{Job, Optimization};
 use ilrun_vm::events::Trigger;
 use ilrun_vm::{Arguments, Caller, Executor, Frame, Implementation, Method, Result, Runtime, Sample, Thread};
@@ -19,6 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 /// A method's IL is read once, so most pages of the assemblies are done with after so many more methods have been called.
+/// A program that calls fewer than twice as many is small, and soon over.
 const CALLS_PER_RELEASE: u32 = 3000;
 
 /// The interpreter, the compiler and the preloader of one runtime. [Close](Tiers::close) it before that is dropped.
@@ -133,12 +134,12 @@ impl Tiers {
     }
 
     /// Does what a method's first call would have to, short of compiling it.
-    pub(crate) fn prepare(&self, method: Method) -> Result<OpenBody> {
-        let body = OpenBody::prepare(method)?;
+    pub(crate) fn prepare<'a>(&self, method: &'a Method) -> Result<Prepared<'a>> {
+        let prepared = Prepared::new(method)?;
         if self.tier != Tier::Jit {
-            self.interpreter.prepare(&body);
+            self.interpreter.prepare(&prepared);
         }
-        Ok(body)
+        Ok(prepared)
     }
 
     /// Compiles a method if that comes before its first call, and tells whether it then has code.
@@ -172,7 +173,8 @@ impl Executor for Tiers {
     }
 
     fn before_first_call(&self, method: Method) -> Result<()> {
-        if (self.first_calls.fetch_add(1, Relaxed) + 1).is_multiple_of(CALLS_PER_RELEASE) {
+        let calls = self.first_calls.fetch_add(1, Relaxed) + 1;
+        if calls > CALLS_PER_RELEASE && calls.is_multiple_of(CALLS_PER_RELEASE) {
             method.runtime().release_images();
         }
         self.meet(method)
@@ -189,7 +191,7 @@ impl Executor for Tiers {
             && method.interpreted_entry() == 0
             && matches!(method.implementation(), Ok(Implementation::Il(_)))
         {
-            let _ = self.prepare(method).and_then(|_| self.compile_first(thread, method));
+            let _ = self.prepare(&method).and_then(|_| self.compile_first(thread, method));
         }
     }
 
@@ -219,7 +221,7 @@ impl Executor for Tiers {
         block: u32,
         fingerprint: u32,
     ) -> Result<bool> {
-        let body = method.runtime().scouting(|| self.prepare(method));
+        let body = method.runtime().scouting(|| self.prepare(&method));
         if !body.is_ok_and(|body| body.packed().fingerprint() == fingerprint) {
             return Ok(false);
         }

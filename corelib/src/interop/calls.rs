@@ -150,6 +150,7 @@ fn link(thread: &Thread, method: Method) -> Result<(Prototype, usize)> {
     let import = import.ok_or_else(|| Error::bad_image(format!("'{method}' does not say what it imports.")))?;
     let prototype = Prototype::of_import(method, import.flags)?;
     let library = assembly.image().module_ref(import.scope)?.name;
+    super::icu::before_linking(thread, method, import.name)?;
     Ok((prototype, libraries::resolve(thread, method, library, import.name)?))
 }
 

@@ -2,20 +2,31 @@
 //!
 //! The framework's shim searches for ICU through static variables, so two searches must not overlap. One is enough, and
 //! it takes a quarter of a short program's time, so another thread may make it ahead of the program.
+//!
+//! Nearly every program has the class library load ICU, and many never call it. Where an earlier run has shown that, and
+//! the file that it found is still there, the search is [put off](put_off) until the first call.
 
 use super::libraries;
-use ilrun_vm::{Method, Native};
+use ilrun_vm::{Error, Method, Native, Result, Thread};
 use libloading::os::unix::{Library as Handle, RTLD_LAZY};
 use parking_lot::{Mutex, Once, OnceState};
-use std::path::Path;
+use std::ffi::{CStr, c_int, c_void};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const SHIM: &str = "libSystem.Globalization.Native";
+const PREFIX: &str = "GlobalizationNative_";
 const LOAD: &str = "GlobalizationNative_LoadICU";
 
 /// What each shim's function has answered, by its address. Shims are never unloaded.
 static ANSWERS: Mutex<Vec<(usize, i32)>> = Mutex::new(Vec::new());
 /// It is over, or called off, before any program opens a library.
 static PRELOAD: Once = Once::new();
+static IS_PUT_OFF: AtomicBool = AtomicBool::new(false);
+/// Whether the class library has been told that ICU is there, though no search has been made.
+static IS_OWED: AtomicBool = AtomicBool::new(false);
+static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 
 /// # Safety
 /// `function` is the address of a shim's [`LOAD`].
@@ -34,12 +45,62 @@ pub(super) fn stand_in(method: Method) -> Option<Native> {
     let is_load = method.owner.assembly.is_corelib() && crate::binding::native_name(&method) == LOAD;
     (is_load && method.signature().ok()?.returns.size() == 4).then(|| {
         Native::new(move |thread, arguments| {
-            let function = libraries::resolve(thread, method, SHIM, LOAD)?;
-            // SAFETY: that is the shim's function, and the result is a 32-bit integer.
-            unsafe { arguments.write(0, thread.blocking(|| load(function))) };
+            IS_OWED.store(IS_PUT_OFF.load(Relaxed), Relaxed);
+            let answer = if IS_OWED.load(Relaxed) { 1 } else { load_for(thread, method)? };
+            // SAFETY: the result is a 32-bit integer.
+            unsafe { arguments.write(0, answer) };
             Ok(())
         })
     })
+}
+
+fn load_for(thread: &Thread, import: Method) -> Result<i32> {
+    let function = libraries::resolve(thread, import, SHIM, LOAD)?;
+    // SAFETY: that is the shim's function.
+    Ok(thread.blocking(|| unsafe { load(function) }))
+}
+
+/// Comes before the first call of any import. If a search that was put off fails, this ends the program as the class
+/// library would have.
+pub(super) fn before_linking(thread: &Thread, import: Method, name: &str) -> Result<()> {
+    if !name.starts_with(PREFIX) {
+        return Ok(());
+    }
+    WAS_CALLED.store(true, Relaxed);
+    if IS_OWED.load(Relaxed) && load_for(thread, import)? == 0 {
+        let runtime = thread.runtime();
+        let settings = runtime.corelib_type("System.Globalization", "GlobalizationMode")?.find_nested("Settings")?;
+        let settings = settings.ok_or_else(|| Error::unimplemented("a class library without ICU's settings"))?;
+        let message = thread.call(settings.find_method("GetIcuLoadFailureMessage", 0)?, &[])?;
+        thread.call(runtime.corelib_type("System", "Environment")?.find_method("FailFast", 1)?, &[message.into()])?;
+    }
+    Ok(())
+}
+
+/// Leaves the search to the first call, if this file of ICU's is still there. Tells whether it is.
+pub fn put_off(found_earlier: &Path) -> bool {
+    IS_PUT_OFF.store(found_earlier.is_file(), Relaxed);
+    IS_PUT_OFF.load(Relaxed)
+}
+
+pub fn was_called() -> bool {
+    WAS_CALLED.load(Relaxed)
+}
+
+/// The file that the search has found.
+pub fn file() -> Option<PathBuf> {
+    unsafe extern "C" fn look_at(object: *mut libc::dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: a loaded object has a name, and the data is what is passed below.
+        let (name, found) = unsafe { (CStr::from_ptr((*object).dlpi_name), &mut *found.cast::<Option<PathBuf>>()) };
+        *found = name.to_str().ok().filter(|name| name.contains("/libicuuc.so")).map(PathBuf::from);
+        found.is_some().into()
+    }
+    let mut found = None::<PathBuf>;
+    if ANSWERS.try_lock().is_some_and(|answers| answers.iter().any(|&(_, answer)| answer != 0)) {
+        // SAFETY: the callback takes its data to be just this.
+        unsafe { libc::dl_iterate_phdr(Some(look_at), (&raw mut found).cast()) };
+    }
+    found
 }
 
 /// Loads ICU on this thread, unless the settings do without the system's. A failure is left for the program to meet.

@@ -19,15 +19,16 @@ mod outline;
 mod placement;
 mod warm;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use ilrun_cache::Place;
 use ilrun_corelib::icu;
-use ilrun_ir::{OpenBody, PackedBody};
+use ilrun_ir::{PackedBody, Prepared};
 use ilrun_vm::events::{Event, Observer, Trigger};
 use ilrun_vm::{BriefMutex, Method, Runtime};
 use parking_lot::Condvar;
@@ -170,14 +171,19 @@ impl Preloader {
 
 impl Tiers {
     /// Prepares a method ahead of its first call.
-    pub(crate) fn preload(&self, method: Method) -> ilrun_vm::Result<OpenBody> {
+    pub(crate) fn preload<'a>(&self, method: &'a Method) -> ilrun_vm::Result<Prepared<'a>> {
         self.preloader.0.prepare(self, method)
     }
 }
 
-/// Loads ICU, which nearly every program needs, on another core while the runtime starts.
-pub fn start_on_icu(framework: PathBuf, properties: Vec<(String, String)>) {
-    start_apart("ilrun icu", move || icu::preload(&framework, &properties));
+/// Loads ICU, which nearly every program needs, on another core while the runtime starts, unless earlier runs have not
+/// called it.
+pub fn start_on_icu(framework: &Path, properties: &[(String, String)], place: Option<&Place>) -> Option<JoinHandle<()>> {
+    if place.and_then(Place::idle_library).is_some_and(|file| icu::put_off(&file)) {
+        return None;
+    }
+    let (framework, properties) = (framework.to_owned(), properties.to_vec());
+    start_apart("ilrun icu", move || icu::preload(&framework, &properties))
 }
 
 impl Observer for Preloader {
@@ -254,9 +260,9 @@ impl Shared {
                     lookahead.replace(guess, template);
                     continue;
                 }
-                let outcome = fault::catch(|| self.prepare(tiers, method));
+                let outcome = fault::catch(|| self.prepare(tiers, &method));
                 match outcome.inspect_err(|panic| fault::check(format_args!("preloading {method}"), panic)) {
-                    Ok(Ok(body)) => lookahead.follow(guess, &body),
+                    Ok(Ok(prepared)) => lookahead.follow(guess, prepared.body()),
                     Ok(Err(_)) => lookahead.refuse(guess),
                     Err(_) => break,
                 }
@@ -272,16 +278,16 @@ impl Shared {
     }
 
     /// Prepares a method, and counts it unless that was done already.
-    fn prepare(&self, tiers: &Tiers, method: Method) -> ilrun_vm::Result<OpenBody> {
+    fn prepare<'a>(&self, tiers: &Tiers, method: &'a Method) -> ilrun_vm::Result<Prepared<'a>> {
         let was_ready = if tiers.tier == Tier::Jit { &method.ir } else { &method.bytecode }.is_set();
-        let body = tiers.prepare(method)?;
+        let prepared = tiers.prepare(method)?;
         if !was_ready && method.interpreted_entry() == 0 {
             let mut state = self.state.lock();
-            state.counts.preloaded += u64::from(state.ready.insert(method));
+            state.counts.preloaded += u64::from(state.ready.insert(*method));
             drop(state);
-            method.runtime().events.emit(Event::Preloaded(method));
+            method.runtime().events.emit(Event::Preloaded(*method));
         }
-        Ok(body)
+        Ok(prepared)
     }
 
     /// Tells whether any came.

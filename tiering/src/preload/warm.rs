@@ -22,8 +22,8 @@ impl Tiers {
         while let Some(guess) = lookahead.next() {
             thread.poll()?;
             let method = guess.method;
-            match tiers.preload(method) {
-                Ok(body) => lookahead.follow(guess, &body),
+            match tiers.preload(&method) {
+                Ok(prepared) => lookahead.follow(guess, prepared.body()),
                 Err(ilrun_vm::Error::Unwinding) => return Err(ilrun_vm::Error::Unwinding),
                 Err(_) => {
                     lookahead.refuse(guess);
