@@ -24,12 +24,20 @@ pub struct Entry<'a> {
     /// A [`StoredProfile`] of that very IR.
     #[serde(borrow, with = "serde_bytes")]
     pub profile: Option<&'a [u8]>,
-    /// What the interpreter has made of it.
-    #[serde(borrow, with = "serde_bytes")]
-    pub bytecode: Option<&'a [u8]>,
+    #[serde(borrow)]
+    pub bytecode: Option<Bytecode<'a>>,
     /// For the method and for each loop, the best comes first.
     #[serde(borrow)]
     pub versions: SmallVec<[Version<'a>; 2]>,
+}
+
+/// What the interpreter has made of an entry's IR, with what spares its method a look at the metadata.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Bytecode<'a> {
+    #[serde(with = "serde_bytes")]
+    pub bytes: &'a [u8],
+    pub signature: Option<u32>,
+    pub needs_il: bool,
 }
 
 /// The machine code of a method, or of one of its loops.

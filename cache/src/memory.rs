@@ -1,11 +1,11 @@
 //! What one runtime can recall of earlier runs, and what it has to add for later ones.
 
 use crate::archive::Archive;
-use crate::entry::{Entry, Part, StoredAssumption, StoredCode, StoredProfile, Version};
+use crate::entry::{Bytecode, Entry, Part, StoredAssumption, StoredCode, StoredProfile, Version};
 use crate::resolver::Resolver;
 use crate::store::{Place, Source, Store};
 use crate::{Obstacle, decode, encode};
-use ilrun_ir::{BlockId, IrStore, PackedIr, Profile, Recalled, Receiver};
+use ilrun_ir::{BlockId, IrStore, PackedIr, Prepared, Profile, Recalled, Receiver};
 use ilrun_jit::Relocatable;
 use ilrun_vm::events::{Event, Level, Unit};
 use ilrun_vm::{Assumption, BriefMutex, Method, Ptr, Runtime, Symbol, Unmet};
@@ -283,6 +283,34 @@ impl Memory {
         found
     }
 
+    /// Given what has just been translated, it gives only the same again. The caller must be scouting.
+    fn recall_ir<'a>(
+        &self,
+        found: &Recollection<'a>,
+        translated: Option<&PackedIr>,
+    ) -> Result<Option<Recalled<'a>>, Obstacle> {
+        let Some(ir) = found.ir()?.filter(|ir| translated.is_none_or(|translated| translated == ir)) else {
+            return Ok(None);
+        };
+        let mut profile = ir.new_profile();
+        found.restore(&mut profile)?;
+        self.counts[METHODS].fetch_add(translated.is_none().into(), Relaxed);
+        Ok(Some(Recalled { ir, profile, number: found.number, bytecode: found.entry.bytecode.map(|it| it.bytes) }))
+    }
+
+    /// Prepares a method that has stored bytecode, as a rule without a look at its metadata. The caller must be scouting.
+    pub fn prepare<'a>(&self, found: &'a Recollection) -> Result<Option<Prepared<'a>>, Obstacle> {
+        let is_wanted = !found.is_loader() && !found.method.ir.is_set();
+        let Some(Bytecode { signature, needs_il, .. }) = found.entry.bytecode.filter(|_| is_wanted) else { return Ok(None) };
+        if let Some(signature) = signature {
+            // SAFETY: the resolver vouches that the name stands for what it did.
+            unsafe { found.method.assume_signature(found.past.resolver.signature(signature)?) };
+        }
+        needs_il.then(|| found.method.implementation()).transpose()?;
+        let recalled = self.recall_ir(found, None)?;
+        Ok(recalled.map(|recalled| Prepared::adopt(&found.method, recalled)).transpose()?)
+    }
+
     /// Notes that a version has been put to use.
     pub fn count_use(&self, recollection: &Recollection) {
         recollection.note_needed();
@@ -384,22 +412,16 @@ impl Memory {
 impl IrStore for Memory {
     fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled<'_>> {
         let found = self.find(method).filter(|found| translated.is_some() || !found.is_loader());
-        let recall = || {
-            let found = found?;
-            let ir =
-                found.ir().inspect_err(|&obstacle| _ = translated.is_none().then(|| self.tell(method, None, obstacle)));
-            let ir = ir.ok()??;
-            let mut profile = translated.is_none_or(|translated| *translated == ir).then(|| ir.new_profile())?;
-            found.restore(&mut profile).ok()?;
-            Some(Recalled { ir, profile, number: found.number, bytecode: found.entry.bytecode })
-        };
-        let recalled = self.runtime.scouting(recall);
-        match (&recalled, translated) {
-            (Some(_), None) => _ = self.counts[METHODS].fetch_add(1, Relaxed),
-            (None, Some(_)) if method.was_called() && method.is_lasting() && method.has_portable_body() => {
-                self.news.lock().worth += COST_OF_TRANSLATION
+        let recalled = match found.map(|found| self.runtime.scouting(|| self.recall_ir(&found, translated))) {
+            Some(Err(obstacle)) if translated.is_none() => {
+                self.tell(method, None, obstacle);
+                None
             }
-            _ => {}
+            outcome => outcome.and_then(Result::ok).flatten(),
+        };
+        let is_storable = || method.was_called() && method.is_lasting() && method.has_portable_body();
+        if recalled.is_none() && translated.is_some() && is_storable() {
+            self.news.lock().worth += COST_OF_TRANSLATION;
         }
         recalled
     }

@@ -270,7 +270,7 @@ impl<'a> Namer<'a> {
         })
     }
 
-    fn signature(&mut self, signature: Ptr<Signature>) -> Option<u32> {
+    pub fn signature(&mut self, signature: Ptr<Signature>) -> Option<u32> {
         self.named(Kind::Signature, signature.address(), |this| {
             let this_is_struct = match signature.slots.len() - signature.parameters.len() {
                 0 if !signature.has_this => None,

@@ -110,7 +110,7 @@ impl Resolver {
         })
     }
 
-    fn signature(&self, number: u32) -> Result<Ptr<Signature>> {
+    pub fn signature(&self, number: u32) -> Result<Ptr<Signature>> {
         remembered(&self.signatures, number, || {
             let SignatureName { convention, this_is_struct, parameters, returns } =
                 self.archive.name(Kind::Signature, number)?;

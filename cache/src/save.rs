@@ -7,7 +7,7 @@
 //! Writing takes time at the end of a run, so it is left out unless later runs will soon have earned that back.
 
 use crate::archive::{Head, Row, Writer};
-use crate::entry::{Entry, Part, StoredProfile, StoredReceiver, Version};
+use crate::entry::{Bytecode, Entry, Part, StoredProfile, StoredReceiver, Version};
 use crate::memory::{Call, Memory, NewCode, News, Past, marks};
 use crate::namer::Namer;
 use crate::store::Source;
@@ -280,6 +280,12 @@ impl<'a> Saver<'a> {
         }
         versions.sort_by_key(|(version, _)| (version.header, Reverse(version.level)));
 
+        let bytes = bytecode.or(old.bytecode.map(|old| old.bytes)).filter(|_| ir.is_some() && translation.is_none());
+        let bytecode = bytes.map(|bytes| Bytecode {
+            bytes,
+            signature: method.shared_signature().ok().and_then(|signature| self.namer.signature(signature)),
+            needs_il: !method.can_do_without_il() || old.bytecode.is_some_and(|old| old.needs_il),
+        });
         let (calls, blocks_run) = work.unwrap_or((old.calls, old.blocks_run));
         let entry = encode(&Entry {
             method: name,
@@ -289,7 +295,7 @@ impl<'a> Saver<'a> {
             blocks_run,
             ir: ir.as_deref(),
             profile: profile.as_deref(),
-            bytecode: bytecode.or(old.bytecode).filter(|_| ir.is_some() && translation.is_none()),
+            bytecode,
             versions: versions.iter().map(|(version, part)| Version { part, ..*version }).collect(),
         });
         let is_library =

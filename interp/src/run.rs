@@ -473,7 +473,7 @@ unsafe fn call_out(
     if (!is_compiled || matches!(permit, Some(None)))
         && !matches!(interpreter.role, Role::Fallback)
         && !method.is_replaced()
-        && matches!(method.implementation()?, Implementation::Il(_))
+        && (method.bytecode.is_set() || matches!(method.implementation()?, Implementation::Il(_)))
     {
         return interpreter.enterable(method).map(Some);
     }

@@ -20,6 +20,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 /// The IR of a method that has IL. Making it runs no managed code, so any thread may ask.
 #[inline]
@@ -126,11 +127,38 @@ enum Fresh<'a> {
 }
 
 type Parts<'a> = (Origin, Profile, Fresh<'a>);
+/// It has something fresh only for the one caller that has made it.
+type Made<'a> = (Ptr<PackedBody>, Option<Fresh<'a>>);
+
+impl<'a> Recalled<'a> {
+    fn into_parts(self) -> Parts<'a> {
+        let Recalled { ir, profile, number, bytecode } = self;
+        (Origin::Recalled { number, size: ir.size() as u32 }, profile, Fresh::Recalled(ir, bytecode))
+    }
+}
+
+/// If not, it has shared a template.
+fn has_own_ir(method: Method) -> bool {
+    method.has_blanks() || method.decide_sharing(Sharing::Own).0 == Sharing::Own
+}
 
 impl<'a> Prepared<'a> {
     /// As [`prepare`].
     pub fn new(method: &'a Method) -> Result<Prepared<'a>> {
-        let (packed, fresh) = PackedBody::make(method)?;
+        PackedBody::make(method).map(Prepared::from_made)
+    }
+
+    /// The same, given what the store has for it.
+    pub fn adopt(method: &'a Method, recalled: Recalled<'a>) -> Result<Prepared<'a>> {
+        if !has_own_ir(*method) {
+            return Prepared::new(method);
+        }
+        let start = method.runtime().events.start();
+        method.signature()?;
+        Ok(Prepared::from_made(PackedBody::publish(*method, recalled.into_parts(), false, start)))
+    }
+
+    fn from_made((packed, fresh): Made<'a>) -> Prepared<'a> {
         let (body, recalled) = match fresh {
             Some(Fresh::Made(draft)) => (OpenBody::Own(PackedBody::complete(packed, draft)).into(), None),
             Some(Fresh::Recalled(ir, bytecode)) => (OnceCell::new(), Some((ir, bytecode))),
@@ -142,7 +170,7 @@ impl<'a> Prepared<'a> {
         {
             panic!("the front end made invalid IR: {fault}\n{}", **body);
         }
-        Ok(Prepared { packed, body, recalled })
+        Prepared { packed, body, recalled }
     }
 
     pub fn packed(&self) -> Ptr<PackedBody> {
@@ -211,24 +239,25 @@ impl PackedBody {
         method.filter_map(|method| method.ir.get())
     }
 
-    /// Gives more if this call was the one that made it.
-    fn make(borrowed: &Method) -> Result<(Ptr<PackedBody>, Option<Fresh<'_>>)> {
+    fn make(borrowed: &Method) -> Result<Made<'_>> {
         let method = *borrowed;
         if let Some(packed) = PackedBody::of(method) {
             return Ok((packed, None));
         }
-        let events = &method.runtime().events;
-        let start = events.start();
+        let start = method.runtime().events.start();
         let Implementation::Il(il) = method.implementation()? else {
             return Err(Error::invalid_program(format!("'{method}' is native, and has no IL.")));
         };
         method.signature()?;
         let mut has_loaded = false;
-        let (origin, profile, fresh) =
-            match method.has_blanks() || method.decide_sharing(Sharing::Own).0 == Sharing::Own {
-                true => PackedBody::recall_or_translate(borrowed, il, &mut has_loaded)?,
-                false => PackedBody::fill_template(method)?,
-            };
+        let parts = match has_own_ir(method) {
+            true => PackedBody::recall_or_translate(borrowed, il, &mut has_loaded)?,
+            false => PackedBody::fill_template(method)?,
+        };
+        Ok(PackedBody::publish(method, parts, has_loaded, start))
+    }
+
+    fn publish(method: Method, (origin, profile, fresh): Parts, has_loaded: bool, start: Option<Instant>) -> Made {
         let profile = profile.within(method.lifetime);
         // Another thread's IR may differ from this one's, having spliced more or less.
         let is_first = method.ir.set(Parcel::new(PackedBody { method, profile, origin, kept: OnceBox::new() }));
@@ -238,17 +267,14 @@ impl PackedBody {
             noted.fetch_or(has_loaded, Relaxed);
         }
         if let (true, Some(start)) = (is_first, start) {
-            events.emit(Event::MethodLoaded(method, start.elapsed()));
+            method.runtime().events.emit(Event::MethodLoaded(method, start.elapsed()));
         }
-        Ok((packed, is_first.then_some(fresh)))
+        (packed, is_first.then_some(fresh))
     }
 
     fn recall_or_translate<'a>(method: &'a Method, il: &IlBody, has_loaded: &mut bool) -> Result<Parts<'a>> {
         let (runtime, store, method) = (method.runtime(), store_of(method), *method);
-        let recall = |translated| {
-            let Recalled { ir, profile, number, bytecode } = store?.recall(method, translated)?;
-            Some((Origin::Recalled { number, size: ir.size() as u32 }, profile, Fresh::Recalled(ir, bytecode)))
-        };
+        let recall = |translated: Option<&PackedIr>| store?.recall(method, translated).map(Recalled::into_parts);
         if let Some(parts) = recall(None) {
             return Ok(parts);
         }
@@ -261,10 +287,7 @@ impl PackedBody {
         if method.has_blanks() {
             ir.symbols().iter().try_for_each(|&symbol| Filling::default().symbol(symbol).map(drop))?;
         }
-        Ok(match recall(Some(&ir)) {
-            Some(parts) => parts,
-            None => PackedBody::newly_made(method, ir, draft),
-        })
+        Ok(recall(Some(&ir)).unwrap_or_else(|| PackedBody::newly_made(method, ir, draft)))
     }
 
     fn fill_template(instance: Method) -> Result<Parts<'static>> {

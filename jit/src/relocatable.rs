@@ -14,7 +14,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use ilrun_vm::events::Level;
-use ilrun_vm::{Assumption, CallSite, FrameLayout, FrameLocals, InlineScope, Spot, Symbol};
+use ilrun_vm::{IlBody, Assumption, CallSite, FrameLayout, FrameLocals, InlineScope, Spot, Symbol};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::num::NonZeroU32;
@@ -69,13 +69,12 @@ pub(crate) struct Scope {
     method: u32,
     first_handler: u32,
     caller: Option<Spot>,
-    /// Whether a stack walk needs the method's IL: for its handlers, or to know that it is a stub.
     needs_il: bool,
 }
 
 impl Scope {
     pub fn new(InlineScope { method, first_handler, caller }: InlineScope, symbols: &mut Vec<Symbol>) -> Scope {
-        let needs_il = method.known_il().is_some_and(|il| il.is_stub || !il.handlers.is_empty());
+        let needs_il = method.known_il().is_some_and(IlBody::is_needed_by_frames);
         Scope { method: Symbol::Method(method).listed_in(symbols), first_handler, caller, needs_il }
     }
 }

@@ -83,9 +83,25 @@ impl Tiers {
             self.attach(method, template);
             return Ok(());
         }
-        let uses_code = |(recall, _): &(&Recall, _)| self.tier != Tier::Interp && recall.uses_code.load(Relaxed);
-        let Some((recall, found)) = recall.zip(found).filter(uses_code) else { return Ok(()) };
-        let (calls, blocks) = found.work();
+        let Some((recall, found)) = recall.zip(found) else { return Ok(()) };
+        if self.tier != Tier::Interp && recall.uses_code.load(Relaxed) {
+            self.meet_with_code(recall, &found)?;
+        }
+        // Whatever stands in the way is met again, and told of, where the interpreter prepares it.
+        _ = method.runtime().scouting(|| self.link_bytecode(recall, &found));
+        Ok(())
+    }
+
+    /// Gives a method its stored bytecode, if it is about to be interpreted. The caller must be scouting.
+    pub(crate) fn link_bytecode(&self, recall: &Recall, found: &Recollection) -> Linked {
+        if found.method.compiled_entry().is_none() {
+            recall.memory.prepare(found)?.inspect(|prepared| self.interpreter.prepare(prepared));
+        }
+        Ok(())
+    }
+
+    fn meet_with_code(&self, recall: &Recall, found: &Recollection) -> Result<()> {
+        let (method, (calls, blocks)) = (found.method, found.work());
         let is_warm = calls >= WARM_CALLS && blocks / calls < LONG_CALL && self.tier == Tier::Tiered;
         let is_wanted = is_warm && found.versions().iter().all(|it| it.header().is_some());
         let needs_ir = |version: &Version| version.header().is_none() && (version.shares_frame || found.is_loader());
@@ -104,7 +120,7 @@ impl Tiers {
             let job = Job { level: Level::Quick, counts_misses: true, ..Job::final_code(method) };
             self.policy.request_ahead(job, Trigger::EarlierCalls(calls));
         }
-        self.link_or_tell(recall, &found, None);
+        self.link_or_tell(recall, found, None);
         Ok(())
     }
 

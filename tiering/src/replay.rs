@@ -157,10 +157,17 @@ fn prepare(tiers: &Tiers, recall: &Recall, number: u32) -> Result<(), Obstacle> 
         return Ok(());
     }
     let linked = tiers.link_best(recall, &found, None);
-    if method.compiled_entry().is_none() && !method.was_called() {
+    let is_ready = || method.compiled_entry().is_some() || method.was_called() || method.bytecode.is_set();
+    if found.was_interpreted() && !is_ready() {
+        tiers.link_bytecode(recall, &found)?;
+        if method.bytecode.is_set() {
+            tiers.count_preloaded(method);
+        }
+    }
+    if !is_ready() {
         match method.implementation()? {
             Implementation::Native(_) => _ = method.signature()?.abi(),
-            Implementation::Il(_) if found.was_interpreted() && !method.bytecode.is_set() => {
+            Implementation::Il(_) if found.was_interpreted() => {
                 found.check_ir()?;
                 tiers.preload(&method)?;
             }

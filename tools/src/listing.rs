@@ -215,7 +215,7 @@ impl Listings {
             (seen.triggers.keys().any(|unit| unit.method == method), seen.methods.contains(&method));
         drop(seen);
         let body = ilrun_ir::prepared(method);
-        let listing = match (self.stage, method.known_il(), body) {
+        let listing = match (self.stage, method.il(), body) {
             (Stage::Il, Some(body), _) => il(method, body).to_string(),
             (Stage::Ir, _, Some(body)) => format!("{}{}", *body, splices(&body)),
             _ if was_compiled => return history,

@@ -171,7 +171,7 @@ impl Entry {
                 let calls = body.iter().flat_map(|body| &body.spliced);
                 let spliced: BTreeSet<_> = calls.map(|call| call.item.to_string()).collect();
                 let is_recalled = body.as_ref().is_some_and(|body| body.packed().is_recalled());
-                let details = json!({ "il_bytes": method.known_il().map(|il| il.code.len()), "spliced": spliced, "from_cache": is_recalled });
+                let details = json!({ "il_bytes": method.il().map(|il| il.code.len()), "spliced": spliced, "from_cache": is_recalled });
                 ("load", method.to_string(), Some(took), details)
             }
             Event::Preloaded(method) => ("preload", method.to_string(), None, json!({})),

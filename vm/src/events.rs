@@ -240,10 +240,10 @@ impl Events {
         }
     }
 
-    /// The start of something whose duration an event will carry. The clock is read only if somebody watches.
+    /// The start of something whose duration an event will carry. The clock is read only if a user watches.
     #[inline]
     pub fn start(&self) -> Option<Instant> {
-        self.is_observed().then(Instant::now)
+        self.is_shown().then(Instant::now)
     }
 
     pub fn wants_listing(&self, method: Method) -> bool {

@@ -24,12 +24,13 @@ const _: () = assert!(size_of::<FieldData>() <= 40);
 
 impl FieldData {
     pub(crate) fn new(owner: Ty, row: u32) -> Result<FieldData> {
-        let flags = owner.assembly.image().field(row)?.flags;
+        let image = owner.assembly.image();
+        let flags = if owner.assembly.needs_validation { image.field(row)?.flags } else { image.field_flags(row) };
         Ok(FieldData { owner, row, flags, offset: 0, scalar: Scalar::Ref, held_struct: None, ty: OncePtr::default() })
     }
 
     pub fn name(&self) -> &str {
-        self.owner.assembly.image().field(self.row).expect("the field was made from this row").name
+        self.owner.assembly.image().field(self.row).map_or("", |field| field.name)
     }
 
     #[inline]

@@ -112,6 +112,15 @@ pub struct IlBody {
     pub tokens: Option<Box<dyn Tokens + Send + Sync>>,
     /// Whether stack traces leave it out.
     pub is_stub: bool,
+    /// Whether finding those types has loaded an assembly.
+    pub has_loaded: bool,
+}
+
+impl IlBody {
+    /// Whether a stack walk needs it: for its handlers, or to know that it is a stub.
+    pub fn is_needed_by_frames(&self) -> bool {
+        self.is_stub || !self.handlers.is_empty()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -344,7 +353,22 @@ impl Method {
     /// Whether its IL follows from the assemblies alone. What a host or an `UnsafeAccessor` supplies does not.
     pub fn has_portable_body(self) -> bool {
         let is_supplied = || self.row != 0 && !self.owner.assembly.is_corelib() && !self.owner.is_delegate();
-        self.known_il().is_some_and(|il| il.tokens.is_none() || !is_supplied())
+        let il = self.known_il().or_else(|| self.ir.is_set().then(|| self.il())?);
+        il.is_some_and(|il| il.tokens.is_none() || !is_supplied())
+    }
+
+    /// Whether it can be run from stored code without a look at its IL, and nobody could tell.
+    pub fn can_do_without_il(self) -> bool {
+        self.known_il().is_none_or(|il| il.tokens.is_none() && !il.is_needed_by_frames() && !il.has_loaded)
+    }
+
+    /// Spares it the reading of its signature.
+    ///
+    /// # Safety
+    /// This is the one that it has.
+    pub unsafe fn assume_signature(self, signature: Ptr<Signature>) {
+        debug_assert!(self.shared_signature().is_ok_and(|own| own == signature), "{self} has another signature");
+        _ = self.signature.get_or_make(|| Ok(signature));
     }
 
     /// The method without its own generic arguments. Its owner keeps its.
@@ -507,7 +531,12 @@ impl Method {
         self.implementation.get_or_try_init(|| self.find_implementation().map(Box::new))
     }
 
-    /// Its IL, if it has been found already. That is so for any method with a frame.
+    /// Its IL, if it has some whose types can be had without loading an assembly.
+    pub fn il(&self) -> Option<&IlBody> {
+        self.runtime().scouting(|| self.implementation()).ok().and_then(|_| self.known_il())
+    }
+
+    /// Its IL, if it has been found already. That is so for any method with a frame that [needs it](Method::can_do_without_il).
     #[inline]
     pub fn known_il(&self) -> Option<&IlBody> {
         if let Some(Implementation::Il(body)) = self.implementation.get() { Some(body) } else { None }
@@ -569,7 +598,8 @@ impl Method {
         if rva == 0 {
             return Err(Error::bad_image(format!("Method '{self}' has no body. (0x8007000B)")));
         }
-        let il = self.stored_il()?;
+        let (il, has_loaded) = self.runtime().watching_loads(|| self.stored_il());
+        let il = IlBody { has_loaded, ..il? };
         let is_removed = *il.code == *MethodBody::REMOVED.code;
         if is_removed && self.has_blanks {
             return Err(Error::unshareable());
@@ -589,7 +619,7 @@ impl Method {
             scope.locals(image.stand_alone_sig(body.locals.row())?.signature)?
         };
         let (code, init_locals) = (crate::IlBytes(body.code.into()), body.init_locals);
-        Ok(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false })
+        Ok(IlBody { code, locals, init_locals, handlers, tokens: None, is_stub: false, has_loaded: false })
     }
 }
 

@@ -201,7 +201,7 @@ impl Observer for Relay {
             Event::Collected(collection) => self.collected(collection),
             Event::Compiled(code, took) => {
                 let (method, range) = (code.unit.method, code.addresses.start as u64..code.addresses.end as u64);
-                let (id, size) = (method.address() as u64, method.known_il().map_or(0, |il| il.code.len() as u32));
+                let (id, size) = (method.address() as u64, method.il().map_or(0, |il| il.code.len() as u32));
                 let head =
                     || Bytes::new().u64(id).u64(method.owner.assembly.address() as u64).u32(method.token().0).u32(size);
                 self.write(&JIT_STARTED, took, || with_names(head(), method));

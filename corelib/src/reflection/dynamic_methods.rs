@@ -115,6 +115,7 @@ impl Resolver<'_> {
             handlers,
             tokens: Some(tokens),
             is_stub: false,
+            has_loaded: false,
         })
     }
 

@@ -172,7 +172,21 @@ impl Preloader {
 impl Tiers {
     /// Prepares a method ahead of its first call.
     pub(crate) fn preload<'a>(&self, method: &'a Method) -> ilrun_vm::Result<Prepared<'a>> {
-        self.preloader.0.prepare(self, method)
+        let was_ready = if self.tier == Tier::Jit { &method.ir } else { &method.bytecode }.is_set();
+        self.prepare(method).inspect(|_| _ = (!was_ready).then(|| self.count_preloaded(*method)))
+    }
+
+    pub(crate) fn count_preloaded(&self, method: Method) {
+        if method.interpreted_entry() != 0 {
+            return;
+        }
+        let mut state = self.preloader.0.state.lock();
+        state.counts.preloaded += u64::from(state.ready.insert(method));
+        drop(state);
+        let events = &method.runtime().events;
+        if events.is_shown() {
+            events.emit(Event::Preloaded(method));
+        }
     }
 }
 
@@ -260,7 +274,7 @@ impl Shared {
                     lookahead.replace(guess, template);
                     continue;
                 }
-                let outcome = fault::catch(|| self.prepare(tiers, &method));
+                let outcome = fault::catch(|| tiers.preload(&method));
                 match outcome.inspect_err(|panic| fault::check(format_args!("preloading {method}"), panic)) {
                     Ok(Ok(prepared)) => lookahead.follow(guess, prepared.body()),
                     Ok(Err(_)) => lookahead.refuse(guess),
@@ -275,19 +289,6 @@ impl Shared {
             }
         }
         false
-    }
-
-    /// Prepares a method, and counts it unless that was done already.
-    fn prepare<'a>(&self, tiers: &Tiers, method: &'a Method) -> ilrun_vm::Result<Prepared<'a>> {
-        let was_ready = if tiers.tier == Tier::Jit { &method.ir } else { &method.bytecode }.is_set();
-        let prepared = tiers.prepare(method)?;
-        if !was_ready && method.interpreted_entry() == 0 {
-            let mut state = self.state.lock();
-            state.counts.preloaded += u64::from(state.ready.insert(*method));
-            drop(state);
-            method.runtime().events.emit(Event::Preloaded(*method));
-        }
-        Ok(prepared)
     }
 
     /// Tells whether any came.

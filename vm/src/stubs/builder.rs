@@ -110,6 +110,7 @@ impl IlBuilder {
             handlers,
             tokens: Some(Box::new(self.members)),
             is_stub: true,
+            has_loaded: false,
         }
     }
 
