@@ -38,9 +38,9 @@ impl Instance {
     pub fn new(engine: &Engine, mut options: Options) -> Result<Instance> {
         let debugger = crate::host::debugging::prepare(&mut options)?;
         let (preloads, place) = (options.tiering.preloads(), crate::cache::place(engine, &options));
-        let icu = (preloads && options.owns_process)
-            .then(|| ilrun_tiering::start_on_icu(engine.framework(), &options.properties, place.as_ref()))
-            .flatten();
+        if preloads && options.owns_process {
+            ilrun_tiering::start_on_icu(engine.framework(), &options.properties, place.as_ref());
+        }
         let beside_host = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
         let folder = options.base_directory.clone().or_else(beside_host).unwrap_or_else(|| PathBuf::from("."));
         let max_bytes = options.max_heap.or_else(|| ilrun_corelib::heap_limit(&options.properties));
@@ -80,8 +80,6 @@ impl Instance {
         if preloads {
             Tiers::start_preloading(&runtime);
         }
-        // No thread can start while a library is being loaded.
-        icu.inspect(|loader| Tiers::replay_while(&runtime, || !loader.is_finished()));
 
         let host = Arc::new(Host::new(engine, &options));
         runtime.embedder.get_or_init(|| host.clone());

@@ -34,6 +34,11 @@ pub fn for_program(options: Options, program: PathBuf, bundled: Option<PathBuf>)
     Options { program: Some((program, bundled)), ..options }
 }
 
+/// Starts on the methods that an earlier run has needed. It comes once all observers are there.
+pub fn start_replaying(instance: &Instance) {
+    ilrun_tiering::Tiers::start_replaying(&instance.runtime);
+}
+
 /// Does for the cache what dropping the instance would. A bundle's training run first lets the compiler finish.
 pub fn save_cache(instance: &Instance) {
     if crate::cache::is_training() {

@@ -49,11 +49,12 @@ impl Tiers {
         tiers.recall.get_or_init(|| Recall { memory, replay, installs_ahead, uses_code: true.into() });
     }
 
-    /// Prepares the first methods of an earlier run on this thread, for as long as it would otherwise wait.
-    pub fn replay_while(runtime: &Runtime, would_wait: impl Fn() -> bool) {
-        if let Err(panic) = runtime.scouting(|| fault::catch(|| replay::work_while(runtime, would_wait))) {
+    /// Starts on the methods of an earlier run. No thread can start while ICU is being loaded, so meanwhile this one works.
+    pub fn start_replaying(runtime: &Runtime) {
+        if let Err(panic) = runtime.scouting(|| fault::catch(|| replay::work_while(runtime, icu::is_preloading))) {
             fault::check("replaying", panic);
         }
+        Tiers::of(runtime).recall.get().inspect(|recall| recall.replay.start(runtime));
     }
 
     /// From now on, methods tier up as if none had been compiled in an earlier run.

@@ -123,6 +123,10 @@ pub fn preload(framework: &Path, properties: &[(String, String)]) {
     });
 }
 
+pub fn is_preloading() -> bool {
+    PRELOAD.state() == OnceState::InProgress
+}
+
 /// Waits for [`preload`] if it has begun, and calls it off if not.
 pub fn end_preload() {
     PRELOAD.call_once(|| ());
@@ -130,7 +134,7 @@ pub fn end_preload() {
 
 /// As [`end_preload`], but it never waits: it tells whether the preloading is over.
 pub(crate) fn try_end_preload() -> bool {
-    let is_under_way = PRELOAD.state() == OnceState::InProgress;
+    let is_under_way = is_preloading();
     if !is_under_way {
         end_preload();
     }

@@ -147,8 +147,9 @@ fn execute() -> Result<i32> {
     if words.get(1).is_some_and(|word| word == "exec") {
         words.remove(1);
     }
-    match Cli::try_parse_from(words) {
-        Ok(cli) => run::execute(cli.run).map(|never| match never {}),
+    let plain = words.get(1..).and_then(run::Args::without_options);
+    match plain.map_or_else(|| Cli::try_parse_from(words).map(|cli| cli.run), Ok) {
+        Ok(args) => run::execute(args).map(|never| match never {}),
         Err(error) => explain(with_tools(error)),
     }
 }
@@ -193,7 +194,14 @@ fn say(text: impl Display) {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use clap::{CommandFactory, Parser};
+
+    #[test]
+    fn a_command_line_without_options_means_what_the_parser_makes_of_it() {
+        let command = ["app.dll", "--stats", "--", "-h", ""].map(std::ffi::OsString::from);
+        let parsed = super::Cli::parse_from(["ilrun".into()].iter().chain(&command)).run;
+        assert_eq!(format!("{:?}", super::run::Args::without_options(&command).unwrap()), format!("{parsed:?}"));
+    }
 
     #[test]
     fn the_options_are_consistent() {

@@ -20,7 +20,7 @@ use super::{ABORTED, Result, observe, say, stats};
 /// The status after `--timeout`, as `timeout` has it.
 const TIMED_OUT: i32 = 124;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Args {
     /// An assembly or a C# file, then its arguments. Everything after the program belongs to it
     #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "setup")]
@@ -182,6 +182,12 @@ pub fn execute(args: Args) -> Result<Infallible> {
 }
 
 impl Args {
+    /// What a command line with no options stands for. Building the parser would take a twentieth of a short run.
+    pub fn without_options(command: &[OsString]) -> Option<Args> {
+        let has_options = command.first()?.as_encoded_bytes().starts_with(b"-");
+        (!has_options).then(|| Args { command: command.to_vec(), ..Args::default() })
+    }
+
     fn profile(&self, path: &Path) -> Result<Option<LaunchProfile>> {
         if self.no_launch_profile || !ilrun_sdk::is_source(path) {
             return Ok(None);
@@ -213,6 +219,7 @@ impl Settings {
     fn begin(&self, program: &Program, path: &Path) -> Result<impl FnOnce(ilrun::Result<i32>) -> Result<i32> + Send> {
         let report = self.stats.open()?;
         let watch = self.observe.watch(program.inner, path)?;
+        ilrun::internal::start_replaying(program.instance);
         ilrun::internal::raise_open_file_limit();
         program.instance.wait_for_debugger(None);
         ilrun::internal::open_port(program.instance);

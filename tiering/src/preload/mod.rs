@@ -192,12 +192,11 @@ impl Tiers {
 
 /// Loads ICU, which nearly every program needs, on another core while the runtime starts, unless earlier runs have not
 /// called it.
-pub fn start_on_icu(framework: &Path, properties: &[(String, String)], place: Option<&Place>) -> Option<JoinHandle<()>> {
-    if place.and_then(Place::idle_library).is_some_and(|file| icu::put_off(&file)) {
-        return None;
+pub fn start_on_icu(framework: &Path, properties: &[(String, String)], place: Option<&Place>) {
+    if !place.and_then(Place::idle_library).is_some_and(|file| icu::put_off(&file)) {
+        let (framework, properties) = (framework.to_owned(), properties.to_vec());
+        start_apart("ilrun icu", move || icu::preload(&framework, &properties));
     }
-    let (framework, properties) = (framework.to_owned(), properties.to_vec());
-    start_apart("ilrun icu", move || icu::preload(&framework, &properties))
 }
 
 impl Observer for Preloader {
