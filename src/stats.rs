@@ -31,6 +31,7 @@ impl Stats {
                 ("preloads_missed", tiers.preloads_missed),
                 ("cache_bytes", tiers.cache.bytes),
                 ("cache_methods_used", tiers.cache.methods),
+                ("cache_bytecode_used", tiers.cache.methods_with_bytecode),
                 ("cache_code_used", tiers.cache.functions),
                 ("cache_assemblies_outdated", tiers.cache.outdated_assemblies),
                 ("cache_bytes_written", tiers.cache.bytes_written),

@@ -94,7 +94,7 @@ impl Mode {
             }
             // Elsewhere some programs have no loop at all.
             Mode::LowThresholds if QUICK_TO_COMPILE.contains(&folder) => some("loops_compiled"),
-            Mode::Warm => some("cache_methods_used"),
+            Mode::Warm => some("cache_bytecode_used"),
             Mode::WarmCode => some("cache_code_used"),
             Mode::Tiered | Mode::LowThresholds | Mode::Racing | Mode::Replacing | Mode::Quick | Mode::GcStress => {}
         }
@@ -145,15 +145,10 @@ impl Program {
         for _ in 0..MAX_LOST_RACES {
             let sandbox = Sandbox::new();
             match mode {
-                Mode::Warm => self.run(&sandbox, options),
-                Mode::WarmCode => {
-                    self.run(&sandbox, &format!("{} --deterministic --cache", options.replace(" --gc-stress", "")))
-                }
+                Mode::Warm => (0..2).for_each(|_| self.fill_cache(&sandbox, options)),
+                Mode::WarmCode => self
+                    .fill_cache(&sandbox, &format!("{} --deterministic --cache", options.replace(" --gc-stress", ""))),
                 _ => {}
-            }
-            // What the program has left must not disturb its next run.
-            for file in entries(&sandbox.path("")).filter(|file| !file.ends_with(".cache")) {
-                fs::remove_file(&file).or_else(|_| fs::remove_dir_all(&file)).unwrap();
             }
             self.run(&sandbox, options);
             mode.check_counts(&stem(self.source.parent().unwrap()), &sandbox);
@@ -162,6 +157,14 @@ impl Program {
             }
         }
         panic!("nothing was compiled in {MAX_LOST_RACES} runs");
+    }
+
+    /// What the program leaves, but for its cache, must not disturb its next run.
+    fn fill_cache(&self, sandbox: &Sandbox, options: &str) {
+        self.run(sandbox, options);
+        for file in entries(&sandbox.path("")).filter(|file| !file.ends_with(".cache")) {
+            fs::remove_file(&file).or_else(|_| fs::remove_dir_all(&file)).unwrap();
+        }
     }
 
     /// Requires the right status and output, and leaves the statistics in the sandbox.

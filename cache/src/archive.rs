@@ -162,7 +162,8 @@ impl Archive {
     pub fn count_read(&self) {
         const ENTRIES_IN_MEMORY: u32 = 4096;
         const TRIFLING_SIZE: usize = 4 << 20;
-        if self.size() > TRIFLING_SIZE && (self.reads.fetch_add(1, Relaxed) + 1).is_multiple_of(ENTRIES_IN_MEMORY)
+        if self.size() > TRIFLING_SIZE
+            && (self.reads.fetch_add(1, Relaxed) + 1).is_multiple_of(ENTRIES_IN_MEMORY)
             && let Bytes::Mapped(map) = &self.bytes
         {
             // SAFETY: the pages are a file's that never changes, so they read the same afterwards.

@@ -1,4 +1,4 @@
-//! Keeps what one run has made for the next: which methods ran, their IR, their profiles and their machine code.
+//! Keeps what one run has made for the next: which methods ran, their IR, profiles, bytecode and machine code.
 //!
 //! It stores code, and no state of the program. Every process loads its own types and runs its own static constructors.
 //!

@@ -45,7 +45,7 @@ pub struct Memory {
     pub(crate) news: BriefMutex<News>,
     /// The entry of the latest method to be called that has one.
     latest: AtomicU32,
-    counts: [AtomicU64; 3],
+    counts: [AtomicU64; 4],
 }
 
 pub(crate) struct Past {
@@ -88,8 +88,9 @@ pub(crate) struct NewCode {
 pub struct Counts {
     /// The size of the archive that is in use.
     pub bytes: u64,
-    /// The methods whose IR came from it, and the functions whose code did.
+    /// The methods whose IR came from it, those of them that had bytecode there, and the functions whose code did.
     pub methods: u64,
+    pub methods_with_bytecode: u64,
     pub functions: u64,
     /// The assemblies that have changed, or refer to one that has.
     pub outdated_assemblies: u64,
@@ -100,6 +101,7 @@ pub struct Counts {
 const METHODS: usize = 0;
 const FUNCTIONS: usize = 1;
 const WRITTEN: usize = 2;
+const WITH_BYTECODE: usize = 3;
 
 /// What is stored of a method that this runtime has.
 pub struct Recollection<'a> {
@@ -294,14 +296,19 @@ impl Memory {
         };
         let mut profile = ir.new_profile();
         found.restore(&mut profile)?;
-        self.counts[METHODS].fetch_add(translated.is_none().into(), Relaxed);
+        if translated.is_none() {
+            self.counts[METHODS].fetch_add(1, Relaxed);
+            self.counts[WITH_BYTECODE].fetch_add(found.entry.bytecode.is_some().into(), Relaxed);
+        }
         Ok(Some(Recalled { ir, profile, number: found.number, bytecode: found.entry.bytecode.map(|it| it.bytes) }))
     }
 
     /// Prepares a method that has stored bytecode, as a rule without a look at its metadata. The caller must be scouting.
     pub fn prepare<'a>(&self, found: &'a Recollection) -> Result<Option<Prepared<'a>>, Obstacle> {
         let is_wanted = !found.is_loader() && !found.method.ir.is_set();
-        let Some(Bytecode { signature, needs_il, .. }) = found.entry.bytecode.filter(|_| is_wanted) else { return Ok(None) };
+        let Some(Bytecode { signature, needs_il, .. }) = found.entry.bytecode.filter(|_| is_wanted) else {
+            return Ok(None);
+        };
         if let Some(signature) = signature {
             // SAFETY: the resolver vouches that the name stands for what it did.
             unsafe { found.method.assume_signature(found.past.resolver.signature(signature)?) };
@@ -395,13 +402,15 @@ impl Memory {
     }
 
     pub fn counts(&self) -> Counts {
-        let [methods, functions, bytes_written] = self.counts.each_ref().map(|count| count.load(Relaxed));
+        let [methods, functions, bytes_written, methods_with_bytecode] =
+            self.counts.each_ref().map(|count| count.load(Relaxed));
         let resolver = self.past.as_ref().map(|past| &past.resolver);
         let outdated_assemblies =
             resolver.map_or(0, |it| self.runtime.scouting(|| it.assemblies.catch_up(&self.runtime).outdated));
         Counts {
             bytes: resolver.map_or(0, |it| it.archive.size() as u64),
             methods,
+            methods_with_bytecode,
             functions,
             outdated_assemblies,
             bytes_written,

@@ -235,8 +235,10 @@ impl<'a> Saver<'a> {
         let work = body.and_then(|body| work_in(&body.profile));
         let was_interpreted = subject.was_called && method.bytecode.is_set();
         let bytecode = subject.old.and_then(|number| self.bytecode.get(&number)).copied();
-        let has_news =
-            translation.is_some() || bytecode.is_some() || !code.is_empty() || work.and(body).is_some_and(|it| it.profile.has_news());
+        let has_news = translation.is_some()
+            || bytecode.is_some()
+            || !code.is_empty()
+            || work.and(body).is_some_and(|it| it.profile.has_news());
         if let (Some(number), Some(past), true) = (subject.old, self.past, self.extends && !has_news) {
             let archive = &past.resolver.archive;
             return Some((

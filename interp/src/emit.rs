@@ -12,9 +12,7 @@ use crate::bytecode::{Access, CallSite, FrameOffset, Op, Source, Wide};
 use crate::code::{Code, Outline};
 use crate::fuse::{Idiom, as_moved, fuse_with_branch, needless_copy};
 use crate::hot::Loop;
-use ilrun_ir::{
-    Block, BlockId, Body, Call, Callee, Inst, Located, Operand, PackedBody, Place, Point, Reg, Terminator,
-};
+use ilrun_ir::{Block, BlockId, Body, Call, Callee, Inst, Located, Operand, PackedBody, Place, Point, Reg, Terminator};
 use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Parcel, Ptr, Repr, Scalar, Symbol, offsets};
 use smallvec::SmallVec;
 use std::ops::Range;

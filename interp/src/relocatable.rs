@@ -91,7 +91,8 @@ impl<'a> Writer<'a> {
         let mut addresses = FxHashMap::with_capacity_and_hasher(meanings().len(), Default::default());
         addresses.extend(meanings().filter_map(|(bits, symbol)| bits.zip(symbol)));
         let is_clear = meanings().all(|(bits, symbol)| bits.and_then(|bits| addresses.get(&bits)) == symbol.as_ref());
-        let (indexes, stream) = (bases.symbols.iter().copied().zip(0..).collect(), Vec::with_capacity(emitted.outline.size));
+        let (indexes, stream) =
+            (bases.symbols.iter().copied().zip(0..).collect(), Vec::with_capacity(emitted.outline.size));
         is_clear.then_some(Writer { bases, indexes, addresses, stream, relocations: Relocations::new() })
     }
 

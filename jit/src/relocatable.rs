@@ -14,7 +14,7 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::ExternalName;
 use cranelift_codegen::{FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use ilrun_vm::events::Level;
-use ilrun_vm::{IlBody, Assumption, CallSite, FrameLayout, FrameLocals, InlineScope, Spot, Symbol};
+use ilrun_vm::{Assumption, CallSite, FrameLayout, FrameLocals, IlBody, InlineScope, Spot, Symbol};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::num::NonZeroU32;

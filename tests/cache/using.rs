@@ -20,6 +20,7 @@ fn a_second_run_recalls_by_default_and_loads_the_same_assemblies_in_the_same_ord
             assert_eq!(sandbox.run_state(&[STATS]).stderr, cold.stderr);
             assert!(sandbox.stat("cache_methods_used") > methods * 3 / 4);
         }
+        assert!(sandbox.stat("cache_bytecode_used") > methods * 3 / 4);
     }
 }
 
@@ -49,6 +50,29 @@ fn what_was_only_warm_is_compiled_in_the_next_run() {
         ["compile App.Step(", "recall App.Step("].map(|event| trace.contains(event))
     });
     assert_eq!(events, [[false, false], [true, false], [false, true]]);
+}
+
+#[test]
+fn icu_waits_for_its_first_call_where_earlier_runs_made_none() {
+    let sandbox = Sandbox::new();
+    let app = r#"System.Console.WriteLine(System.IO.File.ReadAllText("/proc/self/maps").Contains("libicuuc"));
+        if (args.Length > 0) System.Console.WriteLine(1.5.ToString(new System.Globalization.CultureInfo("de-DE")));"#;
+    sandbox.build("app.dll", app, &[]);
+    let run = |args: &[&str]| Run::of(sandbox.ilrun().env("LANG", "C").env_remove("LC_ALL").args(args));
+    run(&["app.dll"]).exits(0).prints("True\n");
+    run(&["app.dll"]).exits(0).prints("False\n");
+
+    sandbox.write("without_icu.c", include_str!("../applications/without_icu.c"));
+    Run::of(Command::new("cc").current_dir(sandbox.path("")).args(["-shared", "-fPIC", "without_icu.c"])).exits(0);
+    let copy = Sandbox::new();
+    Run::of(Command::new("cp").arg("-a").arg(sandbox.cache()).arg(copy.path("code"))).exits(0);
+    let mut without = sandbox.ilrun();
+    without.env("LANG", "C").env("LD_PRELOAD", sandbox.path("a.out")).env("ILRUN_CACHE_DIR", copy.path("code"));
+    let failure = Run::of(without.args(["app.dll", "format"])).exits(134).prints("False\n").stderr;
+    assert!(failure.contains("ICU") && failure.contains("System.Globalization.Invariant"), "{failure}");
+
+    run(&["app.dll", "format"]).exits(0).prints("False\n1,5\n");
+    run(&["app.dll"]).exits(0).prints("True\n");
 }
 
 #[test]

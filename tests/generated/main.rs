@@ -44,8 +44,11 @@ const TIME_LIMIT: &str = "170";
 const SHRINKING_TIME_LIMIT: &str = "30";
 
 /// Interpreted, compiled with no profile, compiled with one, each loop entered at its first turn, and replaced again and again.
-/// The second run with the cache has the code that the first made, of methods and of loops.
-const MODES: [&str; 9] = [
+/// The interpreter's second run has the IR of its first, and its third the bytecode. The last run has the machine code that
+/// the one before made, of methods and of loops.
+const MODES: [&str; 11] = [
+    "--tier interp",
+    "--tier interp",
     "--tier interp",
     "--tier jit",
     "--deterministic --tier-threshold 3 --osr-threshold 1000000 --optimize-threshold 0 --gc-stress",

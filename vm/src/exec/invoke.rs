@@ -151,7 +151,10 @@ impl Thread {
             // SAFETY: as `execute_for` was promised.
             return unsafe { self.execute_for(caller, method, arguments) };
         }
-        match (method.interpreted_entry() == 0 && !method.bytecode.is_set()).then(|| method.implementation()).transpose()? {
+        match (method.interpreted_entry() == 0 && !method.bytecode.is_set())
+            .then(|| method.implementation())
+            .transpose()?
+        {
             Some(Implementation::Native(native)) if caller == Caller::Managed => (native.function)(self, arguments),
             Some(Implementation::Native(native)) => {
                 self.activate(&Activation::new(ActivationKind::Native), || (native.function)(self, arguments))
