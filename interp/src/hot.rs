@@ -15,7 +15,7 @@ use crate::code::Code;
 use crate::frame::Header;
 use crate::instances::{Head, Instance};
 use crate::{Interpreter, Role};
-use ilrun_ir::{BlockId, Counter, PackedBody};
+use ilrun_ir::{BlockId, Counter, PackedBody, Profile};
 use ilrun_vm::events::{Event, Unit};
 use ilrun_vm::{Caller, Method, Ptr, Registers, Result, Thread};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -69,6 +69,12 @@ impl MethodCounters<'_> {
     /// Has the method count up to the threshold once more.
     pub fn cool(self) {
         self.0.prologue().heat.reset();
+    }
+
+    /// How often it has entered any block in this run.
+    pub fn blocks_run(self) -> u64 {
+        let profile = &self.0.body.profile;
+        (0..profile.blocks.len() as u32).map(|block| u64::from(profile.count_in_this_run(BlockId(block)))).sum()
     }
 
     /// The size of its IR, in bytes of the packed form.
@@ -164,11 +170,11 @@ pub fn withdraw_loop(method: Method, header: BlockId) {
     loops.filter(|state| state.header == header).for_each(|state| state.entry.store(0, Release));
 }
 
-/// Makes interpreted callers interpret a method, whatever code it has, until it gets hot again. Its counts so far
-/// shrink to at most `kept`.
-pub fn profile_again(method: Method, kept: u32) {
+/// Makes interpreted callers interpret a method, whatever code it has, until it gets hot again. `age` is to see
+/// to it that its counts so far do not make it so.
+pub fn profile_again(method: Method, age: impl FnOnce(&Profile)) {
     let Some(code) = Code::of(method) else { return };
-    code.body.profile.fade(kept);
+    age(&code.body.profile);
     code.prologue().heat.reset();
     code.loops().iter().for_each(|state| state.next_look.store(0, Relaxed));
     code.was_requested.store(false, Relaxed);

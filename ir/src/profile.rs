@@ -5,6 +5,7 @@
 use crate::BlockId;
 use cranelift_entity::EntityRef;
 use ilrun_vm::{Lifetime, Method, Ty};
+use once_cell::race::OnceBox;
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -49,8 +50,8 @@ pub struct Profile {
     pub blocks: Box<[Counter]>,
     /// For each virtual call the types it was made on, and for each delegate call the methods it entered.
     pub receivers: Box<[Receivers]>,
-    /// The part of each count that earlier runs made, if they made any.
-    recalled: Box<[Counter]>,
+    /// The part of each count that earlier runs made, or that has been set aside.
+    earlier: OnceBox<Box<[Counter]>>,
 }
 
 impl Profile {
@@ -58,7 +59,7 @@ impl Profile {
         Profile {
             blocks: (0..blocks).map(|_| Counter::default()).collect(),
             receivers: (0..sites).map(|_| Receivers::default()).collect(),
-            recalled: Box::default(),
+            earlier: OnceBox::new(),
         }
     }
 
@@ -76,7 +77,7 @@ impl Profile {
     pub fn recall(&mut self, counts: &[u32]) {
         let by = counts.iter().max().map_or(1, |most| most.div_ceil(MAX_RECALLED).max(1));
         self.blocks.iter().zip(counts).for_each(|(block, count)| _ = block.add(count.div_ceil(by)));
-        self.recalled = self.blocks.iter().map(|block| Counter(block.get().into())).collect();
+        self.mark_as_earlier();
     }
 
     /// Takes the counts of another with the same shape.
@@ -92,13 +93,27 @@ impl Profile {
     }
 
     pub fn count_in_this_run(&self, block: BlockId) -> u32 {
-        self.count(block).saturating_sub(self.recalled.get(block.index()).map_or(0, Counter::get))
+        self.count(block).saturating_sub(self.earlier_count(block.index()))
     }
 
     /// Whether this run has entered some block much more often than all earlier ones did.
     pub fn has_news(&self) -> bool {
-        let recalled = |index| self.recalled.get(index).map_or(0, Counter::get);
-        self.blocks.iter().enumerate().any(|(index, count)| count.get() > recalled(index).saturating_mul(3))
+        self.blocks.iter().enumerate().any(|(index, count)| count.get() > self.earlier_count(index).saturating_mul(3))
+    }
+
+    /// Keeps the counts of blocks to guide the compiler, as if an earlier run had made them. Those of receivers fade.
+    pub fn set_aside(&self, most: u32) {
+        self.mark_as_earlier();
+        self.receivers.iter().for_each(|site| site.fade(most));
+    }
+
+    fn mark_as_earlier(&self) {
+        let earlier = self.earlier.get_or_init(|| Box::new(self.blocks.iter().map(|_| Counter::default()).collect()));
+        earlier.iter().zip(&self.blocks).for_each(|(earlier, count)| earlier.set(count.get()));
+    }
+
+    fn earlier_count(&self, index: usize) -> u32 {
+        self.earlier.get().map_or(0, |earlier| earlier[index].get())
     }
 
     /// Shrinks all counts in proportion until none is above `most`, so that what comes next outweighs them. What has
@@ -107,7 +122,7 @@ impl Profile {
         let by = self.blocks.iter().map(Counter::get).max().unwrap_or(0).div_ceil(most.max(1)).max(1);
         self.blocks.iter().for_each(|count| count.divide(by));
         self.receivers.iter().for_each(|site| site.fade(most));
-        self.recalled.iter().for_each(Counter::reset);
+        self.earlier.get().into_iter().flatten().for_each(Counter::reset);
     }
 }
 

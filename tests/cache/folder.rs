@@ -133,10 +133,11 @@ fn past_its_limit_it_drops_what_was_used_longest_ago() {
         Run::of(ilrun.env("ILRUN_CACHE_SIZE", limit.to_string())).exits(0);
         sandbox.stat("cache_bytes") > 0
     };
-    assert!(!run(1, 1 << 30));
+    // The second run adds bytecode.
+    assert!(!run(1, 1 << 30) && run(1, 1 << 30));
     let limit = sandbox.stat("cache_bytes_written") * 5 / 2;
-    let were_warm = [2, 1, 3, 1, 3, 2].map(|threshold| run(threshold, limit));
-    assert_eq!(were_warm, [false, true, false, true, true, false]);
+    let were_warm = [2, 2, 1, 3, 3, 1, 3, 2].map(|threshold| run(threshold, limit));
+    assert_eq!(were_warm, [false, true, true, false, true, true, true, false]);
 }
 
 #[test]

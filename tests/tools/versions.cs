@@ -64,6 +64,13 @@ static class Versions
     [MethodImpl(MethodImplOptions.NoInlining)]
     static int Level<T>(int depth) where T : struct => depth == 0 ? 0 : Level<ValueTuple<T>>(depth - 1) + 1;
 
+    static int Stir(int x) { x ^= x << 2; x += x >> 4; x ^= x << 6; x += x >> 8; x ^= x << 10; x += x >> 12; return x; }
+    static int Fold(int x) { x ^= x << 1; x += x >> 3; x ^= x << 5; x += x >> 7; x ^= x << 9; x += x >> 11; return x; }
+    static int Turn(int x) { x ^= x << 4; x += x >> 6; x ^= x << 8; x += x >> 10; x ^= x << 12; x += x >> 14; return x; }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static int Step(int phase, int x) => phase switch { 0 => x, 1 => Mix(x), 2 => Stir(x), 3 => Fold(x), _ => Turn(x) };
+
     // Only the inner loop gets hot.
     static long Rounds()
     {
@@ -93,6 +100,7 @@ static class Versions
                 for (int i = 0; i < 600; i++) sum += Warm(i);
                 break;
             case "entries": sum = Rounds() + Rounds() + Rounds(); break;
+            case "phases": sum = Sum(5 << 20, i => Step(i >> 20, i)); break;
             case "frames": sum = Nest(2000, 40); break;
         }
         Console.WriteLine(sum);

@@ -105,6 +105,13 @@ fn a_cold_path_that_turns_hot_gets_its_calls_inlined() {
 }
 
 #[test]
+fn a_method_with_phases_ends_with_code_for_all_of_them() {
+    let history = history(&run("", "phases"), "Versions.Step(");
+    let inlined = history.last().unwrap();
+    assert!(["Mix", "Stir", "Fold", "Turn"].iter().all(|callee| inlined.contains(callee)), "{history:?}");
+}
+
+#[test]
 fn a_loop_that_never_ends_leaves_its_outdated_code() {
     let history = history(&run("", "loop"), "Versions.Endless(");
     assert_eq!(history.last().unwrap(), "optimized Strip.Area", "{history:?}");

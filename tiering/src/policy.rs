@@ -17,7 +17,8 @@
 //!
 //! **Again.** Optimised code samples the paths that it took to be rare. Those samples show that the profile is wrong, but
 //! not what is right. So the method, with those inlined on the way to the miss, goes back to the interpreter until it is
-//! hot again, and is then compiled from what that saw. Each further time takes more evidence, and there is a last.
+//! hot again, and is then compiled from what that saw. A large method is watched for longer. One that is caught out twice
+//! has phases, so from then on its earlier counts are kept. Each further time takes more evidence, and there is a last.
 
 use crate::queue::CompileQueue;
 use crate::versions::Table;
@@ -77,6 +78,8 @@ const MISSES: u32 = 128;
 const MAX_RECOMPILATIONS: u32 = 4;
 /// An outdated profile shrinks to this fraction of the threshold for calls.
 const FADING: u32 = 8;
+/// A new profile takes at least so many blocks for each byte of packed IR, which is about as long as compiling will.
+const BLOCKS_PER_BYTE: u64 = 64;
 
 pub(crate) struct Policy {
     queue: Arc<CompileQueue>,
@@ -179,11 +182,20 @@ impl Policy {
         self.queue.versions().lock().history(method).is_some_and(|history| !history.versions.is_empty())
     }
 
-    /// Tells whether the method was suspended. It now has its new profile, and is compiled again.
+    /// Tells whether the method was suspended. Once it has its new profile, it is compiled again.
     fn resume(&self, thread: &Thread, counters: MethodCounters) -> bool {
         let method = counters.method();
-        let outdated = self.queue.versions().lock().resume(method).map(|version| (version.header, version.samples));
-        let Some((header, misses)) = outdated else { return false };
+        let mut table = self.queue.versions().lock();
+        let is_suspended = table.history(method).is_some_and(|history| history.suspended_for.is_some());
+        let wanted = counters.size() as u64 * BLOCKS_PER_BYTE;
+        if is_suspended && !self.settings.is_stressed && counters.blocks_run() < wanted {
+            counters.cool();
+            return true;
+        }
+        let Some((header, misses)) = table.resume(method).map(|version| (version.header, version.samples)) else {
+            return false;
+        };
+        drop(table);
         if method.compiled_entry().is_some() {
             counters.claim();
         }
@@ -219,7 +231,7 @@ impl Policy {
             let least =
                 self.settings.optimize_threshold.unwrap_or_else(|| samples_to_optimize(effort)) / SPECIALIZING_SHARE;
             if instance.sharing() == Sharing::Shared && tiers.sharer.count_sample(instance, weight, least) {
-                tiers.interpret_afresh(instance, kept);
+                tiers.interpret_afresh(instance, |profile| profile.fade(kept));
             }
             if instance.sharing() == Sharing::Specialized {
                 thread.ask_to_leave_loop();
@@ -249,7 +261,13 @@ impl Policy {
         history.recompilations += 1;
         table.suspend(method, header);
         // Under the lock, so that no thread resumes the method before this is done.
-        sample.inlining().for_each(|within| tiers.interpret_afresh(within, kept));
+        sample.inlining().for_each(|within| {
+            let has_phases = within == method && recompilations > 0;
+            tiers.interpret_afresh(
+                within,
+                |profile| if has_phases { profile.set_aside(kept) } else { profile.fade(kept) },
+            )
+        });
         drop(table);
         method.runtime().events.emit(Event::Reprofiling(ilrun_jit::unit(method, header), sample.place()));
         thread.ask_to_leave_loop();
@@ -330,7 +348,8 @@ impl Tiering for Policy {
     fn instance_is_hot(&self, instance: Method) {
         let _no_other_change = self.queue.versions().lock();
         if instance.sharing() == Sharing::Shared {
-            Tiers::of(instance.runtime()).interpret_afresh(instance, self.settings.thresholds.calls / FADING);
+            Tiers::of(instance.runtime())
+                .interpret_afresh(instance, |profile| profile.fade(self.settings.thresholds.calls / FADING));
         }
     }
 

@@ -8,7 +8,7 @@
 //! always exact, and only what is cold or lukewarm pays for looking its types up.
 
 use crate::{Settings, Tier, Tiers};
-use ilrun_ir::PackedBody;
+use ilrun_ir::{PackedBody, Profile};
 use ilrun_jit::{Job, Optimization};
 use ilrun_vm::events::{Event, Level};
 use ilrun_vm::{Method, Result, Sharing};
@@ -117,9 +117,9 @@ impl Tiers {
         instance.compiled_entry().is_some()
     }
 
-    /// Gives a method bytecode of its own, if it has none, and takes it off its template. Its counts start at `kept` at most.
+    /// Gives a method bytecode of its own, if it has none, and takes it off its template. `age` deals with its counts so far.
     /// The caller holds the lock of the versions.
-    pub(crate) fn interpret_afresh(&self, method: Method, kept: u32) {
+    pub(crate) fn interpret_afresh(&self, method: Method, age: impl FnOnce(&Profile)) {
         let runtime = method.runtime();
         if !method.bytecode.is_set() && runtime.scouting(|| self.prepare(&method)).is_err() {
             return;
@@ -130,6 +130,6 @@ impl Tiers {
             self.sharer.specialized.fetch_add(1, Relaxed);
             runtime.events.emit(Event::Specialized(method));
         }
-        ilrun_interp::profile_again(method, kept);
+        ilrun_interp::profile_again(method, age);
     }
 }

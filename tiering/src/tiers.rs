@@ -200,7 +200,7 @@ impl Executor for Tiers {
         methods
             .iter()
             .filter(|&&method| table.discard(method))
-            .for_each(|&method| ilrun_interp::profile_again(method, 0));
+            .for_each(|&method| ilrun_interp::profile_again(method, |profile| profile.fade(0)));
     }
 
     fn may_splice(&self, method: Method) -> bool {

@@ -22,8 +22,12 @@ thread_local! {
 /// Lends the calling thread's state, if it is in C code that this runtime has called. That keeps the runtime alive.
 #[inline(always)]
 pub(super) fn with_caller<T>(runtime: &Runtime, action: impl FnOnce(&Thread) -> Option<T>) -> Option<T> {
+    let caller = CALLER.get();
     // SAFETY: it is set only during a call that the thread makes.
-    unsafe { CALLER.get().as_ref() }.filter(|thread| std::ptr::eq(thread.runtime(), runtime)).and_then(action)
+    let result = unsafe { caller.as_ref() }.filter(|thread| std::ptr::eq(thread.runtime(), runtime)).and_then(action);
+    // A call that the action has made leaves none.
+    CALLER.set(caller);
+    result
 }
 
 /// Runs C code that gives a word, while collections go on without this thread.
@@ -118,9 +122,9 @@ unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, argument
                         )
                     },
                 );
-                let outer = CALLER.replace(thread);
+                CALLER.set(thread);
                 let (result, _) = thread.in_native_empty_handed(call);
-                CALLER.set(outer);
+                CALLER.set(std::ptr::null());
                 buffer.write(errno::redirect(local, result));
                 if thread.should_poll() || local.refused_callback.get().is_some() { come_back(thread) } else { Ok(()) }
             },

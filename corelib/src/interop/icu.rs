@@ -71,7 +71,7 @@ pub(super) fn before_linking(thread: &Thread, import: Method, name: &str) -> Res
         let runtime = thread.runtime();
         let settings = runtime.corelib_type("System.Globalization", "GlobalizationMode")?.find_nested("Settings")?;
         let settings = settings.ok_or_else(|| Error::unimplemented("a class library without ICU's settings"))?;
-        let message = thread.call(settings.find_method("GetIcuLoadFailureMessage", 0)?, &[])?;
+        let message = thread.call_for_object(settings.find_method("GetIcuLoadFailureMessage", 0)?, &[])?;
         thread.call(runtime.corelib_type("System", "Environment")?.find_method("FailFast", 1)?, &[message.into()])?;
     }
     Ok(())

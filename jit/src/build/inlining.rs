@@ -19,7 +19,7 @@ use ilrun_vm::{Implementation, Method, Ptr};
 /// In instructions of the IR: no larger than the call, so always worth it.
 const TINY: usize = 6;
 /// The size allowed at a call of at least each weight.
-const ALLOWANCES: [(f32, usize); 4] = [(2.0, 160), (0.4, 100), (0.05, 40), (f32::MIN_POSITIVE, 14)];
+const ALLOWANCES: [(f32, usize); 4] = [(2.0, 160), (0.4, 100), (WARM_WEIGHT, 40), (f32::MIN_POSITIVE, 14)];
 /// For a method that asks to be inlined, at a call that is not cold.
 const REQUESTED: usize = 250;
 /// For a call whose weight is only a guess.
@@ -34,6 +34,8 @@ const LOOP_BUDGET: usize = 1200;
 const LASTING_BUDGET: usize = 1500;
 /// Past this many nodes of any kind, only tiny methods are added anywhere. At twice as many, none is.
 const MAX_NODES: usize = 10_000;
+/// From this weight on, the method's own nodes do not count against [`BUDGET`].
+const WARM_WEIGHT: f32 = 0.05;
 const LOOP_WEIGHT: f32 = 2.0;
 /// What quick code takes in: at a call in a loop, where the callee asks for it, and elsewhere. Past its budget it takes none.
 const QUICK_IN_LOOP: usize = 40;
@@ -47,16 +49,18 @@ const IL_BYTES_PER_INSTRUCTION: usize = 12;
 const PACKED_OVERHEAD: usize = 192;
 const PACKED_BYTES_PER_INSTRUCTION: usize = 64;
 
-/// How many of the nodes built so far belong to loops, and how many are likely to stay.
+/// How many of the nodes built so far belong to loops, how many are likely to stay, and how many are not inlined.
 #[derive(Default)]
 pub(super) struct Spent {
     in_loops: usize,
     lasting: usize,
+    own: usize,
 }
 
 impl Spent {
     /// The weight is that of the node's block or of its method's entry, whichever is greater.
-    pub fn add(&mut self, op: Op, weight: f32) {
+    pub fn add(&mut self, op: Op, weight: f32, is_own: bool) {
+        self.own += usize::from(is_own);
         let is_folded = match op {
             Op::Load(access) | Op::Store(access, _) => access.region == Region::Slot,
             _ => matches!(op, Op::Interior(..) | Op::Exactly(_) | Op::Result(_)),
@@ -68,7 +72,8 @@ impl Spent {
     fn is_exhausted(&self, nodes: usize, weight: f32, is_requested: bool, thrift: usize) -> bool {
         let is_excepted = (weight >= LOOP_WEIGHT && self.in_loops <= LOOP_BUDGET / thrift)
             || (is_requested && self.lasting <= LASTING_BUDGET / thrift);
-        nodes > if is_excepted { MAX_NODES } else { BUDGET } / thrift
+        let budget = BUDGET + if weight >= WARM_WEIGHT { self.own } else { 0 };
+        nodes > if is_excepted { MAX_NODES } else { budget } / thrift
     }
 }
 

@@ -365,7 +365,11 @@ impl Builder<'_> {
             node.position = self.position();
         }
         let unwind = node.op.may_throw().then(|| self.unwind_edge(self.scopes.len())).flatten();
-        self.spent.add(node.op, self.weight().max(self.scopes.last().map_or(0.0, |scope| scope.weight)));
+        self.spent.add(
+            node.op,
+            self.weight().max(self.scopes.last().map_or(0.0, |scope| scope.weight)),
+            self.scopes.len() == 1,
+        );
         let value = self.graph.add(node);
         if let Some(unwind) = unwind {
             let next = self.graph.add_block(self.weight());

@@ -6,13 +6,16 @@
 //! fixed registers only as copies.
 
 use crate::cfg::{Cfg, Loop, table};
-use crate::graph::{BlockRef, Graph, Op};
+use crate::graph::{BlockRef, Graph, Op, Value};
 use crate::lower::handler_of;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// A call that saves every register costs as much as a dozen spills, so it is for blocks that run in less than this share
 /// of their loop's turns.
 const RARE_SHARE: f32 = 0.02;
+/// Where all calls together have more than this share, the loop's values are spilled anyway, and there is less to gain.
+const COMMON_SHARE: f32 = 0.04;
+const RARE_AMONG_CALLS: f32 = 0.001;
 
 pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
     let loops = Loop::all_of(cfg);
@@ -24,15 +27,20 @@ pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
 }
 
 fn mark_rare_calls(graph: &mut Graph, cfg: &Cfg, loops: &[Loop]) {
-    let mut turn_weights: SecondaryMap<BlockRef, f32> = table(graph.blocks.len(), 0.0);
+    let is_call = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::Helper(_));
+    let mut limits: SecondaryMap<BlockRef, f32> = table(graph.blocks.len(), 0.0);
     for cycle in loops {
-        cycle.blocks.iter().for_each(|&block| turn_weights[block] = graph[cycle.header].weight);
+        let turns = graph[cycle.header].weight;
+        let calling = cycle.blocks.iter().filter(|&&block| graph[block].nodes.iter().any(is_call));
+        let calls: f32 = calling.map(|&block| graph[block].weight).sum();
+        let share = if calls > turns * COMMON_SHARE { RARE_AMONG_CALLS } else { RARE_SHARE };
+        cycle.blocks.iter().for_each(|&block| limits[block] = share * turns);
     }
-    let is_rare = |block: BlockRef| graph[block].weight < RARE_SHARE * turn_weights[block];
+    let is_rare = |block: BlockRef| graph[block].weight < limits[block];
     let mut calls = EntitySet::new();
     for &block in cfg.order.iter().filter(|&&block| is_rare(block)) {
         let unprotected = graph[block].nodes.iter().skip(handler_of(graph, cfg, block).is_some().into());
-        calls.extend(unprotected.copied().filter(|&node| matches!(graph[node].op, Op::Call(_) | Op::Helper(_))));
+        calls.extend(unprotected.copied().filter(is_call));
     }
     graph.rare_calls = calls;
 }

@@ -65,6 +65,14 @@ macro_rules! helpers {
     };
 }
 
+#[cold]
+fn bind_native(method: &Method) -> Result<&crate::Native> {
+    match method.implementation()? {
+        Implementation::Native(native) => Ok(native),
+        Implementation::Il(_) => unreachable!("{method} is not native"),
+    }
+}
+
 helpers! {
     New(thread, ty: Ty) { allocate(thread, || thread.new_object(ty)) }
     NewVector(thread, ty: Ty, length: isize) { allocate(thread, || thread.new_vector(ty, length)) }
@@ -127,11 +135,9 @@ helpers! {
 
     /// Calls a native method with the arguments at an address, and leaves its result there.
     CallNative(thread, method: Method, arguments: Arguments) {
-        match method.implementation()? {
-            // SAFETY: compiled code has laid out the method's arguments.
-            Implementation::Native(native) => unsafe { native.call(thread, arguments) }.map(|()| 0),
-            Implementation::Il(_) => unreachable!("{method} is not native"),
-        }
+        let native = method.known_native().map_or_else(|| bind_native(&method), Ok)?;
+        // SAFETY: compiled code has laid out the method's arguments.
+        unsafe { native.call(thread, arguments) }.map(|()| 0)
     }
 
     /// See [`crate::Executor::compile_ahead`].

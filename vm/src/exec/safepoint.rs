@@ -153,12 +153,11 @@ impl Thread {
     /// It is called within [`Thread::holding_no_references`].
     #[inline(always)]
     pub unsafe fn in_native_empty_handed<T>(&self, action: impl FnOnce() -> T + Send) -> T {
-        let was_in_native = self.is_in_native.load(Relaxed);
         self.is_in_native.store(true, Relaxed);
         self.park();
         let result = action();
         self.unpark();
-        self.is_in_native.store(was_in_native, Relaxed);
+        self.is_in_native.store(false, Relaxed);
         result
     }
 
@@ -169,9 +168,10 @@ impl Thread {
         if was_parked {
             self.unpark();
         }
-        let outer = self.parked_registers.get();
+        let (outer, was_in_native) = (self.parked_registers.get(), self.is_in_native.load(Relaxed));
         let result = self.holding_references(action);
         self.parked_registers.set(outer);
+        self.is_in_native.store(was_in_native, Relaxed);
         self.is_parked.store(was_parked, Release);
         result
     }
