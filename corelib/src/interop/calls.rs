@@ -13,6 +13,8 @@ use ilrun_vm::{
 };
 use std::cell::Cell;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 thread_local! {
     /// The thread's state in the runtime from which it has called the C code that it is in, if it has.
@@ -166,25 +168,35 @@ pub fn import(method: Method) -> Implementation {
 }
 
 fn linked_on_call(method: Method) -> Native {
-    type Linked = OnceLock<(Prototype, usize)>;
+    /// With whether its class needs no more initialising.
+    type Linked = (OnceLock<(Prototype, usize)>, AtomicBool);
+
+    /// # Safety
+    /// As for [`call`].
     #[cold]
-    fn prepare<'a>(thread: &Thread, method: Method, linked: &'a Linked) -> Result<&'a (Prototype, usize)> {
-        if method.owner.attributes & BEFORE_FIELD_INIT == 0 {
+    #[inline(never)]
+    unsafe fn call_first(thread: &Thread, method: Method, linked: &Linked, arguments: Arguments) -> Result<()> {
+        let is_initialized_first = method.owner.attributes & BEFORE_FIELD_INIT == 0;
+        if is_initialized_first {
             thread.initialize(method.owner)?;
         }
-        lazily(linked, || link(thread, method))
+        let (prototype, function) = lazily(&linked.0, || link(thread, method))?;
+        linked.1.store(!(is_initialized_first && method.owner.needs_initialization()), Release);
+        // SAFETY: the caller's promise.
+        unsafe { call_fully(thread, prototype, *function, arguments) }
     }
 
-    let (linked, owner) = (Linked::new(), method.owner);
-    let is_initialized_first = owner.attributes & BEFORE_FIELD_INIT == 0;
-    Native::new(move |thread, arguments| {
-        let (prototype, function) = match linked.get() {
-            Some(known) if !(is_initialized_first && owner.needs_initialization()) => known,
-            _ => prepare(thread, method, &linked)?,
-        };
+    let linked = Linked::default();
+    Native::brief(
+        #[inline(always)]
         // SAFETY: the import's author vouches for the function's signature.
-        unsafe { call(thread, prototype, *function, arguments) }
-    })
+        move |thread, arguments| unsafe {
+            match linked.0.get().filter(|_| linked.1.load(Acquire)) {
+                Some((prototype, function)) => call(thread, prototype, *function, arguments),
+                None => call_first(thread, method, &linked, arguments),
+            }
+        },
+    )
 }
 
 /// A static method that takes the signature's arguments, then a C function pointer, and calls it.
@@ -192,16 +204,19 @@ pub fn unmanaged_call(caller: Method, signature: &Signature) -> Method {
     let (parameters, returns, offset) = (signature.parameters.clone(), signature.returns, signature.arguments_size);
     let with_pointer = parameters.iter().copied().chain([caller.runtime().core().isize]).collect();
     let cell = OnceLock::new();
-    let native = Native::new(move |thread, arguments| {
-        let prototype = lazily(&cell, || Prototype::of_pointer(caller.owner.assembly, &parameters, returns))?;
-        // SAFETY: the pointer follows the arguments, and the `calli`'s author vouches for its signature.
-        unsafe {
-            match arguments.read(offset) {
-                0 => Err(Fault::NullReference.into()),
-                function => call(thread, prototype, function, arguments),
+    let native = Native::brief(
+        #[inline(always)]
+        move |thread, arguments| {
+            let prototype = lazily(&cell, || Prototype::of_pointer(caller.owner.assembly, &parameters, returns))?;
+            // SAFETY: the pointer follows the arguments, and the `calli`'s author vouches for its signature.
+            unsafe {
+                match arguments.read(offset) {
+                    0 => Err(Fault::NullReference.into()),
+                    function => call(thread, prototype, function, arguments),
+                }
             }
-        }
-    });
+        },
+    );
     let native = reclaim::watch_foreign(caller.runtime(), signature, native);
     let signature = Signature::new(None, with_pointer, returns);
     Method::generate(caller.owner, "<calli>", Origin::Generated, signature, Some(Implementation::Native(native)))
