@@ -10,7 +10,7 @@
 
 use crate::bytecode::{Access, CallSite, FrameOffset, Op, Source, Wide};
 use crate::code::{Code, Outline};
-use crate::fuse::{Idiom, as_moved, fuse_with_branch, needless_copy};
+use crate::fuse::{Idiom, fuse_with_branch, needless_copy};
 use crate::hot::Loop;
 use ilrun_ir::{Block, BlockId, Body, Call, Callee, Inst, Located, Operand, PackedBody, Place, Point, Reg, Terminator};
 use ilrun_vm::{Fault, Helper, IS_WEAKLY_ORDERED, Parcel, Ptr, Repr, Scalar, Symbol, offsets};
@@ -400,12 +400,12 @@ impl Emitter<'_> {
             Inst::Check { a, fault: Fault::NullReference, .. } => Op::CheckNull { object: self.slot(a) },
             Inst::Check { cond, num, a, b, fault } => Op::check(cond, num, fault, self.slot(a), self.slot(b)),
             Inst::Load { dst, place, repr, volatile } => {
-                self.load(self.dst(dst), place, as_moved(repr));
+                self.load(self.dst(dst), place, repr.as_moved());
                 return self.keep_order_if(volatile);
             }
             Inst::Store { place, repr, src, volatile } => {
                 self.keep_order_if(volatile);
-                return self.store(place, as_moved(repr), src);
+                return self.store(place, repr.as_moved(), src);
             }
             Inst::Clear { place: Place::Local { reg, offset }, repr } => {
                 Op::ClearLocal { dst: self.reg(reg) + offset, size: repr.size() }

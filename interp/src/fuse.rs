@@ -100,19 +100,6 @@ pub fn fuse_with_branch(before: Op, branch: Op, reads_length: bool) -> Option<Op
     })
 }
 
-/// A struct that is as large as a scalar is loaded and stored as one.
-pub fn as_moved(repr: Repr) -> Repr {
-    let Repr::Struct(ty) = repr else { return repr };
-    Repr::Scalar(match ty.size() {
-        8 if ty.reference_offsets().is_empty() => Scalar::I64,
-        8 => Scalar::Ref,
-        4 => Scalar::I32,
-        2 => Scalar::U16,
-        1 => Scalar::U8,
-        _ => return repr,
-    })
-}
-
 /// What the front end spells out for the optimiser's sake, and the bytecode has one instruction for.
 pub enum Idiom {
     Char { dst: Reg, string: Operand, index: Operand },

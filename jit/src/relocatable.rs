@@ -190,7 +190,5 @@ fn calls_in(code: &MachineCode, scopes: &mut Vec<InlineScope>) -> Result<(Box<[C
 fn spot_of(position: u32, positions: &[Position], scopes: &mut Vec<InlineScope>) -> Spot {
     let Position { method, il_offset, first_handler, caller } = positions[position as usize];
     let scope = InlineScope { method, first_handler, caller: caller.map(|it| spot_of(it, positions, scopes)) };
-    let index = scopes.iter().rposition(|known| *known == scope).unwrap_or(scopes.len());
-    scopes.extend((index == scopes.len()).then_some(scope));
-    Spot { scope: index as u32, il_offset }
+    Spot { scope: ilrun_vm::index_in(scopes, scope) as u32, il_offset }
 }

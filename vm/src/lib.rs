@@ -79,7 +79,7 @@ pub use object::{Object, Reference, Rooted, offsets};
 pub use once_any::Parcel;
 pub use runtime::{Config, CoreLibrary, Embedder, Executor, Runtime};
 pub use signature::{ArgumentSlot, Repr, Scalar, Signature};
-pub use symbol::{HeapWord, Symbol};
+pub use symbol::{HeapWord, Symbol, index_in};
 pub use templates::{Filling, Sharing};
 pub use types::cast::QuickCast;
 pub use types::cast_table::CastTable;

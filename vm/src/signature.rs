@@ -68,6 +68,19 @@ impl Repr {
         if let Repr::Scalar(scalar) = self { Some(scalar) } else { None }
     }
 
+    /// A struct that is as large as a scalar is loaded and stored as one.
+    pub fn as_moved(self) -> Repr {
+        let Repr::Struct(ty) = self else { return self };
+        Repr::Scalar(match ty.size() {
+            8 if ty.reference_offsets().is_empty() => Scalar::I64,
+            8 => Scalar::Ref,
+            4 => Scalar::I32,
+            2 => Scalar::U16,
+            1 => Scalar::U8,
+            _ => return self,
+        })
+    }
+
     /// The room that the value takes in a frame: a whole number of words.
     #[inline]
     pub fn frame_size(self) -> u32 {

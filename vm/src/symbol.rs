@@ -39,13 +39,18 @@ impl HeapWord {
     pub const ALL: [HeapWord; 4] = [HeapWord::Start, HeapWord::Size, HeapWord::CardBias, HeapWord::ChunkBias];
 }
 
+/// An item's index in a short list, to which it is added unless it is there.
+pub fn index_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().rposition(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
+
 impl Symbol {
-    /// Its index in a list, to which it is added unless it is there.
+    /// As [`index_in`].
     pub fn listed_in(self, list: &mut Vec<Symbol>) -> u32 {
-        list.iter().rposition(|&known| known == self).unwrap_or_else(|| {
-            list.push(self);
-            list.len() - 1
-        }) as u32
+        index_in(list, self) as u32
     }
 
     /// What stands for it in machine code, unless it is not what its kind says.

@@ -112,11 +112,7 @@ impl Translator<'_> {
         let finallys =
             left.map(|region| region.handler).filter(|&index| il.handlers[index].kind == HandlerKind::Finally);
         for index in finallys.collect::<SmallVec<[_; 4]>>().into_iter().rev() {
-            let continuations = &mut self.handlers[index].continuations;
-            let case = continuations.iter().position(|&known| known == next).unwrap_or_else(|| {
-                continuations.push(next);
-                continuations.len() - 1
-            });
+            let case = ilrun_vm::index_in(&mut self.handlers[index].continuations, next);
             // Left unset on this path, the exception and its target would be live from the method's entry on.
             let HandlerRegs { exception, target, selector } = self.handler_regs(index);
             for (dst, value) in [(exception, 0), (target, 0), (selector, case as i64)] {

@@ -78,11 +78,7 @@ impl Frame {
 
     pub fn areas_of(&mut self, words: Words) -> AreaSet {
         let mut set = AreaSet::default();
-        words.for_each(|word| {
-            let index = self.areas.iter().position(|&known| known == word).unwrap_or(self.areas.len());
-            self.areas.extend((index == self.areas.len()).then_some(word));
-            set.insert(index);
-        });
+        words.for_each(|word| set.insert(ilrun_vm::index_in(&mut self.areas, word)));
         set
     }
 
@@ -211,7 +207,7 @@ impl Writer<'_, '_> {
     }
 
     fn hand_over(&mut self, block: BlockId) {
-        let fingerprint = self.placed.body.packed().fingerprint();
+        let fingerprint = *self.function.fingerprint.get_or_insert_with(|| self.placed.body.packed().fingerprint());
         self.put(Rsi, Operand::Method(self.function.method));
         self.asm.lea(Rdx, self.slot(0));
         self.asm.number(Rcx, i64::from(fingerprint) << 32 | i64::from(block.0));

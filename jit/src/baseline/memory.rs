@@ -16,12 +16,6 @@ const MAX_WORDS: u32 = 3;
 /// A longer copy is a loop.
 const MAX_UNROLLED: u32 = 128;
 
-/// The scalar that a value moves as, if it is as large as one.
-fn as_scalar(repr: Repr) -> Option<Scalar> {
-    let sized = || [Scalar::U8, Scalar::U16, Scalar::I32, Scalar::I64].into_iter().find(|it| it.size() == repr.size());
-    repr.scalar().or_else(sized)
-}
-
 fn is_few_words(repr: Repr) -> bool {
     repr.size().is_multiple_of(8) && repr.size() <= 8 * MAX_WORDS
 }
@@ -103,7 +97,7 @@ impl Writer<'_, '_> {
                 .copy_words(words.start..words.start + repr.frame_size() / 8, self.placed.word(reg) + offset / 8);
         }
         let from = self.place(place, repr.size());
-        if let Some(scalar) = as_scalar(repr) {
+        if let Some(scalar) = repr.as_moved().scalar() {
             let register = self.result_register();
             self.asm.load(scalar, register, from);
             self.assign(words.start, register);
@@ -132,7 +126,7 @@ impl Writer<'_, '_> {
             return self.copy_operand(words, src);
         }
         // The address may be left in `rax`, and so comes last.
-        let (scalar, first) = (as_scalar(repr), self.word_of(src));
+        let (scalar, first) = (repr.as_moved().scalar(), self.word_of(src));
         let number = scalar.and_then(|scalar| immediate(src, Width::of(Num::of(scalar))));
         let value = scalar.filter(|_| number.is_none()).map(|_| self.in_register(src));
         let to = self.place(place, repr.size());

@@ -62,6 +62,8 @@ struct Function<'a> {
     assumptions: Assumptions,
     inlining: Vec<Inlining>,
     inlined_size: usize,
+    /// Of its IR, once a loop has needed that.
+    fingerprint: Option<u32>,
 }
 
 /// Writes one body: the method's own, or one that is inlined.
@@ -105,6 +107,7 @@ pub fn compile(method: Method, settings: &Settings) -> Result<Option<(Relocatabl
         assumptions,
         inlining,
         inlined_size,
+        fingerprint: None,
     };
     function.assumptions.use_body(method);
     let mut asm = Assembly::for_size(body.size());
