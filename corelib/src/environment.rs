@@ -4,7 +4,7 @@
 //! does not see.
 
 use crate::arguments::{Out, Utf16};
-use crate::local::{Local, win32};
+use crate::local::{fail, win32};
 use crate::{Library, limits};
 use ilrun_vm::Thread;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -40,7 +40,7 @@ natives! {
         /// Gives the value's length, or the room that it needs with its NUL if the buffer lacks that.
         fn GetEnvironmentVariableW(thread, name: Utf16, buffer: Out<u16>, room: u32) -> u32 {
             let Some(value) = name.text().and_then(|name| value_of(thread, &name)) else {
-                return Local::of(thread).fail(win32::VARIABLE_NOT_FOUND);
+                return fail(thread, win32::VARIABLE_NOT_FOUND);
             };
             let value: Vec<u16> = value.encode_utf16().chain([0]).collect();
             // SAFETY: CoreLib passed the address of that many.

@@ -182,6 +182,10 @@ impl CoreLibrary for Library {
         interop::native_entry(method)
     }
 
+    fn refusal_of(&self, callback: Method) -> ilrun_vm::Error {
+        interop::refusal_of(callback)
+    }
+
     fn unmanaged_call(&self, caller: Method, signature: &Signature) -> Result<Method> {
         Ok(interop::unmanaged_call(caller, signature))
     }

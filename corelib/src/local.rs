@@ -1,7 +1,7 @@
 //! What the natives keep for each thread.
 
 use crate::threading::Current;
-use ilrun_vm::{Method, Thread};
+use ilrun_vm::Thread;
 use std::cell::{Cell, OnceCell};
 
 /// The codes that CoreLib expects in `errno` from the natives that imitate Windows.
@@ -32,12 +32,6 @@ pub mod win32 {
 
 #[derive(Default)]
 pub struct Local {
-    /// `errno` as the program sees it. `interop::errno` keeps it in step with the C library's.
-    pub errno: Cell<i32>,
-    pub c_errno: crate::interop::CErrno,
-    pub last_pinvoke_error: Cell<i32>,
-    /// One that C has called in vain, during the native call that is under way.
-    pub refused_callback: Cell<Option<Method>>,
     pub recent_structs: [Cell<Option<crate::interop::Recent>>; 16],
     pub activity: Cell<[u8; 16]>,
     pub current: OnceCell<Current>,
@@ -48,10 +42,10 @@ impl Local {
     pub fn of(thread: &Thread) -> &Local {
         thread.library_state()
     }
+}
 
-    /// Sets `errno`, and gives the zero, null or false that tells of a failure.
-    pub fn fail<T: Default>(&self, code: i32) -> T {
-        self.errno.set(code);
-        T::default()
-    }
+/// Sets `errno`, and gives the zero, null or false that tells of a failure.
+pub fn fail<T: Default>(thread: &Thread, code: i32) -> T {
+    thread.c.errno.set(code);
+    T::default()
 }

@@ -3,7 +3,7 @@
 
 use crate::bytecode::Op;
 use ilrun_ir::{BinaryOp, Block, Body, Inst, Located, Operand, Place, Reg};
-use ilrun_vm::{Repr, Scalar, offsets};
+use ilrun_vm::offsets;
 
 /// How many instructions ahead to look.
 const WINDOW: usize = 24;

@@ -26,6 +26,7 @@ optimizations! {
     Baseline "baseline" "Gives a warm method code that is written in one pass, without Cranelift",
     Inline "inline" "Inlines calls",
     Guess "guess" "Inlines the likely targets of virtual and delegate calls, behind a test",
+    Native "native" "Converts the arguments of a call into C in line, and passes them in registers",
     Switch "switch" "Tests for the likely cases of a `switch` before its jump table",
     Promote "promote" "Keeps structs, and objects that do not escape, in registers",
     Number "number" "Removes repeated computations, loads and checks",

@@ -19,6 +19,11 @@ pub fn enable() {
     IS_ENABLED.store(membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED), SeqCst);
 }
 
+/// Whether [`light`] is no instruction at all.
+pub(crate) fn is_light_free() -> bool {
+    IS_ENABLED.load(Relaxed)
+}
+
 #[inline(always)]
 pub fn light() {
     if IS_ENABLED.load(Relaxed) { compiler_fence(SeqCst) } else { fence(SeqCst) }

@@ -52,6 +52,7 @@ pub use collectible::Hold;
 pub use editions::Counterparts;
 pub use error::{Error, Fault, Raise, Result};
 pub use exec::abi::{Abi, Location, Passing, Piece};
+pub use exec::c_side::{CCall, CValue, Conversion, errno_of_c};
 pub use exec::call::Passed;
 pub use exec::census::{Census, RootKind};
 pub use exec::code_map::{AreaSet, CallSite, CompiledCode, FrameLayout, FrameLocals, InlineScope, Registration, Spot};

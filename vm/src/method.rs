@@ -28,7 +28,8 @@ pub struct MethodData {
     entry: AtomicUsize,
     /// The interpreter's code, as long as calls should be interpreted. Otherwise zero.
     interpreted: AtomicUsize,
-    /// The address of the words that its template's machine code needs, once it has run that.
+    /// The address of the words that its template's machine code needs, once it has run that. Of an import, that of its
+    /// C function, once compiled code may call that by the short way.
     table: AtomicUsize,
     pub owner: Ty,
     /// In the MethodDef table; zero for a method that the runtime made.
@@ -163,6 +164,7 @@ impl Handler {
 
 impl MethodData {
     pub const TABLE_OFFSET: u32 = offset_of!(MethodData, table) as u32;
+    pub const C_FUNCTION_OFFSET: u32 = Self::TABLE_OFFSET;
     /// Holds the 32-bit index of a virtual method's [word](Method::dispatch), once that has been asked for.
     pub const DISPATCH_OFFSET: u32 = offset_of!(MethodData, dispatch) as u32;
 
@@ -469,6 +471,17 @@ impl Method {
     pub unsafe fn share_code(self, entry: usize, table: Box<[usize]>) {
         self.table.store(self.keep(table).as_ptr() as usize, SeqCst);
         self.set_entry(entry);
+    }
+
+    /// Lets compiled code call a C function in place of its native, if that [allows](Native::calling_c) it. Without one,
+    /// the function is the last argument.
+    ///
+    /// # Safety
+    /// Such a call is all that the native would do from now on, and `describe` tells how it is made.
+    pub unsafe fn offer_c_call(self, function: Option<usize>, describe: impl FnOnce() -> Option<crate::CCall>) {
+        if self.known_native().is_some_and(|native| native.describe_c_call(describe)) {
+            self.table.store(function.unwrap_or(0), SeqCst);
+        }
     }
 
     /// Takes it off its template's machine code.

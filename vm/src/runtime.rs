@@ -144,6 +144,9 @@ pub trait CoreLibrary: Any + Send + Sync {
     /// The C entry point of an `[UnmanagedCallersOnly]` method.
     fn native_entry(&self, thread: &Thread, method: Method) -> Result<usize>;
 
+    /// Why C could not call this method back.
+    fn refusal_of(&self, callback: Method) -> crate::Error;
+
     /// A static method that takes the signature's arguments, then a C function pointer, and calls it.
     fn unmanaged_call(&self, caller: Method, signature: &Signature) -> Result<Method>;
 

@@ -6,13 +6,11 @@
 //! and the exception is thrown to the managed code that called C, if there is any.
 
 use super::arch::Registers;
-use super::calls::{with_caller, wrap_function, wrapped_function};
-use super::errno;
+use super::calls::{wrap_function, wrapped_function};
 use super::marshal::{Direction, Prototype};
 use super::thunks::Thunks;
 use crate::arguments::{ObjectSlot, QCall};
 use crate::gc::handles::Root;
-use crate::local::Local;
 use ilrun_gc::HandleKind;
 use ilrun_vm::{Error, Method, Object, Ptr, Result, Runtime, Thread, Ty};
 use rustc_hash::FxHashMap;
@@ -136,13 +134,13 @@ const COLLECTED: &str = "Native code called a delegate that has been collected."
 /// The registers and the stack hold the arguments that the callback's prototype describes.
 pub unsafe extern "C" fn serve(callback: Option<&Callback>, registers: &mut Registers, stack: *const u64) {
     let Some(callback) = callback else { give_up(COLLECTED) };
-    let c_errno = errno::of_c();
+    let c_errno = ilrun_vm::errno_of_c();
     let mut code = c_errno.get();
     // SAFETY: the caller's promise.
     let mut call = |thread: &Thread| thread.outermost(|| unsafe { callback.run(thread, registers, stack, &mut code) });
     let (runtime, method) = (callback.runtime, callback.method);
     let mut shared = None;
-    let outcome = with_caller(&runtime, |thread| thread.revisit(&mut call)).or_else(|| {
+    let outcome = runtime.with_c_caller(|thread| thread.revisit(&mut call)).or_else(|| {
         // The owner may drop the runtime meanwhile, or be doing so now.
         shared = runtime.weak().upgrade();
         Some(shared.as_ref()?.visit(call).unwrap_or_else(|cause| give_up(&format!("Cannot attach a thread: {cause}."))))
@@ -175,16 +173,15 @@ impl Callback {
         code: &mut i32,
     ) -> Result<bool> {
         thread.poll()?;
-        let local = Local::of(thread);
         let Some(prototype) = &self.prototype else {
-            local.refused_callback.set(Some(self.method));
+            thread.c.refused_callback.set(Some(self.method));
             return if thread.frames().is_empty() { Err(refusal_of(self.method)) } else { Ok(false) };
         };
         let this = self.delegate.as_ref().map(|root| root.target().unwrap_or_else(|| give_up(COLLECTED)));
-        let outer = local.errno.replace(*code);
+        let outer = thread.c.errno.replace(*code);
         // SAFETY: the caller's promise, and the prototype was made for the method.
         unsafe { prototype.serve_call(thread, self.method, this, registers, stack) }?;
-        *code = local.errno.replace(outer);
+        *code = thread.c.errno.replace(outer);
         crate::reclaim::after_callback(self.method);
         Ok(true)
     }

@@ -2,51 +2,29 @@
 //!
 //! Nothing is looked up or checked before the first call, which is when dotnet reports what is wrong.
 
+use super::libraries;
 use super::marshal::{Direction, Prototype};
-use super::{callbacks, errno, libraries};
-use crate::local::Local;
 use crate::{fields, reclaim};
 use ilrun_metadata::flags::types::BEFORE_FIELD_INIT;
 use ilrun_vm::{
-    Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Runtime, Scalar, Signature,
-    Thread, Ty, assume_unmanaged, lazily,
+    Arguments, Error, Fault, Implementation, Method, Native, Object, Origin, Result, Scalar, Signature, Thread, Ty,
+    lazily,
 };
-use std::cell::Cell;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
 
-thread_local! {
-    /// The thread's state in the runtime from which it has called the C code that it is in, if it has.
-    static CALLER: Cell<*const Thread> = const { Cell::new(std::ptr::null()) };
-}
-
-/// Lends the calling thread's state, if it is in C code that this runtime has called. That keeps the runtime alive.
-#[inline(always)]
-pub(super) fn with_caller<T>(runtime: &Runtime, action: impl FnOnce(&Thread) -> Option<T>) -> Option<T> {
-    let caller = CALLER.get();
-    // SAFETY: it is set only during a call that the thread makes.
-    let result = unsafe { caller.as_ref() }.filter(|thread| std::ptr::eq(thread.runtime(), runtime)).and_then(action);
-    // A call that the action has made leaves none.
-    CALLER.set(caller);
-    result
-}
-
-/// Runs C code that gives a word, while collections go on without this thread.
-///
 /// # Safety
-/// It touches no managed memory but what its arguments keep alive.
+/// As for [`Thread::call_c`].
 #[inline(always)]
-unsafe fn in_c(thread: &Thread, local: &Local, prototype: &Prototype, call: impl FnOnce() -> u64) -> u64 {
+unsafe fn in_c(thread: &Thread, prototype: &Prototype, call: impl FnOnce() -> u64) -> u64 {
     if prototype.sets_last_error {
-        local.errno.set(0);
+        thread.c.errno.set(0);
     }
-    let (outer, call) = (CALLER.replace(thread), || errno::lend(local, call));
     // SAFETY: the caller's promise.
-    let (result, left) = if prototype.is_brief { call() } else { thread.in_native(unsafe { assume_unmanaged(call) }) };
-    CALLER.set(outer);
+    let (result, left) = unsafe { thread.call_c(prototype.is_brief, call) };
     if prototype.sets_last_error {
-        local.last_pinvoke_error.set(left);
+        thread.c.last_error.set(left);
     }
     result
 }
@@ -55,17 +33,16 @@ unsafe fn in_c(thread: &Thread, local: &Local, prototype: &Prototype, call: impl
 /// As for [`cross`].
 #[inline(never)]
 unsafe fn cross_by_plan(thread: &Thread, prototype: &Prototype, function: usize, buffer: *mut u64) {
-    let local = Local::of(thread);
     // SAFETY: the caller's promise. The buffer then holds the result.
     unsafe {
         prototype.plan.call(function, buffer, |call| {
-            in_c(thread, local, prototype, || {
+            in_c(thread, prototype, || {
                 call();
                 0
             });
         });
         if prototype.plan.result.size == 8 {
-            buffer.write(errno::redirect(local, buffer.read()));
+            buffer.write(thread.c.redirect(buffer.read()));
         }
     }
 }
@@ -74,77 +51,29 @@ unsafe fn cross_by_plan(thread: &Thread, prototype: &Prototype, function: usize,
 /// The function, and the C arguments in the buffer, are what the prototype describes.
 #[inline(always)]
 unsafe fn cross(thread: &Thread, prototype: &Prototype, function: usize, buffer: *mut u64) -> Result<()> {
-    let local = Local::of(thread);
     // SAFETY: the caller's promise. A prototype with a shortcut has a word of buffer.
     unsafe {
         match &prototype.shortcut {
             Some(shortcut) => {
-                let result = in_c(
-                    thread,
-                    local,
-                    prototype,
-                    #[inline(always)]
-                    || shortcut.call(function, buffer),
-                );
-                buffer.write(errno::redirect(local, result));
+                buffer.write(thread.c.redirect(in_c(thread, prototype, || shortcut.call(function, buffer))))
             }
             None => cross_by_plan(thread, prototype, function, buffer),
         }
     }
-    come_back(thread)
-}
-
-#[inline(never)]
-fn come_back(thread: &Thread) -> Result<()> {
-    thread.poll()?;
-    Local::of(thread).refused_callback.take().map_or(Ok(()), |callback| Err(callbacks::refusal_of(callback)))
+    thread.return_from_c()
 }
 
 /// # Safety
 /// The function and the arguments are what the prototype describes.
-#[inline(always)]
 unsafe fn call(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
-    let (Some(shortcut), true) = (&prototype.shortcut, prototype.is_bare) else {
-        // SAFETY: the caller's promise.
-        return unsafe { call_fully(thread, prototype, function, arguments) };
-    };
-    let (local, buffer) = (Local::of(thread), arguments.0.cast::<u64>());
-    // SAFETY: the caller's promise. Nothing is marshalled, so the arguments are all that the call needs.
-    unsafe {
-        thread.holding_no_references(
-            #[inline(always)]
-            || {
-                let call = assume_unmanaged(
-                    #[inline(always)]
-                    || {
-                        errno::lend(
-                            local,
-                            #[inline(always)]
-                            || shortcut.call(function, buffer),
-                        )
-                    },
-                );
-                CALLER.set(thread);
-                let (result, _) = thread.in_native_empty_handed(call);
-                CALLER.set(std::ptr::null());
-                buffer.write(errno::redirect(local, result));
-                if thread.should_poll() || local.refused_callback.get().is_some() { come_back(thread) } else { Ok(()) }
-            },
-        )
-    }
-}
-
-/// # Safety
-/// As for [`call`].
-#[inline(never)]
-unsafe fn call_fully(thread: &Thread, prototype: &Prototype, function: usize, arguments: Arguments) -> Result<()> {
     // SAFETY: the caller's promise. Where nothing is marshalled, the arguments are all that the call needs.
     unsafe {
         let cross = |buffer| cross(thread, prototype, function, buffer);
         if prototype.is_direct {
             return thread.holding_no_references(|| cross(arguments.0.cast()));
         }
-        let lightly = prototype.is_light.then(|| prototype.call_lightly(arguments, || cross(arguments.0.cast())));
+        let lightly =
+            prototype.is_light.then(|| prototype.call_lightly(thread, arguments, || cross(arguments.0.cast())));
         lightly.flatten().unwrap_or_else(|| prototype.marshal_call(thread, arguments, cross))
     }
 }
@@ -167,59 +96,65 @@ pub fn import(method: Method) -> Implementation {
     Implementation::Native(stand_in.unwrap_or_else(real))
 }
 
-fn linked_on_call(method: Method) -> Native {
-    /// With whether its class needs no more initialising.
-    type Linked = (OnceLock<(Prototype, usize)>, AtomicBool);
+#[derive(Default)]
+struct Import {
+    linked: OnceLock<(Prototype, usize)>,
+    /// Whether it is linked, and its class needs no more initialising.
+    is_ready: AtomicBool,
+}
 
-    /// # Safety
-    /// As for [`call`].
+impl Import {
     #[cold]
-    #[inline(never)]
-    unsafe fn call_first(thread: &Thread, method: Method, linked: &Linked, arguments: Arguments) -> Result<()> {
+    fn prepare(&self, thread: &Thread, method: Method) -> Result<&(Prototype, usize)> {
         let is_initialized_first = method.owner.attributes & BEFORE_FIELD_INIT == 0;
         if is_initialized_first {
             thread.initialize(method.owner)?;
         }
-        let (prototype, function) = lazily(&linked.0, || link(thread, method))?;
-        linked.1.store(!(is_initialized_first && method.owner.needs_initialization()), Release);
-        // SAFETY: the caller's promise.
-        unsafe { call_fully(thread, prototype, *function, arguments) }
+        let linked @ (prototype, function) = lazily(&self.linked, || link(thread, method))?;
+        if !(is_initialized_first && method.owner.needs_initialization()) {
+            // SAFETY: nothing is left to do but call it.
+            unsafe { method.offer_c_call(Some(*function), || prototype.in_registers()) };
+            self.is_ready.store(true, Release);
+        }
+        Ok(linked)
     }
+}
 
-    let linked = Linked::default();
-    Native::brief(
-        #[inline(always)]
+fn linked_on_call(method: Method) -> Native {
+    let import = Import::default();
+    let native = Native::new(move |thread, arguments| {
+        let ready = import.linked.get().filter(|_| import.is_ready.load(Acquire));
+        let (prototype, function) = ready.map_or_else(|| import.prepare(thread, method), Ok)?;
         // SAFETY: the import's author vouches for the function's signature.
-        move |thread, arguments| unsafe {
-            match linked.0.get().filter(|_| linked.1.load(Acquire)) {
-                Some((prototype, function)) => call(thread, prototype, *function, arguments),
-                None => call_first(thread, method, &linked, arguments),
-            }
-        },
-    )
+        unsafe { call(thread, prototype, *function, arguments) }
+    });
+    native.calling_c()
 }
 
 /// A static method that takes the signature's arguments, then a C function pointer, and calls it.
 pub fn unmanaged_call(caller: Method, signature: &Signature) -> Method {
     let (parameters, returns, offset) = (signature.parameters.clone(), signature.returns, signature.arguments_size);
     let with_pointer = parameters.iter().copied().chain([caller.runtime().core().isize]).collect();
-    let cell = OnceLock::new();
-    let native = Native::brief(
-        #[inline(always)]
-        move |thread, arguments| {
-            let prototype = lazily(&cell, || Prototype::of_pointer(caller.owner.assembly, &parameters, returns))?;
-            // SAFETY: the pointer follows the arguments, and the `calli`'s author vouches for its signature.
-            unsafe {
-                match arguments.read(offset) {
-                    0 => Err(Fault::NullReference.into()),
-                    function => call(thread, prototype, function, arguments),
-                }
+    let (cell, made) = (OnceLock::new(), Arc::new(OnceLock::<Method>::new()));
+    let itself = made.clone();
+    let native = Native::new(move |thread, arguments| {
+        let prototype = lazily(&cell, || {
+            let prototype = Prototype::of_pointer(caller.owner.assembly, &parameters, returns)?;
+            // SAFETY: nothing is left to do but call it.
+            unsafe { itself.wait().offer_c_call(None, || prototype.in_registers()) };
+            Ok(prototype)
+        })?;
+        // SAFETY: the pointer follows the arguments, and the `calli`'s author vouches for its signature.
+        unsafe {
+            match arguments.read(offset) {
+                0 => Err(Fault::NullReference.into()),
+                function => call(thread, prototype, function, arguments),
             }
-        },
-    );
-    let native = reclaim::watch_foreign(caller.runtime(), signature, native);
+        }
+    });
+    let native = Implementation::Native(reclaim::watch_foreign(caller.runtime(), signature, native.calling_c()));
     let signature = Signature::new(None, with_pointer, returns);
-    Method::generate(caller.owner, "<calli>", Origin::Generated, signature, Some(Implementation::Native(native)))
+    *made.get_or_init(|| Method::generate(caller.owner, "<calli>", Origin::Generated, signature, Some(native)))
 }
 
 /// What `_invocationCount` holds in a delegate around a C function, whose address is in `_methodPtrAux`.
@@ -263,13 +198,13 @@ pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object>
 
 natives! {
     "System.Runtime.InteropServices.Marshal" {
-        fn GetLastPInvokeError(thread) -> i32 { Local::of(thread).last_pinvoke_error.get() }
-        fn SetLastPInvokeError(thread, error: i32) { Local::of(thread).last_pinvoke_error.set(error) }
+        fn GetLastPInvokeError(thread) -> i32 { thread.c.last_error.get() }
+        fn SetLastPInvokeError(thread, error: i32) { thread.c.last_error.set(error) }
     }
 
     replace "System.Runtime.InteropServices.Marshal" {
-        fn GetLastSystemError(thread) -> i32 { Local::of(thread).errno.get() }
-        fn SetLastSystemError(thread, error: i32) { Local::of(thread).errno.set(error) }
+        fn GetLastSystemError(thread) -> i32 { thread.c.errno.get() }
+        fn SetLastSystemError(thread, error: i32) { thread.c.errno.set(error) }
     }
 
     qcall {

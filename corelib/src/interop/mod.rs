@@ -2,7 +2,7 @@
 //!
 //! `marshal` says what C sees of each argument, `plan` where C wants it, `calls` and `callbacks` make the crossing,
 //! and `libraries` finds the function. The class library's own imports need no conversion, and go straight by the plan,
-//! or by its `shortcut`.
+//! or by its `shortcut`. Optimised code makes the simplest calls [by itself](ilrun_vm::CCall).
 //!
 //! A few of those imports would act on the whole process, or tell of it. `icu`, `signals` and `launching` each wrap some,
 //! which they know by their C names. A wrapper is not a native: the import exists, and usually runs within it.
@@ -10,7 +10,6 @@
 mod arch;
 mod callbacks;
 mod calls;
-mod errno;
 mod hresults;
 pub mod icu;
 mod launching;
@@ -21,9 +20,8 @@ mod shortcut;
 mod signals;
 mod thunks;
 
-pub use callbacks::native_entry;
+pub use callbacks::{native_entry, refusal_of};
 pub use calls::{import, unmanaged_call};
-pub use errno::CErrno;
 pub use libraries::library_file_names;
 pub use marshal::{Recent, unmanaged};
 

@@ -5,8 +5,8 @@ use super::plan::{CType, widen};
 use ilrun_vm::Scalar;
 
 /// As many registers as both processors have.
-const INTEGERS: usize = 6;
-const FLOATS: usize = 8;
+pub const INTEGERS: usize = 6;
+pub const FLOATS: usize = 8;
 
 /// It is variadic so that a function which really is one learns how many floats there may be.
 type Function<T> = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, ...) -> T;

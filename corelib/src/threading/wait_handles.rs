@@ -9,7 +9,7 @@ use super::registry::{ManagedThread, current};
 use super::shared_lock::{BadName, Name, SharedLock};
 use crate::Library;
 use crate::arguments::{Out, Utf16};
-use crate::local::{Local, win32};
+use crate::local::{fail, win32};
 use ilrun_vm::{Error, Ptr, Result, Runtime, Thread};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -227,7 +227,7 @@ fn change<T>(thread: &Thread, handle: usize, action: impl FnOnce(&mut Kind) -> R
     let served = table.serve(handle);
     drop(table);
     served.iter().for_each(|wait| wait.thread.wake());
-    result.map_or_else(|code| Local::of(thread).fail(code), Some)
+    result.map_or_else(|code| fail(thread, code), Some)
 }
 
 fn release(thread: &Thread, handle: usize, amount: i32) -> Option<i32> {
@@ -327,12 +327,12 @@ fn win_from_other_processes(thread: &Thread, handle: usize, outcome: u32, patien
 
 /// Opens the mutex of a name, or gives zero. `created` is as for [`SharedLock::open`].
 fn open_named(thread: &Thread, name: &str, is_private: bool, created: Option<bool>) -> usize {
-    let (owner, local) = (current(thread).id, Local::of(thread));
+    let owner = current(thread).id;
     let name = match Name::new(name, is_private) {
         Ok(name) => name,
-        Err(BadName::Empty) => return local.fail(win32::INVALID_PARAMETER),
-        Err(BadName::TooLong) => return local.fail(win32::NAME_TOO_LONG),
-        Err(BadName::HasSeparator) => return local.fail(win32::INVALID_NAME),
+        Err(BadName::Empty) => return fail(thread, win32::INVALID_PARAMETER),
+        Err(BadName::TooLong) => return fail(thread, win32::NAME_TOO_LONG),
+        Err(BadName::HasSeparator) => return fail(thread, win32::INVALID_NAME),
     };
     let mut table = table(thread).lock();
     let opened = table.open_mutex(&name).map_or_else(
@@ -350,7 +350,7 @@ fn open_named(thread: &Thread, name: &str, is_private: bool, created: Option<boo
         Err(io::ErrorKind::InvalidData) => (0, win32::INVALID_HANDLE),
         Err(_) => (0, win32::OPEN_FAILED),
     };
-    local.errno.set(code);
+    thread.c.errno.set(code);
     handle
 }
 
@@ -380,7 +380,7 @@ natives! {
 
         fn CloseHandle(thread, handle: usize) -> bool {
             let (id, mut table) = (current(thread).id, table(thread).lock());
-            let Some(waitable) = table.waitables.get_mut(&handle) else { return Local::of(thread).fail(win32::INVALID_HANDLE) };
+            let Some(waitable) = table.waitables.get_mut(&handle) else { return fail(thread, win32::INVALID_HANDLE) };
             waitable.openings = waitable.openings.saturating_sub(1);
             if waitable.openings == 0 && !waitable.kind.is_held_for_another(id) {
                 table.waitables.remove(&handle);
@@ -431,7 +431,7 @@ natives! {
             if release(thread, signalled, 1).is_some() {
                 return wait_interruptibly(thread, &[awaited], false, timeout);
             }
-            match Local::of(thread).errno.get() {
+            match thread.c.errno.get() {
                 win32::NOT_OWNER => Err(Error::raise("System.ApplicationException", "Attempt to release mutex not owned by caller.")),
                 win32::INVALID_HANDLE => Err(invalid_handle()),
                 code => Ok(code as u32),

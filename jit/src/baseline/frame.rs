@@ -32,7 +32,7 @@ pub struct Frame {
     result_address: Option<u32>,
     preserved: Option<u32>,
     /// The word of each area.
-    areas: SmallVec<[u32; 32]>,
+    areas: Vec<u32>,
 }
 
 impl Frame {

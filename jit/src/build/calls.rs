@@ -143,6 +143,11 @@ impl Builder<'_> {
         }
         // If it cannot be had, the call reports that when it is made.
         if let Ok(Implementation::Native(native)) = method.implementation() {
+            let is_as_declared = method.shared_signature().is_ok_and(|declared| declared == signature);
+            if let Some(call) = native.c_call().filter(|_| is_as_declared && self.settings.allows(Optimization::Native))
+            {
+                self.call_c(method, call, &signature, args, &mut after);
+            }
             let result = self.call_native(method, native, &signature, args);
             self.continue_with(&mut after, result.zip(signature.result));
             return after;
@@ -211,7 +216,7 @@ impl Builder<'_> {
         self.continue_with(after, result.zip(signature.result));
     }
 
-    fn emit_call(&mut self, callee: Value, signature: Ptr<Signature>, args: &[Value]) -> Option<Value> {
+    pub(super) fn emit_call(&mut self, callee: Value, signature: Ptr<Signature>, args: &[Value]) -> Option<Value> {
         let pieces = if let Passing::Pieces(pieces) = &signature.abi().result { Some(pieces) } else { None };
         let buffer = pieces.is_none().then(|| self.graph.add_transient_slot(signature.returns.repr().frame_size()));
         let registers = self.pass(callee, &signature, args, buffer, false);

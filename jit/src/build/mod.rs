@@ -9,6 +9,7 @@
 //! gets a weight from the interpreter's profile, scaled by the weight of the call that it was inlined at.
 
 mod bodies;
+mod c_calls;
 mod calls;
 mod debuggable;
 mod entry;

@@ -2,6 +2,7 @@
 //! thread in `x21`. It takes arguments in `x2`-`x7` and `q0`-`q7`, and returns in the first four of each.
 
 use super::{Landing, NativeFrame, Registers};
+use crate::exec::c_side::come_back;
 use crate::exec::exceptions::find_landing;
 use crate::exec::invoke::enter_runtime;
 use crate::{Method, Thread};
@@ -180,6 +181,53 @@ pub(super) unsafe extern "C" fn call_helper() {
         "ldp x29, x30, [sp], 16; ret",
         "2: b {unwind}",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        unwind = sym unwind,
+    )
+}
+
+/// The [short way into C](crate::exec::c_side).
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_c<const NEEDS_FENCE: bool>() {
+    naked_asm!(
+        "stp x29, x30, [sp, -16]!; mov x29, sp; str x29, [x21, {exit_frame}]; sub sp, sp, 32",
+        "mov x0, x2; mov x1, x3; mov x2, x4; mov x3, x5; mov x4, x6; mov x5, x7",
+        "ldr x10, [x21, {c_errno}]; ldr w9, [x21, {errno}]; str w9, [x10]; str w9, [sp]",
+        "add x9, x21, {registers}",
+        preserved!("stp", "x9"),
+        "stp x29, x29, [x9, 144]",
+        "ldr x9, [x21, {activation}]; str x9, [x21, {empty_handed}]",
+        "ldr x9, [x21, {caller}]; str x21, [x9]",
+        "mov w9, 1; strb w9, [x21, {is_in_native}]; add x10, x21, {is_parked}; stlrb w9, [x10]",
+        "ldr x9, [x21, {function}]; blr x9",
+        "strb wzr, [x21, {is_parked}]",
+        ".if {needs_fence}; dmb ish; .endif",
+        "ldr x10, [x21, {c_errno}]; ldr w3, [x10]; ldr w2, [sp]",
+        "cmp w3, w2; b.ne 2f; cmp x0, x10; b.eq 2f",
+        "add x9, x21, {stack_limit}; ldar x9, [x9]; cmp sp, x9; b.lo 2f",
+        "strb wzr, [x21, {is_in_native}]; str xzr, [x21, {empty_handed}]",
+        "ldr x9, [x21, {caller}]; str xzr, [x9]",
+        "mov x2, x0; mov x3, x1",
+        "mov sp, x29; ldp x29, x30, [sp], 16; ret",
+        "2: str x1, [sp, 8]; stp d0, d1, [sp, 16]",
+        "mov x1, x0; mov x0, x21",
+        "bl {come_back}",
+        "cbnz x1, 3f",
+        "mov x2, x0; ldr x3, [sp, 8]; ldp d0, d1, [sp, 16]",
+        "mov sp, x29; ldp x29, x30, [sp], 16; ret",
+        "3: b {unwind}",
+        exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        errno = const Thread::ERRNO_OFFSET,
+        c_errno = const offset_of!(Thread, c.c_errno),
+        caller = const offset_of!(Thread, c.caller),
+        function = const Thread::C_FUNCTION_OFFSET,
+        registers = const offset_of!(Thread, parked_registers),
+        activation = const offset_of!(Thread, activation),
+        empty_handed = const offset_of!(Thread, empty_handed_callee_of),
+        is_in_native = const offset_of!(Thread, is_in_native),
+        is_parked = const offset_of!(Thread, is_parked),
+        stack_limit = const Thread::STACK_LIMIT_OFFSET,
+        needs_fence = const NEEDS_FENCE as u8,
+        come_back = sym come_back,
         unwind = sym unwind,
     )
 }

@@ -3,6 +3,7 @@
 //! `xmm0`-`xmm3`.
 
 use super::{Landing, NativeFrame, Registers};
+use crate::exec::c_side::come_back;
 use crate::exec::exceptions::find_landing;
 use crate::exec::invoke::enter_runtime;
 use crate::{Method, Thread};
@@ -158,6 +159,49 @@ pub(super) unsafe extern "C" fn call_helper() {
         "test rdx, rdx; jnz {unwind}",
         "pop rbp; ret",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        unwind = sym unwind,
+    )
+}
+
+/// The [short way into C](crate::exec::c_side). The argument registers are C's as they stand.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn call_c<const NEEDS_FENCE: bool>() {
+    naked_asm!(
+        "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp; sub rsp, 32",
+        "mov r10, [r15 + {c_errno}]; mov eax, [r15 + {errno}]; mov [r10], eax; mov [rsp], eax",
+        "mov [r15 + {registers}], rbx; mov [r15 + {registers} + 16], r12; mov [r15 + {registers} + 24], r13",
+        "mov [r15 + {registers} + 32], r14; mov [r15 + {registers} + 48], rbp",
+        "mov rax, [r15 + {activation}]; mov [r15 + {empty_handed}], rax",
+        "mov rax, [r15 + {caller}]; mov [rax], r15",
+        "mov byte ptr [r15 + {is_in_native}], 1; mov byte ptr [r15 + {is_parked}], 1",
+        // A variadic function is told how many floats there may be.
+        "mov eax, 8; call [r15 + {function}]",
+        "mov byte ptr [r15 + {is_parked}], 0",
+        ".if {needs_fence}; lock or dword ptr [rsp + 4], 0; .endif",
+        "mov r10, [r15 + {c_errno}]; mov ecx, [r10]",
+        "cmp ecx, [rsp]; jne 2f; cmp rax, r10; je 2f; cmp rsp, [r15 + {stack_limit}]; jb 2f",
+        "xor ecx, ecx; mov [r15 + {is_in_native}], cl; mov [r15 + {empty_handed}], rcx",
+        "mov r10, [r15 + {caller}]; mov [r10], rcx",
+        "mov rcx, rdx; leave; ret",
+        "2: mov [rsp + 8], rdx; movsd [rsp + 16], xmm0; movsd [rsp + 24], xmm1",
+        "mov rdi, r15; mov rsi, rax; mov edx, [rsp]",
+        "call {come_back}",
+        "test rdx, rdx; jnz {unwind}",
+        "mov rcx, [rsp + 8]; movsd xmm0, [rsp + 16]; movsd xmm1, [rsp + 24]",
+        "leave; ret",
+        exit_frame = const Thread::EXIT_FRAME_OFFSET,
+        errno = const Thread::ERRNO_OFFSET,
+        c_errno = const offset_of!(Thread, c.c_errno),
+        caller = const offset_of!(Thread, c.caller),
+        function = const Thread::C_FUNCTION_OFFSET,
+        registers = const offset_of!(Thread, parked_registers),
+        activation = const offset_of!(Thread, activation),
+        empty_handed = const offset_of!(Thread, empty_handed_callee_of),
+        is_in_native = const offset_of!(Thread, is_in_native),
+        is_parked = const offset_of!(Thread, is_parked),
+        stack_limit = const Thread::STACK_LIMIT_OFFSET,
+        needs_fence = const NEEDS_FENCE as u8,
+        come_back = sym come_back,
         unwind = sym unwind,
     )
 }

@@ -31,32 +31,8 @@ impl Exit {
 
 pub type HelperFunction = unsafe extern "C" fn(&Thread, usize, usize, usize) -> Exit;
 
-/// What a helper's body gives. One that has an [`Exit`] from another function can jump there.
-trait Outcome {
-    fn into_exit(self, thread: &Thread) -> Exit;
-}
-
-impl Outcome for Result<usize> {
-    #[inline]
-    fn into_exit(self, thread: &Thread) -> Exit {
-        Exit::from_result(thread, self)
-    }
-}
-
-impl Outcome for Exit {
-    #[inline]
-    fn into_exit(self, _: &Thread) -> Exit {
-        self
-    }
-}
-
-macro_rules! outcome {
-    () => { Result<usize> };
-    ($exit:ident) => { $exit };
-}
-
 macro_rules! helpers {
-    ($($(#[$doc:meta])* $name:ident($thread:pat $(, $argument:ident: $ty:ty)*) $(-> $exit:ident)? $body:block)*) => {
+    ($($(#[$doc:meta])* $name:ident($thread:pat $(, $argument:ident: $ty:ty)*) $body:block)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum Helper { $($(#[$doc])* $name,)* }
 
@@ -75,10 +51,11 @@ macro_rules! helpers {
                     $(Helper::$name => {
                         #[allow(unused_mut, unused_variables, unused_unsafe, reason = "helpers differ in what they need")]
                         unsafe extern "C" fn helper(thread: &Thread, a: usize, b: usize, c: usize) -> Exit {
-                            fn body($thread: &Thread $(, $argument: $ty)*) -> outcome!($($exit)?) $body
+                            fn body($thread: &Thread $(, $argument: $ty)*) -> Result<usize> $body
                             let mut words = [a, b, c].into_iter();
                             // SAFETY: the caller passes each argument as a word of its declared type.
-                            unsafe { body(thread $(, from_word::<$ty>(words.next().unwrap_unchecked()))*) }.into_exit(thread)
+                            let result = unsafe { body(thread $(, from_word::<$ty>(words.next().unwrap_unchecked()))*) };
+                            Exit::from_result(thread, result)
                         }
                         helper
                     })*
@@ -88,14 +65,12 @@ macro_rules! helpers {
     };
 }
 
-#[inline(never)]
-extern "C" fn call_native(thread: &Thread, method: Method, arguments: Arguments) -> Exit {
-    let call = |implementation: &Implementation| match implementation {
-        // SAFETY: compiled code has laid out the method's arguments.
-        Implementation::Native(native) => unsafe { native.call(thread, arguments) }.map(|()| 0),
+#[cold]
+fn bind_native(method: &Method) -> Result<&crate::Native> {
+    match method.implementation()? {
+        Implementation::Native(native) => Ok(native),
         Implementation::Il(_) => unreachable!("{method} is not native"),
-    };
-    Exit::from_result(thread, method.implementation().and_then(call))
+    }
 }
 
 helpers! {
@@ -159,9 +134,10 @@ helpers! {
     FieldHandle(thread, field: Field) { thread.field_handle(field).map(Object::address) }
 
     /// Calls a native method with the arguments at an address, and leaves its result there.
-    CallNative(thread, method: Method, arguments: Arguments) -> Exit {
+    CallNative(thread, method: Method, arguments: Arguments) {
+        let native = method.known_native().map_or_else(|| bind_native(&method), Ok)?;
         // SAFETY: compiled code has laid out the method's arguments.
-        unsafe { crate::Native::call_brief(thread, method, arguments) }.unwrap_or_else(|| call_native(thread, method, arguments))
+        unsafe { native.call(thread, arguments) }.map(|()| 0)
     }
 
     /// See [`crate::Executor::compile_ahead`].

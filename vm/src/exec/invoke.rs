@@ -11,10 +11,10 @@ use super::abi::MAX_PIECES;
 use super::stack_walk::{Activation, ActivationKind, Caller};
 use crate::arch::{self, Registers};
 use crate::{
-    Exit, HelperFunction, Implementation, Location, Method, Origin, Passing, Piece, Result, Scalar, Signature, Thread,
-    Ty,
+    CCall, Exit, Implementation, Location, Method, Origin, Passing, Piece, Result, Scalar, Signature, Thread, Ty,
 };
 use std::num::NonZeroUsize;
+use std::sync::OnceLock;
 
 /// Room that the interpreter needs below a method's arguments.
 pub const FRAME_HEADER_SIZE: usize = 56;
@@ -57,40 +57,26 @@ pub struct Native {
     function: Box<NativeFunction>,
     /// The same as a C function of scalars, if it needs no thread and cannot fail. Compiled code calls this.
     leaf: Option<usize>,
-    /// The function as a helper, whose words are the address of its closure and of the arguments.
-    as_helper: Option<HelperFunction>,
+    /// If all that it does is call C, how. That is known from its first call on.
+    c_call: Option<Box<OnceLock<Option<CCall>>>>,
 }
 
 impl Native {
     pub fn new(function: impl Fn(&Thread, Arguments) -> Result<()> + Send + Sync + 'static) -> Native {
-        Native { function: Box::new(function), leaf: None, as_helper: None }
+        Native { function: Box::new(function), leaf: None, c_call: None }
     }
 
-    /// As [`Native::new`], for one that is so brief that compiled code should reach it with no frame in between.
-    pub fn brief<F: Fn(&Thread, Arguments) -> Result<()> + Send + Sync + 'static>(function: F) -> Native {
-        unsafe extern "C" fn helper<F: Fn(&Thread, Arguments) -> Result<()>>(
-            thread: &Thread,
-            closure: usize,
-            arguments: usize,
-            _: usize,
-        ) -> Exit {
-            // SAFETY: it is called only by `call_brief`, with the closure that it was made for.
-            let function = unsafe { &*(closure as *const F) };
-            Exit::from_result(thread, function(thread, Arguments(arguments as *mut u8)).map(|()| 0))
-        }
-        Native { as_helper: Some(helper::<F>), ..Native::new(function) }
+    /// Marks one that may [offer](Method::offer_c_call) its call to compiled code. What wraps it does not inherit that.
+    pub fn calling_c(self) -> Native {
+        Native { c_call: Some(Box::default()), ..self }
     }
 
-    /// Calls a method for compiled code, if it has a native that is [brief](Native::brief).
-    ///
-    /// # Safety
-    /// The arguments are the method's.
-    #[inline(always)]
-    pub(super) unsafe fn call_brief(thread: &Thread, method: Method, arguments: Arguments) -> Option<Exit> {
-        let native = method.known_native()?;
-        let (helper, closure) = (native.as_helper?, std::ptr::from_ref(&*native.function).cast::<u8>());
-        // SAFETY: the caller's promise, and the helper belongs to this closure.
-        Some(unsafe { helper(thread, closure.expose_provenance(), arguments.0.expose_provenance(), 0) })
+    pub(crate) fn describe_c_call(&self, describe: impl FnOnce() -> Option<CCall>) -> bool {
+        self.c_call.as_ref().is_some_and(|cell| cell.get_or_init(describe).is_some())
+    }
+
+    pub fn c_call(&self) -> Option<&CCall> {
+        self.c_call.as_ref()?.get()?.as_ref()
     }
 
     /// # Safety

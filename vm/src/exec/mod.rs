@@ -3,6 +3,7 @@
 pub(crate) mod abi;
 mod allocation;
 pub(crate) mod budget;
+pub(crate) mod c_side;
 pub(crate) mod call;
 pub(crate) mod census;
 pub(crate) mod code_map;

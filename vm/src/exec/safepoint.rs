@@ -7,6 +7,7 @@
 //! 2. It sets `is_stopping`, asks every thread to poll, and waits until each is parked. One that is blocked already is.
 //! 3. A thread that unparks clears its own flag and then reads `is_stopping`, while the collector sets that and then reads
 //!    the flag. Each has a [fence](crate::fences) in between, so at least one sees the other, and a thread that does parks again.
+//!    The [stub that calls C](super::c_side) reads the request to poll instead, which is made before that fence too.
 //!
 //! What a parked thread runs must be `Send`. Neither a [`Thread`] nor an [`Object`](crate::Object) can be captured so, and
 //! thus the compiler checks that it keeps off the heap.
@@ -147,20 +148,6 @@ impl Thread {
         result
     }
 
-    /// As [`Thread::in_native`], but with no frame of its own in which the collector could find references.
-    ///
-    /// # Safety
-    /// It is called within [`Thread::holding_no_references`].
-    #[inline(always)]
-    pub unsafe fn in_native_empty_handed<T>(&self, action: impl FnOnce() -> T + Send) -> T {
-        self.is_in_native.store(true, Relaxed);
-        self.park();
-        let result = action();
-        self.unpark();
-        self.is_in_native.store(false, Relaxed);
-        result
-    }
-
     /// Runs managed code from within [`Thread::blocking`], as a callback from native code does.
     #[inline]
     pub(super) fn unblocked<T>(&self, action: impl FnOnce() -> T) -> T {
@@ -172,6 +159,10 @@ impl Thread {
         let result = self.holding_references(action);
         self.parked_registers.set(outer);
         self.is_in_native.store(was_in_native, Relaxed);
+        // The stub that has called C looks further only if it is asked to poll.
+        if self.c.refused_callback.get().is_some() {
+            self.stack_limit.store(usize::MAX, SeqCst);
+        }
         self.is_parked.store(was_parked, Release);
         result
     }
@@ -225,10 +216,10 @@ impl Thread {
                 return None;
             }
             runtime.world.is_stopping.store(true, SeqCst);
-            crate::fences::heavy();
             for other in threads.iter().map(Member::thread).filter(|other| other.id() != self.id()) {
                 other.stack_limit.store(usize::MAX, SeqCst);
             }
+            crate::fences::heavy();
             for thread in threads.iter().map(Member::thread) {
                 while !thread.is_parked.load(SeqCst) {
                     std::thread::yield_now();

@@ -13,6 +13,7 @@
 //! first, so that their offsets are short.
 
 use super::abi::SPILL_WORDS;
+use super::c_side::CSide;
 use super::stack_walk::Activation;
 use crate::arch::{Landing, SavedRegisters};
 use crate::arena::{Aliased, Ptr};
@@ -56,18 +57,19 @@ pub struct Thread {
     /// The end of what is in use of the interpreter's stack, and of the stack for `localloc`.
     pub(super) frames_top: Cell<usize>,
     pub(super) scratch_top: Cell<usize>,
-    pub(super) activation: Cell<*const Activation>,
+    pub(crate) activation: Cell<*const Activation>,
     /// The activation whose callee is [holding no references](Thread::holding_no_references), or null.
-    pub(super) empty_handed_callee_of: Cell<*const Activation>,
+    pub(crate) empty_handed_callee_of: Cell<*const Activation>,
     runtime: Ptr<Runtime>,
     pub(super) frames: Range<usize>,
     pub(super) scratch: Range<usize>,
     pub(super) native_stack: Range<usize>,
     /// Whether the collector need not wait for it, and what its registers then held.
-    pub(super) is_parked: AtomicBool,
-    pub(super) parked_registers: Cell<MaybeUninit<SavedRegisters>>,
+    pub(crate) is_parked: AtomicBool,
+    pub(crate) parked_registers: Cell<MaybeUninit<SavedRegisters>>,
     /// Whether it is in code that the runtime cannot make return.
-    pub(super) is_in_native: AtomicBool,
+    pub(crate) is_in_native: AtomicBool,
+    pub c: CSide,
     system_id: libc::pthread_t,
     /// What tools know it by.
     pub kernel_id: u32,
@@ -107,6 +109,10 @@ impl Thread {
     pub const STATICS_OFFSET: u32 = offset_of!(Thread, statics_slice) as u32;
     pub const SPILL_OFFSET: u32 = offset_of!(Thread, spill) as u32;
     pub const EXIT_FRAME_OFFSET: u32 = offset_of!(Thread, exit_frame) as u32;
+    pub const ERRNO_OFFSET: u32 = offset_of!(Thread, c.errno) as u32;
+    pub const LAST_ERROR_OFFSET: u32 = offset_of!(Thread, c.last_error) as u32;
+    pub const C_STUB_OFFSET: u32 = offset_of!(Thread, c.stub) as u32;
+    pub const C_FUNCTION_OFFSET: u32 = offset_of!(Thread, c.function) as u32;
 }
 
 /// The calling thread's membership of a runtime. Dropping it leaves the runtime.
@@ -169,6 +175,7 @@ impl Runtime {
             is_parked: false.into(),
             parked_registers: Cell::new(MaybeUninit::new(SavedRegisters::default())),
             is_in_native: false.into(),
+            c: CSide::new(),
             system_id: os::thread_id(),
             // SAFETY: it has no requirements.
             kernel_id: unsafe { libc::gettid() } as u32,

@@ -49,6 +49,12 @@ pub enum Place {
 }
 
 impl Place {
+    /// If it is one whole register: whether that is for floats, and its number among its kind.
+    pub fn register(self) -> Option<(bool, u32)> {
+        let Place::Whole(Home::Register(register)) = self else { return None };
+        Some(register.checked_sub(FIRST_FLOAT).map_or((false, register), |number| (true, number)))
+    }
+
     #[inline]
     pub fn put(self, bits: u64, registers: &mut Registers, stack: &mut [u64]) {
         let (home, bits) = match self {

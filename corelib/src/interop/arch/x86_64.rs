@@ -31,6 +31,12 @@ pub enum Place {
 }
 
 impl Place {
+    /// If it is one whole register: whether that is for floats, and its number among its kind.
+    pub fn register(self) -> Option<(bool, u32)> {
+        let Place::Register(register) = self else { return None };
+        Some(register.checked_sub(INTEGERS).map_or((false, register), |number| (true, number)))
+    }
+
     #[inline(always)]
     pub fn put(self, word: u64, registers: &mut Registers, stack: &mut [u64]) {
         match self {

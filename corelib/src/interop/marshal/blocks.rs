@@ -94,7 +94,8 @@ impl Converter<'_> {
                 Block::Builder(encoding) => {
                     let text = thread.new_string_utf16(&encoding.decode_all(native))?;
                     thread.call(ty.find_method("Clear", 0)?, &[object.into()])?;
-                    thread.call(ty.find_overload("Append", &[text.ty()])?, &[object.into(), text.into()]).map(drop)
+                    let append = ty.stub("append text", || ty.find_overload("Append", &[text.ty()]))?;
+                    thread.call(append, &[object.into(), text.into()]).map(drop)
                 }
             }
         }

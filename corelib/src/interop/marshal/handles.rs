@@ -5,11 +5,54 @@ use super::values::{pointer_at, put_pointer, put_reference};
 use crate::fields;
 use crate::gc::handles::Root;
 use ilrun_gc::HandleKind;
-use ilrun_vm::{Error, Fault, Method, Object, Passed, Result, Thread, Ty};
+use ilrun_vm::{Error, Fault, Field, Method, Object, Result, Runtime, Thread, Ty};
 
-fn call_safe_handle(thread: &Thread, name: &str, passed: &[Passed]) -> Result<()> {
-    let class = thread.runtime().corelib_type("System.Runtime.InteropServices", "SafeHandle")?;
-    thread.call(class.find_method(name, passed.len() as u32 - 1)?, passed).map(drop)
+/// The members of `SafeHandle` by which one is lent.
+pub struct Lender {
+    add_ref: Method,
+    release: Method,
+    value: Field,
+}
+
+impl Lender {
+    pub fn new(runtime: &Runtime) -> Result<Lender> {
+        let class = runtime.corelib_type("System.Runtime.InteropServices", "SafeHandle")?;
+        let (add_ref, release) = (class.find_method("DangerousAddRef", 1)?, class.find_method("DangerousRelease", 0)?);
+        Ok(Lender { add_ref, release, value: class.find_field("handle")? })
+    }
+
+    /// Keeps a handle open until it is taken back, and gives its value.
+    ///
+    /// # Safety
+    /// The object is a `SafeHandle`.
+    pub unsafe fn lend(&self, thread: &Thread, handle: Object) -> Result<usize> {
+        let mut succeeded = false;
+        // SAFETY: the caller's promise, and the parameter is a `ref bool`.
+        unsafe {
+            call_with(thread, self.add_ref, [handle.address(), (&raw mut succeeded).expose_provenance()])?;
+            Ok(handle.read(self.value.offset))
+        }
+    }
+
+    /// # Safety
+    /// As for [`Lender::lend`].
+    pub unsafe fn take_back(&self, thread: &Thread, handle: Object) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call_with(thread, self.release, [handle.address()]) }
+    }
+}
+
+/// Checking the arguments, as [`Thread::call`] does, would take longer than the call.
+///
+/// # Safety
+/// The method takes just these words.
+#[inline(always)]
+unsafe fn call_with<const N: usize>(thread: &Thread, method: Method, words: [usize; N]) -> Result<()> {
+    // SAFETY: the caller's promise.
+    thread.with_arguments(method.signature()?, |arguments| unsafe {
+        arguments.write(0, words);
+        thread.execute(method, arguments)
+    })
 }
 
 /// The `SafeHandle`s that must stay open until a call is over. Outside a call, none can be lent.
@@ -32,16 +75,16 @@ impl Loans {
             Error::raise("System.ArgumentNullException", "SafeHandle cannot be null.")
                 .with_field("_paramName", "pHandle")
         })?;
-        let mut succeeded = false;
-        // SAFETY: the parameter is a `ref bool`.
-        call_safe_handle(thread, "DangerousAddRef", &[handle.into(), unsafe { Passed::pointer(&raw mut succeeded) }])?;
+        // SAFETY: it is a value of that class.
+        let value = unsafe { Lender::new(thread.runtime())?.lend(thread, handle) }?;
         loans.push(Root::new(HandleKind::Strong, handle));
-        fields::get(handle, "handle")
+        Ok(value)
     }
 
     pub fn end(self, thread: &Thread) -> Result<()> {
         let mut handles = self.0.iter().flatten().filter_map(Root::target);
-        handles.try_for_each(|handle| call_safe_handle(thread, "DangerousRelease", &[handle.into()]))
+        // SAFETY: each has been lent.
+        handles.try_for_each(|handle| unsafe { Lender::new(thread.runtime())?.take_back(thread, handle) })
     }
 }
 

@@ -6,6 +6,7 @@
 
 use super::declaration::MarshalAs;
 use super::form::Form;
+use super::handles::Lender;
 use super::layout::Layout;
 use super::parameter::{Counter, Direction, Parameter, Passing, target_of};
 use super::table::{Site, is_special_generic, refuse, refuse_generic, restate};
@@ -26,13 +27,13 @@ pub struct Prototype {
     pub shortcut: Option<Shortcut>,
     /// Whether the managed arguments and result are the C ones as they stand.
     pub is_direct: bool,
-    /// Whether it is direct, and neither of the last two flags asks for more.
-    pub is_bare: bool,
     /// Whether each can be converted where it lies, as `light` does.
     pub is_light: bool,
     pub sets_last_error: bool,
     /// Whether collections may wait for it, as `SuppressGCTransition` says.
     pub is_brief: bool,
+    /// If it is light and has a handle: where among the managed arguments, and what lends it.
+    pub(super) lender: Option<(u32, Lender)>,
     pub(super) parameters: Vec<Parameter>,
     pub(super) result: Parameter,
     /// Whether C returns an `HRESULT`, and any result through one more argument, as `PreserveSig = false` says.
@@ -184,6 +185,9 @@ impl Rules {
         let is_plain = !self.returns_status && locale_offset.is_none();
         let is_direct = parameters.iter().all(is_bits) && is_bits(&result) && is_plain;
         let is_light = is_plain && super::light::suits(&parameters, &result);
+        let handle = super::light::only_handle(&parameters).filter(|_| is_light);
+        let lender =
+            handle.map(|it| Lender::new(it.ty.runtime()).map(|lender| (it.managed_offset, lender))).transpose()?;
         let mut memory_size = 8 * plan.buffer_words() as u32;
         for parameter in parameters.iter_mut().chain([&mut result]).filter(|_| !is_direct) {
             parameter.room_offset = memory_size.next_multiple_of(16);
@@ -195,10 +199,10 @@ impl Rules {
             plan,
             shortcut,
             is_direct,
-            is_bare: is_direct && !sets_last_error,
             is_light,
             sets_last_error,
             is_brief,
+            lender,
             parameters,
             result,
             returns_status,
@@ -249,8 +253,7 @@ impl Prototype {
             ..Rules::new(assembly, Direction::IntoC, Some(method))
         };
         let is_brief = method.has_attribute(INTEROP, "SuppressGCTransitionAttribute");
-        let prototype = rules.of_method(method)?;
-        Ok(Prototype { is_brief, is_bare: prototype.is_bare && !is_brief, ..prototype })
+        Ok(Prototype { is_brief, ..rules.of_method(method)? })
     }
 
     /// That of an unmanaged `calli` in an assembly.
