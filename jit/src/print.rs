@@ -47,6 +47,11 @@ fn thread_field(offset: u32) -> String {
         Thread::TARGET_OFFSET => "target".to_owned(),
         Thread::HANDLER_OFFSET => "handler".to_owned(),
         Thread::SCRATCH_TOP_OFFSET => "scratch_top".to_owned(),
+        Thread::LEAVE_LOOP_OFFSET => "should_leave_loop".to_owned(),
+        Thread::ERRNO_OFFSET => "errno".to_owned(),
+        Thread::LAST_ERROR_OFFSET => "last_error".to_owned(),
+        Thread::C_STUB_OFFSET => "c_stub".to_owned(),
+        Thread::C_FUNCTION_OFFSET => "c_function".to_owned(),
         _ => format!("spill+{}", offset.wrapping_sub(Thread::SPILL_OFFSET)),
     }
 }

@@ -30,6 +30,7 @@ optimizations! {
     Switch "switch" "Tests for the likely cases of a `switch` before its jump table",
     Promote "promote" "Keeps structs, and objects that do not escape, in registers",
     Number "number" "Removes repeated computations, loads and checks",
+    Unroll "unroll" "Writes out the turns of a loop that has a few, known in advance",
     Nest "nest" "Gives the likely ways round a loop an inner loop of their own",
     Hoist "hoist" "Moves what does not change out of loops",
     Peel "peel" "Copies out the first iteration of a loop, so that `number` can remove its checks from the rest",

@@ -96,6 +96,16 @@ impl Counted {
         !matches!(self.cond, Cond::Gt | Cond::Ge)
     }
 
+    /// How often its test lets it go on, if that follows from constants and is no more than `most`.
+    pub fn known_turns(&self, graph: &Graph, cfg: &Cfg, most: usize) -> Option<usize> {
+        let [(from, edge)] = self.cycle.entries(cfg).collect::<Vec<_>>()[..] else { return None };
+        let number = |value: Value| graph.number(value).map(|number| number as i32);
+        let (first, step) = (number(graph[from].end.edges[edge].args[self.counter])?, number(self.step)?);
+        let (ahead, bound) = (self.ahead.map_or(Some(0), number)?, number(self.bound)?);
+        let tested = std::iter::successors(Some(first.wrapping_add(ahead)), |last| Some(last.wrapping_add(step)));
+        tested.take(most + 1).position(|tested| !self.cond.holds(Num::I32, tested.into(), bound.into()))
+    }
+
     /// For one of the header's parameters that changes by a constant in each turn: which it is, and that constant.
     pub fn induction(&self, graph: &Graph, value: Value) -> Option<(usize, i64)> {
         let index = graph[self.cycle.header].params.iter().position(|&param| param == value)?;

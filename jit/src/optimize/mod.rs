@@ -7,18 +7,19 @@
 //! 1. **Scalar replacement** (`promote`) comes first, since no other pass can reason about a value that lies in memory.
 //! 2. **Value numbering** (`number`) folds what that has uncovered, and removes repeated loads and checks. This can
 //!    remove the last use by which an object escaped, so the two take turns for a few rounds.
-//! 3. **Nesting** (`nest`) parts loops that share a header, for the sake of the next four.
-//! 4. **Loop-invariant code motion** (`hoist`) needs value numbering's result to see what is invariant. That pass then
+//! 3. **Unrolling** (`unroll`) comes before any other pass has spent code on a loop that can be done without.
+//! 4. **Nesting** (`nest`) parts loops that share a header, for the sake of the next four.
+//! 5. **Loop-invariant code motion** (`hoist`) needs value numbering's result to see what is invariant. That pass then
 //!    merges the copies that have come together in front of a loop, and runs again after each of the next three, and after rotation.
-//! 5. **Loop peeling** (`peel`) grows the code, so it is kept for the invariant checks that hoisting had to leave.
-//! 6. **Loop versioning** (`version`) takes out the checks that depend on the counter, once their lengths are invariant.
-//! 7. **Vectorising** (`vectorize`) takes only loops that have no checks left.
-//! 8. **If-conversion** (`select`) removes branches, and so must wait until value numbering has learned from them.
-//! 9. **Loop rotation** (`rotate`) waits too: range analysis knows most of a counter whose test is at the top of its loop.
-//! 10. **Write-barrier elimination** (`barriers`) holds only while no call or allocation moves, so it follows all passes
+//! 6. **Loop peeling** (`peel`) grows the code, so it is kept for the invariant checks that hoisting had to leave.
+//! 7. **Loop versioning** (`version`) takes out the checks that depend on the counter, once their lengths are invariant.
+//! 8. **Vectorising** (`vectorize`) takes only loops that have no checks left.
+//! 9. **If-conversion** (`select`) removes branches, and so must wait until value numbering has learned from them.
+//! 10. **Loop rotation** (`rotate`) waits too: range analysis knows most of a counter whose test is at the top of its loop.
+//! 11. **Write-barrier elimination** (`barriers`) holds only while no call or allocation moves, so it follows all passes
 //!     that move any.
-//! 11. **Placing polls** is no optimisation, and always runs. It needs the final loops.
-//! 12. **Sparing spills** (`spills`) only leaves marks for lowering, and so comes last.
+//! 12. **Placing polls** is no optimisation, and always runs. It needs the final loops.
+//! 13. **Sparing spills** (`spills`) only leaves marks for lowering, and so comes last.
 //!
 //! Quick code gets only scalar replacement, value numbering and barrier elimination, which save Cranelift more than they cost.
 //!
@@ -45,6 +46,7 @@ mod polls;
 mod scalar_replacement;
 pub mod simplify;
 mod spills;
+mod unrolling;
 mod value_numbering;
 mod vectorizing;
 mod versioning;
@@ -58,6 +60,8 @@ use peeling::Storey;
 
 /// Each round of scalar replacement can uncover more: a struct that held the only reference to an object, say.
 const MAX_ROUNDS: usize = 3;
+/// Unrolling a loop may make the one around it innermost.
+const MAX_UNROLLED_DEPTH: usize = 3;
 
 /// Tells whether it may have changed anything.
 type Pass = fn(&mut Graph, &mut Cfg) -> bool;
@@ -92,6 +96,12 @@ impl Optimizer<'_> {
                 self.clean_up()?;
             }
         }
+        for _ in 0..MAX_UNROLLED_DEPTH {
+            if !(numbers && self.run_if(Unroll, "loop unrolling", unrolling::run)?) {
+                break;
+            }
+            self.tidy()?;
+        }
         self.run_if(Nest, "nesting loops", nesting::run)?;
         if self.run_if(Hoist, "loop-invariant code motion", code_motion::run)? {
             self.number_values()?;
@@ -106,9 +116,7 @@ impl Optimizer<'_> {
             ];
             for (optimization, name, pass) in passes {
                 if numbers && self.run_if(optimization, name, pass)? {
-                    self.clean_up()?;
-                    self.number_values()?;
-                    self.clean_up()?;
+                    self.tidy()?;
                 }
             }
         }
@@ -118,14 +126,19 @@ impl Optimizer<'_> {
         let rotate: Pass =
             |graph, cfg| peeling::rotate(graph, cfg, Storey::Innermost) | peeling::rotate(graph, cfg, Storey::Second);
         if self.run_if(Rotate, "loop rotation", rotate)? {
-            self.clean_up()?;
-            self.number_values()?;
-            self.clean_up()?;
+            self.tidy()?;
         }
         self.run_if(Barriers, "write-barrier elimination", barriers::run)?;
         polls::place(self.graph, &mut self.cfg);
         self.run_if(Spills, "sparing spills", spills::run)?;
         self.verify("placing polls", Stage::Final)
+    }
+
+    /// Follows a pass that has copied code.
+    fn tidy(&mut self) -> Result<(), Error> {
+        self.clean_up()?;
+        self.number_values()?;
+        self.clean_up()
     }
 
     fn number_values(&mut self) -> Result<bool, Error> {

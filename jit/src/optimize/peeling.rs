@@ -27,14 +27,20 @@ pub enum Storey {
 /// comes before it. Once the copy has made it, value numbering takes it out of the loop, with the loads that it guards.
 pub fn peel_iterations(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool {
     let loops = hot_loops(graph, cfg, storey, repeats_a_check);
-    loops.iter().for_each(|cycle| peel(graph, cfg, cycle, &cycle.blocks));
+    for cycle in &loops {
+        let share = first_share(graph, cfg, cycle);
+        peel(graph, cfg, cycle, &cycle.blocks, share);
+    }
     !loops.is_empty()
 }
 
 /// Leaves tight loops with their test at the bottom, where it saves a jump, and tells whether there were any.
 pub fn rotate(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool {
     let loops = hot_loops(graph, cfg, storey, begins_with_its_test);
-    loops.iter().for_each(|cycle| peel(graph, cfg, cycle, &[cycle.header]));
+    for cycle in &loops {
+        let share = first_share(graph, cfg, cycle);
+        peel(graph, cfg, cycle, &[cycle.header], share);
+    }
     !loops.is_empty()
 }
 
@@ -90,9 +96,13 @@ fn repeats_a_check(graph: &Graph, cfg: &Cfg, dominators: &Dominators, cycle: &Lo
         && always.any(|&block| graph[block].nodes.iter().any(is_repeated))
 }
 
-/// Copies these blocks of the loop, which begin with its header, and enters through the copy.
-fn peel(graph: &mut Graph, cfg: &mut Cfg, cycle: &Loop, peeled: &[BlockRef]) {
-    let share = cycle.entry_weight(graph, cfg) / graph[cycle.header].weight;
+/// The share of a loop's turns that are first ones.
+fn first_share(graph: &Graph, cfg: &Cfg, cycle: &Loop) -> f32 {
+    cycle.entry_weight(graph, cfg) / graph[cycle.header].weight
+}
+
+/// Copies these blocks of the loop, which begin with its header, and enters through the copy. That has a share of their weight.
+pub fn peel(graph: &mut Graph, cfg: &mut Cfg, cycle: &Loop, peeled: &[BlockRef], share: f32) {
     let copy = Copies::of(graph, peeled, share, false);
     cycle.entries(cfg).for_each(|(from, edge)| graph[from].end.edges[edge].to = copy.start);
     copy.join(graph, cfg);
