@@ -144,6 +144,9 @@ pub struct Loop {
     members: EntitySet<BlockRef>,
 }
 
+/// Weights are estimates, so an edge is taken to have at least this share of its block's.
+const LEAST_SHARE: f32 = 0.125;
+
 impl Loop {
     /// The loop with this header, unless there is none or its cycles have other ways in.
     pub fn at(cfg: &Cfg, dominators: &Dominators, header: BlockRef) -> Option<Loop> {
@@ -204,7 +207,14 @@ impl Loop {
 
     /// How often it is entered, for each entry to the function.
     pub fn entry_weight(&self, graph: &Graph, cfg: &Cfg) -> f32 {
-        self.entries(cfg).map(|(from, _)| graph[from].weight).sum::<f32>().min(graph[self.header].weight)
+        // Only a block that has one way in tells what that edge weighs.
+        let of_edge = |(from, _): Incoming| {
+            let others =
+                graph[from].end.edges.iter().filter(|it| it.to != self.header && cfg.incoming(it.to).len() == 1);
+            (graph[from].weight - others.map(|edge| graph[edge.to].weight).sum::<f32>())
+                .max(graph[from].weight * LEAST_SHARE)
+        };
+        self.entries(cfg).map(of_edge).sum::<f32>().min(graph[self.header].weight)
     }
 
     /// Whether it goes round at least so often for each time that it is entered, and weighs at least so much.

@@ -255,11 +255,11 @@ b2: weight 0.99
 // The counter cannot leave the range of a short, so it is neither narrowed nor checked.
 static int KnowsANarrowCounter(int[] a)
 {
-    int product = a[4];
-    for (short i = 0; i < 4; i++) product *= a[i];
+    int product = a[12];
+    for (short i = 0; i < 12; i++) product *= a[i];
     return product;
 }
-/* fires on KnowsANarrowCounter(numbers)
+/* fires on KnowsANarrowCounter(new int[13])
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
