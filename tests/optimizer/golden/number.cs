@@ -263,16 +263,16 @@ static int KnowsANarrowCounter(int[] a)
 b0(v0): weight 1.00
   raise NullReference if Eq.I64 v0, 0
   v1 = load I32 immutable [v0+8]
-  raise IndexOutOfRange if LeU.I32 v1, 4
-  v2 = v0 + 4 * 4
+  raise IndexOutOfRange if LeU.I32 v1, 12
+  v2 = v0 + 4 * 12
   v3 = load I32 element [v2+16]
   jump b1(0, v3)
-b1(v4, v5): weight 3.96
+b1(v4, v5): weight 11.88
   v6 = v0 + 4 * v4
   v7 = load I32 element [v6+16]
   v8 = Mul.I32 v5, v7
   v9 = Add.I32 v4, 1
-  if Lt.I32 v9, 4 then b1(v9, v8) else b2
+  if Lt.I32 v9, 12 then b1(v9, v8) else b2
 b2: weight 0.99
   return v8
 */

@@ -78,17 +78,17 @@ b6: weight 1.00
   v20 = Add.I32x4 v18, v19
   v21 = Extract.I32x4 v20, 0
   jump b7(v21, v16)
-b7(v22, v23): weight 4.00
+b7(v22, v23): weight 1.12
+  if Lt.I32 v23, v1 then b8(v23, v22) else b9(v22)
+b8(v24, v25): weight 3.90
   poll  ; roots v0
-  if Lt.I32 v23, v1 then b8 else b9
-b8: weight 3.90
-  v24 = v0 + 4 * v23
-  v25 = load I32 element [v24+16]
-  v26 = Add.I32 v22, v25
-  v27 = Add.I32 v23, 1
-  jump b7(v26, v27)
-b9: weight 0.99
-  return v22
+  v26 = v0 + 4 * v24
+  v27 = load I32 element [v26+16]
+  v28 = Add.I32 v25, v27
+  v29 = Add.I32 v24, 1
+  if Lt.I32 v29, v1 then b8(v29, v28) else b9(v28)
+b9(v30): weight 0.99
+  return v30
 */
 
 // A batch that holds a match is left to the original.
