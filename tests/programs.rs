@@ -14,7 +14,7 @@ mod support;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use ilrun_sdk::Dialect;
 use libtest_mimic::{Arguments, Trial};
@@ -146,11 +146,10 @@ impl Program {
             let sandbox = Sandbox::new();
             match mode {
                 Mode::Warm => (0..2).for_each(|_| self.fill_cache(&sandbox, options)),
-                Mode::WarmCode => self
-                    .fill_cache(&sandbox, &format!("{} --deterministic --cache", options.replace(" --gc-stress", ""))),
+                Mode::WarmCode => self.fill_cache(&sandbox, &options.replace(" --gc-stress", "")),
                 _ => {}
             }
-            self.run(&sandbox, options);
+            self.run(&sandbox, &mut sandbox.ilrun(), options);
             mode.check_counts(&stem(self.source.parent().unwrap()), &sandbox);
             if mode != Mode::Racing || sandbox.stat("methods_compiled") > 0 {
                 return;
@@ -161,23 +160,23 @@ impl Program {
 
     /// What the program leaves, but for its cache, must not disturb its next run.
     fn fill_cache(&self, sandbox: &Sandbox, options: &str) {
-        self.run(sandbox, options);
+        // A run that is made for its archive waits for the compiler.
+        self.run(sandbox, sandbox.ilrun().env("ILRUN_TRAINING", "1"), options);
         for file in entries(&sandbox.path("")).filter(|file| !file.ends_with(".cache")) {
             fs::remove_file(&file).or_else(|_| fs::remove_dir_all(&file)).unwrap();
         }
     }
 
     /// Requires the right status and output, and leaves the statistics in the sandbox.
-    fn run(&self, sandbox: &Sandbox, options: &str) {
+    fn run(&self, sandbox: &Sandbox, ilrun: &mut Command, options: &str) {
         sandbox.build_c_half(&self.source);
-        let mut ilrun = sandbox.ilrun();
         ilrun.args(options.split(' ')).args(["--stats-json", "stats.json"]);
         ilrun.arg(compile(&self.source, Dialect::Plain)).args(self.args.split_whitespace());
         let stdin = self.source.with_extension("stdin");
         if stdin.exists() {
             ilrun.stdin(File::open(stdin).unwrap());
         }
-        let Run { stderr, .. } = Run::of(&mut ilrun).exits(self.status).prints(&self.stdout);
+        let Run { stderr, .. } = Run::of(ilrun).exits(self.status).prints(&self.stdout);
         let is_expected = self.stderr.as_ref().map_or(stderr.is_empty(), |start| stderr.starts_with(start));
         let has_complaint = stderr.contains("ilrun:") || stderr.contains("panicked at");
         assert!(is_expected && !has_complaint, "unexpected standard error:\n{stderr}");

@@ -4,7 +4,7 @@
 //!
 //! | file | what it does |
 //! |---|---|
-//! | `memory` | one runtime's view: what it can recall, and what it has to add. Start here, at [`Memory`] |
+//! | `memory`, `past` | one runtime's view: what it can recall, and what it has to add. Start here, at [`Memory`] |
 //! | `store`, `folder` | where archives are kept: in an engine, and on disk |
 //! | `archive`, `entry`, `names` | the format: a program's archive, a method's entry in it, and what entries refer to |
 //! | `resolver`, `assemblies` | from names to the runtime's symbols, if those still mean what they did |
@@ -35,6 +35,7 @@ mod memory;
 mod namer;
 mod names;
 mod obstacle;
+mod past;
 mod resolver;
 mod save;
 mod store;
@@ -42,8 +43,9 @@ mod store;
 pub use build::Key;
 pub use entry::Version;
 pub use folder::{Folder, Listed};
-pub use memory::{Counts, Memory, Recollection};
+pub use memory::{Counts, Memory};
 pub use obstacle::Obstacle;
+pub use past::Recollection;
 pub use store::{Place, Store};
 
 fn encode(value: &impl serde::Serialize) -> Vec<u8> {

@@ -8,8 +8,9 @@
 
 use crate::archive::{Head, Row, Writer};
 use crate::entry::{Bytecode, Entry, Part, StoredProfile, StoredReceiver, Version};
-use crate::memory::{Call, Memory, NewCode, News, Past, marks};
+use crate::memory::{Call, Memory, NewCode, News};
 use crate::namer::Namer;
+use crate::past::{Past, marks};
 use crate::store::Source;
 use crate::{decode, encode};
 use ilrun_ir::{BlockId, Origin, PackedBody, Profile, Receiver};

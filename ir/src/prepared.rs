@@ -3,21 +3,22 @@
 //! What every prepared method keeps is a [`PackedBody`]: its profile, and its IR in the dense form of `packing`. There
 //! are two ways to read that IR. [`prepare`] and [`prepared`] give a pointer, so the unpacked body then stays for as long
 //! as the method does. [`PackedBody::open`] lends one that is freed after use, and suits whoever only takes a look.
+//! The interpreter takes a [`Prepared`], which need not be unpacked at all where its bytecode has been stored.
 //!
 //! All bodies of one method are equal, and share one profile. An instantiation that has shared a template gets that one's IR
 //! with its own types filled in, so that the two agree on blocks and frames.
 
 use crate::body::Draft;
 use crate::packing::PackedIr;
+use crate::store::{Recalled, store_of};
 use crate::{Block, BlockId, Body, Call, Inst, Located, Profile, RegInfo, Terminator, translate, verify};
 use ilrun_vm::events::Event;
-use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Runtime, Sharing, Symbol};
+use ilrun_vm::{Error, Filling, IlBody, Implementation, Method, Parcel, Ptr, Result, Sharing, Symbol};
 use once_cell::race::OnceBox;
 use rustc_hash::FxBuildHasher;
 use std::cell::OnceCell;
 use std::hash::BuildHasher;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -44,42 +45,11 @@ pub struct PackedBody {
 
 /// Where a method's IR has come from.
 pub enum Origin {
-    /// It stays in the [`IrStore`], under this number.
+    /// It stays in the [store](crate::IrStore), under this number.
     Recalled { number: u32, size: u32 },
     /// It was made when the runtime had bound so many references. Making it may have loaded an assembly, on any of the
     /// threads that raced to.
     Translated { ir: PackedIr, bindings: u32, has_loaded: AtomicBool },
-}
-
-/// Has IR from earlier runs.
-pub trait IrStore: Send + Sync {
-    /// Given what has just been translated, it gives only the same again.
-    fn recall(&self, method: Method, translated: Option<&PackedIr>) -> Option<Recalled<'_>>;
-
-    /// What it has given under this number. That loads nothing more, so the world may be stopped.
-    fn recall_again(&self, number: u32) -> PackedIr;
-
-    /// Whether it would keep the bytecode of IR that it has given without any.
-    fn wants_bytecode(&self) -> bool;
-
-    fn keep_bytecode(&self, number: u32, bytecode: Vec<u8>);
-}
-
-pub struct Recalled<'a> {
-    pub ir: PackedIr,
-    pub profile: Profile,
-    pub number: u32,
-    /// What the interpreter has made of this IR.
-    pub bytecode: Option<&'a [u8]>,
-}
-
-fn store_of(method: &Method) -> Option<&dyn IrStore> {
-    method.runtime().ir_store.get()?.downcast_ref::<Arc<dyn IrStore>>().map(Arc::as_ref)
-}
-
-/// Has a runtime ask a store before it translates any method, and afterwards.
-pub fn use_store(runtime: &Runtime, store: Arc<dyn IrStore>) {
-    runtime.ir_store.get_or_init(|| Box::new(store));
 }
 
 /// A body for the time being.

@@ -33,8 +33,30 @@ fn code_is_not_used_once_the_state_that_it_assumed_has_changed() {
         Run::of(&mut sandbox.state(&traced(), mode)).exits(0).prints(&expected(mode));
         assert!(sandbox.cache_events().contains(event), "{mode}:\n{}", sandbox.cache_events());
         // What that run has stored must suit the first mode no less.
-        sandbox.run_state(&EAGER.map(|option| if option == "--deterministic" { "--gc-stress" } else { option }));
+        sandbox.run_state(&[&EAGER[..], &["--gc-stress"]].concat());
     }
+}
+
+#[test]
+fn code_with_one_kind_of_hash_does_not_meet_the_other() {
+    let sandbox = Sandbox::new();
+    let app = "using System.Runtime.CompilerServices;
+        class App {
+            [MethodImpl(MethodImplOptions.NoInlining)]
+            static int Hash(object it) => RuntimeHelpers.GetHashCode(it);
+            static void Main(string[] args) {
+                var it = new object();
+                if (args.Length > 0) System.Console.WriteLine(Hash(it) == Other(it));
+                else Hash(it);
+            }
+            [MethodImpl(MethodImplOptions.NoInlining)]
+            static int Other(object it) => RuntimeHelpers.GetHashCode(it);
+        }";
+    sandbox.build("app.dll", app, &["-optimize+"]);
+    Run::of(sandbox.ilrun().args(["--tier=jit", "app.dll"])).exits(0);
+    let options = ["--tier=jit", "--deterministic", "--cache", "--stats-json=stats.json", "app.dll", "compare"];
+    Run::of(sandbox.ilrun().args(options)).exits(0).prints("True\n");
+    assert_eq!(sandbox.stat("cache_bytes"), 0);
 }
 
 #[test]

@@ -57,7 +57,7 @@ const MODES: [&str; 11] = [
     "--deterministic --tier-threshold 1 --osr-threshold 1000000 --optimize-threshold 1000000 --gc-stress",
     "--deterministic --tier-threshold 2 --osr-threshold 40 --tier-stress --no-opt baseline",
     "--deterministic --cache --tier-threshold 3 --osr-threshold 2",
-    "--tier-threshold 3 --osr-threshold 2 --gc-stress --stats-json stats.json",
+    "--deterministic --cache --tier-threshold 3 --osr-threshold 2 --gc-stress --stats-json stats.json",
 ];
 
 #[test]

@@ -58,7 +58,8 @@ impl Settings {
         let is_watched = *is_debuggable || *is_profiled || kept_interpreted.is_some();
         let tiering =
             (tier, thresholds.calls, thresholds.iterations, lowers_thresholds, optimize_threshold, is_stressed);
-        (!is_watched).then(|| Key::new((tiering, disabled, more)))?
+        // A deterministic run has other natives for its hashes.
+        (!is_watched).then(|| Key::new((tiering, self.is_deterministic, disabled, more)))?
     }
 
     /// The compiler looks into callees whose IR exists, so preloading makes the code depend on timing.

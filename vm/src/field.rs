@@ -25,6 +25,7 @@ const _: () = assert!(size_of::<FieldData>() <= 40);
 impl FieldData {
     pub(crate) fn new(owner: Ty, row: u32) -> Result<FieldData> {
         let image = owner.assembly.image();
+        // Reading the whole row checks the name too.
         let flags = if owner.assembly.needs_validation { image.field(row)?.flags } else { image.field_flags(row) };
         Ok(FieldData { owner, row, flags, offset: 0, scalar: Scalar::Ref, held_struct: None, ty: OncePtr::default() })
     }
