@@ -53,6 +53,10 @@ impl Location {
 
 /// All that a loop stores to, or `None` if it may change anything.
 pub fn stores_in(graph: &Graph, cycle: &Loop) -> Option<Vec<Location>> {
+    // Filters run between a throw and its handler, those of callers too if the handler is a `finally`.
+    if cycle.blocks.iter().filter_map(|&block| graph[block].end.handler()).any(|handler| cycle.contains(handler.to)) {
+        return None;
+    }
     let mut stores = Vec::new();
     for &value in cycle.blocks.iter().flat_map(|&block| &graph[block].nodes) {
         match graph[value].op {
