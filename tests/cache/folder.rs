@@ -71,7 +71,7 @@ fn racing_runs_all_get_the_right_result_and_leave_one_whole_archive() {
         ["truth", "literal", "type", "length", "null", "same", "kind", "order"].map(|mode| (mode, expected(mode)));
     std::thread::scope(|scope| {
         for (mode, expected) in &modes {
-            let run = || Run::of(&mut sandbox.state(&EAGER[..3], mode)).exits(0).prints(expected);
+            let run = || Run::of(&mut sandbox.state(&EAGER[..5], mode)).exits(0).prints(expected);
             scope.spawn(move || [run(), run()]);
         }
     });

@@ -369,7 +369,8 @@ impl Method {
     /// # Safety
     /// This is the one that it has.
     pub unsafe fn assume_signature(self, signature: Ptr<Signature>) {
-        debug_assert!(self.shared_signature().is_ok_and(|own| own == signature), "{self} has another signature");
+        // A scout cannot read one that names a facade which the program has yet to load.
+        debug_assert!(self.shared_signature().ok().is_none_or(|own| own == signature), "{self} has another signature");
         _ = self.signature.get_or_make(|| Ok(signature));
     }
 
