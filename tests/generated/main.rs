@@ -45,8 +45,8 @@ const SHRINKING_TIME_LIMIT: &str = "30";
 
 /// Interpreted, compiled with no profile, compiled with one, each loop entered at its first turn, and replaced again and again.
 /// The interpreter's second run has the IR of its first, and its third the bytecode. The last run has the machine code that
-/// the one before made, of methods and of loops.
-const MODES: [&str; 11] = [
+/// the two before made, of methods and of loops.
+const MODES: [&str; 12] = [
     "--tier interp",
     "--tier interp",
     "--tier interp",
@@ -56,6 +56,7 @@ const MODES: [&str; 11] = [
     "--deterministic --tier-threshold 2 --osr-threshold 40 --tier-stress --gc-stress",
     "--deterministic --tier-threshold 1 --osr-threshold 1000000 --optimize-threshold 1000000 --gc-stress",
     "--deterministic --tier-threshold 2 --osr-threshold 40 --tier-stress --no-opt baseline",
+    "--deterministic --cache --tier-threshold 3 --osr-threshold 2",
     "--deterministic --cache --tier-threshold 3 --osr-threshold 2",
     "--deterministic --cache --tier-threshold 3 --osr-threshold 2 --gc-stress --stats-json stats.json",
 ];
@@ -163,7 +164,8 @@ impl Bench {
                     self.report(read(batch[index].clone()), mode);
                 }
             }
-            assert!(self.sandbox.stat("cache_code_used") > 100);
+            let used = self.sandbox.stat("cache_code_used");
+            assert!(used > 100, "only {used} stored versions were used");
             done += count;
             println!("seed {seed}: {done} methods agree");
         }
