@@ -2,15 +2,16 @@
 
 use crate::build::{Bodies, build};
 use crate::cfg::Cfg;
+use crate::emitted::Emitted;
 use crate::error::internal;
 use crate::graph::Graph;
 use crate::lower::{Lowered, lower};
 use crate::optimize::optimize;
 use crate::target::{self, Target};
-use crate::{Error, Job, Settings};
+use crate::{Error, Job, Optimization, Settings, x86};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::{CodegenError, CompiledCode, Context, ir as clif};
+use cranelift_codegen::{CodegenError, Context, FinalizedMachReloc, FinalizedRelocTarget, ir as clif};
 use ilrun_vm::Method;
 use ilrun_vm::events::Level;
 
@@ -22,7 +23,6 @@ pub struct Generator {
     isa: OwnedTargetIsa,
     /// Is kept only so that Cranelift can use its memory again.
     context: Context,
-    emitted: Option<CompiledCode>,
     bodies: Bodies,
 }
 
@@ -35,7 +35,7 @@ pub struct MachineCode<'a> {
     pub function: &'a clif::Function,
     /// The function as text, as it was before Cranelift rewrote it, if it is to be listed.
     pub clif: Option<String>,
-    pub emitted: &'a CompiledCode,
+    pub emitted: Emitted,
 }
 
 impl Generator {
@@ -45,7 +45,6 @@ impl Generator {
             isa: target::isa(triple, &settings)?,
             settings,
             context: Context::new(),
-            emitted: None,
             bodies: Bodies::default(),
         })
     }
@@ -60,8 +59,7 @@ impl Generator {
         let cfg = optimize(&mut graph, job.level, &self.settings)?;
         let lowered = self.lower(&graph, &cfg, job.loop_header.is_none().then_some(job.method))?;
         let clif = is_listed.then(|| self.context.func.to_string());
-        self.emit(is_listed)?;
-        let emitted = self.emitted.as_ref().expect("emitted just above");
+        let emitted = self.emit(&lowered, is_listed)?;
         Ok(MachineCode { level: job.level, graph, cfg, lowered, function: &self.context.func, clif, emitted })
     }
 
@@ -81,25 +79,25 @@ impl Generator {
         if frame_size > MAX_FRAME_SIZE.into() { Err(Error::TooLarge) } else { Ok(lowered) }
     }
 
-    fn emit(&mut self, is_listed: bool) -> Result<(), Error> {
-        self.context.set_disasm(is_listed);
-        match self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| error.inner) {
-            Ok(_) => {
-                self.emitted = self.context.take_compiled_code();
-                // Code for another processor is only ever a rehearsal.
-                let emitted = self.emitted.as_mut().filter(|_| self.isa.name() == "x64");
-                emitted.map_or(Ok(()), |code| crate::stand_ins::replace_all(&mut code.buffer))
-            }
-            Err(CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge) => Err(Error::TooLarge),
-            Err(cause) => Err(internal(cause)),
+    fn emit(&mut self, lowered: &Lowered, is_listed: bool) -> Result<Emitted, Error> {
+        let is_x86 = self.isa.name() == "x64";
+        self.context.set_disasm(is_listed && !is_x86);
+        self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| match error.inner {
+            CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => Error::TooLarge,
+            cause => internal(cause),
+        })?;
+        let mut emitted = Emitted::new(self.context.take_compiled_code().expect("compiled just above"))?;
+        if is_x86 {
+            x86::finish(&mut emitted, lowered, self.settings.allows(Optimization::Polish))?;
         }
+        Ok(emitted)
     }
 }
 
 impl MachineCode<'_> {
-    /// Where a slot is, from the frame pointer.
-    pub fn frame_offset(&self, slot: clif::StackSlot) -> i32 {
-        let frame = self.emitted.buffer.frame_layout().expect("every function has a frame");
-        frame.stackslots[slot].offset as i32 - frame.frame_to_fp_offset as i32
+    /// An index into [`Lowered::symbols`].
+    pub fn symbol_of(&self, relocation: &FinalizedMachReloc) -> Option<u32> {
+        let FinalizedRelocTarget::ExternalName(clif::ExternalName::User(name)) = relocation.target else { return None };
+        Some(self.function.params.user_named_funcs()[name].index)
     }
 }

@@ -8,11 +8,12 @@
 //! | `optimize` | removes what C# leaves behind: struct copies, boxes, checks |
 //! | `lower` | writes the rest as Cranelift IR, with a map of the live pointers at each safepoint |
 //! | Cranelift | selects instructions and allocates registers |
+//! | `x86` | removes what that has left, on x86-64 |
 //! | `listing` | describes the result to tools, if any ask |
 //! | `relocatable` | takes from it what linking needs, in a form that can be stored |
 //! | `link` | puts the code in executable memory, and registers it for stack walks |
 //!
-//! `generate` runs the first four, and its result has no address yet. Nothing here runs managed code, so it all belongs
+//! `generate` runs the first five, and its result has no address yet. Nothing here runs managed code, so it all belongs
 //! on a background thread. Nor does anything here put code to use: that is for the caller to do.
 //!
 //! `baseline` is a second way from the IR to `relocatable`, in one pass and without Cranelift.
@@ -22,6 +23,7 @@ mod baseline;
 mod build;
 mod cfg;
 mod code_memory;
+mod emitted;
 mod error;
 mod generate;
 mod graph;
@@ -37,6 +39,7 @@ mod settings;
 mod stand_ins;
 mod target;
 mod verify;
+mod x86;
 
 pub use error::{Error, ErrorKind};
 pub use link::{Function, Linker};

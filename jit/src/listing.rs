@@ -2,20 +2,43 @@
 
 use crate::generate::MachineCode;
 use crate::graph::StackSlot;
-use crate::placement::site_of;
 use crate::print::print;
-use crate::stand_ins;
+use crate::x86;
 use ilrun_vm::Symbol;
 use ilrun_vm::events::{DebugLayout, Listing};
+use std::ops::Range;
 
 /// Its stages as text, if the code was generated to be listed.
 pub fn list(code: &MachineCode) -> Option<Listing> {
-    let (clif, asm, symbols) = (code.clif.as_ref()?, code.emitted.vcode.as_ref()?, &code.lowered.symbols);
-    Some(Listing {
-        ssa: print(&code.graph, &code.cfg),
-        clif: annotate(clif, symbols),
-        asm: locate(&annotate(&tidy(asm), symbols), code),
-    })
+    let (clif, symbols) = (code.clif.as_ref()?, &code.lowered.symbols);
+    let asm = match &code.emitted.text {
+        Some(text) => locate(&annotate(&text.replace(" label", " block"), symbols), code),
+        None => disassemble(code),
+    };
+    Some(Listing { ssa: print(&code.graph, &code.cfg), clif: annotate(clif, symbols), asm })
+}
+
+/// The place in the IL that an offset comes from, as a comment.
+fn place(code: &MachineCode, offset: u32) -> Option<String> {
+    // The first position is that of the prologue and the polls.
+    let index = Some(code.lowered.site(code.emitted.location_at(offset)?.1).position).filter(|&index| index > 0)?;
+    let at = code.graph.positions[index as usize];
+    let within = at.caller.map(|_| format!(" in {}", at.method)).unwrap_or_default();
+    Some(format!("  ; IL_{:04x}{within}", at.il_offset))
+}
+
+/// x86-64 code has changed since Cranelift wrote it, so it is read from its bytes.
+fn disassemble(code: &MachineCode) -> String {
+    let emitted = &code.emitted;
+    let line = |(offsets, text): (Range<u32>, String)| {
+        let relocation = emitted.relocations.iter().find(|it| offsets.contains(&it.offset));
+        let symbol = relocation.and_then(|it| code.symbol_of(it)).map(|it| code.lowered.symbols[it as usize]);
+        let place = (symbol.is_some() || text.starts_with("call")).then(|| place(code, offsets.start)).flatten();
+        let name = symbol.map(|symbol| format!("  ; {symbol}"));
+        format!("  {:#06x}  {text}{}{}\n", offsets.start, name.unwrap_or_default(), place.unwrap_or_default())
+    };
+    let end = emitted.data_start.map_or(emitted.bytes.len(), |end| end as usize);
+    x86::instructions(&emitted.bytes[..end]).map(line).collect()
 }
 
 /// Names, at the end of each line, the symbol in it.
@@ -32,50 +55,28 @@ fn annotate(text: &str, symbols: &[Symbol]) -> String {
 /// Adds the place in the IL to each call, and to each line that names a symbol. Cranelift's listing has no offsets, but
 /// these lines come in the order of its calls and relocations, which do.
 fn locate(asm: &str, code: &MachineCode) -> String {
-    let (buffer, positions) = (&code.emitted.buffer, &code.graph.positions);
-    let place = |offset: u32| {
-        let ranges = buffer.get_srclocs_sorted();
-        let range = ranges.iter().find(|it| (it.start..it.end).contains(&offset) && !it.loc.is_default())?;
-        // The first position is that of the prologue and the polls.
-        let index = Some(code.lowered.sites[site_of(range.loc) as usize].position).filter(|&index| index > 0)?;
-        let at = positions[index as usize];
-        let within = at.caller.map(|_| format!(" in {}", at.method)).unwrap_or_default();
-        Some(format!("  ; IL_{:04x}{within}", at.il_offset))
-    };
     let is_call = |line: &str| ["call", "bl", "blr"].contains(&line.split_whitespace().next().unwrap_or_default());
     let names_symbol: fn(&str) -> bool = |line| line.contains("userextname");
     let anchors: [(_, Vec<u32>); 2] = [
-        (names_symbol, buffer.relocs().iter().map(|it| it.offset).collect()),
-        (is_call, buffer.call_sites().map(|it| it.ret_addr - 1).collect()),
+        (names_symbol, code.emitted.relocations.iter().map(|it| it.offset).collect()),
+        (is_call, code.emitted.calls.iter().map(|it| it.return_offset - 1).collect()),
     ];
     let mut lines: Vec<_> = asm.lines().map(|line| (line, None)).collect();
     for (is_anchor, offsets) in anchors {
         let found: Vec<_> = lines.iter_mut().filter(|(line, _)| is_anchor(line)).collect();
         if found.len() == offsets.len() {
-            found.into_iter().zip(offsets).for_each(|(line, offset)| line.1 = place(offset));
+            found.into_iter().zip(offsets).for_each(|(line, offset)| line.1 = place(code, offset));
         }
     }
     lines.into_iter().map(|(line, place)| format!("{line}{}\n", place.unwrap_or_default())).collect()
 }
 
-/// Cranelift's listing of machine instructions, less those that only its register allocator sees.
-fn tidy(asm: &str) -> String {
-    let real = asm.lines().filter(|line| !line.trim_start().starts_with("uninit"));
-    real.map(|line| stand_ins::explain(line).replace(" label", " block") + "\n").collect()
-}
-
 pub fn debug_layout(code: &MachineCode) -> DebugLayout {
-    let MachineCode { graph, lowered, .. } = code;
-    let place = |&(slot, offset): &(StackSlot, i32)| Some(code.frame_offset(lowered.slots[slot]?) + offset);
-    let position_of = |location| lowered.sites[site_of(location) as usize].position;
-    let located = code
-        .emitted
-        .buffer
-        .get_srclocs_sorted()
-        .iter()
-        .filter(|range| !range.loc.is_default() && position_of(range.loc) > 0);
-    let mut il_offsets: Vec<_> =
-        located.map(|range| (range.start, graph.positions[position_of(range.loc) as usize].il_offset)).collect();
+    let MachineCode { graph, lowered, emitted, .. } = code;
+    let place = |&(slot, offset): &(StackSlot, i32)| Some(emitted.frame_offset(lowered.slots[slot]?) + offset);
+    let positions = emitted.locations.iter().map(|(range, location)| (range.start, lowered.site(*location).position));
+    let located = positions.filter(|&(_, position)| position > 0);
+    let mut il_offsets: Vec<_> = located.map(|(start, it)| (start, graph.positions[it as usize].il_offset)).collect();
     il_offsets.dedup_by_key(|&mut (_, il_offset)| il_offset);
     DebugLayout { variables: graph.variables.iter().map(place).collect(), il_offsets }
 }

@@ -5,9 +5,9 @@
 //! are tagged, and the function as a whole is shifted.
 
 use crate::cfg::{Cfg, Loop, table};
+use crate::emitted::Emitted;
 use crate::graph::{BlockRef, Graph};
 use cranelift_codegen::ir::SourceLoc;
-use cranelift_codegen::{Final, MachBufferFinalized};
 use cranelift_entity::SecondaryMap;
 
 pub const CACHE_LINE: usize = 64;
@@ -41,12 +41,11 @@ impl HotLoops {
     }
 
     /// How far into a line the code should begin.
-    pub fn best_shift(&self, code: &MachBufferFinalized<Final>) -> usize {
+    pub fn best_shift(&self, code: &Emitted) -> usize {
         let extent = |tag: u32| {
-            let located = code.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
             // A loop's cold blocks come later, apart from the rest.
-            let mut run =
-                located.skip_while(|range| tag_of(range.loc) != tag).take_while(|range| tag_of(range.loc) == tag);
+            let located = code.locations.iter().skip_while(|&&(_, location)| tag_of(location) != tag);
+            let mut run = located.take_while(|&&(_, location)| tag_of(location) == tag).map(|(range, _)| range);
             let first = run.next()?;
             Some((first.start as usize, run.last().unwrap_or(first).end as usize - 1))
         };

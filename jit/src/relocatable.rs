@@ -5,19 +5,16 @@
 
 use crate::Error;
 use crate::baseline::Routine;
+use crate::emitted::Call;
 use crate::error::internal;
 use crate::generate::MachineCode;
 use crate::graph::Position;
 use crate::lower::{Area, Site};
-use crate::placement::site_of;
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::ir::ExternalName;
-use cranelift_codegen::{FinalizedMachExceptionHandler, FinalizedRelocTarget};
 use ilrun_vm::events::Level;
 use ilrun_vm::{Assumption, CallSite, FrameLayout, FrameLocals, IlBody, InlineScope, Spot, Symbol};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
-use std::num::NonZeroU32;
 
 pub struct Relocatable<'a> {
     pub blueprint: Blueprint<'a>,
@@ -98,18 +95,16 @@ impl Blueprint<'_> {
 }
 
 impl<'a> Relocatable<'a> {
-    pub(crate) fn new(code: MachineCode<'a>) -> Result<Relocatable<'a>, Error> {
-        let buffer = &code.emitted.buffer;
+    pub(crate) fn new(mut code: MachineCode<'a>) -> Result<Relocatable<'a>, Error> {
+        let bytes = std::mem::take(&mut code.emitted.bytes).into();
+        let emitted = &code.emitted;
         let mut symbols = code.lowered.symbols.clone();
         let is_instantiated = |symbol| matches!(symbol, Symbol::Type(ty) if code.lowered.instantiated.contains(&ty));
         let blanks = (symbols.len() as u32..).zip(code.lowered.blanks.iter().copied().map(is_instantiated)).collect();
         symbols.extend(&code.lowered.blanks);
-        let mut relocations = Vec::with_capacity(buffer.relocs().len());
-        for relocation in buffer.relocs() {
-            let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
-                return Err(internal(relocation));
-            };
-            let symbol = code.function.params.user_named_funcs()[*name].index;
+        let mut relocations = Vec::with_capacity(emitted.relocations.len());
+        for relocation in &emitted.relocations {
+            let symbol = code.symbol_of(relocation).ok_or_else(|| internal(relocation))?;
             let kind = match relocation.kind {
                 Reloc::Abs8 if is_instantiated(symbols[symbol as usize]) => RelocationKind::Instantiated,
                 Reloc::Abs8 => RelocationKind::Word,
@@ -122,23 +117,23 @@ impl<'a> Relocatable<'a> {
         }
         let mut scopes = Vec::new();
         spot_of(0, &code.graph.positions, &mut scopes);
-        let (call_sites, size) = calls_in(&code, &mut scopes)?;
+        let call_sites = calls_in(&code, &mut scopes)?;
         let locate = |(slot, within): &Area| {
-            let start = code.frame_offset(*slot);
+            let start = emitted.frame_offset(*slot);
             start + within.start as i32..start + within.end as i32
         };
         let locals = if code.graph.is_loop { FrameLocals::Borrowed } else { FrameLocals::ForFilters };
         let blueprint = Blueprint {
-            bytes: buffer.data().into(),
+            bytes,
             level: code.level,
-            shift: (code.level == Level::Optimized).then(|| code.lowered.hot_loops.best_shift(buffer) as u8),
+            shift: (code.level == Level::Optimized).then(|| code.lowered.hot_loops.best_shift(emitted) as u8),
             shares_frame: code.lowered.locals_slot.is_some(),
             relocations,
             blanks,
             layout: FrameLayout {
                 call_sites,
-                size,
-                locals: code.lowered.locals_slot.map_or(FrameLocals::Nowhere, |slot| locals(code.frame_offset(slot))),
+                size: emitted.frame_size,
+                locals: code.lowered.locals_slot.map_or(FrameLocals::Nowhere, |slot| locals(emitted.frame_offset(slot))),
                 areas: code.lowered.areas.iter().map(locate).collect(),
                 lasting_areas: code.lowered.lasting_areas.iter().map(locate).collect(),
             },
@@ -165,25 +160,14 @@ impl<'a> Relocatable<'a> {
     }
 }
 
-/// Also gives the size of the frame at their landing pads. Lowering has put the number of each call's [`Site`] in its
-/// source location.
-fn calls_in(code: &MachineCode, scopes: &mut Vec<InlineScope>) -> Result<(Box<[CallSite]>, u32), Error> {
-    let (buffer, locations) = (&code.emitted.buffer, code.emitted.buffer.get_srclocs_sorted());
-    let (mut calls, mut frame_size) = (Vec::new(), None);
-    for site in buffer.call_sites() {
-        let location = &locations[locations.partition_point(|location| location.end < site.ret_addr)];
-        let landing_pad = site.exception_handlers.iter().find_map(|handler| match *handler {
-            FinalizedMachExceptionHandler::Default(offset) => NonZeroU32::new(offset),
-            _ => None,
-        });
-        if landing_pad.is_some() && *frame_size.get_or_insert(site.frame_offset) != site.frame_offset {
-            return Err(internal("the frame has several sizes"));
-        }
-        let Site { position, live } = code.lowered.sites[site_of(location.loc) as usize];
-        let spot = spot_of(position, &code.graph.positions, scopes);
-        calls.push(CallSite { return_offset: site.ret_addr, spot, landing_pad, live });
-    }
-    Ok((calls.into(), frame_size.flatten().unwrap_or(0)))
+/// Lowering has put the number of each call's [`Site`] in its source location.
+fn calls_in(code: &MachineCode, scopes: &mut Vec<InlineScope>) -> Result<Box<[CallSite]>, Error> {
+    let describe = |&Call { return_offset, landing_pad }: &Call| {
+        let &(_, location) = code.emitted.location_at(return_offset - 1).ok_or_else(|| internal("a call has no site"))?;
+        let Site { position, live, .. } = code.lowered.site(location);
+        Ok(CallSite { return_offset, spot: spot_of(position, &code.graph.positions, scopes), landing_pad, live })
+    };
+    code.emitted.calls.iter().map(describe).collect()
 }
 
 /// Adds the scopes that a position lies in. Most positions are of checks that have been optimised away, and are never asked for.

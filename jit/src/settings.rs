@@ -40,6 +40,7 @@ optimizations! {
     Rotate "rotate" "Moves the test of a loop to its bottom",
     Barriers "barriers" "Drops the write barriers of stores into new objects",
     Spills "spills" "Keeps calls, and rare ones most of all, from costing a loop its registers",
+    Polish "polish" "Removes the moves, reloads and jumps that register allocation leaves in x86-64 code",
 }
 
 /// Picks some methods out.

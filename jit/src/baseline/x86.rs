@@ -461,7 +461,7 @@ impl Assembly {
 
 #[cfg(test)]
 mod tests {
-    use super::super::listing::instructions;
+    use crate::x86::instructions;
     use super::*;
 
     #[test]

@@ -1,13 +1,15 @@
 //! Arithmetic, comparisons and conversions.
 
 use super::rounding::Rounding;
-use super::{Lowering, type_of};
+use super::{Lowering, Role, type_of};
 use crate::graph::{Op, Value};
 use crate::stand_ins::StandIn;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
-use ilrun_vm::Fault;
+use ilrun_vm::{AreaSet, Fault};
+use iced_x86::Code;
+use cranelift_codegen::cursor::FuncCursor;
 use ilrun_vm::processor::InstructionSet;
 
 impl Lowering<'_> {
@@ -96,9 +98,10 @@ impl Lowering<'_> {
         }
         let (counts_in_place, ins) = (self.target.is_x86 && InstructionSet::Avx2.is_present(), self.cursor.ins());
         match (op, num) {
-            (PopCount, _) if counts_in_place => self.stand_in(StandIn::Popcnt, a, a),
-            (LeadingZeros, _) if counts_in_place => self.stand_in(StandIn::Lzcnt, a, a),
-            (TrailingZeros, _) if counts_in_place => self.stand_in(StandIn::Tzcnt, a, a),
+            // Cranelift lets the result of these go to any register. Many processors then wait for what that held.
+            (PopCount, _) if counts_in_place => self.x86_integer([Code::Popcnt_r32_rm32, Code::Popcnt_r64_rm64], a, a),
+            (LeadingZeros, _) if counts_in_place => self.x86_integer([Code::Lzcnt_r32_rm32, Code::Lzcnt_r64_rm64], a, a),
+            (TrailingZeros, _) if counts_in_place => self.x86_integer([Code::Tzcnt_r32_rm32, Code::Tzcnt_r64_rm64], a, a),
             (Neg, Num::F32 | Num::F64) => ins.fneg(a),
             (Neg, _) => ins.ineg(a),
             (Not, _) => ins.bnot(a),
@@ -179,9 +182,9 @@ impl Lowering<'_> {
             RotateRight => return ins.rotr(a, b),
             MulHigh => return ins.smulhi(a, b),
             MulHighU => return ins.umulhi(a, b),
-            ExtractBits => return self.stand_in(StandIn::Pext, a, b),
-            DepositBits => return self.stand_in(StandIn::Pdep, a, b),
-            Crc32C => return self.stand_in(StandIn::Crc32, a, b),
+            ExtractBits => return self.x86_integer([Code::VEX_Pext_r32_r32_rm32, Code::VEX_Pext_r64_r64_rm64], a, b),
+            DepositBits => return self.x86_integer([Code::VEX_Pdep_r32_r32_rm32, Code::VEX_Pdep_r64_r64_rm64], a, b),
+            Crc32C => return self.x86_integer([Code::Crc32_r32_rm32, Code::Crc32_r64_rm64], a, b),
             AddChecked => ins.sadd_overflow(a, b),
             AddCheckedU => ins.uadd_overflow(a, b),
             SubChecked => ins.ssub_overflow(a, b),
@@ -194,18 +197,33 @@ impl Lowering<'_> {
     }
 
     /// The same value, in a form that Cranelift's patterns do not see through.
-    fn opaque(&mut self, value: clif::Value) -> clif::Value {
+    pub(super) fn opaque(&mut self, value: clif::Value) -> clif::Value {
         let ty = self.cursor.func.dfg.value_type(value);
         self.cursor.ins().bitcast(ty, MemFlagsData::new(), value)
     }
 
+    /// Writes an instruction of x86 on integers, given its codes for 32 and 64 bits.
+    fn x86_integer(&mut self, codes: [Code; 2], a: clif::Value, b: clif::Value) -> clif::Value {
+        let is_wide = self.cursor.func.dfg.value_type(a) == types::I64;
+        if !self.target.is_x86 {
+            // Code for another processor is only ever a rehearsal.
+            return self.cursor.ins().imul(a, b);
+        }
+        self.stand_in(codes[usize::from(is_wide)].into(), [a, b], |cursor, [a, b]| cursor.ins().imul(a, b))
+    }
+
     /// See [`crate::stand_ins`].
-    fn stand_in(&mut self, kind: StandIn, a: clif::Value, b: clif::Value) -> clif::Value {
-        let ty = self.cursor.func.dfg.value_type(a);
-        let wide = if ty == types::I32 { self.cursor.ins().uextend(types::I64, b) } else { b };
-        let base = self.opaque(wide);
-        let address = self.offset(base, kind.displacement().into());
-        self.cursor.ins().atomic_rmw(ty, kind.flags(), clif::AtomicRmwOp::Xchg, address, a)
+    pub(super) fn stand_in<const N: usize>(
+        &mut self,
+        real: StandIn,
+        operands: [clif::Value; N],
+        write: impl FnOnce(&mut FuncCursor, [clif::Value; N]) -> clif::Value,
+    ) -> clif::Value {
+        let operands = operands.map(|operand| self.opaque(operand));
+        self.begin_site(AreaSet::default(), Role::StandIn(real));
+        let result = write(&mut self.cursor, operands);
+        self.locate(self.position);
+        self.opaque(result)
     }
 
     /// After Granlund and Montgomery, "Division by Invariant Integers using Multiplication".

@@ -4,7 +4,7 @@
 //! word of the method, which is its entry. The runtime is reached only through two stubs, which leave a record for stack
 //! walks. The second of them saves every register, so that a cold path which rejoins costs the hot path no spills.
 
-use super::{Lowering, signature, type_of};
+use super::{Lowering, Role, count_registers, signature, type_of};
 use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types};
@@ -38,7 +38,9 @@ impl Lowering<'_> {
         signature: clif::SigRef,
         args: &[clif::Value],
     ) -> SmallVec<[clif::Value; 4]> {
-        self.apply_map();
+        let (live, called) = (self.apply_map(), &self.cursor.func.dfg.signatures[signature]);
+        let preserves_all = called.call_conv == CallConv::PreserveAll;
+        self.begin_site(live, Role::Call { arguments: count_registers(&called.params), preserves_all });
         let Some(unwind) = self.unwind else {
             let call = match target {
                 Target::Near(function) => self.cursor.ins().call(function, args),

@@ -1,10 +1,10 @@
 //! Carries out the plan of `roots`: copies pointers to the frame, and ties each call to its map.
 
 use super::roots::lasting_slots;
-use super::{Area, Lowering, Site};
+use super::{Area, Lowering};
 use crate::cfg::Cfg;
 use crate::graph::{ENTRY, StackSlot, Value};
-use cranelift_codegen::cursor::Cursor;
+use ilrun_vm::AreaSet;
 use cranelift_codegen::ir::{InstBuilder, types};
 
 /// A slot larger than this is not zeroed for the collector's sake.
@@ -21,16 +21,11 @@ impl Lowering<'_> {
         self.roots.words.get(&value).inspect(|&&word| self.copy_to_word(value, word));
     }
 
-    /// Comes just before a call, whose source location it sets.
-    pub(super) fn apply_map(&mut self) {
-        let Some(map) = self.map else { return };
+    /// Comes just before a call. Gives the areas that are live during it.
+    pub(super) fn apply_map(&mut self) -> AreaSet {
+        let Some(map) = self.map else { return AreaSet::default() };
         (self.roots.first_shared_word..).zip(&map.copied).for_each(|(word, &value)| self.copy_to_word(value, word));
-        let site = Site { position: self.position, live: map.live };
-        let number = *self.site_numbers.entry(site).or_insert_with(|| {
-            self.sites.push(site);
-            self.sites.len() as u32 - 1
-        });
-        self.cursor.set_srcloc(self.hot_loops.location(self.current, number));
+        map.live
     }
 
     /// Begins a function that may run for long. A slot that it has not got to yet would hold what earlier calls left.

@@ -16,12 +16,13 @@ mod vectors;
 
 use crate::cfg::{Cfg, Loop, table};
 use crate::graph::{BlockRef, ENTRY, Edge, Exit, Graph, Op, StackSlot, Terminator, Value};
-use crate::placement::HotLoops;
+use crate::placement::{HotLoops, site_of};
+use crate::stand_ins::StandIn;
 use crate::target::Target;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
 use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty};
 use layout::Layout;
@@ -40,6 +41,18 @@ pub struct Site {
     /// An index into [`Graph::positions`].
     pub position: u32,
     pub live: AreaSet,
+    pub role: Role,
+}
+
+/// How many integer registers some values take, and how many float registers.
+pub type RegisterCounts = (u8, u8);
+
+/// What the machine code does not tell about an instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Role {
+    Plain,
+    Call { arguments: RegisterCounts, preserves_all: bool },
+    StandIn(StandIn),
 }
 
 /// What must be patched into the machine code once its address is known.
@@ -59,6 +72,20 @@ pub struct Lowered {
     /// The areas that the sites speak of, and those that are always live.
     pub areas: Vec<Area>,
     pub lasting_areas: Vec<Area>,
+    pub root_slot: clif::StackSlot,
+    pub slot_sizes: PrimaryMap<clif::StackSlot, u32>,
+    pub result_registers: RegisterCounts,
+}
+
+impl Lowered {
+    pub fn site(&self, location: clif::SourceLoc) -> Site {
+        self.sites[site_of(location) as usize]
+    }
+}
+
+fn count_registers(values: &[AbiParam]) -> RegisterCounts {
+    let integers = values.iter().filter(|value| value.value_type.is_int()).count();
+    (integers as u8, (values.len() - integers) as u8)
 }
 
 struct Lowering<'a> {
@@ -142,7 +169,7 @@ pub fn lower(
         roots: &roots,
         root_slot,
         map: None,
-        sites: (0..graph.positions.len() as u32).map(|position| Site { position, live: AreaSet::default() }).collect(),
+        sites: (0..graph.positions.len() as u32).map(|position| Site { position, live: AreaSet::default(), role: Role::Plain }).collect(),
         site_numbers: FxHashMap::default(),
         raises: FxHashMap::default(),
         signatures: FxHashMap::default(),
@@ -179,6 +206,9 @@ pub fn lower(
         sites,
         areas,
         lasting_areas,
+        root_slot,
+        slot_sizes: function.sized_stack_slots.values().map(|slot| slot.size).collect(),
+        result_registers: count_registers(&function.signature.returns),
     }
 }
 
@@ -266,7 +296,7 @@ impl<'a> Lowering<'a> {
             return lowered;
         }
         // Cranelift has no instruction that only copies.
-        let zero = self.int(type_of(num), 0);
+        let (lowered, zero) = (self.opaque(lowered), self.int(type_of(num), 0));
         self.cursor.ins().iadd(lowered, zero)
     }
 
@@ -287,6 +317,16 @@ impl<'a> Lowering<'a> {
     fn locate(&mut self, position: u32) {
         self.position = position;
         self.cursor.set_srcloc(self.hot_loops.location(self.current, position));
+    }
+
+    /// Gives what is written next a site of its own.
+    fn begin_site(&mut self, live: AreaSet, role: Role) {
+        let site = Site { position: self.position, live, role };
+        let number = *self.site_numbers.entry(site).or_insert_with(|| {
+            self.sites.push(site);
+            self.sites.len() as u32 - 1
+        });
+        self.cursor.set_srcloc(self.hot_loops.location(self.current, number));
     }
 
     fn block(&mut self, cfg: &Cfg, layout: &Layout, id: BlockRef) {

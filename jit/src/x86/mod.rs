@@ -1,0 +1,36 @@
+//! Finishes the x86-64 code that Cranelift has written.
+//!
+//! Cranelift selects instructions before it allocates registers, and never looks at the result. That is left with values
+//! that are spilled to where they lie already, copies that nothing needs, loads that the next instruction could make, and
+//! jumps to jumps. So the code is read back into [`Line`]s, its [stand-ins](crate::stand_ins) are exchanged, and it is
+//! *polished* (`--no-opt polish`) before it is written out again with its jumps as short as they can be.
+//!
+//! Polishing leaves memory accesses in their order, and knows nothing of memory but the frame's [`Places`].
+
+mod assemble;
+mod copies;
+mod decode;
+mod jumps;
+mod lines;
+mod listing;
+mod liveness;
+mod places;
+
+use crate::Error;
+use crate::emitted::Emitted;
+use crate::lower::Lowered;
+use lines::Editor;
+pub use listing::instructions;
+use places::Places;
+
+pub fn finish(emitted: &mut Emitted, lowered: &Lowered, polishes: bool) -> Result<(), Error> {
+    let mut editor = Editor::new(Places::new(emitted, lowered));
+    let mut function = decode::decode(emitted, lowered, &mut editor)?;
+    if polishes {
+        jumps::test_ranges(&mut function, &mut editor);
+        copies::propagate(&mut function, &mut editor);
+        liveness::remove_waste(&mut function, &mut editor);
+        jumps::shorten_paths(&mut function);
+    }
+    assemble::assemble(&function, emitted, &mut editor)
+}
