@@ -2,8 +2,8 @@
 //!
 //! `X.expected` holds what dotnet prints for `X.cs`. `X.stdin` is optional, and so is `X.c`, which is made into
 //! `./X.so`. Comments may give `// args: a b`, `// exit: N` and `// stderr: its first words`. Without the last, nothing
-//! may reach standard error. A program with `// processor: x86_64` is a test only there. A kernel runs at scale 1
-//! against `X.small.expected`.
+//! may reach standard error. Where processors differ, each has an `X.<processor>.expected`. A kernel runs at
+//! scale 1 against `X.small.expected`.
 //!
 //! The right output proves little by itself, since a method that fails to compile is interpreted and gives it too. So
 //! each run also writes its statistics, which must show that no compilation failed and that the mode did its work.
@@ -125,12 +125,12 @@ struct Program {
 
 impl Program {
     fn of_test(source: PathBuf) -> Program {
-        let text = read(&source);
+        let (text, own) = (read(&source), source.with_extension(format!("{}.expected", std::env::consts::ARCH)));
         let header = |prefix: &str| text.lines().find_map(|line| line.strip_prefix(prefix)).map(str::to_owned);
         Program {
             args: header("// args: ").unwrap_or_default(),
             status: header("// exit: ").map_or(0, |status| status.trim().parse().unwrap()),
-            stdout: read(&source.with_extension("expected")),
+            stdout: read(&if own.exists() { own } else { source.with_extension("expected") }),
             stderr: header("// stderr: "),
             source,
         }
@@ -198,11 +198,6 @@ fn trials_for(folder: &Path, describe: fn(PathBuf) -> Program) -> Vec<Trial> {
     // Mode by mode, so that parallel tests compile different programs instead of waiting for the same one.
     for (mode, name, options) in Mode::ALL {
         for source in entries(folder).filter(|file| file.extension().is_some_and(|extension| extension == "cs")) {
-            let processor =
-                read(&source).lines().find_map(|line| line.strip_prefix("// processor: ").map(str::to_owned));
-            if processor.is_some_and(|processor| processor != std::env::consts::ARCH) {
-                continue;
-            }
             let trial = Trial::test(format!("{}::{}::{name}", stem(folder), stem(&source)), move || {
                 describe(source).check(mode, options);
                 Ok(())

@@ -5,6 +5,7 @@
 use crate::Num;
 use bytemuck::{Pod, cast};
 use ilrun_vm::Scalar;
+use ilrun_vm::processor::MachineOp;
 use std::array::from_fn;
 
 pub type Vector = [u8; 16];
@@ -68,9 +69,13 @@ impl Lane {
         matches!(self, Lane::U8 | Lane::U16 | Lane::U32 | Lane::U64)
     }
 
+    pub fn signed(size: u32) -> Lane {
+        [Lane::I8, Lane::I16, Lane::I32, Lane::I64][size.ilog2() as usize]
+    }
+
     /// The integer of twice the size, with the same sign.
     pub fn wider(self) -> Lane {
-        [Lane::I16, Lane::I32, Lane::I64][self.size().ilog2() as usize].integer(!self.is_unsigned())
+        Lane::signed(2 * self.size()).integer(!self.is_unsigned())
     }
 
     /// The integer of the same size.
@@ -98,6 +103,8 @@ pub enum VectorOp {
     LookUp,
     /// Each bit from the second operand where the first has it set, and else from the third.
     Select,
+    /// The [`MachineOp`] that the last operand numbers, which is a constant.
+    Machine,
 
     And,
     Or,
@@ -190,6 +197,7 @@ impl VectorOp {
             Pair => ([Num::I64; 3], 2),
             Extract | Shl | Shr => ([V, Num::I32, V], 2),
             Insert => ([V, scalar, Num::I32], 3),
+            Machine => ([V, V, Num::I32], 3),
             Permute | Select | FusedMultiplyAdd => ([V; 3], 3),
             SignBits | Not | Neg | Abs | ToFloat | WidenLower | WidenUpper => ([V; 3], 1),
             Sqrt | Floor | Ceiling | Truncate | RoundToEven | ToI32 | ToU32 | ToI32OrLeast | Demote => ([V; 3], 1),
@@ -288,6 +296,7 @@ impl VectorOp {
         let pick = |bytes: &[u8], indexes: &Vector| indexes.map(|at| bytes.get(usize::from(at)).copied().unwrap_or(0));
         match (self, lane) {
             (Pair, _) => cast([*a, *b].map(VectorOp::to_scalar)),
+            (Machine, _) => MachineOp::numbered(number(c) as u16).execute([*a, *b]),
             (Swizzle, _) => pick(a, b),
             (Permute, _) => pick([*a, *b].as_flattened(), c),
             (LookUp, _) => pick(a, &b.map(|index| index & 0x8F)),

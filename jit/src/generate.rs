@@ -8,7 +8,7 @@ use crate::graph::Graph;
 use crate::lower::{Lowered, lower};
 use crate::optimize::optimize;
 use crate::target::{self, Target};
-use crate::{Error, Job, Optimization, Settings, x86};
+use crate::{Error, Job, Optimization, Settings, stand_ins, x86};
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::{CodegenError, Context, FinalizedMachReloc, FinalizedRelocTarget, ir as clif};
@@ -89,6 +89,8 @@ impl Generator {
         let mut emitted = Emitted::new(self.context.take_compiled_code().expect("compiled just above"))?;
         if is_x86 {
             x86::finish(&mut emitted, lowered, self.settings.allows(Optimization::Polish))?;
+        } else {
+            stand_ins::exchange_arm(&mut emitted, lowered);
         }
         Ok(emitted)
     }

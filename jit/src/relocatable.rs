@@ -133,7 +133,10 @@ impl<'a> Relocatable<'a> {
             layout: FrameLayout {
                 call_sites,
                 size: emitted.frame_size,
-                locals: code.lowered.locals_slot.map_or(FrameLocals::Nowhere, |slot| locals(emitted.frame_offset(slot))),
+                locals: code
+                    .lowered
+                    .locals_slot
+                    .map_or(FrameLocals::Nowhere, |slot| locals(emitted.frame_offset(slot))),
                 areas: code.lowered.areas.iter().map(locate).collect(),
                 lasting_areas: code.lowered.lasting_areas.iter().map(locate).collect(),
             },
@@ -163,7 +166,8 @@ impl<'a> Relocatable<'a> {
 /// Lowering has put the number of each call's [`Site`] in its source location.
 fn calls_in(code: &MachineCode, scopes: &mut Vec<InlineScope>) -> Result<Box<[CallSite]>, Error> {
     let describe = |&Call { return_offset, landing_pad }: &Call| {
-        let &(_, location) = code.emitted.location_at(return_offset - 1).ok_or_else(|| internal("a call has no site"))?;
+        let &(_, location) =
+            code.emitted.location_at(return_offset - 1).ok_or_else(|| internal("a call has no site"))?;
         let Site { position, live, .. } = code.lowered.site(location);
         Ok(CallSite { return_offset, spot: spot_of(position, &code.graph.positions, scopes), landing_pad, live })
     };

@@ -17,7 +17,6 @@ pub struct Target {
     pub can_round: bool,
     /// Whether it is an x86-64 with SSSE3, for which Cranelift has operations of their own.
     pub has_ssse3: bool,
-    /// Whether it is one that [stand-ins](crate::stand_ins) are replaced for.
     pub is_x86: bool,
 }
 

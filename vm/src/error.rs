@@ -164,4 +164,5 @@ faults! {
     NullDelegateTarget = "System.ArgumentException": "Delegate to an instance method cannot have null 'this'.",
     OutOfMemory = "System.OutOfMemoryException",
     PlatformNotSupported = "System.PlatformNotSupportedException",
+    ArgumentOutOfRange = "System.ArgumentOutOfRangeException",
 }

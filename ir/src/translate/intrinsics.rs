@@ -83,6 +83,7 @@ impl Translator<'_> {
             ("System.Numerics", "Vector" | "Vector`1") | ("System.Runtime.Intrinsics", "Vector128" | "Vector128`1") => {
                 return self.vector_intrinsic(method);
             }
+            ("System.Runtime.Intrinsics", "Vector256" | "Vector256`1") => return self.wide_vector_intrinsic(method),
             ("System", "ThrowHelper")
                 if name.starts_with("ThrowForUnsupported")
                     && matches!(method.arguments(), &[element] if lane_for(element).is_some()) => {}

@@ -8,7 +8,6 @@ mod access;
 mod accessors;
 mod alarms;
 mod arithmetic;
-mod bit_instructions;
 mod blanks;
 mod calls;
 mod flow;
@@ -22,12 +21,11 @@ mod modules;
 mod objects;
 mod opcodes;
 mod regions;
-mod sse;
-mod sse_floats;
 mod stack;
 mod type_intrinsics;
 mod vectors;
 mod verify_il;
+mod wide_vectors;
 
 pub use verify_il::{stack_type, verify_il};
 

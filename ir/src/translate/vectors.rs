@@ -1,5 +1,5 @@
 //! `Vector128<T>` and `Vector<T>` as operations of the IR. What is not expanded here has IL that is built on these, and
-//! so do the wider vectors, `Vector4` and its kin.
+//! so do `Vector512`, `Vector4` and its kin.
 
 use super::Translator;
 use super::stack::Value;
@@ -92,10 +92,15 @@ impl<'a> Translator<'a> {
         Ok(true)
     }
 
+    /// A type for the registers that hold vectors.
+    pub(super) fn any_vector(&self) -> Result<Repr> {
+        Ok(self.method.runtime().corelib_type("System.Numerics", "Vector4")?.repr())
+    }
+
     /// `a * b + c` with one rounding, on the three floats at the top of the stack.
     pub(super) fn fused_multiply_add(&mut self) -> Result<()> {
         let ((num, c), (_, b), (_, a)) = (self.pop_number()?, self.pop_number()?, self.pop_number()?);
-        let repr = self.method.runtime().corelib_type("System.Numerics", "Vector4")?.repr();
+        let repr = self.any_vector()?;
         let mut vectors = Vectors { translator: self, repr, lane: Lane::of(num.scalar()) };
         let operands = [a, b, c].map(|scalar| vectors.op(Splat, &[scalar]));
         let fused = vectors.op(FusedMultiplyAdd, &operands);
@@ -266,7 +271,7 @@ impl Vectors<'_, '_> {
         Ok(crate::Place::Pointer { address, offset: 0 })
     }
 
-    fn expand(&mut self, name: &str, shape: &[u8], arguments: &[Value]) -> Result<Option<Operand>> {
+    pub fn expand(&mut self, name: &str, shape: &[u8], arguments: &[Value]) -> Result<Option<Operand>> {
         let (lane, repr, size) = (self.lane, self.repr, self.lane.size());
         let is_all = |letter: u8| shape.iter().all(|&other| other == letter);
         let constant_index = || arguments[1].constant().filter(|index| (0..lane.count().into()).contains(index));

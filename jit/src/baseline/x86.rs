@@ -461,8 +461,8 @@ impl Assembly {
 
 #[cfg(test)]
 mod tests {
-    use crate::x86::instructions;
     use super::*;
+    use crate::x86::instructions;
 
     #[test]
     fn the_registers_with_encodings_of_their_own_decode_as_they_were_meant() {

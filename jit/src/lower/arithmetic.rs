@@ -4,13 +4,13 @@ use super::rounding::Rounding;
 use super::{Lowering, Role, type_of};
 use crate::graph::{Op, Value};
 use crate::stand_ins::StandIn;
+use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
-use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
-use ilrun_vm::{AreaSet, Fault};
 use iced_x86::Code;
-use cranelift_codegen::cursor::FuncCursor;
+use ilrun_ir::{BinaryOp, Cond, Num, UnaryOp};
 use ilrun_vm::processor::InstructionSet;
+use ilrun_vm::{AreaSet, Fault};
 
 impl Lowering<'_> {
     pub(super) fn test(&mut self, cond: Cond, num: Num, args: &[Value]) -> clif::Value {
@@ -100,8 +100,12 @@ impl Lowering<'_> {
         match (op, num) {
             // Cranelift lets the result of these go to any register. Many processors then wait for what that held.
             (PopCount, _) if counts_in_place => self.x86_integer([Code::Popcnt_r32_rm32, Code::Popcnt_r64_rm64], a, a),
-            (LeadingZeros, _) if counts_in_place => self.x86_integer([Code::Lzcnt_r32_rm32, Code::Lzcnt_r64_rm64], a, a),
-            (TrailingZeros, _) if counts_in_place => self.x86_integer([Code::Tzcnt_r32_rm32, Code::Tzcnt_r64_rm64], a, a),
+            (LeadingZeros, _) if counts_in_place => {
+                self.x86_integer([Code::Lzcnt_r32_rm32, Code::Lzcnt_r64_rm64], a, a)
+            }
+            (TrailingZeros, _) if counts_in_place => {
+                self.x86_integer([Code::Tzcnt_r32_rm32, Code::Tzcnt_r64_rm64], a, a)
+            }
             (Neg, Num::F32 | Num::F64) => ins.fneg(a),
             (Neg, _) => ins.ineg(a),
             (Not, _) => ins.bnot(a),
@@ -204,12 +208,7 @@ impl Lowering<'_> {
 
     /// Writes an instruction of x86 on integers, given its codes for 32 and 64 bits.
     fn x86_integer(&mut self, codes: [Code; 2], a: clif::Value, b: clif::Value) -> clif::Value {
-        let is_wide = self.cursor.func.dfg.value_type(a) == types::I64;
-        if !self.target.is_x86 {
-            // Code for another processor is only ever a rehearsal.
-            return self.cursor.ins().imul(a, b);
-        }
-        self.stand_in(codes[usize::from(is_wide)].into(), [a, b], |cursor, [a, b]| cursor.ins().imul(a, b))
+        self.stand_in(StandIn::Integer(codes), [a, b], |cursor, [a, b]| cursor.ins().imul(a, b))
     }
 
     /// See [`crate::stand_ins`].

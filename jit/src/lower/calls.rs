@@ -4,22 +4,26 @@
 //! word of the method, which is its entry. The runtime is reached only through two stubs, which leave a record for stack
 //! walks. The second of them saves every register, so that a cold path which rejoins costs the hot path no spills.
 
-use super::{Lowering, Role, count_registers, signature, type_of};
+use super::{Lowering, Preserved, Role, count_registers, signature};
 use crate::graph::{Op, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self as clif, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types};
+use cranelift_codegen::ir::{
+    self as clif, AbiParam, BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, types,
+};
 use cranelift_codegen::isa::CallConv;
 use ilrun_ir::{BinaryOp, Num, Operand};
 use ilrun_vm::{
-    Fault, Helper, Method, Piece, Probe, Registers, Signature, Symbol, Thread, exit_stub, preserving_stub,
+    Fault, Helper, Location, Method, Probe, Registers, Signature, Symbol, Thread, exit_stub, preserving_stub,
     rare_call_stub,
 };
 use smallvec::SmallVec;
 use std::iter::repeat_n;
 
+type Results = SmallVec<[clif::Value; 4]>;
+
 #[derive(Clone, Copy)]
 enum Target {
-    Near(clif::FuncRef),
+    Near(Method),
     Address(clif::Value),
 }
 
@@ -31,19 +35,47 @@ impl Lowering<'_> {
             .or_insert_with_key(|signature| self.cursor.func.import_signature(signature.clone()))
     }
 
-    /// Makes a call, with a landing pad if the node is in a protected region.
-    fn emit_call(
-        &mut self,
-        target: Target,
-        signature: clif::SigRef,
-        args: &[clif::Value],
-    ) -> SmallVec<[clif::Value; 4]> {
-        let (live, called) = (self.apply_map(), &self.cursor.func.dfg.signatures[signature]);
-        let preserves_all = called.call_conv == CallConv::PreserveAll;
-        self.begin_site(live, Role::Call { arguments: count_registers(&called.params), preserves_all });
+    /// Makes a call, and gives its results.
+    fn emit_call(&mut self, target: Target, mut signature: clif::Signature, args: &[clif::Value]) -> Results {
+        let (arguments, results) = (count_registers(&signature.params), count_registers(&signature.returns));
+        let preserved = match signature.call_conv {
+            CallConv::PreserveAll => Preserved::ByCallee,
+            _ if self.is_rare && self.target.is_x86 => Preserved::ByCaller { results },
+            _ => Preserved::AsUsual,
+        };
+        let live = self.apply_map();
+        self.begin_site(live, Role::Call { arguments, preserved });
+        let Preserved::ByCaller { .. } = preserved else { return self.call_with_pad(target, signature, args) };
+        let returns = std::mem::take(&mut signature.returns);
+        self.call_with_pad(target, clif::Signature { call_conv: CallConv::PreserveAll, ..signature }, args);
+        self.buffered_results(&returns)
+    }
+
+    /// Reads what a call that preserves every register has left in the thread.
+    fn buffered_results(&mut self, returns: &[AbiParam]) -> Results {
+        let read = |(index, result): (usize, &AbiParam)| {
+            let ((integers, floats), ty, thread) =
+                (count_registers(&returns[..index]), result.value_type, self.thread());
+            let location = if ty.is_int() { Location::Integer(integers) } else { Location::Float(floats) };
+            self.read(ty, thread, Thread::SPILL_OFFSET + Registers::offset_of(location))
+        };
+        returns.iter().enumerate().map(read).collect()
+    }
+
+    fn import_method(&mut self, method: Method, signature: clif::SigRef) -> clif::FuncRef {
+        let name = self.name_of(Symbol::Method(method));
+        self.cursor.func.import_function(clif::ExtFuncData { name, signature, colocated: true, patchable: false })
+    }
+
+    /// The call has a landing pad if the node is in a protected region.
+    fn call_with_pad(&mut self, target: Target, signature: clif::Signature, args: &[clif::Value]) -> Results {
+        let signature = self.import(signature);
         let Some(unwind) = self.unwind else {
             let call = match target {
-                Target::Near(function) => self.cursor.ins().call(function, args),
+                Target::Near(method) => {
+                    let function = self.import_method(method, signature);
+                    self.cursor.ins().call(function, args)
+                }
                 Target::Address(address) => self.cursor.ins().call_indirect(signature, address, args),
             };
             return self.cursor.func.dfg.inst_results(call).into();
@@ -60,7 +92,10 @@ impl Lowering<'_> {
             [ExceptionTableItem::Default(handler)],
         ));
         match target {
-            Target::Near(function) => self.cursor.ins().try_call(function, args, table),
+            Target::Near(method) => {
+                let function = self.import_method(method, signature);
+                self.cursor.ins().try_call(function, args, table)
+            }
             Target::Address(address) => self.cursor.ins().try_call_indirect(address, args, table),
         };
         self.switch_to(pad);
@@ -71,9 +106,7 @@ impl Lowering<'_> {
 
     /// Calls the method that is the first value: directly if it has code, and else through its entry cell.
     pub(super) fn call(&mut self, callee_signature: &Signature, values: &[Value], is_tail: bool) {
-        let params = values[1..].iter().map(|&value| self.graph[value].num);
-        let results = callee_signature.abi().result_pieces().iter().map(|piece| Num::of(piece.scalar));
-        let signature = self.import(signature(CallConv::Tail, params, results));
+        let signature = self.signature_of(callee_signature, &values[1..]);
         let is_near = |method: Method| {
             // Only the linker's table leads to direct callers, and it has no method that could be freed.
             let has_code = self.target.calls_directly && method.direct_entry().is_some() && !method.is_collectible();
@@ -82,48 +115,45 @@ impl Lowering<'_> {
         let target = if let Op::Const(Operand::Method(method)) = self.graph[values[0]].op
             && is_near(method)
         {
-            let name = self.name_of(Symbol::Method(method));
-            Target::Near(self.cursor.func.import_function(clif::ExtFuncData {
-                name,
-                signature,
-                colocated: true,
-                patchable: false,
-            }))
+            Target::Near(method)
         } else {
             let method = self.value(values[0]);
             self.write_thread(Thread::CALLEE_OFFSET, method);
             Target::Address(self.read_word(method, 0))
         };
         let args = self.arguments(&values[1..]);
-        match target {
-            _ if !is_tail => self.results = self.emit_call(target, signature, &args),
-            Target::Near(function) => _ = self.cursor.ins().return_call(function, &args),
-            Target::Address(address) => _ = self.cursor.ins().return_call_indirect(signature, address, &args),
+        if !is_tail {
+            self.results = self.emit_call(target, signature, &args);
+            return;
         }
+        let signature = self.import(signature);
+        match target {
+            Target::Near(method) => {
+                let function = self.import_method(method, signature);
+                self.cursor.ins().return_call(function, &args)
+            }
+            Target::Address(address) => self.cursor.ins().return_call_indirect(signature, address, &args),
+        };
     }
 
     /// As [`Lowering::call`], through a stub that preserves every register.
     pub(super) fn call_rarely(&mut self, callee_signature: &Signature, values: &[Value]) {
-        let params = values[1..].iter().map(|&value| self.graph[value].num);
-        let signature = self.import(signature(CallConv::PreserveAll, params, []));
+        let clif::Signature { params, returns, .. } = self.signature_of(callee_signature, &values[1..]);
         let method = self.value(values[0]);
         self.write_thread(Thread::CALLEE_OFFSET, method);
         let (args, stub) = (self.arguments(&values[1..]), self.symbol(Symbol::Function(rare_call_stub())));
+        let signature = clif::Signature { params, returns: Vec::new(), call_conv: CallConv::PreserveAll };
         self.emit_call(Target::Address(stub), signature, &args);
-        let thread = self.thread();
-        let read = |piece: &Piece| {
-            self.read(
-                type_of(Num::of(piece.scalar)),
-                thread,
-                Thread::SPILL_OFFSET + Registers::offset_of(piece.location),
-            )
-        };
-        self.results = callee_signature.abi().result_pieces().iter().map(read).collect();
+        self.results = self.buffered_results(&returns);
+    }
+
+    fn signature_of(&self, callee_signature: &Signature, args: &[Value]) -> clif::Signature {
+        let results = callee_signature.abi().result_pieces().iter().map(|piece| Num::of(piece.scalar));
+        signature(CallConv::Tail, args.iter().map(|&arg| self.graph[arg].num), results)
     }
 
     pub(super) fn call_leaf(&mut self, function: usize, result: Num, args: &[Value]) -> clif::Value {
-        let signature =
-            self.import(signature(CallConv::SystemV, args.iter().map(|&arg| self.graph[arg].num), [result]));
+        let signature = signature(CallConv::SystemV, args.iter().map(|&arg| self.graph[arg].num), [result]);
         let (args, address) = (self.arguments(args), self.symbol(Symbol::Function(function)));
         self.emit_call(Target::Address(address), signature, &args)[0]
     }
@@ -136,7 +166,7 @@ impl Lowering<'_> {
         words: &[clif::Value],
     ) -> Option<clif::Value> {
         let result = (convention == CallConv::Tail).then_some(Num::I64);
-        let signature = self.import(signature(convention, repeat_n(Num::I64, words.len() + 1), result));
+        let signature = signature(convention, repeat_n(Num::I64, words.len() + 1), result);
         let args: SmallVec<[clif::Value; 4]> = [self.symbol(Symbol::Function(helper.function() as usize))]
             .into_iter()
             .chain(words.iter().copied())

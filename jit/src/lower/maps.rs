@@ -4,8 +4,8 @@ use super::roots::lasting_slots;
 use super::{Area, Lowering};
 use crate::cfg::Cfg;
 use crate::graph::{ENTRY, StackSlot, Value};
-use ilrun_vm::AreaSet;
 use cranelift_codegen::ir::{InstBuilder, types};
+use ilrun_vm::AreaSet;
 
 /// A slot larger than this is not zeroed for the collector's sake.
 const MAX_WIPED_SIZE: u32 = 256;

@@ -51,8 +51,19 @@ pub type RegisterCounts = (u8, u8);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
     Plain,
-    Call { arguments: RegisterCounts, preserves_all: bool },
+    Call { arguments: RegisterCounts, preserved: Preserved },
     StandIn(StandIn),
+}
+
+/// Which registers outlast a call.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Preserved {
+    AsUsual,
+    ByCallee,
+    /// All, once code has been added around the call that also puts its results in the thread's buffer.
+    ByCaller {
+        results: RegisterCounts,
+    },
 }
 
 /// What must be patched into the machine code once its address is known.
@@ -101,6 +112,8 @@ struct Lowering<'a> {
     results: SmallVec<[clif::Value; 4]>,
     /// Where the node being written unwinds to, if it is in a protected region.
     unwind: Option<&'a Edge>,
+    /// Whether it is a call that is to preserve every register.
+    is_rare: bool,
     hot_loops: HotLoops,
     current: BlockRef,
     position: u32,
@@ -163,13 +176,16 @@ pub fn lower(
         slots: table(graph.slots.len(), None),
         results: SmallVec::new(),
         unwind: None,
+        is_rare: false,
         hot_loops: HotLoops::new(graph, cfg, &loops),
         current: ENTRY,
         position: 0,
         roots: &roots,
         root_slot,
         map: None,
-        sites: (0..graph.positions.len() as u32).map(|position| Site { position, live: AreaSet::default(), role: Role::Plain }).collect(),
+        sites: (0..graph.positions.len() as u32)
+            .map(|position| Site { position, live: AreaSet::default(), role: Role::Plain })
+            .collect(),
         site_numbers: FxHashMap::default(),
         raises: FxHashMap::default(),
         signatures: FxHashMap::default(),
@@ -364,12 +380,13 @@ impl<'a> Lowering<'a> {
             }
             self.copy_if_rooted(value);
         }
-        (self.unwind, self.map) = (None, None);
+        (self.unwind, self.map, self.is_rare) = (None, None, false);
     }
 
     fn node(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
-        let (args, is_rare) = (&node.args[..], self.graph.rare_calls.contains(value));
+        self.is_rare = self.graph.rare_calls.contains(value);
+        let (args, needs_stub) = (&node.args[..], self.is_rare && !self.target.is_x86);
         if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_) | Op::Probe(..)) || node.position != 0 {
             self.locate(node.position);
         }
@@ -420,7 +437,7 @@ impl<'a> Lowering<'a> {
             Op::Initialize(ty) => self.initialize(ty),
             Op::TypeObject => return Some(self.type_object(args[0], args[1])),
             Op::Target(method) => return Some(self.call_target(method, args[0], args[1])),
-            Op::Call(signature) if is_rare => self.call_rarely(&signature.0, args),
+            Op::Call(signature) if needs_stub => self.call_rarely(&signature.0, args),
             Op::Call(signature) => self.call(&signature.0, args, false),
             Op::Result(index) => return Some(self.results[index as usize]),
             Op::Leaf(function) | Op::Foreign(function) => return Some(self.call_leaf(function, node.num, args)),
@@ -428,7 +445,7 @@ impl<'a> Lowering<'a> {
             Op::Helper(Helper::ThreadStatics) => return Some(self.thread_statics(args[0])),
             Op::Helper(helper) => {
                 let (call, words) =
-                    (if is_rare { Self::call_preserving } else { Self::call_helper }, self.arguments(args));
+                    (if needs_stub { Self::call_preserving } else { Self::call_helper }, self.arguments(args));
                 return Some(call(self, helper, &words));
             }
         }

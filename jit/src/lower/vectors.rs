@@ -3,9 +3,11 @@
 use super::rounding::Rounding;
 use super::{Lowering, type_of};
 use crate::graph::{Op, Value};
+use crate::stand_ins::StandIn;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, types};
 use ilrun_ir::{Lane, Num, Vector, VectorOp};
+use ilrun_vm::processor::MachineOp;
 
 fn vector_type(lane: Lane) -> clif::Type {
     let element = if lane.is_float() { type_of(Num::of(lane.scalar())) } else { integer_type(lane) };
@@ -65,12 +67,13 @@ impl Lowering<'_> {
                 return self.cursor.ins().vhigh_bits(types::I32, vector);
             }
             Swizzle | Permute => self.pick_bytes(args),
+            Machine => self.machine_instruction(args),
             LookUp => self.look_up(args),
             Select => self.select_bits(args),
             MultiplyAddPairs => self.multiply_add_pairs(lane, args),
             ToI32OrLeast => self.truncate_or_least(args[0]),
             And | Or | Xor | Not => self.lanewise(op, Lane::U8, args),
-            Mul if lane.size() == 1 => self.multiply_bytes(args),
+            Mul if lane.size() == 1 && self.target.is_x86 => self.multiply_bytes(args),
             _ => self.lanewise(op, lane, args),
         };
         self.view(result, types::I8X16)
@@ -79,6 +82,16 @@ impl Lowering<'_> {
     fn operand(&mut self, value: Value, ty: clif::Type) -> clif::Value {
         let lowered = self.value(value);
         if self.graph[value].num == Num::V128 { self.view(lowered, ty) } else { lowered }
+    }
+
+    fn machine_instruction(&mut self, args: &[Value]) -> clif::Value {
+        let real =
+            MachineOp::numbered(self.graph.number(args[2]).expect("an instruction's number is a constant") as u16);
+        let operands = [args[0], args[1]].map(|operand| self.value(operand));
+        self.stand_in(StandIn::Vector(real), operands, |cursor, [a, b]| match real {
+            MachineOp::Neon(form) if form.updates() => cursor.ins().bitselect(a, b, b),
+            _ => cursor.ins().uadd_sat(a, b),
+        })
     }
 
     fn pick_bytes(&mut self, args: &[Value]) -> clif::Value {

@@ -19,6 +19,9 @@ pub fn simplify_vector(graph: &mut Graph, node: &mut Node, op: VectorOp, lane: L
     match op {
         VectorOp::Extract => extract(graph, node, lane),
         VectorOp::Insert => insert(graph, node, lane),
+        VectorOp::Select if graph.vector(node.args[0]) == Some([0; 16]) => Some(node.args[2]),
+        VectorOp::Select if graph.vector(node.args[0]) == Some([0xFF; 16]) => Some(node.args[1]),
+        VectorOp::Splat => splat(graph, node, lane),
         VectorOp::Select if graph.vector(node.args[2]) == Some([0; 16]) => {
             *node = Node::new(Op::Vector(VectorOp::And, lane), Num::V128, &node.args[..2]);
             None
@@ -63,6 +66,18 @@ fn extract(graph: &mut Graph, node: &mut Node, lane: Lane) -> Option<Value> {
     };
     (node.args[0], node.args[1]) = (source, graph.int(Num::I32, (start / size) as i64));
     simplify(graph, node)
+}
+
+/// Spares a lane that is spread over a vector its way through an integer register.
+fn splat(graph: &mut Graph, node: &mut Node, lane: Lane) -> Option<Value> {
+    let (scalar, size) = (node.args[0], lane.size() as usize);
+    if !matches!(graph[scalar].op, Op::Vector(VectorOp::Extract, other) if other.size() == lane.size()) {
+        return None;
+    }
+    let (source, start) = (argument(graph, scalar, 0), start_of(graph, lane, argument(graph, scalar, 1))?);
+    let indexes = graph.vector_constant(from_fn(|byte| (start + byte % size) as u8));
+    *node = Node::new(Op::Vector(VectorOp::Permute, Lane::U8), Num::V128, &[source, source, indexes]);
+    None
 }
 
 /// Turns a lane that moves between vectors into a permutation, which those after it can join.

@@ -17,24 +17,31 @@ const RARE_SHARE: f32 = 0.02;
 const COMMON_SHARE: f32 = 0.04;
 const RARE_AMONG_CALLS: f32 = 0.001;
 
+fn tune(name: &str, default: f32) -> f32 {
+    std::env::var(format!("TUNE_{name}")).map_or(default, |it| it.parse().unwrap())
+}
+
 pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
     let loops = Loop::all_of(cfg);
+    mark_rare_calls(graph, cfg, &loops);
     if !loops.is_empty() {
-        mark_rare_calls(graph, cfg, &loops);
         mark_lasting_values(graph, cfg);
     }
     false
 }
 
 fn mark_rare_calls(graph: &mut Graph, cfg: &Cfg, loops: &[Loop]) {
-    let is_call = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::Helper(_));
+    let is_call = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::Helper(_) | Op::Leaf(_) | Op::Foreign(_));
     let mut limits: SecondaryMap<BlockRef, f32> = table(graph.blocks.len(), 0.0);
-    for cycle in loops {
-        let turns = graph[cycle.header].weight;
-        let calling = cycle.blocks.iter().filter(|&&block| graph[block].nodes.iter().any(is_call));
+    let whole = (&cfg.order, graph[cfg.order[0]].weight, [tune("FC", 0.2), tune("FR", 0.0)]);
+    let shares = [tune("C", 0.25), tune("R", 0.02)];
+    for (blocks, turns, [common, rare]) in
+        std::iter::once(whole).chain(loops.iter().map(|it| (&it.blocks, graph[it.header].weight, shares)))
+    {
+        let calling = blocks.iter().filter(|&&block| graph[block].nodes.iter().any(is_call));
         let calls: f32 = calling.map(|&block| graph[block].weight).sum();
-        let share = if calls > turns * COMMON_SHARE { RARE_AMONG_CALLS } else { RARE_SHARE };
-        cycle.blocks.iter().for_each(|&block| limits[block] = share * turns);
+        let share = if calls >= turns * common { rare } else { common };
+        blocks.iter().for_each(|&block| limits[block] = share * turns);
     }
     let is_rare = |block: BlockRef| graph[block].weight < limits[block];
     let mut calls = EntitySet::new();

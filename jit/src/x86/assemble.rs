@@ -46,7 +46,12 @@ impl<'a> Layout<'a> {
                     (Flow::Branch(target), _) => Some((target, Some(line.instruction.condition_code() as u8 - 1))),
                     _ => None,
                 };
-                items.push(Item { line, jump, offset: 0, size: jump.map_or(line.bytes().len() as u32, |_| SHORT_JUMP) });
+                items.push(Item {
+                    line,
+                    jump,
+                    offset: 0,
+                    size: jump.map_or(line.bytes().len() as u32, |_| SHORT_JUMP),
+                });
             }
         }
         Layout { items, starts, size: 0 }
@@ -112,8 +117,12 @@ pub fn assemble(function: &Function, emitted: &mut Emitted, editor: &mut Editor)
             (Some((target, condition)), _) => {
                 write_jump(&mut emitted.bytes, condition, layout.distance(item, target), size == SHORT_JUMP)
             }
-            (_, Some(Reference::Table(table))) => emitted.bytes.extend(addressing(table_offsets[table as usize])?.bytes()),
-            (_, Some(Reference::Constant(at))) => emitted.bytes.extend(addressing(at.wrapping_add(constants_moved))?.bytes()),
+            (_, Some(Reference::Table(table))) => {
+                emitted.bytes.extend(addressing(table_offsets[table as usize])?.bytes())
+            }
+            (_, Some(Reference::Constant(at))) => {
+                emitted.bytes.extend(addressing(at.wrapping_add(constants_moved))?.bytes())
+            }
             _ => emitted.bytes.extend(line.bytes()),
         }
         if emitted.bytes.len() as u32 != offset + size {

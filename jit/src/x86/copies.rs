@@ -36,7 +36,9 @@ impl Contents {
     }
 
     fn change_leader(&mut self, old: Place, new: Place) {
-        self.leaders[..self.count.into()].iter_mut().for_each(|leader| *leader = if *leader == old { new } else { *leader });
+        self.leaders[..self.count.into()]
+            .iter_mut()
+            .for_each(|leader| *leader = if *leader == old { new } else { *leader });
     }
 
     fn forget(&mut self, place: Place) {

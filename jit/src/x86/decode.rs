@@ -1,11 +1,11 @@
 //! Reads machine code into blocks, by following it from its entry. Tables and constants lie among the instructions.
 
 use super::lines::{Editor, Effects, Flow, Function, Label, Line, Reference};
-use super::places::{ALWAYS_LIVE, ARGUMENTS, CALLEE_SAVED, FLAGS, REGISTERS, RESULTS, carrying, only};
+use super::places::{ALWAYS_LIVE, ARGUMENTS, CALLEE_SAVED, CALLER_SAVED, FLAGS, REGISTERS, RESULTS, carrying, only};
 use crate::Error;
 use crate::emitted::Emitted;
 use crate::error::internal;
-use crate::lower::{Lowered, Role};
+use crate::lower::{Lowered, Preserved, Role};
 use cranelift_codegen::ir::SourceLoc;
 use fixedbitset::FixedBitSet;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
@@ -78,7 +78,9 @@ impl Reader<'_> {
         let index = emitted.relocations.partition_point(|relocation| relocation.offset < span.start);
         line.reference = match emitted.relocations.get(index).filter(|relocation| relocation.offset < span.end) {
             Some(relocation) => Some(Reference::Relocation(index as u32, (relocation.offset - span.start) as u8)),
-            None => instruction.is_ip_rel_memory_operand().then(|| Reference::Constant(instruction.memory_displacement32())),
+            None => {
+                instruction.is_ip_rel_memory_operand().then(|| Reference::Constant(instruction.memory_displacement32()))
+            }
         };
         line.flow = match (instruction.flow_control(), role) {
             (FlowControl::Next, _) => Flow::Next,
@@ -98,8 +100,8 @@ impl Reader<'_> {
                 Flow::Leave
             }
             (FlowControl::Exception, _) if instruction.mnemonic() == Mnemonic::Ud2 => Flow::Leave,
-            (FlowControl::Call | FlowControl::IndirectCall, Role::Call { arguments, preserves_all }) => {
-                let clobbered = if preserves_all { 0 } else { REGISTERS & !(CALLEE_SAVED | ALWAYS_LIVE) };
+            (FlowControl::Call | FlowControl::IndirectCall, Role::Call { arguments, preserved }) => {
+                let clobbered = if preserved == Preserved::AsUsual { CALLER_SAVED } else { 0 };
                 let reads = line.effects.reads | carrying(ARGUMENTS, arguments) | ALWAYS_LIVE;
                 line.effects = Effects { reads, writes: clobbered | only(FLAGS), ..Effects::default() };
                 let call = emitted.calls[emitted.calls.partition_point(|call| call.return_offset < span.end)];

@@ -24,7 +24,8 @@ pub fn test_ranges(function: &mut Function, editor: &mut Editor) {
         let code = if i8::try_from(count).is_ok() { Code::Cmp_rm32_imm8 } else { Code::Cmp_rm32_imm32 };
         let mut lines = || {
             let moved = Move { to: places::of_register(to)?, from: places::of_register(from)?, is_narrow: true };
-            let (test, leave) = (Instruction::with2(code, index, count), Instruction::with_branch(Code::Jae_rel32_64, 0));
+            let (test, leave) =
+                (Instruction::with2(code, index, count), Instruction::with_branch(Code::Jae_rel32_64, 0));
             let mut line = |instruction: Instruction| editor.encode(&instruction, 0, clamp.location);
             let mut lines = [line(test.ok()?)?, line(leave.ok()?)?, line(moved.between_registers(&clamp.instruction))?];
             lines[1].flow = Flow::Branch(default);

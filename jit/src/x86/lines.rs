@@ -178,7 +178,7 @@ impl Editor {
         let computes = matches!(mnemonic, Mov | Movzx | Movsx | Movsxd | Lea | Add | Xor) || is_whole_move(instruction);
         Effects {
             sources,
-            narrows: operands[0].filter(|_| is_narrow && is_certain),
+            narrows: operands[0].filter(|_| (is_narrow && is_certain) || (mnemonic == Movzx && result.is_gpr64())),
             moves: operands[0].zip(from).map(|(to, from)| Move { to, from, is_narrow }),
             is_pure: computes && !writes_memory,
             ..effects

@@ -40,15 +40,15 @@ fn is_dead(line: &Line, after: PlaceSet) -> bool {
 }
 
 /// Given what is live before the next line.
-fn live_after(function: &Function, on_entry: &[PlaceSet], line: &Line, onward: PlaceSet) -> PlaceSet {
+pub fn live_after(function: &Function, on_entry: &[PlaceSet], line: &Line, onward: PlaceSet) -> PlaceSet {
     function.targets(line).iter().fold(onward, |live, &target| live | on_entry[target as usize])
 }
 
-fn live_before(line: &Line, after: PlaceSet) -> PlaceSet {
+pub fn live_before(line: &Line, after: PlaceSet) -> PlaceSet {
     after & !line.effects.writes | line.effects.reads
 }
 
-fn live_on_entry(function: &Function) -> Vec<PlaceSet> {
+pub fn live_on_entry(function: &Function) -> Vec<PlaceSet> {
     let (mut on_entry, mut has_changed) = (vec![0; function.blocks.len()], true);
     while std::mem::take(&mut has_changed) {
         for (index, block) in function.blocks.iter().enumerate().rev() {

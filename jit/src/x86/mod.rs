@@ -15,6 +15,7 @@ mod lines;
 mod listing;
 mod liveness;
 mod places;
+mod saving;
 
 use crate::Error;
 use crate::emitted::Emitted;
@@ -32,5 +33,6 @@ pub fn finish(emitted: &mut Emitted, lowered: &Lowered, polishes: bool) -> Resul
         liveness::remove_waste(&mut function, &mut editor);
         jumps::shorten_paths(&mut function);
     }
+    saving::save_around_rare_calls(&mut function, lowered, &mut editor)?;
     assemble::assemble(&function, emitted, &mut editor)
 }

@@ -20,6 +20,7 @@ pub const REGISTERS: PlaceSet = (1 << FLAGS) - 1;
 /// The stack, the frame and the thread.
 pub const ALWAYS_LIVE: PlaceSet = integers(&[Register::RSP, Register::RBP, Register::R15]);
 pub const CALLEE_SAVED: PlaceSet = integers(&[Register::RBX, Register::R12, Register::R13, Register::R14]);
+pub const CALLER_SAVED: PlaceSet = REGISTERS & !(CALLEE_SAVED | ALWAYS_LIVE);
 pub const ARGUMENTS: &[Register] =
     &[Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 pub const RESULTS: &[Register] = &[Register::RAX, Register::RCX, Register::RDX, Register::RSI];

@@ -2,14 +2,13 @@
 //!
 //! A member with `Scalar` in its name changes only the first lane. It is done on all, and the rest are put back.
 
-use super::bit_instructions::Integers;
-use super::vectors::Vectors;
+use super::bits::Integers;
 use crate::VectorOp::*;
+use crate::translate::vectors::Vectors;
 use crate::{BinaryOp, Cond, Lane, Num, Operand, UnaryOp};
 use ilrun_vm::Repr;
 
 impl Vectors<'_, '_> {
-    /// `last` is the type of the last parameter.
     pub fn sse_float(&mut self, name: &str, shape: &[u8], last: Repr, [a, b, c]: [Operand; 3]) -> Option<Operand> {
         let (num, size) = (Num::of(self.lane.scalar()), self.lane.size());
         if let Some(relation) = name.strip_prefix("CompareScalar") {
@@ -91,7 +90,7 @@ impl Vectors<'_, '_> {
         Some(if op.operands(self.lane).len() == 2 { self.op(op, &both) } else { self.op(op, &[only]) })
     }
 
-    fn compare(&mut self, relation: &str, a: Operand, b: Operand) -> Option<Operand> {
+    pub fn compare(&mut self, relation: &str, a: Operand, b: Operand) -> Option<Operand> {
         let negated = relation.strip_prefix("Not").or((relation == "Unordered").then_some("Ordered"));
         let mask = match negated.unwrap_or(relation) {
             "Equal" => self.op(Eq, &[a, b]),
@@ -99,6 +98,11 @@ impl Vectors<'_, '_> {
             "LessThanOrEqual" => self.op(Le, &[a, b]),
             "GreaterThan" => self.op(Lt, &[b, a]),
             "GreaterThanOrEqual" => self.op(Le, &[b, a]),
+            "LessOrGreater" => {
+                let either = [[a, b], [b, a]].map(|operands| self.op(Lt, &operands));
+                self.op(Or, &either)
+            }
+            "Never" => self.splat(Lane::I64, 0),
             "Ordered" => {
                 let are_numbers = [a, b].map(|vector| self.op(Eq, &[vector, vector]));
                 self.op(And, &are_numbers)

@@ -3,7 +3,12 @@
 //! Sets are grouped as .NET 10 groups them, and dotnet's switches, such as `DOTNET_EnableAVX2=0`, take one away with all
 //! that build on it. The functions at the end are the operations that have no portable name, for the interpreter.
 
+mod neon;
+mod x86;
+
+pub use neon::{Neon, NeonForm};
 use std::sync::LazyLock;
+pub use x86::X86;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstructionSet {
@@ -11,10 +16,14 @@ pub enum InstructionSet {
     X86Base,
     /// With SSE3, SSSE3, SSE4.1 and POPCNT.
     Sse42,
-    /// With BMI1, BMI2, FMA and LZCNT.
+    /// With AVX, BMI1, BMI2, FMA and LZCNT.
     Avx2,
+    /// With PCLMULQDQ.
+    Aes,
+    /// With AdvSimd.
     ArmBase,
     ArmCrc32,
+    ArmAes,
 }
 
 static PRESENT: LazyLock<u32> = LazyLock::new(|| {
@@ -22,28 +31,37 @@ static PRESENT: LazyLock<u32> = LazyLock::new(|| {
         let value = ["DOTNET_Enable", "COMPlus_Enable"].iter().find_map(|it| std::env::var([it, *name].concat()).ok());
         value.is_none_or(|value| u32::from_str_radix(value.trim_start_matches("0x"), 16) != Ok(0))
     };
-    let usable = ladder().into_iter().take_while(|(_, exists, switches)| *exists && switches.iter().all(is_enabled));
-    usable.map(|(set, ..)| 1 << set as u32).sum()
+    candidates().into_iter().fold(0, |present, (set, exists, base, switches)| {
+        let has_base = base.is_none_or(|base| present & 1 << base as u32 != 0);
+        present | u32::from(exists && has_base && switches.iter().all(is_enabled)) << set as u32
+    })
 });
 
-/// Each set, whether the processor has it, and its switches. Each builds on those before it.
+/// A set, whether the processor has it, the earlier set that it builds on, and its switches.
+type Candidate = (InstructionSet, bool, Option<InstructionSet>, &'static [&'static str]);
+
 #[cfg(target_arch = "x86_64")]
-fn ladder() -> [(InstructionSet, bool, &'static [&'static str]); 3] {
+fn candidates() -> [Candidate; 4] {
+    use InstructionSet::*;
     macro_rules! has {
         ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
     }
     [
-        (InstructionSet::X86Base, true, &["HWIntrinsic"]),
-        (InstructionSet::Sse42, has!("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"), &["SSE42"]),
-        (InstructionSet::Avx2, has!("avx", "avx2", "bmi1", "bmi2", "fma", "lzcnt"), &["AVX", "AVX2"]),
+        (X86Base, true, None, &["HWIntrinsic"]),
+        (Sse42, has!("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt"), Some(X86Base), &["SSE42"]),
+        (Avx2, has!("avx", "avx2", "bmi1", "bmi2", "fma", "lzcnt"), Some(Sse42), &["AVX", "AVX2"]),
+        (Aes, has!("aes", "pclmulqdq"), Some(X86Base), &["AES"]),
     ]
 }
 
 #[cfg(target_arch = "aarch64")]
-fn ladder() -> [(InstructionSet, bool, &'static [&'static str]); 2] {
+fn candidates() -> [Candidate; 3] {
+    use InstructionSet::*;
+    use std::arch::is_aarch64_feature_detected;
     [
-        (InstructionSet::ArmBase, true, &["HWIntrinsic"]),
-        (InstructionSet::ArmCrc32, std::arch::is_aarch64_feature_detected!("crc"), &["Arm64Crc32"]),
+        (ArmBase, true, None, &["HWIntrinsic"]),
+        (ArmCrc32, is_aarch64_feature_detected!("crc"), Some(ArmBase), &["Arm64Crc32"]),
+        (ArmAes, is_aarch64_feature_detected!("aes"), Some(ArmBase), &["Arm64Aes"]),
     ]
 }
 
@@ -57,6 +75,58 @@ impl InstructionSet {
     #[inline]
     pub fn is_present(self) -> bool {
         instruction_sets() & 1 << self as u32 != 0
+    }
+}
+
+/// An instruction on vectors, which the interpreter runs just as compiled code does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MachineOp {
+    X86(X86),
+    Neon(NeonForm),
+}
+
+impl From<X86> for MachineOp {
+    fn from(instruction: X86) -> MachineOp {
+        MachineOp::X86(instruction)
+    }
+}
+
+impl From<NeonForm> for MachineOp {
+    fn from(form: NeonForm) -> MachineOp {
+        MachineOp::Neon(form)
+    }
+}
+
+impl MachineOp {
+    pub fn number(self) -> u16 {
+        match self {
+            MachineOp::X86(instruction) => instruction as u16,
+            MachineOp::Neon(form) => (X86::ALL.len() + form.number()) as u16,
+        }
+    }
+
+    pub fn numbered(number: u16) -> MachineOp {
+        match usize::from(number).checked_sub(X86::ALL.len()) {
+            Some(number) => NeonForm::numbered(number).into(),
+            None => X86::ALL[usize::from(number)].into(),
+        }
+    }
+
+    /// Its set must be present. A form that the architecture lacks ends the process.
+    pub fn execute(self, operands: [[u8; 16]; 2]) -> [u8; 16] {
+        let set = match self {
+            MachineOp::X86(instruction) => instruction.set(),
+            MachineOp::Neon(form) => form.set(),
+        };
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: its set is present.
+            MachineOp::X86(instruction) if set.is_present() => unsafe { instruction.execute(operands) },
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: its set is present.
+            MachineOp::Neon(form) if set.is_present() => unsafe { form.execute(operands) },
+            _ => unreachable!("the front end uses {self:?} only where there is {set:?}"),
+        }
     }
 }
 

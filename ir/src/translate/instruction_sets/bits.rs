@@ -1,8 +1,8 @@
 //! The members of the instruction sets' classes that take no vector.
 
-use super::Translator;
 use crate::BinaryOp::{self, *};
 use crate::UnaryOp::{self, *};
+use crate::translate::Translator;
 use crate::{Cond, Inst, Num, Operand};
 use ilrun_metadata::Element;
 use ilrun_vm::{Fault, Helper, Method, Repr, Result, Scalar, Signature};

@@ -1,13 +1,14 @@
-//! The classes from `Sse` to `Sse42` as operations of the IR: what moves data, and what works on integers.
+//! The classes from `Sse` to `Sse42`, `Aes` and `Pclmulqdq`: what moves data, and what works on integers.
 //!
 //! An immediate need not be a constant, as when the method is called through a delegate. So the indexes and masks that
 //! depend on one are computed, and the optimiser folds that away once it is known.
 
-use super::bit_instructions::Integers;
-use super::stack::Value;
-use super::vectors::{Vectors, lane_for};
+use super::bits::Integers;
 use crate::VectorOp::{self, *};
-use crate::{BinaryOp, Cond, Inst, Lane, Num, Operand, Place, UnaryOp, Vector};
+use crate::translate::stack::Value;
+use crate::translate::vectors::{Vectors, lane_for};
+use crate::{BinaryOp, Cond, Lane, Num, Operand, Place, UnaryOp, Vector};
+use ilrun_vm::processor::{InstructionSet, X86};
 use ilrun_vm::{Method, Repr, Result, Scalar};
 use std::array::from_fn;
 
@@ -66,20 +67,22 @@ impl Vectors<'_, '_> {
                 Some(self.widen(loaded, from, self.lane.size()))
             }
             _ if name.starts_with("Load") => Some(self.load(name, operands)),
-            _ if self.lane.is_float()
-                && let Some(result) = self.sse_float(name, shape, last, operands) =>
-            {
-                Some(result)
-            }
-            _ if let Some(op) = plain_operation(name, self.lane) => Some(self.op(op, &operands)),
-            _ => self.rearrange(name, shape, operands).or_else(|| self.integer(name, shape, operands)),
+            _ => self.sse_on(name, shape, last, operands),
         })
     }
 
+    /// What does not touch memory. `last` is the type of the last parameter.
+    pub fn sse_on(&mut self, name: &str, shape: &[u8], last: Repr, operands: [Operand; 3]) -> Option<Operand> {
+        let of_floats = self.lane.is_float().then(|| self.sse_float(name, shape, last, operands)).flatten();
+        of_floats
+            .or_else(|| plain_operation(name, self.lane).map(|op| self.op(op, &operands)))
+            .or_else(|| self.rearrange(name, shape, operands))
+            .or_else(|| self.integer(name, shape, operands))
+            .or_else(|| self.cryptographic(name, operands))
+    }
+
     fn read(&mut self, address: Operand, repr: Repr) -> Operand {
-        let dst = self.translator.scratch(repr);
-        self.translator.emit(Inst::Load { dst, place: Place::Pointer { address, offset: 0 }, repr, volatile: false });
-        dst.into()
+        self.load_value(Place::Pointer { address, offset: 0 }, repr)
     }
 
     /// A vector that starts with so many bytes from memory.
@@ -132,7 +135,7 @@ impl Vectors<'_, '_> {
         })
     }
 
-    fn pick(&mut self, [a, b]: [Operand; 2], immediate: Operand, source: impl Fn(u32, u32) -> u32) -> Operand {
+    pub fn pick(&mut self, [a, b]: [Operand; 2], immediate: Operand, source: impl Fn(u32, u32) -> u32) -> Operand {
         let indexes = self.by_immediate(immediate, source);
         self.op(Permute, &[a, b, indexes])
     }
@@ -144,7 +147,7 @@ impl Vectors<'_, '_> {
     }
 
     /// Sixteen of the bytes of two vectors, which start at `first` moved by a count.
-    fn window(&mut self, [a, b]: [Operand; 2], first: u32, op: VectorOp, count: Operand) -> Operand {
+    pub fn window(&mut self, [a, b]: [Operand; 2], first: u32, op: VectorOp, count: Operand) -> Operand {
         let (indexes, count) = (self.constant(bytes(|byte| first + byte)), self.op_on(Lane::U8, Splat, &[count]));
         let indexes = self.op_on(Lane::U8, op, &[indexes, count]);
         self.op(Permute, &[a, b, indexes])
@@ -155,7 +158,7 @@ impl Vectors<'_, '_> {
     }
 
     /// Takes the lane of this number from `other`.
-    fn replace_lane(&mut self, vector: Operand, other: Operand, number: Operand) -> Operand {
+    pub fn replace_lane(&mut self, vector: Operand, other: Operand, number: Operand) -> Operand {
         let size = self.lane.size();
         let (numbers, wanted) = (self.constant(bytes(|byte| byte / size)), self.op_on(Lane::U8, Splat, &[number]));
         let mask = self.op_on(Lane::U8, Eq, &[numbers, wanted]);
@@ -176,7 +179,7 @@ impl Vectors<'_, '_> {
     }
 
     /// Widens the low lanes until they have this size.
-    fn widen(&mut self, mut vector: Operand, mut lane: Lane, size: u32) -> Operand {
+    pub fn widen(&mut self, mut vector: Operand, mut lane: Lane, size: u32) -> Operand {
         while lane.size() < size {
             vector = self.op_on(lane, WidenLower, &[vector]);
             lane = lane.wider();
@@ -189,7 +192,7 @@ impl Vectors<'_, '_> {
         self.op(And, &[vector, inverse])
     }
 
-    fn is_negative(&mut self, lane: Lane, vector: Operand) -> Operand {
+    pub fn is_negative(&mut self, lane: Lane, vector: Operand) -> Operand {
         let zero = self.splat(lane, 0);
         self.op_on(lane, Lt, &[vector, zero])
     }
@@ -275,8 +278,11 @@ impl Vectors<'_, '_> {
         self.and_not(shifted, is_beyond)
     }
 
-    /// The upper halves of the products of 16-bit lanes.
+    /// The upper halves of the products of 16-bit lanes. CoreLib asks for these on any processor.
     fn multiply_high(&mut self, a: Operand, b: Operand) -> Operand {
+        if InstructionSet::X86Base.is_present() {
+            return self.machine(if self.lane.is_unsigned() { X86::Pmulhuw } else { X86::Pmulhw }, a, b);
+        }
         let halves = [WidenLower, WidenUpper].map(|half| {
             let factors = [a, b].map(|factor| self.op(half, &[factor]));
             let products = self.op_on(Lane::I32, Mul, &factors);
@@ -285,7 +291,7 @@ impl Vectors<'_, '_> {
         self.op_on(Lane::I32, NarrowSaturating, &halves)
     }
 
-    fn is_zero(&mut self, vector: Operand, cond: Cond) -> Operand {
+    pub fn is_zero(&mut self, vector: Operand, cond: Cond) -> Operand {
         let zero = self.splat(Lane::I64, 0);
         let mask = self.op_on(Lane::U8, Eq, &[vector, zero]);
         self.test(mask, cond, 0xFFFF)
@@ -317,37 +323,16 @@ impl Vectors<'_, '_> {
                 self.lane = Lane::F64;
                 self.gather(&doubles)
             }
-            "Multiply" => {
-                let factors = [a, b].map(|factor| {
-                    let even = self.permute(factor, factor, |byte| byte / 4 % 2 * 8 + byte % 4);
-                    self.op(WidenLower, &[even])
-                });
-                self.op_on(Lane::I64, Mul, &factors)
-            }
+            "Multiply" => self.machine(if self.lane.is_unsigned() { X86::Pmuludq } else { X86::Pmuldq }, a, b),
             "MultiplyHigh" => self.multiply_high(a, b),
-            "MultiplyHighRoundScale" => {
-                let (high, low, zero) = (self.multiply_high(a, b), self.op(Mul, &[a, b]), self.splat(Lane::I64, 0));
-                let (doubled, top) =
-                    (self.op(Add, &[high, high]), self.op_on(Lane::U16, Shr, &[low, Operand::Const(14)]));
-                let rounded = self.op_on(Lane::U16, Average, &[top, zero]);
-                self.op(Add, &[doubled, rounded])
-            }
+            "MultiplyHighRoundScale" => self.machine(X86::Pmulhrsw, a, b),
             "Sign" => {
                 let (is_negative, negated) = (self.is_negative(self.lane, b), self.op(Neg, &[a]));
                 let (signed, zero) = (self.op(Select, &[is_negative, negated, a]), self.splat(Lane::I64, 0));
                 let is_zero = self.op(Eq, &[b, zero]);
                 self.and_not(signed, is_zero)
             }
-            "SumAbsoluteDifferences" => {
-                let ends = [Max, Min].map(|op| self.op(op, &[a, b]));
-                let pairs = [Lane::U8, Lane::I16].into_iter().fold(self.op(Sub, &ends), |parts, lane| {
-                    let ones = self.splat(lane, 1);
-                    self.op_on(lane, MultiplyAddPairs, &[parts, ones])
-                });
-                let low = self.op_on(Lane::U64, Shl, &[pairs, Operand::Const(32)]);
-                let sums = self.op_on(Lane::U64, Add, &[pairs, low]);
-                self.op_on(Lane::U64, Shr, &[sums, Operand::Const(32)])
-            }
+            "SumAbsoluteDifferences" => self.machine(X86::Psadbw, a, b),
             "MultipleSumAbsoluteDifferences" => (0..4).fold(self.splat(Lane::I64, 0), |sum, step| {
                 let wide = |byte: u32, source| if byte.is_multiple_of(2) { source + step } else { NONE };
                 let moving = self.pick([a, a], c, |bits, byte| wide(byte, (bits & 4) + byte / 2));
@@ -378,6 +363,30 @@ impl Vectors<'_, '_> {
                 let parts = [self.op(And, &[a, b]), self.and_not(b, a)];
                 let [first, second] = parts.map(|part| self.is_zero(part, Cond::Ne));
                 self.translator.binary(BinaryOp::And, Num::I32, first, second)
+            }
+            _ => return None,
+        })
+    }
+
+    fn cryptographic(&mut self, name: &str, [a, b, c]: [Operand; 3]) -> Option<Operand> {
+        Some(match name {
+            "Encrypt" => self.machine(X86::Aesenc, a, b),
+            "EncryptLast" => self.machine(X86::Aesenclast, a, b),
+            "Decrypt" => self.machine(X86::Aesdec, a, b),
+            "DecryptLast" => self.machine(X86::Aesdeclast, a, b),
+            "InverseMixColumns" => self.machine(X86::Aesimc, a, a),
+            "KeygenAssist" => {
+                let round_constant = self.by_immediate(b, |bits, byte| if byte % 8 == 4 { bits } else { 0 });
+                let words = self.machine(X86::Aeskeygenassist, a, a);
+                self.op(Xor, &[words, round_constant])
+            }
+            "CarrylessMultiply" => {
+                // Bits 0 and 4 choose the halves.
+                let (of_first, shifted) = (self.integer_op(BinaryOp::And, c, 1), self.integer_op(BinaryOp::ShrU, c, 3));
+                let of_second = self.integer_op(BinaryOp::And, shifted, 2);
+                let halves = self.translator.binary(BinaryOp::Or, Num::I32, of_first, of_second);
+                let products = [X86::Pclmullqlqdq, X86::Pclmulhqlqdq, X86::Pclmullqhqdq, X86::Pclmulhqhqdq];
+                self.for_immediate(halves, 4, |this, halves| this.machine(products[halves as usize], a, b))
             }
             _ => return None,
         })
