@@ -22,9 +22,10 @@ use smallvec::SmallVec;
 /// }
 /// ```
 ///
-/// Parameters are [`Argument`]s and results are [`Returned`]. Compiled code calls a native directly if it
-/// takes no thread and nothing about it can fail. `where` names a `fn(Method) -> bool` that picks among
-/// overloads of one shape. `generate` makes a body for each method or instantiation, or declines to.
+/// Parameters are [`Argument`]s and results are [`Returned`]. Compiled code calls a native directly if nothing about
+/// it can fail, and it takes no thread or takes it as `&thread`, which promises that it will neither allocate, wait nor
+/// look at the stack. `where` names a `fn(Method) -> bool` that picks among overloads of one shape.
+/// `generate` makes a body for each method or instantiation, or declines to.
 macro_rules! natives {
     ($($($kind:ident)? $($class:literal)? { $($functions:tt)* })*) => {
         #[allow(non_snake_case, clippy::too_many_arguments, reason = "CoreLib dictates names and signatures")]
@@ -58,22 +59,33 @@ macro_rules! natives {
     (@result $result:ty) => { $result };
 
     (@source [$($meta:tt)*] [$($test:path)?] ($($name:ident: $ty:ty),* $(,)?) $result:ty, $body:block) => {{
-        #[allow(unused_imports, reason = "there may be no arguments")]
-        use $crate::arguments::{Argument, Returned};
         $($meta)* fn body($($name: $ty),*) -> $result $body
-
-        #[allow(improper_ctypes_definitions, reason = "it is used only if all its types are scalars")]
-        unsafe extern "C" fn leaf($($name: <$ty as Argument>::Raw),*) -> <$result as Returned>::Raw {
-            // SAFETY: the caller passes the managed arguments, and this is used only if nothing can fail.
-            unsafe { body($(<$ty>::from_raw($name).unwrap_unchecked()),*).into_raw().unwrap_unchecked() }
-        }
-        const IS_LEAF: bool = <$result as Returned>::IS_PLAIN $(&& <$ty as Argument>::IS_PLAIN)*;
         natives!(@rust [$($test)?] (_thread) ($($name: $ty),*) $result, body($($name),*),
-            IS_LEAF.then_some(leaf as *const () as usize))
+            natives!(@leaf () ($($name: $ty),*) $result))
+    }};
+    (@source [$($meta:tt)*] [$($test:path)?] (&$thread:ident $(, $name:ident: $ty:ty)*) $result:ty, $body:block) => {{
+        $($meta)* fn body($thread: &ilrun_vm::Thread $(, $name: $ty)*) -> $result $body
+        natives!(@rust [$($test)?] ($thread) ($($name: $ty),*) $result, body($thread $(, $name)*),
+            natives!(@leaf ($thread) ($($name: $ty),*) $result))
     }};
     (@source [$($meta:tt)*] [$($test:path)?] ($thread:ident $(, $name:ident: $ty:ty)* $(,)?) $result:ty, $body:block) => {{
         $($meta)* fn body($thread: &ilrun_vm::Thread $(, $name: $ty)*) -> $result $body
         natives!(@rust [$($test)?] ($thread) ($($name: $ty),*) $result, body($thread $(, $name)*), None)
+    }};
+
+    (@leaf ($($thread:ident)?) ($($name:ident: $ty:ty),*) $result:ty) => {{
+        #[allow(unused_imports, reason = "there may be no arguments")]
+        use $crate::arguments::{Argument, Returned};
+        #[allow(improper_ctypes_definitions, reason = "it is used only if all its types are scalars")]
+        unsafe extern "C" fn leaf(
+            $($thread: &ilrun_vm::Thread,)? $($name: <$ty as Argument>::Raw),*
+        ) -> <$result as Returned>::Raw {
+            // SAFETY: the caller passes the managed arguments, and this is used only if nothing can fail.
+            unsafe { body($($thread,)? $(<$ty>::from_raw($name).unwrap_unchecked()),*).into_raw().unwrap_unchecked() }
+        }
+        const IS_LEAF: bool = <$result as Returned>::IS_PLAIN $(&& <$ty as Argument>::IS_PLAIN)*;
+        let takes_thread = !stringify!($($thread)?).is_empty();
+        IS_LEAF.then_some(ilrun_vm::Leaf { address: leaf as *const () as usize, takes_thread })
     }};
 
     (@rust [$($test:path)?] ($thread:ident) ($($name:ident: $ty:ty),*) $result:ty, $call:expr, $leaf:expr) => {{

@@ -81,7 +81,7 @@ impl Assumptions {
     /// Notes a call of a native. CoreLib's are the same in every run.
     pub fn call_native(&mut self, method: Method, native: &Native) {
         if !method.owner.assembly.is_corelib() {
-            self.assume(Assumption::Native(method, native.leaf().unwrap_or(0)));
+            self.assume(Assumption::Native(method, native.leaf_address()));
         }
     }
 

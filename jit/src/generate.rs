@@ -59,7 +59,7 @@ impl Generator {
         let cfg = optimize(&mut graph, job.level, &self.settings)?;
         let lowered = self.lower(&graph, &cfg, job.loop_header.is_none().then_some(job.method))?;
         let clif = is_listed.then(|| self.context.func.to_string());
-        let emitted = self.emit(&lowered, is_listed)?;
+        let emitted = self.emit(&lowered, job.level, is_listed)?;
         Ok(MachineCode { level: job.level, graph, cfg, lowered, function: &self.context.func, clif, emitted })
     }
 
@@ -79,7 +79,7 @@ impl Generator {
         if frame_size > MAX_FRAME_SIZE.into() { Err(Error::TooLarge) } else { Ok(lowered) }
     }
 
-    fn emit(&mut self, lowered: &Lowered, is_listed: bool) -> Result<Emitted, Error> {
+    fn emit(&mut self, lowered: &Lowered, level: Level, is_listed: bool) -> Result<Emitted, Error> {
         let is_x86 = self.isa.name() == "x64";
         self.context.set_disasm(is_listed && !is_x86);
         self.context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| match error.inner {
@@ -88,7 +88,11 @@ impl Generator {
         })?;
         let mut emitted = Emitted::new(self.context.take_compiled_code().expect("compiled just above"))?;
         if is_x86 {
-            x86::finish(&mut emitted, lowered, self.settings.allows(Optimization::Polish))?;
+            x86::finish(
+                &mut emitted,
+                lowered,
+                level == Level::Optimized && self.settings.allows(Optimization::Polish),
+            )?;
         } else {
             stand_ins::exchange_arm(&mut emitted, lowered);
         }

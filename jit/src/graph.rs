@@ -63,7 +63,8 @@ pub struct Graph {
     pub bounded_loops: EntitySet<BlockRef>,
     /// The loads that were moved to where their object may be of another type. Nothing may be read through those.
     pub speculated: EntitySet<Value>,
-    /// The calls that are so seldom made that they are to preserve every register.
+    /// The calls that are to preserve every register where that is cheap, and those that are to even where it is dear.
+    pub seldom_calls: EntitySet<Value>,
     pub rare_calls: EntitySet<Value>,
     /// In a function with loops, the values that outlast their blocks. Calls and their results deal in copies of these.
     pub lasting: EntitySet<Value>,

@@ -168,7 +168,11 @@ impl Printer<'_> {
             Op::Foreign(_) => format!("call native ({all})"),
             Op::Helper(helper) => format!("helper {helper:?} ({all})"),
         };
-        let text = if self.graph.rare_calls.contains(value) { format!("rarely {text}") } else { text };
+        let text = match (self.graph.rare_calls.contains(value), self.graph.seldom_calls.contains(value)) {
+            (true, _) => format!("rarely {text}"),
+            (false, true) => format!("seldom {text}"),
+            (false, false) => text,
+        };
         if is_named(op) { format!("{} = {text}", self.value(value)) } else { text }
     }
 

@@ -15,6 +15,8 @@
 //! out differently with its optimisation off. One that `holds back` shows where the optimisation would be wrong or would
 //! not pay, and one that `shows` is about what cannot be switched off.
 //!
+//! `golden/polish.cs` shows x86-64 machine code instead, and is a test only there.
+//!
 //! After a change to the optimiser, run `BLESS=1 cargo test --test optimizer` and read the difference.
 
 #[allow(dead_code, reason = "each suite uses a part of it")]
@@ -34,6 +36,7 @@ use support::{Run, Sandbox, compile};
 const CALLS: &str = "100";
 const TIERING: [&str; 6] =
     ["--deterministic", "--optimize-threshold=0", "--tier-threshold", CALLS, "--osr-threshold", "1000000"];
+const OF_MACHINE_CODE: &str = "polish.cs";
 
 struct GoldenFile {
     path: PathBuf,
@@ -91,6 +94,7 @@ fn beside(name: &str) -> PathBuf {
 
 static FILES: LazyLock<Vec<GoldenFile>> = LazyLock::new(|| {
     let mut paths: Vec<_> = fs::read_dir(beside("golden")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| cfg!(target_arch = "x86_64") || !path.ends_with(OF_MACHINE_CODE));
     paths.sort();
     let read = |path: PathBuf| {
         let paragraphs = fs::read_to_string(&path).unwrap().trim_end().split("\n\n").map(Paragraph::parse).collect();
@@ -116,11 +120,24 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     compile(&source, Dialect::Plain)
 });
 
-/// The SSA of each method that gets compiled, by its name.
-fn print_ssa(options: &[&str]) -> HashMap<String, String> {
+/// What each case of these files becomes, by the name of its method.
+fn print(files: &[GoldenFile], options: &[&str]) -> HashMap<String, String> {
+    let mut printed = HashMap::new();
+    for (stage, start) in [("ssa", "b0"), ("asm", "  0x0000")] {
+        let of_stage = files.iter().filter(|file| file.path.ends_with(OF_MACHINE_CODE) == (stage == "asm"));
+        let all = LazyLock::new(|| print_stage(stage, options));
+        for name in of_stage.flat_map(GoldenFile::cases).map(Case::method) {
+            let text = all.get(name).filter(|text| text.starts_with(start));
+            printed.insert(name.to_owned(), text.unwrap_or_else(|| panic!("{name} was not compiled")).clone());
+        }
+    }
+    printed
+}
+
+fn print_stage(stage: &str, options: &[&str]) -> HashMap<String, String> {
     let sandbox = Sandbox::new();
     let mut dis = sandbox.ilrun();
-    dis.arg("dis").arg(&*PROGRAM).args(["Cases.*", "--stage", "ssa", "--run"]).args(TIERING).args(options);
+    dis.arg("dis").arg(&*PROGRAM).args(["Cases.*", "--stage", stage, "--run"]).args(TIERING).args(options);
     let run = Run::of(&mut dis).exits(0);
     assert_eq!(run.stderr, "");
     let method = |listing: &str| {
@@ -128,14 +145,10 @@ fn print_ssa(options: &[&str]) -> HashMap<String, String> {
         let graph = listing.lines().skip(1).filter(|line| !line.starts_with("  ;"));
         Some((name.to_owned(), graph.map(|line| format!("{line}\n")).collect::<String>()))
     };
-    let printed: HashMap<_, _> = run.stdout.split("\n\n").filter_map(method).collect();
-    for name in FILES.iter().flat_map(GoldenFile::cases).map(Case::method) {
-        assert!(printed.get(name).is_some_and(|ssa| ssa.starts_with("b0")), "{name} was not compiled\n{}", run.stdout);
-    }
-    printed
+    run.stdout.split("\n\n").filter_map(method).collect()
 }
 
-static PRINTED: LazyLock<HashMap<String, String>> = LazyLock::new(|| print_ssa(&[]));
+static PRINTED: LazyLock<HashMap<String, String>> = LazyLock::new(|| print(&FILES, &[]));
 
 #[test]
 fn each_case_becomes_its_golden_ssa() {
@@ -156,13 +169,14 @@ fn each_case_becomes_its_golden_ssa() {
 fn each_optimisation_is_what_makes_its_cases_fire() {
     // These decide which methods get SSA, and leave that of each as it is.
     let of_tiering = [Optimization::Share, Optimization::Baseline];
-    for name in Optimization::ALL.iter().filter(|it| !of_tiering.contains(it)).map(|it| it.name()) {
+    let applies = |it: &&Optimization| cfg!(target_arch = "x86_64") || **it != Optimization::Polish;
+    for name in Optimization::ALL.iter().filter(|it| !of_tiering.contains(it)).filter(applies).map(|it| it.name()) {
         let file = FILES.iter().find(|file| file.path.ends_with(format!("{name}.cs")));
         let file = file.unwrap_or_else(|| panic!("there is no golden/{name}.cs"));
         for claim in ["fires", "holds back"] {
             assert!(file.cases().any(|case| case.claim == claim), "golden/{name}.cs has no case that {claim}");
         }
-        let without = print_ssa(&["--no-opt", name]);
+        let without = print(std::slice::from_ref(file), &["--no-opt", name]);
         for method in file.cases().filter(|case| case.claim == "fires").map(Case::method) {
             assert!(without[method] != PRINTED[method], "{method} is the same without {name}:\n{}", without[method]);
         }

@@ -59,7 +59,7 @@ impl Assumption {
                     is_new && Assumption::holding(field, object) == assumption
                 }),
                 Assumption::Native(method, leaf) => {
-                    matches!(method.implementation(), Ok(Implementation::Native(it)) if it.leaf().unwrap_or(0) == leaf)
+                    matches!(method.implementation(), Ok(Implementation::Native(it)) if it.leaf_address() == leaf)
                 }
             };
             if !holds {

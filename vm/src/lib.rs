@@ -60,7 +60,7 @@ pub use exec::exceptions::TraceEntry;
 pub use exec::foreign::prepare_to_visit;
 pub use exec::helpers::{Exit, Helper, HelperFunction, NULL_PAGE_SIZE};
 pub use exec::inspection::{Course, Debugger, End, Watch};
-pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Native};
+pub use exec::invoke::{Arguments, FRAME_HEADER_SIZE, Leaf, Native};
 pub use exec::roots::wipe_stack;
 pub use exec::safepoint::{StoppedWorld, assume_unmanaged};
 pub use exec::sampling::{Probe, Sample, Seen};

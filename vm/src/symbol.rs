@@ -112,7 +112,9 @@ impl fmt::Display for Symbol {
                     None if [crate::exit_stub(), crate::preserving_stub()].contains(address) => {
                         f.write_str("into the runtime")
                     }
-                    None if *address == crate::rare_call_stub() => f.write_str("a call that preserves all registers"),
+                    None if Some(*address) == crate::rare_call_stub() => {
+                        f.write_str("a call that preserves all registers")
+                    }
                     None => f.write_str("a C function"),
                 }
             }

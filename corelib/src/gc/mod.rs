@@ -89,7 +89,7 @@ natives! {
         /// The unit in which the heap grows, to which `MemoryFailPoint` rounds a request.
         fn GetSegmentSize() -> usize { 1 << ilrun_gc::CHUNK_SHIFT }
 
-        fn _CollectionCount(thread, generation: i32, _counts_special: bool) -> u32 {
+        fn _CollectionCount(&thread, generation: i32, _counts_special: bool) -> u32 {
             GENERATIONS.get(generation as usize).map_or(0, |&it| thread.runtime().heap.counters().collections(it) as u32)
         }
 
@@ -97,9 +97,9 @@ natives! {
             if generation == OLDEST { thread.runtime().heap.statistics().live_bytes } else { 0 }
         }
 
-        fn GetAllocatedBytesForCurrentThread(thread) -> u64 { thread.allocated_bytes() }
-        fn GetTotalAllocatedBytesApproximate(thread) -> u64 { thread.runtime().heap.counters().allocated_bytes() + thread.unreported_bytes() }
-        fn _GetTotalPauseDuration(thread) -> i64 { memory_info::ticks(thread.runtime().heap.counters().total_pause()) }
+        fn GetAllocatedBytesForCurrentThread(&thread) -> u64 { thread.allocated_bytes() }
+        fn GetTotalAllocatedBytesApproximate(&thread) -> u64 { thread.runtime().heap.counters().allocated_bytes() + thread.unreported_bytes() }
+        fn _GetTotalPauseDuration(&thread) -> i64 { memory_info::ticks(thread.runtime().heap.counters().total_pause()) }
         fn GetLastGCPercentTimeInGC(thread) -> i32 { memory_info::pause_percentage(thread) as i32 }
     }
 
@@ -160,7 +160,7 @@ natives! {
             unsafe { thread.holding_no_references(|| make(thread, ty, length as isize)) }.map(|array| result.set(array))
         }
 
-        fn GCInterface_GetTotalMemory(thread) -> u64 { thread.runtime().heap.counters().used_bytes() + thread.unreported_bytes() }
+        fn GCInterface_GetTotalMemory(&thread) -> u64 { thread.runtime().heap.counters().used_bytes() + thread.unreported_bytes() }
 
         fn GCInterface_GetTotalAllocatedBytesPrecise(thread) -> u64 { thread.total_allocated_bytes() }
 

@@ -198,13 +198,13 @@ pub fn wrap_function(thread: &Thread, ty: Ty, function: usize) -> Result<Object>
 
 natives! {
     "System.Runtime.InteropServices.Marshal" {
-        fn GetLastPInvokeError(thread) -> i32 { thread.c.last_error.get() }
-        fn SetLastPInvokeError(thread, error: i32) { thread.c.last_error.set(error) }
+        fn GetLastPInvokeError(&thread) -> i32 { thread.c.last_error.get() }
+        fn SetLastPInvokeError(&thread, error: i32) { thread.c.last_error.set(error) }
     }
 
     replace "System.Runtime.InteropServices.Marshal" {
-        fn GetLastSystemError(thread) -> i32 { thread.c.errno.get() }
-        fn SetLastSystemError(thread, error: i32) { thread.c.errno.set(error) }
+        fn GetLastSystemError(&thread) -> i32 { thread.c.errno.get() }
+        fn SetLastSystemError(&thread, error: i32) { thread.c.errno.set(error) }
     }
 
     qcall {

@@ -2,7 +2,7 @@
 //! size of the type argument, and on whether a second one negates the test.
 
 use super::scan::{Lane, WIDE_BLOCK, last_position, or_minus_one, position, widely};
-use ilrun_vm::{Implementation, Method, Native, Repr, Result};
+use ilrun_vm::{Implementation, Leaf, Method, Native, Repr, Result};
 
 /// An element, taken from the low bits of an argument.
 trait Integer: Copy + PartialOrd + 'static {
@@ -66,7 +66,7 @@ macro_rules! kernels {
                     Ok(())
                 });
                 // SAFETY: the adapter calls the same kernel with the same arguments.
-unsafe { adapter.with_leaf(Some(kernel::<T, NEGATED> as *const () as usize)) }
+unsafe { adapter.with_leaf(Some(Leaf::at(kernel::<T, NEGATED> as *const () as usize))) }
             }
 
             let native = match lanes_of(method, [$(stringify!($value)),*].len())? {
@@ -126,7 +126,7 @@ fn fill(method: Method) -> Option<Native> {
             Ok(())
         });
         // SAFETY: the adapter calls the same kernel with the same arguments.
-        unsafe { adapter.with_leaf(Some(kernel::<T> as *const () as usize)) }
+        unsafe { adapter.with_leaf(Some(Leaf::at(kernel::<T> as *const () as usize))) }
     }
 
     use ilrun_vm::Scalar::{I8, I16, I32, I64, U8, U16};

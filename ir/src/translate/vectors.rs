@@ -6,6 +6,7 @@ use super::stack::Value;
 use crate::VectorOp::{self, *};
 use crate::{BinaryOp, Cond, Inst, Lane, Num, Operand, Vector, has_fused_multiply_add};
 use ilrun_metadata::Element;
+use ilrun_vm::processor::InstructionSet;
 use ilrun_vm::{Method, Repr, Result, Scalar, Ty};
 use smallvec::SmallVec;
 use std::array::from_fn;
@@ -363,7 +364,7 @@ impl Vectors<'_, '_> {
                 let product = self.op(Mul, &operands);
                 self.sum(product)
             }
-            ("ShuffleNative", b"vv") if size == 1 => {
+            ("ShuffleNative", b"vv") if size == 1 && InstructionSet::Sse42.is_present() => {
                 self.vectors::<2>(arguments).map(|operands| self.op(LookUp, &operands))?
             }
             ("Shuffle" | "ShuffleNative", b"vv") => self.vectors(arguments).map(|operands| self.shuffle(operands))?,

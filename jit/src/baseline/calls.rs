@@ -9,7 +9,7 @@ use super::{Routine, Unsupported, Writer, Written};
 use crate::build::probes::COST_OF_RECEIVER;
 use crate::relocatable::RelocationKind;
 use ilrun_ir::{Call, Callee, Operand, Reg};
-use ilrun_vm::{Dispatch, Helper, Location, Method, Native, Passing, Piece, Probe, Repr, Scalar, Symbol, Thread};
+use ilrun_vm::{Dispatch, Helper, Leaf, Location, Method, Native, Passing, Piece, Probe, Repr, Scalar, Symbol, Thread};
 use smallvec::SmallVec;
 
 /// Something that is passed.
@@ -273,7 +273,7 @@ impl Writer<'_, '_> {
         }
         let fits_c = reprs.all(|repr| matches!(repr, Repr::Scalar(_)))
             && transfers.iter().all(|(location, _)| !matches!(location, Location::Spill(_)));
-        if let Some(function) = native.leaf().filter(|_| fits_c) {
+        if let Some(Leaf { address: function, takes_thread: false }) = native.leaf().filter(|_| fits_c) {
             self.store_changed(self.live_across);
             self.transfer(&mut transfers, &ARGUMENTS);
             self.put_symbol(Rax, RelocationKind::Word, Symbol::Function(function), 0);

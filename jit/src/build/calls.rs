@@ -13,7 +13,7 @@ use crate::optimize::simplify::exact_type;
 use ilrun_ir::{Call, Callee, Cond, Num, Operand, Receiver, UnaryOp};
 use ilrun_vm::events::Level;
 use ilrun_vm::{
-    ArgumentSlot, Helper, Implementation, Location, Method, Native, Passing, Probe, Ptr, Repr, Scalar, Signature,
+    ArgumentSlot, Helper, Implementation, Leaf, Location, Method, Native, Passing, Probe, Ptr, Repr, Scalar, Signature,
     offsets,
 };
 
@@ -179,11 +179,15 @@ impl Builder<'_> {
     fn call_native(&mut self, method: Method, native: &Native, signature: &Signature, args: &[Value]) -> Option<Value> {
         self.graph.assumptions.call_native(method, native);
         let reprs = || signature.slots.iter().map(|slot| slot.repr).chain(signature.result);
-        if let Some(function) = native.leaf().filter(|_| reprs().all(|repr| matches!(repr, Repr::Scalar(_)))) {
+        if let Some(Leaf { address, takes_thread }) =
+            native.leaf().filter(|_| reprs().all(|repr| matches!(repr, Repr::Scalar(_))))
+        {
             let is_math = signature.result.is_some()
+                && !takes_thread
                 && reprs().all(|repr| matches!(repr, Repr::Scalar(scalar) if scalar.is_float()));
-            let op = if is_math { Op::Leaf(function) } else { Op::Foreign(function) };
-            let result = self.node(op, signature.result.map_or(Num::I64, num_of), args);
+            let op = if is_math { Op::Leaf(address) } else { Op::Foreign(address) };
+            let args: Values = takes_thread.then_some(self.thread).into_iter().chain(args.iter().copied()).collect();
+            let result = self.node(op, signature.result.map_or(Num::I64, num_of), &args);
             return signature.result.map(|_| result);
         }
         let buffer = Address::of(self.graph.add_transient_slot(signature.buffer_size().max(8)));

@@ -14,7 +14,6 @@ use cranelift_codegen::isa::CallConv;
 use ilrun_ir::{BinaryOp, Num, Operand};
 use ilrun_vm::{
     Fault, Helper, Location, Method, Probe, Registers, Signature, Symbol, Thread, exit_stub, preserving_stub,
-    rare_call_stub,
 };
 use smallvec::SmallVec;
 use std::iter::repeat_n;
@@ -40,7 +39,7 @@ impl Lowering<'_> {
         let (arguments, results) = (count_registers(&signature.params), count_registers(&signature.returns));
         let preserved = match signature.call_conv {
             CallConv::PreserveAll => Preserved::ByCallee,
-            _ if self.is_rare && self.target.is_x86 => Preserved::ByCaller { results },
+            _ if self.saves_registers => Preserved::ByCaller { results },
             _ => Preserved::AsUsual,
         };
         let live = self.apply_map();
@@ -137,11 +136,11 @@ impl Lowering<'_> {
     }
 
     /// As [`Lowering::call`], through a stub that preserves every register.
-    pub(super) fn call_rarely(&mut self, callee_signature: &Signature, values: &[Value]) {
+    pub(super) fn call_rarely(&mut self, stub: usize, callee_signature: &Signature, values: &[Value]) {
         let clif::Signature { params, returns, .. } = self.signature_of(callee_signature, &values[1..]);
         let method = self.value(values[0]);
         self.write_thread(Thread::CALLEE_OFFSET, method);
-        let (args, stub) = (self.arguments(&values[1..]), self.symbol(Symbol::Function(rare_call_stub())));
+        let (args, stub) = (self.arguments(&values[1..]), self.symbol(Symbol::Function(stub)));
         let signature = clif::Signature { params, returns: Vec::new(), call_conv: CallConv::PreserveAll };
         self.emit_call(Target::Address(stub), signature, &args);
         self.results = self.buffered_results(&returns);

@@ -86,9 +86,17 @@ impl Lowering<'_> {
         if let Some(index) = self.graph.number(index) {
             return self.offset(base, i64::from(index as u32) * i64::from(size));
         }
-        let index = self.value(index);
-        let index = self.cursor.ins().uextend(types::I64, index);
-        let distance = self.times(index, size);
+        // An address can scale its index by itself, but only by these.
+        let key = (!matches!(size, 1 | 2 | 4 | 8)).then_some((self.current, index, size));
+        let distance = match self.last_distance {
+            Some((known, distance)) if Some(known) == key => distance,
+            _ => {
+                let index = self.value(index);
+                let index = self.cursor.ins().uextend(types::I64, index);
+                self.times(index, size)
+            }
+        };
+        self.last_distance = key.map(|key| (key, distance)).or(self.last_distance);
         self.integer(BinaryOp::Add, base, distance)
     }
 

@@ -24,7 +24,7 @@ use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types
 use cranelift_codegen::isa::CallConv;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
-use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty};
+use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty, rare_call_stub};
 use layout::Layout;
 use roots::{Map, Roots};
 pub use roots::{Safepoint, handler_of, nodes_before_poll, roots_at_safepoints};
@@ -112,8 +112,10 @@ struct Lowering<'a> {
     results: SmallVec<[clif::Value; 4]>,
     /// Where the node being written unwinds to, if it is in a protected region.
     unwind: Option<&'a Edge>,
-    /// Whether it is a call that is to preserve every register.
-    is_rare: bool,
+    /// Whether it is a call around which the registers in use are to be saved.
+    saves_registers: bool,
+    /// The latest product of an index and a size, with its block. Arrays are often walked side by side.
+    last_distance: Option<((BlockRef, Value, u32), clif::Value)>,
     hot_loops: HotLoops,
     current: BlockRef,
     position: u32,
@@ -176,7 +178,8 @@ pub fn lower(
         slots: table(graph.slots.len(), None),
         results: SmallVec::new(),
         unwind: None,
-        is_rare: false,
+        saves_registers: false,
+        last_distance: None,
         hot_loops: HotLoops::new(graph, cfg, &loops),
         current: ENTRY,
         position: 0,
@@ -380,13 +383,13 @@ impl<'a> Lowering<'a> {
             }
             self.copy_if_rooted(value);
         }
-        (self.unwind, self.map, self.is_rare) = (None, None, false);
+        (self.unwind, self.map, self.saves_registers) = (None, None, false);
     }
 
     fn node(&mut self, value: Value) -> Option<clif::Value> {
         let node = &self.graph[value];
-        self.is_rare = self.graph.rare_calls.contains(value);
-        let (args, needs_stub) = (&node.args[..], self.is_rare && !self.target.is_x86);
+        self.saves_registers = self.target.is_x86 && self.graph.seldom_calls.contains(value);
+        let (args, needs_stub) = (&node.args[..], !self.target.is_x86 && self.graph.rare_calls.contains(value));
         if node.op.may_throw() || matches!(node.op, Op::Copy(_) | Op::Zero(_) | Op::Probe(..)) || node.position != 0 {
             self.locate(node.position);
         }
@@ -437,7 +440,9 @@ impl<'a> Lowering<'a> {
             Op::Initialize(ty) => self.initialize(ty),
             Op::TypeObject => return Some(self.type_object(args[0], args[1])),
             Op::Target(method) => return Some(self.call_target(method, args[0], args[1])),
-            Op::Call(signature) if needs_stub => self.call_rarely(&signature.0, args),
+            Op::Call(signature) if needs_stub && let Some(stub) = rare_call_stub() => {
+                self.call_rarely(stub, &signature.0, args)
+            }
             Op::Call(signature) => self.call(&signature.0, args, false),
             Op::Result(index) => return Some(self.results[index as usize]),
             Op::Leaf(function) | Op::Foreign(function) => return Some(self.call_leaf(function, node.num, args)),

@@ -123,9 +123,7 @@ impl Optimizer<'_> {
         if self.run_if(Select, "if-conversion", if_conversion::run)? {
             self.clean_up()?;
         }
-        let rotate: Pass =
-            |graph, cfg| peeling::rotate(graph, cfg, Storey::Innermost) | peeling::rotate(graph, cfg, Storey::Second);
-        if self.run_if(Rotate, "loop rotation", rotate)? {
+        if self.run_if(Rotate, "loop rotation", peeling::rotate)? {
             self.tidy()?;
         }
         self.run_if(Barriers, "write-barrier elimination", barriers::run)?;

@@ -1,17 +1,22 @@
 //! Loop peeling and loop rotation. Both copy the start of a loop out in front of it, and enter through the copy.
 //!
 //! Peeling copies the whole first iteration. Rotation copies only the header with its test, so that the original is reached
-//! only from the end of the body, and becomes the loop's bottom. Only hot, small loops are worth the code.
+//! only from the end of the body, and becomes the loop's bottom.
 
 use super::copies::Copies;
 use crate::cfg::{Cfg, Dominators, Loop};
-use crate::graph::{BlockRef, Exit, Graph, Op, Value};
+use crate::graph::{Block, BlockRef, Exit, Graph, Op, Value};
 
 const MAX_NODES: usize = 120;
 /// The least that the loop must weigh, and how many times it must go round for each entry.
 const MIN_WEIGHT: f32 = 3.0;
 const MIN_ITERATIONS: f32 = 2.5;
+/// The same for rotation.
+const MIN_ROTATED_WEIGHT: f32 = 1.5;
+const MIN_ROTATED_ITERATIONS: f32 = 1.3;
 const MAX_NODES_IN_TEST: usize = 4;
+/// Each rotation costs a pass over the function.
+const MAX_ROTATED: usize = 32;
 
 /// Which loops of each nest a pass takes. Those of one storey have no block in common.
 #[derive(Clone, Copy)]
@@ -34,14 +39,25 @@ pub fn peel_iterations(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool
     !loops.is_empty()
 }
 
-/// Leaves tight loops with their test at the bottom, where it saves a jump, and tells whether there were any.
-pub fn rotate(graph: &mut Graph, cfg: &mut Cfg, storey: Storey) -> bool {
-    let loops = hot_loops(graph, cfg, storey, begins_with_its_test);
-    for cycle in &loops {
-        let share = first_share(graph, cfg, cycle);
-        peel(graph, cfg, cycle, &[cycle.header], share);
+/// Leaves loops with their test at the bottom, and tells whether there were any. That saves a jump, and lets the first
+/// test be predicted apart from the rest. It costs so little that it pays even where there are few turns.
+pub fn rotate(graph: &mut Graph, cfg: &mut Cfg) -> bool {
+    let headers: Vec<BlockRef> = cfg.cycle_heads().collect();
+    let mut rotated = 0;
+    // Inner loops come later, and go first.
+    for &header in headers.iter().rev() {
+        if rotated < MAX_ROTATED
+            && graph[header].weight >= MIN_ROTATED_WEIGHT
+            && is_short_test(&graph[header])
+            && let Some(cycle) = Loop::at(cfg, &Dominators::new(cfg), header)
+            && cycle.is_hot(graph, cfg, MIN_ROTATED_ITERATIONS, 0.0)
+            && begins_with_its_test(graph, cfg, &cycle)
+        {
+            peel(graph, cfg, &cycle, &[header], first_share(graph, cfg, &cycle));
+            rotated += 1;
+        }
     }
-    !loops.is_empty()
+    rotated > 0
 }
 
 pub fn hot_loops(
@@ -74,11 +90,12 @@ pub fn hot_loops(
     loops
 }
 
-fn begins_with_its_test(graph: &Graph, cfg: &Cfg, _: &Dominators, cycle: &Loop) -> bool {
-    let header = &graph[cycle.header];
-    matches!(header.end.exit, Exit::Branch(..))
-        && header.end.edges.iter().any(|edge| !cycle.contains(edge.to))
-        && header.nodes.len() <= MAX_NODES_IN_TEST
+fn is_short_test(header: &Block) -> bool {
+    matches!(header.end.exit, Exit::Branch(..)) && header.nodes.len() <= MAX_NODES_IN_TEST
+}
+
+fn begins_with_its_test(graph: &Graph, cfg: &Cfg, cycle: &Loop) -> bool {
+    graph[cycle.header].end.edges.iter().any(|edge| !cycle.contains(edge.to))
         && cycle
             .latches(cfg)
             .all(|(from, _)| graph[from].end.exit == Exit::Jump || cfg.incoming(cycle.header).len() > 2)

@@ -6,50 +6,64 @@
 //! fixed registers only as copies.
 
 use crate::cfg::{Cfg, Loop, table};
-use crate::graph::{BlockRef, Graph, Op, Value};
+use crate::graph::{BlockRef, ENTRY, Exit, Graph, Op, Value};
 use crate::lower::handler_of;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-/// A call that saves every register costs as much as a dozen spills, so it is for blocks that run in less than this share
-/// of their loop's turns.
-const RARE_SHARE: f32 = 0.02;
-/// Where all calls together have more than this share, the loop's values are spilled anyway, and there is less to gain.
-const COMMON_SHARE: f32 = 0.04;
-const RARE_AMONG_CALLS: f32 = 0.001;
-
-fn tune(name: &str, default: f32) -> f32 {
-    std::env::var(format!("TUNE_{name}")).map_or(default, |it| it.parse().unwrap())
+/// The shares of a loop's turns, or of a function's entries, below which calls are better off preserving every register.
+struct Shares {
+    /// For all its calls together. Beyond this its values are spilled anyway, and there is less to gain.
+    all: f32,
+    /// For one call, where all together are below that, and where they are not.
+    one: f32,
+    one_among_many: f32,
 }
+
+/// On x86-64 a call saves just the registers that are in use.
+const SELDOM: Shares = Shares { all: 0.3, one: 0.3, one_among_many: 0.05 };
+/// On AArch64 it goes through a stub that saves them all, which costs as much as a dozen spills.
+const RARELY: Shares = Shares { all: 0.04, one: 0.02, one_among_many: 0.001 };
 
 pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
     let loops = Loop::all_of(cfg);
-    mark_rare_calls(graph, cfg, &loops);
+    let cycles = || loops.iter().map(|cycle| &cycle.blocks[..]);
+    graph.seldom_calls = calls_below(graph, cfg, cycles().chain([&cfg.order[..]]), SELDOM);
     if !loops.is_empty() {
+        graph.rare_calls = calls_below(graph, cfg, cycles(), RARELY);
         mark_lasting_values(graph, cfg);
     }
     false
 }
 
-fn mark_rare_calls(graph: &mut Graph, cfg: &Cfg, loops: &[Loop]) {
+/// Each region is some blocks, of which the first leads to the rest.
+fn calls_below<'a>(
+    graph: &Graph,
+    cfg: &Cfg,
+    regions: impl Iterator<Item = &'a [BlockRef]>,
+    shares: Shares,
+) -> EntitySet<Value> {
     let is_call = |&node: &Value| matches!(graph[node].op, Op::Call(_) | Op::Helper(_) | Op::Leaf(_) | Op::Foreign(_));
     let mut limits: SecondaryMap<BlockRef, f32> = table(graph.blocks.len(), 0.0);
-    let whole = (&cfg.order, graph[cfg.order[0]].weight, [tune("FC", 0.2), tune("FR", 0.0)]);
-    let shares = [tune("C", 0.25), tune("R", 0.02)];
-    for (blocks, turns, [common, rare]) in
-        std::iter::once(whole).chain(loops.iter().map(|it| (&it.blocks, graph[it.header].weight, shares)))
-    {
+    for blocks in regions {
         let calling = blocks.iter().filter(|&&block| graph[block].nodes.iter().any(is_call));
-        let calls: f32 = calling.map(|&block| graph[block].weight).sum();
-        let share = if calls >= turns * common { rare } else { common };
-        blocks.iter().for_each(|&block| limits[block] = share * turns);
+        let (calls, turns): (f32, _) = (calling.map(|&block| graph[block].weight).sum(), graph[blocks[0]].weight);
+        let share = match blocks[0] {
+            _ if calls < turns * shares.all => shares.one,
+            // Outside loops, that would only make cold code longer.
+            ENTRY => 0.0,
+            _ => shares.one_among_many,
+        };
+        blocks.iter().for_each(|&block| limits[block] = limits[block].max(share * turns));
     }
-    let is_rare = |block: BlockRef| graph[block].weight < limits[block];
     let mut calls = EntitySet::new();
-    for &block in cfg.order.iter().filter(|&&block| is_rare(block)) {
-        let unprotected = graph[block].nodes.iter().skip(handler_of(graph, cfg, block).is_some().into());
-        calls.extend(unprotected.copied().filter(is_call));
+    for &block in cfg.order.iter().filter(|&&block| graph[block].weight < limits[block]) {
+        // Where nothing comes after, there is nothing to preserve.
+        if graph[block].end.exit != Exit::Unreachable {
+            let unprotected = graph[block].nodes.iter().skip(handler_of(graph, cfg, block).is_some().into());
+            calls.extend(unprotected.copied().filter(is_call));
+        }
     }
-    graph.rare_calls = calls;
+    calls
 }
 
 fn mark_lasting_values(graph: &mut Graph, cfg: &Cfg) {

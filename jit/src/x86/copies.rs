@@ -7,7 +7,7 @@ use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use std::array::from_fn;
 
 /// Places with the same leader have the same low 32 bits. Those of them that are not narrow are the same in all bits.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 struct Contents {
     /// The register that has had the value longest, if a register has it.
     leaders: [Place; MAX_PLACES],
@@ -79,18 +79,20 @@ impl Contents {
 
     /// Keeps only what holds on another path too. Tells whether that is less.
     fn meet(&mut self, other: &Contents) -> bool {
-        let before = self.clone();
+        let (leaders, narrow) = (self.leaders, self.narrow);
         let kind = |place: Place| {
-            let widths = (before.is_narrow(place), other.is_narrow(place));
-            (before.leader(place), other.leader(place), Some(widths).filter(|(one, other)| one != other))
+            let widths = (narrow & only(place) != 0, other.is_narrow(place));
+            (leaders[usize::from(place)], other.leader(place), Some(widths).filter(|(one, other)| one != other))
         };
-        for place in (0..self.count).filter(|&place| before.leader(place) != place) {
-            if kind(place) != kind(before.leader(place)) {
+        self.narrow &= other.narrow;
+        let mut is_less = self.narrow != narrow;
+        for (place, leader) in (0..self.count).zip(leaders).filter(|&(place, leader)| leader != place) {
+            if kind(place) != kind(leader) {
                 self.leaders[usize::from(place)] = (0..place).find(|&it| kind(it) == kind(place)).unwrap_or(place);
+                is_less = true;
             }
         }
-        self.narrow &= other.narrow;
-        *self != before
+        is_less
     }
 }
 
@@ -101,11 +103,9 @@ pub fn propagate(function: &mut Function, editor: &mut Editor) {
         let Some(mut contents) = contents else { continue };
         block.retain_mut(|line| {
             let is_needed = !line.effects.moves.is_some_and(|moved| contents.is_idle(moved));
-            let original = line.clone();
-            if is_needed && let Some(instruction) = with_originals(line, &contents, &editor.places) {
-                editor.change(line, &instruction);
-            }
-            contents.pass(&original);
+            let better = is_needed.then(|| with_originals(line, &contents, &editor.places)).flatten();
+            contents.pass(line);
+            better.inspect(|instruction| _ = editor.change(line, instruction));
             is_needed
         });
     }
@@ -158,7 +158,8 @@ fn with_originals(line: &Line, contents: &Contents, places: &Places) -> Option<I
     if let Some(moved @ Move { to: ..FLAGS, from, is_narrow }) = line.effects.moves {
         let holds_it = |&place: &Place| contents.can_replace(place, from, is_narrow);
         if let Some(from) = [contents.leader(from), from].into_iter().find(|it| *it < FLAGS && holds_it(it)) {
-            return Some(Move { from, ..moved }.between_registers(&instruction));
+            return (from != moved.from || instruction.mnemonic() == Mnemonic::Lea)
+                .then(|| Move { from, ..moved }.between_registers(&instruction));
         }
         // A pointer that is stored for the collector need not be spilled as well.
         let root = (FLAGS..contents.count).filter(|&word| places.observed & only(word) != 0).find(holds_it)?;

@@ -9,6 +9,8 @@ use crate::lower::{Lowered, Preserved, Role};
 use cranelift_codegen::ir::SourceLoc;
 use fixedbitset::FixedBitSet;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 /// From the end of the `lea` that takes a table's address, to the table: a load, an addition and the jump.
 const MAX_DISPATCH_SIZE: u64 = 16;
@@ -19,15 +21,16 @@ struct Reader<'a> {
     editor: &'a mut Editor,
     /// Until all is read, a label is an offset.
     tables: Vec<Vec<Label>>,
-    pending: Vec<Label>,
+    /// The nearest comes first, so that lines are mostly read in order.
+    pending: BinaryHeap<Reverse<Label>>,
 }
 
 pub fn decode(emitted: &Emitted, lowered: &Lowered, editor: &mut Editor) -> Result<Function, Error> {
-    let mut reader = Reader { emitted, lowered, editor, tables: Vec::new(), pending: vec![0] };
+    let mut reader = Reader { emitted, lowered, editor, tables: Vec::new(), pending: [Reverse(0)].into() };
     let mut decoder = Decoder::new(64, &emitted.bytes, DecoderOptions::NONE);
     let [mut is_read, mut is_target] = [(); 2].map(|()| FixedBitSet::with_capacity(emitted.bytes.len()));
     let mut lines: Vec<(u32, Line)> = Vec::with_capacity(emitted.bytes.len() / 4);
-    while let Some(start) = reader.pending.pop() {
+    while let Some(Reverse(start)) = reader.pending.pop() {
         is_target.insert(start as usize);
         decoder.set_position(start as usize).map_err(internal)?;
         decoder.set_ip(start.into());
@@ -38,7 +41,7 @@ pub fn decode(emitted: &Emitted, lowered: &Lowered, editor: &mut Editor) -> Resu
             }
         }
     }
-    lines.sort_by_cached_key(|&(offset, _)| offset);
+    lines.sort_by_key(|&(offset, _)| offset);
 
     let starts: Vec<u32> = is_target.ones().map(|offset| offset as u32).collect();
     let relabel = |label: &mut Label| *label = starts.partition_point(|start| start < label) as Label;
@@ -110,7 +113,7 @@ impl Reader<'_> {
             _ => return Err(internal(("an unexpected instruction", instruction.code()))),
         };
         if let Flow::Call(Some(target)) | Flow::Branch(target) | Flow::Jump(target) = line.flow {
-            self.pending.push(target);
+            self.pending.push(Reverse(target));
         }
         Ok(line)
     }
@@ -125,7 +128,7 @@ impl Reader<'_> {
         let end = self.emitted.location_at(start)?.0.end;
         let (entries, _) = self.emitted.bytes[start as usize..end as usize].as_chunks();
         let table: Vec<Label> = entries.iter().map(|&entry| start.wrapping_add(u32::from_le_bytes(entry))).collect();
-        self.pending.extend(&table);
+        self.pending.extend(table.iter().copied().map(Reverse));
         self.tables.push(table);
         Some(number)
     }

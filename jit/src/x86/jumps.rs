@@ -54,12 +54,11 @@ pub fn shorten_paths(function: &mut Function) {
         let is_slow_anyway = function.blocks[index].iter().any(|line| matches!(line.flow, Flow::Call(_)));
         if !is_slow_anyway
             && !follows(function, index as Label, target)
-            && let Some(mut tail) = short_tail(function, target).filter(|tail| tail.len() <= budget)
+            && let Some(tail) = short_tail(function, target).filter(|tail| tail.len() <= budget)
         {
             budget -= tail.len();
-            tail.iter_mut().for_each(|line| line.location = location);
             function.blocks[index].pop();
-            function.blocks[index].append(&mut tail);
+            function.blocks[index].extend(tail.into_iter().map(|line| line.at(location)));
         }
     }
     empty_unreached(function);

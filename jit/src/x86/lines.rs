@@ -98,6 +98,10 @@ impl Line {
         Line { flow: Flow::Jump(target), ..Line::new(Instruction::default(), &[], Effects::default(), location) }
     }
 
+    pub fn at(self, location: SourceLoc) -> Line {
+        Line { location, ..self }
+    }
+
     /// Those of a jump or a branch mean nothing until the code is assembled.
     pub fn bytes(&self) -> &[u8] {
         &self.encoding[..self.length.into()]

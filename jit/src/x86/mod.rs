@@ -16,6 +16,7 @@ mod listing;
 mod liveness;
 mod places;
 mod saving;
+mod sinking;
 
 use crate::Error;
 use crate::emitted::Emitted;
@@ -31,8 +32,9 @@ pub fn finish(emitted: &mut Emitted, lowered: &Lowered, polishes: bool) -> Resul
         jumps::test_ranges(&mut function, &mut editor);
         copies::propagate(&mut function, &mut editor);
         liveness::remove_waste(&mut function, &mut editor);
+        sinking::sink_moves(&mut function);
         jumps::shorten_paths(&mut function);
     }
-    saving::save_around_rare_calls(&mut function, lowered, &mut editor)?;
+    saving::save_around_calls(&mut function, lowered, &mut editor)?;
     assemble::assemble(&function, emitted, &mut editor)
 }

@@ -1,4 +1,4 @@
-//! Keeps the promise that a rare call preserves every register, by saving around it those that are in use.
+//! Keeps the promise that a seldom made call preserves every register, by saving around it those that are in use.
 
 use super::lines::{Editor, Flow, Function, Line};
 use super::liveness::{live_after, live_before, live_on_entry};
@@ -9,7 +9,7 @@ use crate::lower::{Lowered, Preserved, RegisterCounts, Role};
 use iced_x86::{Code, IcedError, Instruction, MemoryOperand, Register};
 use ilrun_vm::{Location, Registers, Thread};
 
-pub fn save_around_rare_calls(function: &mut Function, lowered: &Lowered, editor: &mut Editor) -> Result<(), Error> {
+pub fn save_around_calls(function: &mut Function, lowered: &Lowered, editor: &mut Editor) -> Result<(), Error> {
     let results_of = |line: &Line| match matches!(line.flow, Flow::Call(_)).then(|| lowered.site(line.location).role) {
         Some(Role::Call { preserved: Preserved::ByCaller { results }, .. }) => Some(results),
         _ => None,

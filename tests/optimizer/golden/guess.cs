@@ -10,7 +10,7 @@ b0(v0): weight 1.00
 b1: weight 0.00
   count a miss
   v2 = target of Shape.Sides() for v0, v1  ; roots v0
-  v3 = call *v2 (v0)
+  v3 = seldom call *v2 (v0)
   v4 = result 0 of v3
   jump b2(v4)
 b2(v5): weight 1.00
@@ -30,7 +30,7 @@ b1: weight 0.25
 b2: weight 0.00
   count a miss
   v2 = target of Shape.Sides() for v0, v1  ; roots v0
-  v3 = call *v2 (v0)
+  v3 = seldom call *v2 (v0)
   v4 = result 0 of v3
   jump b3(v4)
 b3(v5): weight 1.00
@@ -49,7 +49,7 @@ b0(v0): weight 1.00
   if Eq.I64 v1, method Triangle.Sides() then b2(3) else b1
 b1: weight 0.00
   count a miss
-  v3 = call *v1 (v2)
+  v3 = seldom call *v1 (v2)
   v4 = result 0 of v3
   jump b2(v4)
 b2(v5): weight 1.00
@@ -66,7 +66,7 @@ b0(v0): weight 1.00
   if Eq.I64 v1, type Square then b2(4) else b1
 b1: weight 0.05
   v2 = target of Shape.Sides() for v0, v1  ; roots v0
-  v3 = call *v2 (v0)
+  v3 = seldom call *v2 (v0)
   v4 = result 0 of v3
   jump b2(v4)
 b2(v5): weight 1.00

@@ -34,7 +34,7 @@ b0(v0): weight 1.00
 b1: weight 0.00
   count a miss
   v1 = Add.I32 v0, 5
-  v2 = call Cases.Ratio(System.Int32, System.Int32) (v0, v1)
+  v2 = seldom call Cases.Ratio(System.Int32, System.Int32) (v0, v1)
   v3 = result 0 of v2
   return v3
 b2: weight 0.99

@@ -66,30 +66,39 @@ static int PeelsAnOuterLoop(int n, Cell a)
 }
 /* fires on PeelsAnOuterLoop(8, cell)
 b0(v0, v1): weight 1.00
-  if Gt.I32 v0, 0 then b1 else b7(0)
+  if Gt.I32 v0, 0 then b1 else b10(0)
 b1: weight 0.89
   raise NullReference if Eq.I64 v1, 0
   v2 = load I32 field [v1+16]
   v3 = Or.I32 v2, 3
-  if Ne.I32 v3, 0 then b2(0, v3) else b3(0, 1)
+  if Ne.I32 v3, 0 then b2(0, v3) else b3(0)
 b2(v4, v5): weight 2.67
   poll
   v6 = Add.I32 v4, v5
   v7 = Shr.I32 v5, 1
-  if Ne.I32 v7, 0 then b2(v6, v7) else b3(v6, 1)
-b3(v8, v9): weight 8.91
+  if Ne.I32 v7, 0 then b2(v6, v7) else b3(v6)
+b3(v8): weight 0.89
+  if Gt.I32 v0, 1 then b4(v8, 1) else b10(v8)
+b4(v9, v10): weight 0.89
+  v11 = Add.I32 v10, 8192
+  v12 = And.I32 v11, -4096
+  v13 = select v12 if Lt.I32 v12, v0 else v0
+  jump b5(v9, v10)
+b5(v14, v15): weight 8.91
+  if Ne.I32 v3, 0 then b6(v14, v3) else b7(v14)
+b6(v16, v17): weight 23.76
   poll
-  if Lt.I32 v9, v0 then b4 else b7(v8)
-b4: weight 8.91
-  if Ne.I32 v3, 0 then b5(v8, v3) else b6(v8)
-b5(v10, v11): weight 23.76
+  v18 = Add.I32 v16, v17
+  v19 = Shr.I32 v17, 1
+  if Ne.I32 v19, 0 then b6(v18, v19) else b7(v18)
+b7(v20): weight 7.92
+  v21 = Add.I32 v15, 1
+  if Lt.I32 v21, v13 then b5(v20, v21) else b8
+b8: weight 0.89
+  if Lt.I32 v21, v0 then b9 else b10(v20)
+b9: weight 0.00
   poll
-  v12 = Add.I32 v10, v11
-  v13 = Shr.I32 v11, 1
-  if Ne.I32 v13, 0 then b5(v12, v13) else b6(v12)
-b6(v14): weight 7.92
-  v15 = Add.I32 v9, 1
-  jump b3(v14, v15)
-b7(v16): weight 0.99
-  return v16
+  jump b4(v20, v21)
+b10(v22): weight 0.99
+  return v22
 */

@@ -26,13 +26,13 @@ static int KeepsALoopThatSeldomRepeats(Cell a)
     for (; a != null; a = a.Next) length++;
     return length;
 }
-/* holds back on KeepsALoopThatSeldomRepeats(Chain(1))
+/* holds back on KeepsALoopThatSeldomRepeats(i % 8 == 0 ? Chain(1) : null)
 b0(v0): weight 1.00
   jump b1(v0, 0)
-b1(v1, v2): weight 1.98
+b1(v1, v2): weight 1.12
   poll  ; roots v1
   if Ne.I64 v1, 0 then b2 else b3
-b2: weight 0.99
+b2: weight 0.13
   v3 = Add.I32 v2, 1
   v4 = load Ref field [v1+8]
   jump b1(v4, v3)

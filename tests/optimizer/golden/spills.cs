@@ -28,12 +28,42 @@ b4(v6): weight 0.99
   return v6
 */
 
+// Only x86-64 does this, where the call saves no more than the registers in use.
+static int SavesRegistersAroundASeldomCall(int count)
+{
+    int sum = 0;
+    for (int i = 0; i < count; i++)
+    {
+        if (i % 8 == 0) Opaque();
+        sum += i;
+    }
+    return sum;
+}
+/* fires on SavesRegistersAroundASeldomCall(1000)
+b0(v0): weight 1.00
+  poll
+  if Gt.I32 v0, 0 then b1(0, 0) else b4(0)
+b1(v1, v2): weight 990.00
+  poll
+  v3 = And.I32 v1, 7
+  if Ne.I32 v3, 0 then b3 else b2
+b2: weight 123.75
+  v4 = seldom call Cases.Opaque() ()
+  jump b3
+b3: weight 990.00
+  v5 = Add.I32 v2, v1
+  v6 = Add.I32 v1, 1
+  if Lt.I32 v6, v0 then b1(v6, v5) else b4(v5)
+b4(v7): weight 0.99
+  return v7
+*/
+
 static int MakesAFrequentCallPlainly(int count)
 {
     int sum = 0;
     for (int i = 0; i < count; i++)
     {
-        if (i % 4 == 0) Opaque();
+        if (i % 2 == 0) Opaque();
         sum += i;
     }
     return sum;
@@ -44,9 +74,9 @@ b0(v0): weight 1.00
   if Gt.I32 v0, 0 then b1(0, 0) else b4(0)
 b1(v1, v2): weight 990.00
   poll
-  v3 = And.I32 v1, 3
+  v3 = And.I32 v1, 1
   if Ne.I32 v3, 0 then b3 else b2
-b2: weight 247.50
+b2: weight 495.00
   v4 = call Cases.Opaque() ()
   jump b3
 b3: weight 990.00

@@ -267,7 +267,7 @@ pub(super) unsafe extern "C" fn call_preserving() {
 
 /// Its arguments start at `x0` too.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_rarely() {
+unsafe extern "C" fn call_rarely() {
     naked_asm!(
         "stp x29, x30, [sp, -16]!; mov x29, sp; sub sp, sp, 640",
         overwritten!("str"),
@@ -279,11 +279,19 @@ pub(super) unsafe extern "C" fn call_rarely() {
     )
 }
 
-/// The size of the first instruction of [`finish_rare_call`], by which a stack walk knows its frame.
-pub(super) const RARE_CALL_SIZE: usize = 4;
+/// Calls the method in the thread's callee cell and preserves all registers. It leaves the results at the start of the
+/// thread's buffer, laid out as [`Registers`].
+pub fn rare_call_stub() -> Option<usize> {
+    Some(call_rarely as *const () as usize)
+}
+
+/// The call is the first instruction of [`finish_rare_call`], so that a stack walk can know its frame.
+pub(super) fn is_in_rare_call(resumes_at: usize) -> bool {
+    resumes_at == finish_rare_call as *const () as usize + 4
+}
 
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn finish_rare_call() {
+unsafe extern "C" fn finish_rare_call() {
     naked_asm!(
         "blr x9",
         "mov x9, {results}; add x9, x21, x9",

@@ -44,7 +44,7 @@ impl NativeFrame {
     pub unsafe fn caller_of(frame_pointer: usize) -> NativeFrame {
         // SAFETY: a frame pointer points at the caller's, and the return address follows.
         let [frame_pointer, resumes_at] = unsafe { *(frame_pointer as *const [usize; 2]) };
-        if resumes_at == finish_rare_call as *const () as usize + RARE_CALL_SIZE {
+        if is_in_rare_call(resumes_at) {
             // SAFETY: that stub has a frame too, which holds nothing that its caller's map does not.
             return unsafe { NativeFrame::caller_of(frame_pointer) };
         }
@@ -80,12 +80,6 @@ pub fn preserving_stub() -> usize {
 /// Where a stub of the compiler's own goes, with its frame as that of [`exit_stub`], when its helper has failed.
 pub fn unwinding_stub() -> usize {
     unwind as *const () as usize
-}
-
-/// Calls the method in the thread's callee cell and preserves all registers. It leaves the results at the start of the
-/// thread's buffer, laid out as [`Registers`].
-pub fn rare_call_stub() -> usize {
-    call_rarely as *const () as usize
 }
 
 /// Goes before a store of references to memory that other threads may read. .NET promises that a thread which finds

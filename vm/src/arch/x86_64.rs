@@ -206,66 +206,35 @@ pub(crate) unsafe extern "C" fn call_c<const NEEDS_FENCE: bool>() {
     )
 }
 
-/// Saves the registers that a call may overwrite, below a new frame pointer.
-macro_rules! save_all {
-    () => {
-        ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr
-         sub rsp, 264
-         .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups [rsp + 16*\\n], xmm\\n; .endr"
-    };
-}
-
-macro_rules! restore_all_and_return {
-    () => {
-        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups xmm\\n, [rsp + 16*\\n]; .endr
-         add rsp, 264
-         .irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax; pop \\r; .endr
-         pop rbp; ret"
-    };
-}
-
 /// Saves every register where the collector sees it.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn call_preserving() {
     naked_asm!(
         "push rbp; mov rbp, rsp; mov [r15 + {exit_frame}], rbp",
-        save_all!(),
+        ".irp r, rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push \\r; .endr",
+        "sub rsp, 264",
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups [rsp + 16*\\n], xmm\\n; .endr",
         "mov rax, rdi; mov rdi, r15",
         "call rax",
         "test rdx, rdx; jnz {unwind}",
         "mov [r15 + {result}], rax",
-        restore_all_and_return!(),
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; movups xmm\\n, [rsp + 16*\\n]; .endr",
+        "add rsp, 264",
+        ".irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax; pop \\r; .endr",
+        "pop rbp; ret",
         exit_frame = const Thread::EXIT_FRAME_OFFSET,
         result = const Thread::CALLEE_OFFSET,
         unwind = sym unwind,
     )
 }
 
-#[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_rarely() {
-    naked_asm!(
-        "push rbp; mov rbp, rsp",
-        save_all!(),
-        "mov r11, [r15 + {callee}]",
-        "jmp {finish}",
-        callee = const Thread::CALLEE_OFFSET,
-        finish = sym finish_rare_call,
-    )
+/// There is none, since compiled code saves its own registers.
+pub fn rare_call_stub() -> Option<usize> {
+    None
 }
 
-/// The size of the first instruction of [`finish_rare_call`], by which a stack walk knows its frame.
-pub(super) const RARE_CALL_SIZE: usize = 3;
-
-#[unsafe(naked)]
-pub(super) unsafe extern "C" fn finish_rare_call() {
-    naked_asm!(
-        "call [r11]",
-        "mov [r15 + {results}], rax; mov [r15 + {results} + 8], rcx",
-        "mov [r15 + {results} + 16], rdx; mov [r15 + {results} + 24], rsi",
-        ".irp n, 0,1,2,3; movups [r15 + {results} + 48 + 16*\\n], xmm\\n; .endr",
-        restore_all_and_return!(),
-        results = const Thread::SPILL_OFFSET,
-    )
+pub(super) fn is_in_rare_call(_resumes_at: usize) -> bool {
+    false
 }
 
 /// Code that enters a method by its entry word, for a direct call whose callee has no code of its own just now.

@@ -55,10 +55,24 @@ type NativeFunction = dyn Fn(&Thread, Arguments) -> Result<()> + Send + Sync;
 /// A method that is written in Rust.
 pub struct Native {
     function: Box<NativeFunction>,
-    /// The same as a C function of scalars, if it needs no thread and cannot fail. Compiled code calls this.
-    leaf: Option<usize>,
+    leaf: Option<Leaf>,
     /// If all that it does is call C, how. That is known from its first call on.
     c_call: Option<Box<OnceLock<Option<CCall>>>>,
+}
+
+/// A native as a C function of scalars, which cannot fail and never lets a collection run. Compiled code calls this.
+#[derive(Clone, Copy)]
+pub struct Leaf {
+    pub address: usize,
+    /// Whether the thread comes before the arguments.
+    pub takes_thread: bool,
+}
+
+impl Leaf {
+    /// One that takes only the arguments.
+    pub fn at(address: usize) -> Leaf {
+        Leaf { address, takes_thread: false }
+    }
 }
 
 impl Native {
@@ -81,13 +95,18 @@ impl Native {
 
     /// # Safety
     /// `leaf` is a C function that does the same, with the scalars of the method's signature.
-    pub unsafe fn with_leaf(self, leaf: Option<usize>) -> Native {
+    pub unsafe fn with_leaf(self, leaf: Option<Leaf>) -> Native {
         Native { leaf, ..self }
     }
 
     #[inline]
-    pub fn leaf(&self) -> Option<usize> {
+    pub fn leaf(&self) -> Option<Leaf> {
         self.leaf
+    }
+
+    /// Zero if it has none.
+    pub fn leaf_address(&self) -> usize {
+        self.leaf.map_or(0, |leaf| leaf.address)
     }
 
     /// # Safety

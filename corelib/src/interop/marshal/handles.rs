@@ -8,6 +8,7 @@ use ilrun_gc::HandleKind;
 use ilrun_vm::{Error, Fault, Field, Method, Object, Result, Runtime, Thread, Ty};
 
 /// The members of `SafeHandle` by which one is lent.
+#[derive(Clone, Copy)]
 pub struct Lender {
     add_ref: Method,
     release: Method,
@@ -56,7 +57,7 @@ unsafe fn call_with<const N: usize>(thread: &Thread, method: Method, words: [usi
 }
 
 /// The `SafeHandle`s that must stay open until a call is over. Outside a call, none can be lent.
-pub struct Loans(Option<Vec<Root>>);
+pub struct Loans(Option<Vec<(Lender, Root)>>);
 
 impl Loans {
     pub fn new(is_in_call: bool) -> Loans {
@@ -75,16 +76,17 @@ impl Loans {
             Error::raise("System.ArgumentNullException", "SafeHandle cannot be null.")
                 .with_field("_paramName", "pHandle")
         })?;
+        let lender = loans.first().map_or_else(|| Lender::new(thread.runtime()), |&(lender, _)| Ok(lender))?;
         // SAFETY: it is a value of that class.
-        let value = unsafe { Lender::new(thread.runtime())?.lend(thread, handle) }?;
-        loans.push(Root::new(HandleKind::Strong, handle));
+        let value = unsafe { lender.lend(thread, handle) }?;
+        loans.push((lender, Root::new(HandleKind::Strong, handle)));
         Ok(value)
     }
 
     pub fn end(self, thread: &Thread) -> Result<()> {
-        let mut handles = self.0.iter().flatten().filter_map(Root::target);
+        let mut handles = self.0.iter().flatten().filter_map(|(lender, root)| Some((lender, root.target()?)));
         // SAFETY: each has been lent.
-        handles.try_for_each(|handle| unsafe { Lender::new(thread.runtime())?.take_back(thread, handle) })
+        handles.try_for_each(|(lender, handle)| unsafe { lender.take_back(thread, handle) })
     }
 }
 

@@ -23,12 +23,12 @@ pub(super) fn only_handle(parameters: &[Parameter]) -> Option<&Parameter> {
     handles.next().filter(is_safe).filter(|_| handles.next().is_none())
 }
 
-pub(super) fn suits(parameters: &[Parameter], result: &Parameter) -> bool {
+pub(super) fn suits(parameters: &[Parameter], result: &Parameter, has_only_handle: bool) -> bool {
     let is_light = |parameter: &Parameter| {
         parameter.passing == Passing::Value
             && match parameter.form {
                 Form::Bits(_) | Form::Bool(_) | Form::InPlace(_) | Form::Text(Encoding::Utf8) => true,
-                Form::Handle(_) => only_handle(parameters).is_some(),
+                Form::Handle(_) => has_only_handle,
                 _ => false,
             }
     };

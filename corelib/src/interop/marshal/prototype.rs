@@ -184,8 +184,9 @@ impl Rules {
         let is_bits = |parameter: &Parameter| matches!(parameter.form, Form::Bits(_));
         let is_plain = !self.returns_status && locale_offset.is_none();
         let is_direct = parameters.iter().all(is_bits) && is_bits(&result) && is_plain;
-        let is_light = is_plain && super::light::suits(&parameters, &result);
-        let handle = super::light::only_handle(&parameters).filter(|_| is_light);
+        let handle = super::light::only_handle(&parameters);
+        let is_light = is_plain && super::light::suits(&parameters, &result, handle.is_some());
+        let handle = handle.filter(|_| is_light);
         let lender =
             handle.map(|it| Lender::new(it.ty.runtime()).map(|lender| (it.managed_offset, lender))).transpose()?;
         let mut memory_size = 8 * plan.buffer_words() as u32;

@@ -1,8 +1,5 @@
 //! The classes that stand for instruction sets: which are supported, and who expands their members.
 //!
-//! CoreLib has no portable vector code for `SearchValues`, Base64 and hexadecimal, but needs only a few operations of
-//! SSE2 and SSSE3 for them. Those classes are told that both are there on any processor.
-//!
 //! A `Vector256` is two halves, so AVX is no faster than SSE. It is offered for the sake of code that has no other vector
 //! path. CoreLib always has one, and is told that AVX is not there.
 
@@ -32,25 +29,15 @@ pub(super) fn instruction_class(mut class: Ty) -> Result<Option<Ty>> {
 
 /// The set that a class needs, if all its members are implemented.
 fn set_of(class: Ty) -> Option<InstructionSet> {
-    Some(match class.name() {
-        "X86Base" | "Sse" | "Sse2" => InstructionSet::X86Base,
-        "Sse3" | "Ssse3" | "Sse41" | "Sse42" | "Popcnt" => InstructionSet::Sse42,
-        "Avx" | "Avx2" | "Fma" | "Bmi1" | "Bmi2" | "Lzcnt" => InstructionSet::Avx2,
-        "Aes" if class.namespace().ends_with("Arm") => InstructionSet::ArmAes,
-        "Aes" | "Pclmulqdq" => InstructionSet::Aes,
-        "ArmBase" | "AdvSimd" => InstructionSet::ArmBase,
-        "Crc32" => InstructionSet::ArmCrc32,
+    Some(match (class.namespace().rsplit('.').next()?, class.name()) {
+        ("X86", "X86Base" | "Sse" | "Sse2") => InstructionSet::X86Base,
+        ("X86", "Sse3" | "Ssse3" | "Sse41" | "Sse42" | "Popcnt") => InstructionSet::Sse42,
+        ("X86", "Avx" | "Avx2" | "Fma" | "Bmi1" | "Bmi2" | "Lzcnt") => InstructionSet::Avx2,
+        ("X86", "Aes" | "Pclmulqdq") => InstructionSet::Aes,
+        ("Arm", "ArmBase" | "AdvSimd") => InstructionSet::ArmBase,
+        ("Arm", "Crc32") => InstructionSet::ArmCrc32,
+        ("Arm", "Aes") => InstructionSet::ArmAes,
         _ => return None,
-    })
-}
-
-fn may_use_sse(class: Ty) -> Result<bool> {
-    Ok(match (class.namespace(), class.name()) {
-        _ if !class.assembly.is_corelib() => false,
-        ("System.Buffers" | "System.Buffers.Text", _)
-        | ("System", "HexConverter" | "Guid")
-        | ("", "WideningLoader") => true,
-        _ => class.enclosing()?.map_or(Ok(false), may_use_sse)?,
     })
 }
 
@@ -65,9 +52,9 @@ impl Translator<'_> {
 
     /// Expands a member of a class, unless that is to be called.
     pub(super) fn machine_instruction(&mut self, class: Ty, method: Method) -> Result<bool> {
-        let (owner, is_avx) = (method.owner.name(), matches!(class.name(), "Avx" | "Avx2" | "Fma"));
-        let is_supported = (set_of(class).is_some_and(InstructionSet::is_present) && !matches!(owner, "V256" | "V512"))
-            || (matches!(owner, "Sse2" | "Ssse3") && may_use_sse(self.method.owner)?);
+        let is_avx = matches!(class.name(), "Avx" | "Avx2" | "Fma");
+        let is_supported =
+            set_of(class).is_some_and(InstructionSet::is_present) && !matches!(method.owner.name(), "V256" | "V512");
         if method.name() == "get_IsSupported" {
             self.push_bool(is_supported && (!is_avx || self.is_offered_avx()));
             return Ok(true);

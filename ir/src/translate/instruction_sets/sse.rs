@@ -8,7 +8,7 @@ use crate::VectorOp::{self, *};
 use crate::translate::stack::Value;
 use crate::translate::vectors::{Vectors, lane_for};
 use crate::{BinaryOp, Cond, Lane, Num, Operand, Place, UnaryOp, Vector};
-use ilrun_vm::processor::{InstructionSet, X86};
+use ilrun_vm::processor::X86;
 use ilrun_vm::{Method, Repr, Result, Scalar};
 use std::array::from_fn;
 
@@ -278,19 +278,6 @@ impl Vectors<'_, '_> {
         self.and_not(shifted, is_beyond)
     }
 
-    /// The upper halves of the products of 16-bit lanes. CoreLib asks for these on any processor.
-    fn multiply_high(&mut self, a: Operand, b: Operand) -> Operand {
-        if InstructionSet::X86Base.is_present() {
-            return self.machine(if self.lane.is_unsigned() { X86::Pmulhuw } else { X86::Pmulhw }, a, b);
-        }
-        let halves = [WidenLower, WidenUpper].map(|half| {
-            let factors = [a, b].map(|factor| self.op(half, &[factor]));
-            let products = self.op_on(Lane::I32, Mul, &factors);
-            self.op_on(Lane::I32, Shr, &[products, Operand::Const(16)])
-        });
-        self.op_on(Lane::I32, NarrowSaturating, &halves)
-    }
-
     pub fn is_zero(&mut self, vector: Operand, cond: Cond) -> Operand {
         let zero = self.splat(Lane::I64, 0);
         let mask = self.op_on(Lane::U8, Eq, &[vector, zero]);
@@ -324,7 +311,7 @@ impl Vectors<'_, '_> {
                 self.gather(&doubles)
             }
             "Multiply" => self.machine(if self.lane.is_unsigned() { X86::Pmuludq } else { X86::Pmuldq }, a, b),
-            "MultiplyHigh" => self.multiply_high(a, b),
+            "MultiplyHigh" => self.machine(if self.lane.is_unsigned() { X86::Pmulhuw } else { X86::Pmulhw }, a, b),
             "MultiplyHighRoundScale" => self.machine(X86::Pmulhrsw, a, b),
             "Sign" => {
                 let (is_negative, negated) = (self.is_negative(self.lane, b), self.op(Neg, &[a]));

@@ -1,0 +1,152 @@
+// What is done to machine code once its registers have been allocated.
+
+static int ComparesWithALengthInMemory(int[] items, int index) => items[index];
+/* fires on ComparesWithALengthInMemory(new int[1], 0)
+  0x0000  push %rbp
+  0x0001  mov %rsp, %rbp
+  0x0004  test %rdi, %rdi
+  0x0007  je 0x33
+  0x0009  cmp 8(%rdi), %esi
+  0x000c  jae 0x16
+  0x000e  mov %esi, %eax
+  0x0010  mov 0x10(%rdi,%rax,4), %eax
+  0x0014  pop %rbp
+  0x0015  ret
+  0x0016  mov $1, %esi
+  0x001b  movabs $0, %rdi  ; helper Raise  ; IL_0002
+  0x0025  movabs $0, %rax  ; into the runtime  ; IL_0002
+  0x002f  call *%rax  ; IL_0002
+  0x0031  ud2
+  0x0033  xor %rsi, %rsi
+  0x0036  movabs $0, %rdi  ; helper Raise  ; IL_0002
+  0x0040  movabs $0, %rax  ; into the runtime  ; IL_0002
+  0x004a  call *%rax  ; IL_0002
+  0x004c  ud2
+*/
+
+// The stack pointer and the thread are read where they are.
+static int ChecksTheStackInOneInstruction(int depth)
+{
+    if (depth % 2 == 0) return depth;
+    Opaque();
+    return 3 * depth;
+}
+/* fires on ChecksTheStackInOneInstruction(i)
+  0x0000  push %rbp
+  0x0001  mov %rsp, %rbp
+  0x0004  sub $0x10, %rsp
+  0x0008  mov %r12, (%rsp)
+  0x000c  mov %rdi, %r12
+  0x000f  cmp (%r15), %rsp
+  0x0012  jb 0x3b
+  0x0014  test $1, %r12d
+  0x001b  jne 0x29
+  0x001d  mov %r12, %rax
+  0x0020  mov (%rsp), %r12
+  0x0024  mov %rbp, %rsp
+  0x0027  pop %rbp
+  0x0028  ret
+  0x0029  call 0x2e  ; Cases.Opaque()  ; IL_0007
+  0x002e  imul $3, %r12d, %eax
+  0x0032  mov (%rsp), %r12
+  0x0036  mov %rbp, %rsp
+  0x0039  pop %rbp
+  0x003a  ret
+  0x003b  movabs $0, %rdi  ; helper Poll
+  0x0045  movabs $0, %r10  ; into the runtime
+  0x004f  call *%r10
+  0x0052  jmp 0x14
+*/
+
+static int DispatchesFromEachCase(uint program, int value)
+{
+    while (true)
+    {
+        uint code = program & 3;
+        program >>= 2;
+        switch (code)
+        {
+            case 1: value *= 7; break;
+            case 2: value ^= 5; break;
+            case 3: value = -value; break;
+            default: return value;
+        }
+    }
+}
+/* fires on DispatchesFromEachCase(0b11_10_01_11_10_01, i)
+  0x0000  push %rbp
+  0x0001  mov %rsp, %rbp
+  0x0004  mov %rdi, %rcx
+  0x0007  cmpq $0xffffffffffffffff, (%r15)
+  0x000b  jle 0xc0
+  0x0011  mov %rdi, %rax
+  0x0014  and $3, %eax
+  0x0017  shr $2, %edi
+  0x001a  add $0xffffffff, %eax
+  0x001d  cmp $3, %eax
+  0x0020  jae 0xbc
+  0x0026  lea 0xe0, %rdx
+  0x002d  movslq (%rdx,%rax,4), %rax
+  0x0031  add %rax, %rdx
+  0x0034  jmp *%rdx
+  0x0036  neg %esi
+  0x0038  mov %rdi, %rcx
+  0x003b  cmpq $0xffffffffffffffff, (%r15)
+  0x003f  jle 0xc0
+  0x0041  mov %rdi, %rax
+  0x0044  and $3, %eax
+  0x0047  shr $2, %edi
+  0x004a  add $0xffffffff, %eax
+  0x004d  cmp $3, %eax
+  0x0050  jae 0xbc
+  0x0052  lea 0xe0, %rdx
+  0x0059  movslq (%rdx,%rax,4), %rax
+  0x005d  add %rax, %rdx
+  0x0060  jmp *%rdx
+  0x0062  xor $5, %esi
+  0x0065  mov %rdi, %rcx
+  0x0068  cmpq $0xffffffffffffffff, (%r15)
+  0x006c  jle 0xc0
+  0x006e  mov %rdi, %rax
+  0x0071  and $3, %eax
+  0x0074  shr $2, %edi
+  0x0077  add $0xffffffff, %eax
+  0x007a  cmp $3, %eax
+  0x007d  jae 0xbc
+  0x007f  lea 0xe0, %rdx
+  0x0086  movslq (%rdx,%rax,4), %rax
+  0x008a  add %rax, %rdx
+  0x008d  jmp *%rdx
+  0x008f  imul $7, %esi
+  0x0092  mov %rdi, %rcx
+  0x0095  cmpq $0xffffffffffffffff, (%r15)
+  0x0099  jle 0xc0
+  0x009b  mov %rdi, %rax
+  0x009e  and $3, %eax
+  0x00a1  shr $2, %edi
+  0x00a4  add $0xffffffff, %eax
+  0x00a7  cmp $3, %eax
+  0x00aa  jae 0xbc
+  0x00ac  lea 0xe0, %rdx
+  0x00b3  movslq (%rdx,%rax,4), %rax
+  0x00b7  add %rax, %rdx
+  0x00ba  jmp *%rdx
+  0x00bc  mov %esi, %eax
+  0x00be  pop %rbp
+  0x00bf  ret
+  0x00c0  movabs $0, %rdi  ; helper Poll
+  0x00ca  movabs $0, %rax  ; into the runtime
+  0x00d4  call *%rax
+  0x00d6  mov %rcx, %rdi
+  0x00d9  jmp 0x11
+*/
+
+// The upper half of an argument may hold anything.
+static long KeepsAMoveThatClearsTheUpperHalf(uint value) => value;
+/* holds back on KeepsAMoveThatClearsTheUpperHalf(1)
+  0x0000  push %rbp
+  0x0001  mov %rsp, %rbp
+  0x0004  mov %edi, %eax
+  0x0006  pop %rbp
+  0x0007  ret
+*/
