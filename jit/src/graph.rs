@@ -66,6 +66,8 @@ pub struct Graph {
     /// The calls that are to preserve every register where that is cheap, and those that are to even where it is dear.
     pub seldom_calls: EntitySet<Value>,
     pub rare_calls: EntitySet<Value>,
+    /// Whether lowering is to choose by weight which values keep their registers across calls.
+    pub spares_registers: bool,
     /// In a function with loops, the values that outlast their blocks. Calls and their results deal in copies of these.
     pub lasting: EntitySet<Value>,
     constants: FxHashMap<(Op, Num), Value>,

@@ -18,6 +18,8 @@ pub struct Target {
     /// Whether it is an x86-64 with SSSE3, for which Cranelift has operations of their own.
     pub has_ssse3: bool,
     pub is_x86: bool,
+    /// How many integer registers a call preserves, beside those of the frame and the thread.
+    pub callee_saved: usize,
 }
 
 impl Target {
@@ -28,6 +30,7 @@ impl Target {
             is_weakly_ordered: is_arm,
             calls_directly: !(is_arm && settings.needs_paged_code()),
             can_round: isa.has_round(),
+            callee_saved: if is_arm { 9 } else { 4 },
             is_x86: isa.name() == "x64",
             has_ssse3: isa.has_x86_pshufb_lowering(),
         }

@@ -19,7 +19,9 @@ impl Lowering<'_> {
             // Whether a remainder is zero does not depend on its sign.
             (Cond::Eq | Cond::Ne, Some(0), Op::Binary(BinaryOp::Rem, _))
                 if let Some(divisor) =
-                    self.graph.number(tested.args[1]).filter(|&by| by > 0 && by.count_ones() == 1) =>
+                    self.graph.number(tested.args[1]).filter(|&by| by > 0 && by.count_ones() == 1)
+// Its home may be another's by now.
+&& !self.homes.words.contains_key(&tested.args[0]) =>
             {
                 let dividend = self.value(tested.args[0]);
                 self.with(BinaryOp::And, dividend, divisor - 1)

@@ -1,10 +1,11 @@
-//! Carries out the plan of `roots`: copies pointers to the frame, and ties each call to its map.
+//! Carries out the plans of `roots` and `homes`: copies values to the frame, and ties each call to its map.
 
 use super::roots::lasting_slots;
-use super::{Area, Lowering};
+use super::{Area, Lowering, type_of};
 use crate::cfg::Cfg;
 use crate::graph::{ENTRY, StackSlot, Value};
-use cranelift_codegen::ir::{InstBuilder, types};
+use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use ilrun_ir::Num;
 use ilrun_vm::AreaSet;
 
 /// A slot larger than this is not zeroed for the collector's sake.
@@ -19,6 +20,28 @@ impl Lowering<'_> {
     /// Follows a value's definition.
     pub(super) fn copy_if_rooted(&mut self, value: Value) {
         self.roots.words.get(&value).inspect(|&&word| self.copy_to_word(value, word));
+    }
+
+    /// Follows a value's definition.
+    pub(super) fn move_to_home(&mut self, value: Value) {
+        if let Some(&word) = self.homes.words.get(&value)
+            && let Some(mut defined) = self.values[value].take()
+        {
+            // Polishing follows whole words.
+            if self.graph[value].num == Num::I32 {
+                defined = self.cursor.ins().uextend(types::I64, defined);
+            }
+            let words = self.cursor.ins().stack_addr(types::I64, self.home_slot, 0);
+            self.write(words, 8 * word, defined);
+        }
+    }
+
+    pub(super) fn load_from_home(&mut self, value: Value) -> clif::Value {
+        let word = *self.homes.words.get(&value).expect("a definition comes before its uses");
+        let words = self.cursor.ins().stack_addr(types::I64, self.home_slot, 0);
+        let loaded = self.read(type_of(self.graph[value].num), words, 8 * word);
+        // Cranelift would join the load to its use by way of an address in a register, which polishing cannot follow.
+        self.opaque(loaded)
     }
 
     /// Comes just before a call. Gives the areas that are live during it.

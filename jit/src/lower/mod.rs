@@ -5,7 +5,9 @@
 
 mod arithmetic;
 mod calls;
+mod homes;
 mod layout;
+mod lives;
 mod maps;
 mod memory;
 mod objects;
@@ -23,11 +25,13 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use homes::Homes;
 use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
 use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty, rare_call_stub};
 use layout::Layout;
+pub use lives::{Safepoint, handler_of, nodes_before_poll};
+pub use roots::roots_at_safepoints;
 use roots::{Map, Roots};
-pub use roots::{Safepoint, handler_of, nodes_before_poll, roots_at_safepoints};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -84,6 +88,7 @@ pub struct Lowered {
     pub areas: Vec<Area>,
     pub lasting_areas: Vec<Area>,
     pub root_slot: clif::StackSlot,
+    pub home_slot: clif::StackSlot,
     pub slot_sizes: PrimaryMap<clif::StackSlot, u32>,
     pub result_registers: RegisterCounts,
 }
@@ -106,6 +111,7 @@ struct Lowering<'a> {
     target: Target,
     cursor: FuncCursor<'a>,
     blocks: SecondaryMap<BlockRef, Option<clif::Block>>,
+    /// One that has gone to its home has none.
     values: SecondaryMap<Value, Option<clif::Value>>,
     slots: SecondaryMap<StackSlot, Option<clif::StackSlot>>,
     /// The results of the latest call.
@@ -121,6 +127,8 @@ struct Lowering<'a> {
     position: u32,
     roots: &'a Roots,
     root_slot: clif::StackSlot,
+    homes: Homes,
+    home_slot: clif::StackSlot,
     /// That of the safepoint being written.
     map: Option<&'a Map>,
     sites: Vec<Site>,
@@ -168,6 +176,9 @@ pub fn lower(
     let layout = Layout::new(graph, cfg, &loops);
     let roots = roots::plan(graph, cfg, &layout);
     let root_slot = function.create_sized_stack_slot(stack_slot(8 * roots.word_count, 8));
+    let preserving = if target.is_x86 { &graph.seldom_calls } else { &graph.rare_calls };
+    let homes = homes::choose(graph, cfg, target.callee_saved, preserving);
+    let home_slot = function.create_sized_stack_slot(stack_slot(8 * homes.word_count, 8));
     let mut lowering = Lowering {
         graph,
         own_method,
@@ -185,6 +196,8 @@ pub fn lower(
         position: 0,
         roots: &roots,
         root_slot,
+        homes,
+        home_slot,
         map: None,
         sites: (0..graph.positions.len() as u32)
             .map(|position| Site { position, live: AreaSet::default(), role: Role::Plain })
@@ -226,6 +239,7 @@ pub fn lower(
         areas,
         lasting_areas,
         root_slot,
+        home_slot,
         slot_sizes: function.sized_stack_slots.values().map(|slot| slot.size).collect(),
         result_registers: count_registers(&function.signature.returns),
     }
@@ -300,7 +314,7 @@ impl<'a> Lowering<'a> {
                 self.cursor.ins().stack_addr(types::I64, slot, 0)
             }
             (Op::Thread, ..) => self.thread(),
-            _ => self.values[value].expect("a definition comes before its uses"),
+            _ => self.values[value].unwrap_or_else(|| self.load_from_home(value)),
         }
     }
 
@@ -358,10 +372,11 @@ impl<'a> Lowering<'a> {
             if id == ENTRY {
                 self.values[param] = Some(self.detached(param));
             }
+            self.move_to_home(param);
         }
-        let (mut unwind, mut nodes) = (roots::handler_of(graph, cfg, id), &block.nodes[..]);
+        let (mut unwind, mut nodes) = (handler_of(graph, cfg, id), &block.nodes[..]);
         if graph.polls.contains(id) {
-            let early = nodes.split_off(..roots::nodes_before_poll(graph, id)).expect("they are some of these");
+            let early = nodes.split_off(..nodes_before_poll(graph, id)).expect("they are some of these");
             self.nodes(early, &mut unwind);
             self.locate(0);
             self.map = self.roots.maps.get(&Safepoint::Poll(id));
@@ -382,6 +397,7 @@ impl<'a> Lowering<'a> {
                 self.values[value] = Some(self.detached(value));
             }
             self.copy_if_rooted(value);
+            self.move_to_home(value);
         }
         (self.unwind, self.map, self.saves_registers) = (None, None, false);
     }

@@ -3,7 +3,7 @@
 //! Cranelift's register allocator knows nothing of weights. It sees that a call overwrites most registers, and that its
 //! arguments must be in certain ones, and moves or spills a loop's values for that however seldom the call is made.
 //! This pass changes no node. It marks the calls that are to preserve every register, and the values that are to meet
-//! fixed registers only as copies.
+//! fixed registers only as copies. And it has lowering choose which values keep their registers across other calls.
 
 use crate::cfg::{Cfg, Loop, table};
 use crate::graph::{BlockRef, ENTRY, Exit, Graph, Op, Value};
@@ -28,6 +28,7 @@ pub fn run(graph: &mut Graph, cfg: &mut Cfg) -> bool {
     let loops = Loop::all_of(cfg);
     let cycles = || loops.iter().map(|cycle| &cycle.blocks[..]);
     graph.seldom_calls = calls_below(graph, cfg, cycles().chain([&cfg.order[..]]), SELDOM);
+    graph.spares_registers = true;
     if !loops.is_empty() {
         graph.rare_calls = calls_below(graph, cfg, cycles(), RARELY);
         mark_lasting_values(graph, cfg);

@@ -25,6 +25,7 @@ use lines::Editor;
 pub use listing::instructions;
 use places::Places;
 
+/// Whether or not it polishes, it exchanges stand-ins and saves registers around calls.
 pub fn finish(emitted: &mut Emitted, lowered: &Lowered, polishes: bool) -> Result<(), Error> {
     let mut editor = Editor::new(Places::new(emitted, lowered));
     let mut function = decode::decode(emitted, lowered, &mut editor)?;

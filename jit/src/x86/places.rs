@@ -62,10 +62,11 @@ pub fn register(place: Place, size: usize) -> Register {
     }
 }
 
-/// The frame's places are the allocator's spill slots, and the words that hold pointers for the collector. Once the
+/// The frame's places are the allocator's spill slots, the homes, and the words that hold pointers for the collector. Once the
 /// numbers have run out, the rest count as memory like any other.
 pub struct Places {
     roots: Range<u32>,
+    homes: Range<u32>,
     first_spill: u32,
     /// From the stack pointer.
     offsets: SmallVec<[u32; 32]>,
@@ -77,7 +78,13 @@ impl Places {
     pub fn new(emitted: &Emitted, lowered: &Lowered) -> Places {
         let extent = |slot| emitted.slot_offsets[slot]..emitted.slot_offsets[slot] + lowered.slot_sizes[slot];
         let first_spill = lowered.slot_sizes.keys().map(|slot| extent(slot).end).max().unwrap_or(0);
-        Places { roots: extent(lowered.root_slot), first_spill, offsets: SmallVec::new(), observed: 0 }
+        Places {
+            roots: extent(lowered.root_slot),
+            homes: extent(lowered.home_slot),
+            first_spill,
+            offsets: SmallVec::new(),
+            observed: 0,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -92,7 +99,7 @@ impl Places {
     pub fn in_frame(&mut self, instruction: &Instruction) -> Option<Place> {
         let offset = instruction.memory_displacement32();
         let is_fixed = instruction.memory_base() == Register::RSP && instruction.memory_index() == Register::None;
-        if !is_fixed || !(offset >= self.first_spill || self.roots.contains(&offset)) {
+        if !is_fixed || !(offset >= self.first_spill || self.homes.contains(&offset) || self.roots.contains(&offset)) {
             return None;
         }
         if let Some(index) = self.offsets.iter().position(|&known| known == offset) {

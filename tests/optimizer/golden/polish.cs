@@ -150,3 +150,69 @@ static long KeepsAMoveThatClearsTheUpperHalf(uint value) => value;
   0x0006  pop %rbp
   0x0007  ret
 */
+
+// Only four registers outlast the call. They go to what the loop reads, and the rest wait in the frame.
+static int KeepsWhatIsReadMostInRegisters(int count, int step, int mask, int late, int later)
+{
+    int sum = 0;
+    for (int i = 0; i < count; i += step)
+    {
+        Opaque();
+        sum += i * step ^ i;
+    }
+    return sum * late + later & mask;
+}
+/* shows on KeepsWhatIsReadMostInRegisters(10, 1, 3, 4, i)
+  0x0000  push %rbp
+  0x0001  mov %rsp, %rbp
+  0x0004  sub $0x40, %rsp
+  0x0008  mov %rbx, 0x20(%rsp)
+  0x000d  mov %r12, 0x28(%rsp)
+  0x0012  mov %r13, 0x30(%rsp)
+  0x0017  mov %r14, 0x38(%rsp)
+  0x001c  mov %edi, %ebx
+  0x001e  mov %esi, %r12d
+  0x0021  mov %edx, %eax
+  0x0023  mov %rax, (%rsp)
+  0x0027  mov %ecx, %eax
+  0x0029  mov %rax, 8(%rsp)
+  0x002e  mov %r8d, %eax
+  0x0031  mov %rax, 0x10(%rsp)
+  0x0036  cmp (%r15), %rsp
+  0x0039  jb 0x8e
+  0x003b  xor %r14d, %r14d
+  0x003e  xor %r13d, %r13d
+  0x0041  test %ebx, %ebx
+  0x0043  jle 0xbe
+  0x0045  cmpq $0xffffffffffffffff, (%r15)
+  0x0049  jle 0xa6
+  0x004b  call 0x50  ; Cases.Opaque()  ; IL_0006
+  0x0050  mov %r14, %rax
+  0x0053  imul %r12d, %eax
+  0x0057  xor %r14d, %eax
+  0x005a  add %eax, %r13d
+  0x005d  add %r12d, %r14d
+  0x0060  cmp %ebx, %r14d
+  0x0063  jl 0x45
+  0x0065  imul 8(%rsp), %r13d
+  0x006b  mov 0x10(%rsp), %eax
+  0x006f  add %r13d, %eax
+  0x0072  and (%rsp), %eax
+  0x0075  mov 0x20(%rsp), %rbx
+  0x007a  mov 0x28(%rsp), %r12
+  0x007f  mov 0x30(%rsp), %r13
+  0x0084  mov 0x38(%rsp), %r14
+  0x0089  mov %rbp, %rsp
+  0x008c  pop %rbp
+  0x008d  ret
+  0x008e  movabs $0, %rdi  ; helper Poll
+  0x0098  movabs $0, %rax  ; into the runtime
+  0x00a2  call *%rax
+  0x00a4  jmp 0x3b
+  0x00a6  movabs $0, %rdi  ; helper Poll
+  0x00b0  movabs $0, %rax  ; into the runtime
+  0x00ba  call *%rax
+  0x00bc  jmp 0x4b
+  0x00be  xor %r13d, %r13d
+  0x00c1  jmp 0x65
+*/
