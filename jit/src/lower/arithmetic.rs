@@ -20,8 +20,8 @@ impl Lowering<'_> {
             (Cond::Eq | Cond::Ne, Some(0), Op::Binary(BinaryOp::Rem, _))
                 if let Some(divisor) =
                     self.graph.number(tested.args[1]).filter(|&by| by > 0 && by.count_ones() == 1)
-// Its home may be another's by now.
-&& !self.homes.words.contains_key(&tested.args[0]) =>
+// Its word of the frame may be another's by now.
+&& !self.spilled.words.contains_key(&tested.args[0]) =>
             {
                 let dividend = self.value(tested.args[0]);
                 self.with(BinaryOp::And, dividend, divisor - 1)

@@ -1,4 +1,4 @@
-//! Carries out the plans of `roots` and `homes`: copies values to the frame, and ties each call to its map.
+//! Carries out the plans of `roots` and `spilling`: copies values to the frame, and ties each call to its map.
 
 use super::roots::lasting_slots;
 use super::{Area, Lowering, type_of};
@@ -23,22 +23,22 @@ impl Lowering<'_> {
     }
 
     /// Follows a value's definition.
-    pub(super) fn move_to_home(&mut self, value: Value) {
-        if let Some(&word) = self.homes.words.get(&value)
+    pub(super) fn spill_if_chosen(&mut self, value: Value) {
+        if let Some(&word) = self.spilled.words.get(&value)
             && let Some(mut defined) = self.values[value].take()
         {
             // Polishing follows whole words.
             if self.graph[value].num == Num::I32 {
                 defined = self.cursor.ins().uextend(types::I64, defined);
             }
-            let words = self.cursor.ins().stack_addr(types::I64, self.home_slot, 0);
+            let words = self.cursor.ins().stack_addr(types::I64, self.spill_slot, 0);
             self.write(words, 8 * word, defined);
         }
     }
 
-    pub(super) fn load_from_home(&mut self, value: Value) -> clif::Value {
-        let word = *self.homes.words.get(&value).expect("a definition comes before its uses");
-        let words = self.cursor.ins().stack_addr(types::I64, self.home_slot, 0);
+    pub(super) fn reload(&mut self, value: Value) -> clif::Value {
+        let word = *self.spilled.words.get(&value).expect("a definition comes before its uses");
+        let words = self.cursor.ins().stack_addr(types::I64, self.spill_slot, 0);
         let loaded = self.read(type_of(self.graph[value].num), words, 8 * word);
         // Cranelift would join the load to its use by way of an address in a register, which polishing cannot follow.
         self.opaque(loaded)

@@ -5,7 +5,6 @@
 
 mod arithmetic;
 mod calls;
-mod homes;
 mod layout;
 mod lives;
 mod maps;
@@ -13,6 +12,7 @@ mod memory;
 mod objects;
 mod roots;
 mod rounding;
+mod spilling;
 mod symbols;
 mod vectors;
 
@@ -25,7 +25,6 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self as clif, AbiParam, BlockArg, InstBuilder, types};
 use cranelift_codegen::isa::CallConv;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
-use homes::Homes;
 use ilrun_ir::{Cond, LOCALLOC_ALIGNMENT, Num};
 use ilrun_vm::{AreaSet, Fault, Helper, Method, Symbol, Ty, rare_call_stub};
 use layout::Layout;
@@ -34,6 +33,7 @@ pub use roots::roots_at_safepoints;
 use roots::{Map, Roots};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use spilling::Spilled;
 use std::ops::Range;
 
 /// Some offsets in a slot.
@@ -88,7 +88,7 @@ pub struct Lowered {
     pub areas: Vec<Area>,
     pub lasting_areas: Vec<Area>,
     pub root_slot: clif::StackSlot,
-    pub home_slot: clif::StackSlot,
+    pub spill_slot: clif::StackSlot,
     pub slot_sizes: PrimaryMap<clif::StackSlot, u32>,
     pub result_registers: RegisterCounts,
 }
@@ -111,7 +111,7 @@ struct Lowering<'a> {
     target: Target,
     cursor: FuncCursor<'a>,
     blocks: SecondaryMap<BlockRef, Option<clif::Block>>,
-    /// One that has gone to its home has none.
+    /// One that has been spilled has none.
     values: SecondaryMap<Value, Option<clif::Value>>,
     slots: SecondaryMap<StackSlot, Option<clif::StackSlot>>,
     /// The results of the latest call.
@@ -127,8 +127,8 @@ struct Lowering<'a> {
     position: u32,
     roots: &'a Roots,
     root_slot: clif::StackSlot,
-    homes: Homes,
-    home_slot: clif::StackSlot,
+    spilled: Spilled,
+    spill_slot: clif::StackSlot,
     /// That of the safepoint being written.
     map: Option<&'a Map>,
     sites: Vec<Site>,
@@ -177,8 +177,8 @@ pub fn lower(
     let roots = roots::plan(graph, cfg, &layout);
     let root_slot = function.create_sized_stack_slot(stack_slot(8 * roots.word_count, 8));
     let preserving = if target.is_x86 { &graph.seldom_calls } else { &graph.rare_calls };
-    let homes = homes::choose(graph, cfg, target.callee_saved, preserving);
-    let home_slot = function.create_sized_stack_slot(stack_slot(8 * homes.word_count, 8));
+    let spilled = spilling::choose(graph, cfg, target.callee_saved, preserving);
+    let spill_slot = function.create_sized_stack_slot(stack_slot(8 * spilled.word_count, 8));
     let mut lowering = Lowering {
         graph,
         own_method,
@@ -196,8 +196,8 @@ pub fn lower(
         position: 0,
         roots: &roots,
         root_slot,
-        homes,
-        home_slot,
+        spilled,
+        spill_slot,
         map: None,
         sites: (0..graph.positions.len() as u32)
             .map(|position| Site { position, live: AreaSet::default(), role: Role::Plain })
@@ -239,7 +239,7 @@ pub fn lower(
         areas,
         lasting_areas,
         root_slot,
-        home_slot,
+        spill_slot,
         slot_sizes: function.sized_stack_slots.values().map(|slot| slot.size).collect(),
         result_registers: count_registers(&function.signature.returns),
     }
@@ -314,7 +314,7 @@ impl<'a> Lowering<'a> {
                 self.cursor.ins().stack_addr(types::I64, slot, 0)
             }
             (Op::Thread, ..) => self.thread(),
-            _ => self.values[value].unwrap_or_else(|| self.load_from_home(value)),
+            _ => self.values[value].unwrap_or_else(|| self.reload(value)),
         }
     }
 
@@ -372,7 +372,7 @@ impl<'a> Lowering<'a> {
             if id == ENTRY {
                 self.values[param] = Some(self.detached(param));
             }
-            self.move_to_home(param);
+            self.spill_if_chosen(param);
         }
         let (mut unwind, mut nodes) = (handler_of(graph, cfg, id), &block.nodes[..]);
         if graph.polls.contains(id) {
@@ -397,7 +397,7 @@ impl<'a> Lowering<'a> {
                 self.values[value] = Some(self.detached(value));
             }
             self.copy_if_rooted(value);
-            self.move_to_home(value);
+            self.spill_if_chosen(value);
         }
         (self.unwind, self.map, self.saves_registers) = (None, None, false);
     }

@@ -62,11 +62,11 @@ pub fn register(place: Place, size: usize) -> Register {
     }
 }
 
-/// The frame's places are the allocator's spill slots, the homes, and the words that hold pointers for the collector. Once the
+/// The frame's places are the spill slots, the allocator's and ours, and the words that hold pointers for the collector. Once the
 /// numbers have run out, the rest count as memory like any other.
 pub struct Places {
     roots: Range<u32>,
-    homes: Range<u32>,
+    spills: Range<u32>,
     first_spill: u32,
     /// From the stack pointer.
     offsets: SmallVec<[u32; 32]>,
@@ -80,7 +80,7 @@ impl Places {
         let first_spill = lowered.slot_sizes.keys().map(|slot| extent(slot).end).max().unwrap_or(0);
         Places {
             roots: extent(lowered.root_slot),
-            homes: extent(lowered.home_slot),
+            spills: extent(lowered.spill_slot),
             first_spill,
             offsets: SmallVec::new(),
             observed: 0,
@@ -99,7 +99,7 @@ impl Places {
     pub fn in_frame(&mut self, instruction: &Instruction) -> Option<Place> {
         let offset = instruction.memory_displacement32();
         let is_fixed = instruction.memory_base() == Register::RSP && instruction.memory_index() == Register::None;
-        if !is_fixed || !(offset >= self.first_spill || self.homes.contains(&offset) || self.roots.contains(&offset)) {
+        if !is_fixed || !(offset >= self.first_spill || self.spills.contains(&offset) || self.roots.contains(&offset)) {
             return None;
         }
         if let Some(index) = self.offsets.iter().position(|&known| known == offset) {

@@ -1,7 +1,7 @@
 //! Chooses the integers that live in the frame, because more outlast a call than there are registers to keep them in.
 //!
 //! Cranelift's allocator would choose by the lengths of their lives, and so often spill a loop's counter in favour of a
-//! value that only a rare path reads. Here those that are read least get a *home*, from which each use loads them.
+//! value that only a rare path reads. Here those that are read least are spilled for good, and each use reloads them.
 
 use super::lives::{Lives, Safepoint, Wait, assign_words};
 use crate::cfg::{Cfg, table};
@@ -16,15 +16,15 @@ use smallvec::SmallVec;
 const MAX_READS_PER_CALL: f32 = 4.0;
 
 #[derive(Default)]
-pub struct Homes {
+pub struct Spilled {
     pub words: FxHashMap<Value, u32>,
     pub word_count: u32,
 }
 
 /// `registers` is how many a call preserves, and `preserves_all` tells the calls that preserve the others too.
-pub fn choose(graph: &Graph, cfg: &Cfg, registers: usize, preserves_all: &EntitySet<Value>) -> Homes {
+pub fn choose(graph: &Graph, cfg: &Cfg, registers: usize, preserves_all: &EntitySet<Value>) -> Spilled {
     if !graph.spares_registers {
-        return Homes::default();
+        return Spilled::default();
     }
     let is_integer = |&value: &Value| matches!(graph[value].num, Num::I32 | Num::I64) && graph[value].op.has_value();
     let mut integers = EntitySet::with_capacity(graph.nodes.len());
@@ -41,23 +41,23 @@ pub fn choose(graph: &Graph, cfg: &Cfg, registers: usize, preserves_all: &Entity
         }
     });
     if calls.is_empty() {
-        return Homes::default();
+        return Spilled::default();
     }
     let reads = reads(graph, cfg);
-    let cost_of_home = |value: Value| reads[value] + graph[lives[value].block].weight;
+    let cost = |value: Value| reads[value] + graph[lives[value].block].weight;
     let mut candidates: Vec<_> = outlasted.into_iter().collect();
-    candidates.sort_unstable_by(|(a, _), (b, _)| cost_of_home(*b).total_cmp(&cost_of_home(*a)).then(a.cmp(b)));
+    candidates.sort_unstable_by(|(a, _), (b, _)| cost(*b).total_cmp(&cost(*a)).then(a.cmp(b)));
 
-    let (mut taken, mut housed) = (vec![0; calls.len()], Vec::new());
+    let (mut taken, mut spilled) = (vec![0; calls.len()], Vec::new());
     for (value, outlasted) in candidates {
         if outlasted.iter().all(|&call| taken[call as usize] < registers) {
             outlasted.iter().for_each(|&call| taken[call as usize] += 1);
         } else if reads[value] <= MAX_READS_PER_CALL * outlasted.iter().map(|&call| calls[call as usize]).sum::<f32>() {
-            housed.push((value, lives[value].start..lives[value].end_of_uses));
+            spilled.push((value, lives[value].start..lives[value].end_of_uses));
         }
     }
-    let (words, word_count) = assign_words(housed);
-    Homes { words, word_count }
+    let (words, word_count) = assign_words(spilled);
+    Spilled { words, word_count }
 }
 
 /// How often each value is expected to be read.
