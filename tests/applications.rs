@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::json;
 use support::building::{CSC, framework, in_sdk, references};
@@ -324,7 +325,8 @@ fn the_environment_limits_processors_and_the_heap_and_may_lack_icu() {
 }
 
 /// An installation that has ASP.NET Core: the SDK's, or else one from conda-forge with its own, older, runtime.
-fn web_installation() -> PathBuf {
+/// Tests run side by side, and only one may install it.
+static WEB_INSTALLATION: LazyLock<PathBuf> = LazyLock::new(|| {
     let has_it = |root: &Path| root.join("shared/Microsoft.AspNetCore.App").is_dir();
     let cache = ilrun_sdk::Locator::from_env().cache().unwrap().to_owned();
     let (prefix, root) = (cache.join("aspnetcore"), cache.join("aspnetcore/lib/dotnet"));
@@ -339,7 +341,7 @@ fn web_installation() -> PathBuf {
         fs::rename(staging.path().join("new"), prefix).unwrap();
     }
     root
-}
+});
 
 /// A sandbox with this code built into `web.dll`.
 fn with_web_application(code: &str) -> Sandbox {
@@ -362,7 +364,7 @@ fn with_web_application(code: &str) -> Sandbox {
 fn a_server_holds_thousands_of_connections_under_the_usual_limit_on_files() {
     let sandbox = with_web_application(include_str!("applications/crowd.cs"));
     let mut shell = Command::new("sh");
-    shell.current_dir(sandbox.path("")).env("DOTNET_ROOT", web_installation());
+    shell.current_dir(sandbox.path("")).env("DOTNET_ROOT", &*WEB_INSTALLATION);
     shell.args(["-c", r#"ulimit -S -n 1024 && exec "$0" web.dll 5000"#]).arg(sandbox.ilrun().get_program());
     Run::of(&mut shell).exits(0).prints("5000\n");
 }
@@ -372,7 +374,7 @@ fn a_server_holds_thousands_of_connections_under_the_usual_limit_on_files() {
 fn a_web_api_serves_json_with_and_without_tls_and_stops_on_sigterm() {
     let sandbox = with_web_application(include_str!("applications/web.cs"));
     let order = r#"{"item":"pear","count":3}"#;
-    Run::of(sandbox.ilrun().env("DOTNET_ROOT", web_installation()).arg("web.dll"))
+    Run::of(sandbox.ilrun().env("DOTNET_ROOT", &*WEB_INSTALLATION).arg("web.dll"))
         .exits(0)
         .prints(&format!("http 1.1 {order}\nhttps 2.0 {order}\nstopped\n"));
 }
