@@ -18,7 +18,7 @@ use std::process::{Command, ExitCode};
 
 use ilrun_sdk::Dialect;
 use libtest_mimic::{Arguments, Trial};
-use support::{Run, Sandbox, compile};
+use support::{Run, Sandbox, compile, expected_output};
 
 /// Waiting for each compilation takes long, so the quick tests run only these folders in [`Mode::LowThresholds`].
 const QUICK_TO_COMPILE: [&str; 3] = ["language", "reports", "kernels"];
@@ -125,12 +125,12 @@ struct Program {
 
 impl Program {
     fn of_test(source: PathBuf) -> Program {
-        let (text, own) = (read(&source), source.with_extension(format!("{}.expected", std::env::consts::ARCH)));
+        let text = read(&source);
         let header = |prefix: &str| text.lines().find_map(|line| line.strip_prefix(prefix)).map(str::to_owned);
         Program {
             args: header("// args: ").unwrap_or_default(),
             status: header("// exit: ").map_or(0, |status| status.trim().parse().unwrap()),
-            stdout: read(&if own.exists() { own } else { source.with_extension("expected") }),
+            stdout: expected_output(&source),
             stderr: header("// stderr: "),
             source,
         }

@@ -9,7 +9,7 @@ use std::process::Command;
 use ilrun::{Engine, ErrorKind, Instance, Options};
 use ilrun_sdk::Dialect;
 
-use crate::support::{Run, Sandbox, compile, sdk};
+use crate::support::{Run, Sandbox, compile, expected_output, sdk};
 use crate::{bundle, framework_of, in_repository, launcher, made, program};
 
 fn is_proven(stderr: &str) -> bool {
@@ -140,8 +140,7 @@ fn check_as_a_bundle(source: &Path) {
         command.stdin(input);
     }
     let run = Run::of(command.args(header("// args: ").split_whitespace()));
-    run.exits(header("// exit: ").trim().parse().unwrap_or(0))
-        .prints(&fs::read_to_string(source.with_extension("expected")).unwrap());
+    run.exits(header("// exit: ").trim().parse().unwrap_or(0)).prints(&expected_output(source));
 }
 
 #[test]
