@@ -35,7 +35,9 @@ use types::{Module, Ty};
 
 const CONFIG: &str = r#"{"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": "10.0.0"}}}"#;
 const TAPE_LENGTH: usize = 2000;
-const BATCH: usize = 500;
+const MAX_BATCH: usize = 500;
+/// Fewer cases store too little code to show that it is used.
+const MIN_BATCH: usize = 50;
 /// Of dotnet, in one batch.
 const MAX_CRASHES: usize = 3;
 const SHRINKING_BATCH: usize = 60;
@@ -156,7 +158,7 @@ impl Bench {
     fn check(&self, seed: u64, wanted: usize) {
         let (mut tapes, mut done) = (tapes(seed), 0);
         while done < wanted {
-            let batch: Vec<_> = tapes.by_ref().take(BATCH.min((wanted - done).div_ceil(2))).collect();
+            let batch: Vec<_> = tapes.by_ref().take((wanted - done).div_ceil(2).clamp(MIN_BATCH, MAX_BATCH)).collect();
             let (expected, count) = self.write(&batch);
             Run::of(self.sandbox.ilrun().arg("verify").arg(&self.cases)).exits(0);
             for mode in MODES {
