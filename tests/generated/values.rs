@@ -11,8 +11,8 @@ use crate::types::{ARRAYS, BOXED, NUMBERS, SMALL, STRUCTS, Ty};
 type Form = fn(&mut Generator, Ty);
 
 #[rustfmt::skip]
-const INTEGER_EDGES: [i64; 24] = [
-    1, 0, -1, 2, 3, 7, 8, 10, 31, 32, 63, 64, -2, 127, 128, 255, -129, 0x7FFF, 0xFFFF,
+const INTEGER_EDGES: [i64; 26] = [
+    1, 0, -1, 2, 3, 5, 7, 8, 9, 10, 31, 32, 63, 64, -2, 127, 128, 255, -129, 0x7FFF, 0xFFFF,
     0x7FFF_FFFF, -0x8000_0000, 0xFFFF_FFFF, i64::MAX, i64::MIN,
 ];
 #[rustfmt::skip]

@@ -83,6 +83,11 @@ impl Lowering<'_> {
         match factor {
             1 => value,
             _ if factor.is_power_of_two() => self.with(BinaryOp::Shl, value, factor.trailing_zeros().into()),
+            // One instruction shifts and adds, in less time than a multiplication takes.
+            3 | 5 | 9 => {
+                let shifted = self.times(value, factor - 1);
+                self.integer(BinaryOp::Add, value, shifted)
+            }
             _ => self.with(BinaryOp::Mul, value, factor.into()),
         }
     }
@@ -149,6 +154,9 @@ impl Lowering<'_> {
             }
             let product = self.with(Mul, quotient, divisor);
             return self.integer(Sub, a, product);
+        }
+        if let (Mul, false, Some(factor @ 2..=9)) = (op, num.is_float(), self.graph.number(right)) {
+            return self.times(a, factor as u32);
         }
         let b = self.value(right);
         let is_made_from = |made: Value, from: Value| self.graph[made].args.first() == Some(&from);

@@ -47,7 +47,7 @@ static int ChecksTheStackInOneInstruction(int depth)
   0x0027  pop %rbp
   0x0028  ret
   0x0029  call 0x2e  ; Cases.Opaque()  ; IL_0007
-  0x002e  imul $3, %r12d, %eax
+  0x002e  lea (%r12,%r12,2), %eax
   0x0032  mov (%rsp), %r12
   0x0036  mov %rbp, %rsp
   0x0039  pop %rbp
@@ -215,4 +215,18 @@ static int KeepsWhatIsReadMostInRegisters(int count, int step, int mask, int lat
   0x00bc  jmp 0x4b
   0x00be  xor %r13d, %r13d
   0x00c1  jmp 0x65
+*/
+
+static long MultipliesBySmallFactorsInAddresses(long wide, int narrow) => wide * 5 + narrow * 9 + wide * 7;
+/* shows on MultipliesBySmallFactorsInAddresses(i, 2)
+  0x0000  push %rbp
+  0x0001  mov %rsp, %rbp
+  0x0004  lea (%rdi,%rdi,4), %r8
+  0x0008  lea (%rsi,%rsi,8), %r9d
+  0x000c  movslq %r9d, %r9
+  0x000f  add %r9, %r8
+  0x0012  imul $7, %rdi, %r9
+  0x0016  lea (%r8,%r9), %rax
+  0x001a  pop %rbp
+  0x001b  ret
 */
