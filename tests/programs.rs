@@ -18,7 +18,8 @@ use std::process::{Command, ExitCode};
 
 use ilrun_sdk::Dialect;
 use libtest_mimic::{Arguments, Trial};
-use support::{Run, Sandbox, compile, expected_output};
+use support::program::{Program, read};
+use support::{Run, Sandbox, compile};
 
 /// Waiting for each compilation takes long, so the quick tests run only these folders in [`Mode::LowThresholds`].
 const QUICK_TO_COMPILE: [&str; 3] = ["language", "reports", "kernels"];
@@ -113,29 +114,7 @@ impl Mode {
     }
 }
 
-/// A program, and what it must do.
-struct Program {
-    source: PathBuf,
-    args: String,
-    status: i32,
-    stdout: String,
-    /// How its standard error starts, if it has any.
-    stderr: Option<String>,
-}
-
 impl Program {
-    fn of_test(source: PathBuf) -> Program {
-        let text = read(&source);
-        let header = |prefix: &str| text.lines().find_map(|line| line.strip_prefix(prefix)).map(str::to_owned);
-        Program {
-            args: header("// args: ").unwrap_or_default(),
-            status: header("// exit: ").map_or(0, |status| status.trim().parse().unwrap()),
-            stdout: expected_output(&source),
-            stderr: header("// stderr: "),
-            source,
-        }
-    }
-
     fn of_kernel(source: PathBuf) -> Program {
         let stdout = read(&source.with_extension("small.expected"));
         Program { source, args: "1".to_owned(), status: 0, stdout, stderr: None }
@@ -217,8 +196,4 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn stem(path: &Path) -> String {
     path.file_stem().unwrap().to_string_lossy().into_owned()
-}
-
-fn read(file: &Path) -> String {
-    fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
 }

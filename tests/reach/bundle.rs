@@ -9,7 +9,8 @@ use std::process::Command;
 use ilrun::{Engine, ErrorKind, Instance, Options};
 use ilrun_sdk::Dialect;
 
-use crate::support::{Run, Sandbox, compile, expected_output, sdk};
+use crate::support::program::Program;
+use crate::support::{Run, Sandbox, compile, sdk};
 use crate::{bundle, framework_of, in_repository, launcher, made, program};
 
 fn is_proven(stderr: &str) -> bool {
@@ -129,9 +130,8 @@ fn every_program_passes_as_a_bundle() {
 }
 
 fn check_as_a_bundle(source: &Path) {
-    let (sandbox, assembly, text) =
-        (Sandbox::new(), compile(source, Dialect::Plain), fs::read_to_string(source).unwrap());
-    let header = |prefix| text.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default();
+    let (sandbox, assembly) = (Sandbox::new(), compile(source, Dialect::Plain));
+    let Program { args, status, stdout, .. } = Program::of_test(source.to_owned());
     let name = assembly.file_stem().unwrap().to_str().unwrap();
     bundle(&sandbox, &assembly, &[]).exits(0);
     sandbox.build_c_half(source);
@@ -139,8 +139,7 @@ fn check_as_a_bundle(source: &Path) {
     if let Ok(input) = File::open(source.with_extension("stdin")) {
         command.stdin(input);
     }
-    let run = Run::of(command.args(header("// args: ").split_whitespace()));
-    run.exits(header("// exit: ").trim().parse().unwrap_or(0)).prints(&expected_output(source));
+    Run::of(command.args(args.split_whitespace())).exits(status).prints(&stdout);
 }
 
 #[test]

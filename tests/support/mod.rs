@@ -1,6 +1,7 @@
 //! Runs `ilrun` from the outside, on a .NET that is provisioned as `--setup` would.
 
 pub mod building;
+pub mod program;
 
 use std::env;
 use std::fs::{self, File};
@@ -30,15 +31,6 @@ pub fn compile(source: &Path, dialect: Dialect) -> PathBuf {
         Err(ilrun_sdk::Error::Compile { diagnostics, .. }) => panic!("{diagnostics}"),
         Err(error) => panic!("{error}"),
     }
-}
-
-/// What `X.cs` must print: `X.expected`, unless there is one for the processor, such as `X.aarch64.expected`.
-/// `PROCESSOR_UNDER_TEST` names that of an emulated build.
-pub fn expected_output(source: &Path) -> String {
-    let processor = env::var("PROCESSOR_UNDER_TEST").unwrap_or(env::consts::ARCH.to_owned());
-    let own = source.with_extension(format!("{processor}.expected"));
-    let file = if own.exists() { own } else { source.with_extension("expected") };
-    fs::read_to_string(&file).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
 }
 
 /// An empty folder for `ilrun` to run in.
